@@ -1,0 +1,106 @@
+"""Prepare the benchmark corpora from Debian packages: `python benchmarks/corpora.py [NAME...]`.
+
+Text is lower-cased, with punctuation split off and a verse or paragraph a line.
+"""
+
+import argparse
+import gzip
+import os
+import re
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+CACHE = Path(os.environ.get("TALLYGRAM_CACHE") or Path.home() / ".cache/tallygram-dev").absolute()
+PARTS = ("valid", "test", "train")
+MAX_TRAIN_TOKENS = 90_000_000
+MAX_LINE_TOKENS = 2_000  # Longer paragraphs are generated tables, not written text.
+
+# Angle brackets are tokens of their own, so <s>, </s> and <unk> cannot occur.
+TOKEN = re.compile(r"\w+|[^\w\s\x00-\x1f\x7f-\x9f\ufeff]")
+BLANK_LINE = re.compile(r"\n\s*\n")
+
+
+def unpack(folder: Path, *packages: str) -> None:
+    """Download Debian packages and extract them into `folder`, installing nothing."""
+    subprocess.run(["apt-get", "download", "-qq", *packages], cwd=folder, check=True)
+    for package in folder.glob("*.deb"):
+        subprocess.run(["dpkg", "-x", package, folder], check=True)
+
+
+def kjv(folder: Path) -> Iterator[str]:
+    unpack(folder, "bible-kjv", "bible-kjv-text")
+    command = [folder / "usr/bin/bible", "-p", folder / "usr/lib", "-f", "gen1:1-rev22:21"]
+    for verse in subprocess.check_output(command, text=True).splitlines():
+        yield verse.partition(" ")[2]
+
+
+def gcide(folder: Path) -> Iterator[str]:
+    unpack(folder, "dict-gcide")
+    text = gzip.decompress((folder / "usr/share/dictd/gcide.dict.dz").read_bytes())
+    yield from BLANK_LINE.split(text.decode(errors="ignore"))
+
+
+def linux(folder: Path) -> Iterator[str]:
+    # linux-source only points to the package of the release's own kernel.
+    depends = subprocess.check_output(["apt-cache", "depends", "linux-source"], text=True)
+    unpack(folder, re.findall(r"linux-source-[\d.]+", depends)[0])
+    with tarfile.open(next(folder.glob("usr/src/linux-source-*.tar.*"))) as archive:
+        for member in archive:
+            if member.isfile() and member.name.endswith((".c", ".h", ".rst", ".txt")):
+                text = archive.extractfile(member).read()
+                yield from BLANK_LINE.split(text.decode(errors="ignore"))
+
+
+# Each source, and N: one line in N goes to validation and another to test.
+SOURCES = {"kjv": (kjv, 20), "gcide": (gcide, 20), "linux": (linux, 180)}
+
+
+def split(paragraphs: Iterable[str], period: int, folder: Path) -> None:
+    """Tokenise `paragraphs` and deal them into one file in `folder` for each part."""
+    held_out = {period // 2: "valid", 0: "test"}
+    lines = (TOKEN.findall(paragraph.lower()) for paragraph in paragraphs)
+    kept = (tokens for tokens in lines if 0 < len(tokens) <= MAX_LINE_TOKENS)
+    sizes = dict.fromkeys(PARTS, 0)
+    with ExitStack() as stack:
+        files = {p: stack.enter_context(open(folder / p, "w", encoding="utf-8")) for p in PARTS}
+        for number, tokens in enumerate(kept, 1):
+            part = held_out.get(number % period, "train")
+            files[part].write(" ".join(tokens) + "\n")
+            sizes[part] += len(tokens)
+            if sizes["train"] >= MAX_TRAIN_TOKENS:
+                break
+
+
+def corpus(name: str, part: str = "train") -> Path:
+    """Return the path of one part of a corpus, preparing the corpus if it is not cached."""
+    folder = CACHE / "corpora"
+    paths = {p: folder / f"{name}-{p}.txt" for p in PARTS}
+    if not all(path.exists() for path in paths.values()):
+        print(f"preparing {name}", file=sys.stderr)
+        folder.mkdir(parents=True, exist_ok=True)
+        source, period = SOURCES[name]
+        with tempfile.TemporaryDirectory(dir=folder) as temporary:
+            scratch = Path(temporary)
+            split(source(scratch), period, scratch)
+            for finished, path in paths.items():
+                (scratch / finished).replace(path)
+    return paths[part]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {' '.join(SOURCES)}")
+    names = parser.parse_args().names or list(SOURCES)
+    if unknown := set(names) - set(SOURCES):
+        parser.error(f"no corpus named {', '.join(sorted(unknown))}")
+    for name in names:
+        print(corpus(name))
+
+
+if __name__ == "__main__":
+    main()
