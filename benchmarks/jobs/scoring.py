@@ -1,0 +1,91 @@
+"""Speed of scoring, predicting and filtering, with order-5 word models of 9 M tokens."""
+
+import json
+import statistics
+
+from bench import Bench, Rows, job, tallygram
+from corpora import corpus
+from measure import probe, race, run, script
+from report import faster, within
+
+
+def build_both(bench: Bench) -> None:
+    bench.train("gcide")
+    bench.kenlm("gcide")
+
+
+def held_out() -> list[str]:
+    paths = corpus("gcide", "valid"), corpus("gcide", "test")
+    return [line for path in paths for line in path.read_text("utf-8").splitlines()]
+
+
+@job
+def score_many(bench: Bench) -> Rows:
+    """Score held-out strings in one call, on one thread and on two."""
+    build_both(bench)
+    text = bench.scratch / "held-out.txt"
+    text.write_text("\n".join(held_out()), "utf-8")
+    one, two, peer = race(
+        lambda: probe("score_many", bench.model, text, 1),
+        lambda: probe("score_many", bench.model, text, 2),
+        lambda: probe("kenlm_score", bench.binary, text),
+        runs=bench.runs,
+    )
+    yield faster("score_many, 1 thread; kenlm score loop", one.seconds, peer.seconds, times=2)
+    yield faster("score_many, 2 threads; kenlm score loop", two.seconds, peer.seconds, times=3.5)
+
+
+@job
+def score(bench: Bench) -> Rows:
+    """Score distinct held-out 8-word lines, one call each."""
+    build_both(bench)
+    lines = dict.fromkeys(
+        " ".join(words[start : start + 8])
+        for words in map(str.split, held_out())
+        for start in range(0, len(words) - 7, 8)
+    )
+    text = bench.scratch / "short.txt"
+    text.write_text("\n".join(lines), "utf-8")
+    ours, peer = race(
+        lambda: probe("score", bench.model, text),
+        lambda: probe("kenlm_score", bench.binary, text),
+        runs=bench.runs,
+    )
+    each = ours.seconds / len(lines), peer.seconds / len(lines)
+    yield within("score, one 8-word line; kenlm score", *each, "s", times=2.5)
+
+
+@job
+def predict(bench: Bench) -> Rows:
+    """The whole next-token distribution over 200 k words."""
+    build_both(bench)
+    text = corpus("gcide", "test")
+    ours, peer = race(
+        lambda: probe("predict", bench.model, text),
+        lambda: probe("kenlm_predict", bench.binary, text, corpus("gcide")),
+        runs=bench.runs,
+    )
+    yield faster("predict, 200 k words; BaseScore loop", ours.seconds, peer.seconds, times=100)
+
+
+@job
+def filter_jsonl(bench: Bench) -> Rows:
+    """Keep the better half of 20 M tokens of JSON Lines, as whole processes."""
+    build_both(bench)
+    records, lines = bench.scratch / "records.jsonl", held_out() * 20
+    with records.open("w") as file:
+        file.writelines(json.dumps({"id": n, "text": line}) + "\n" for n, line in enumerate(lines))
+    scores = tallygram("score", bench.model, corpus("gcide", "test"), "--json").output
+    limit = statistics.median(json.loads(line)["loss"] for line in scores.splitlines())
+    command = "filter", bench.model, records, "--field", "text", "--max-loss", limit
+    outputs = bench.scratch / "ours.jsonl", bench.scratch / "peer.jsonl"
+    ours, peer = race(
+        lambda: tallygram(*command, stdout=outputs[0]),
+        lambda: script("kenlm_filter", bench.binary, records, limit, stdout=outputs[1]),
+        runs=bench.runs,
+    )
+    kept, peer_kept = (int(run("wc", "-l", stdin=path).output) for path in outputs)
+    if abs(kept - peer_kept) > len(lines) / 1000:
+        raise ValueError(f"we kept {kept} records, but KenLM kept {peer_kept}")
+    label = "filter JSON Lines, 20 M tokens; json.loads + kenlm score loop"
+    yield faster(label, ours.seconds, peer.seconds, times=2)

@@ -1,0 +1,151 @@
+"""Python work that gets a process of its own: `python benchmarks/probes.py NAME ARGUMENT...`.
+
+Each function imports what it needs, so that no process pays for another's libraries.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from itertools import repeat
+
+CONTEXTS = 20
+
+
+def read(path: str) -> list[str]:
+    with open(path, encoding="utf-8") as file:
+        return file.read().splitlines()
+
+
+def timed(work: Callable[[], object], *, calls: int = 1) -> float:
+    """Return the seconds for each of the `calls` that `work` makes, after one run to warm up."""
+    work()
+    start = time.perf_counter()
+    work()
+    return (time.perf_counter() - start) / calls
+
+
+def contexts(text: str) -> list[list[str]]:
+    """Return the first four words of lines spread evenly over `text`."""
+    lines = [words[:4] for line in read(text) if len(words := line.split()) >= 4]
+    return lines[:: len(lines) // CONTEXTS][:CONTEXTS]
+
+
+def score_many(path: str, text: str, threads: str) -> float:
+    import tallygram as tg
+
+    model, lines = tg.load(path), read(text)
+    return timed(lambda: model.score_many(lines, threads=int(threads)))
+
+
+def score(path: str, text: str) -> float:
+    import tallygram as tg
+
+    model, lines = tg.load(path), read(text)
+    return timed(lambda: [model.score(line) for line in lines])
+
+
+def kenlm_score(path: str, text: str) -> float:
+    import kenlm
+
+    model, lines = kenlm.Model(path), read(text)
+    return timed(lambda: [model.score(line) for line in lines])
+
+
+def predict(path: str, text: str) -> float:
+    import tallygram as tg
+
+    model, starts = tg.load(path), [" ".join(words) for words in contexts(text)]
+
+    def work() -> None:
+        for start in starts:
+            model.predict(start)
+
+    return timed(work, calls=len(starts))
+
+
+def kenlm_predict(path: str, text: str, training: str) -> float:
+    import kenlm
+
+    model, starts = kenlm.Model(path), contexts(text)
+    vocabulary = [*dict.fromkeys(w for line in read(training) for w in line.split()), "</s>"]
+
+    def distribution(words: list[str]) -> list[float]:
+        state, following, base_score = kenlm.State(), kenlm.State(), model.BaseScore
+        model.BeginSentenceWrite(state)
+        for word in words:
+            base_score(state, word, following)
+            state, following = following, state
+        return [base_score(state, word, following) for word in vocabulary]
+
+    def work() -> None:
+        for start in starts:
+            distribution(start)
+
+    return timed(work, calls=len(starts))
+
+
+def kenlm_filter(path: str, records: str, max_loss: str) -> None:
+    import math
+
+    import kenlm
+
+    model, limit = kenlm.Model(path), float(max_loss) / math.log(10)
+    with open(records, encoding="utf-8") as file:
+        for record in file:
+            text = json.loads(record)["text"]
+            if -model.score(text) / (text.count(" ") + 2) <= limit:
+                sys.stdout.write(record)
+
+
+def sample(names: str, order: str, count: str) -> float:
+    import tallygram as tg
+
+    model = tg.train(read(names), order=int(order))
+    return timed(lambda: model.sample(int(count), seed=0).texts)
+
+
+def markovify_chain(names: str, order: str):
+    import markovify
+
+    return markovify.Chain([list(name) for name in read(names)], int(order) - 1).compile()
+
+
+def markovify_sample(names: str, order: str, count: str) -> float:
+    chain = markovify_chain(names, order)
+    return timed(lambda: ["".join(chain.walk()) for _ in range(int(count))])
+
+
+def markovify_retry(names: str, order: str, pattern: str, seconds: str) -> int:
+    """Count the distinct new names matching `pattern` that retries find in the time given."""
+    import re
+
+    chain, matches, found = markovify_chain(names, order), re.compile(pattern).fullmatch, set()
+    deadline = time.perf_counter() + float(seconds)
+    while time.perf_counter() < deadline:
+        if matches(name := "".join(chain.walk())):
+            found.add(name)
+    return len(found - set(read(names)))
+
+
+def nltk_bigram(names: str) -> float:
+    """Train the add-one bigram and return its entropy on the same names."""
+    from nltk.lm import Laplace
+    from nltk.lm.preprocessing import pad_both_ends, padded_everygram_pipeline
+    from nltk.util import bigrams
+
+    model, lines = Laplace(2), read(names)
+    model.fit(*padded_everygram_pipeline(2, lines))
+    return model.entropy([pair for line in lines for pair in bigrams(pad_both_ends(line, n=2))])
+
+
+def train_repeated(count: str) -> None:
+    import tallygram as tg
+
+    tg.train(repeat("the quick brown fox jumps over the lazy dog", int(count)), unit="word")
+
+
+if __name__ == "__main__":
+    result = globals()[sys.argv[1]](*sys.argv[2:])
+    if result is not None:
+        print(result)
