@@ -1,0 +1,6 @@
+"""`python -m tallygram`."""
+
+from tallygram.cli.app import main
+
+if __name__ == "__main__":
+    main()

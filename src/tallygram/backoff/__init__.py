@@ -1,0 +1,1 @@
+"""The probability tables, and the questions they answer."""

@@ -1,0 +1,54 @@
+"""`tallygram train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import tallygram as tg
+from tallygram.cli import options
+from tallygram.cli.output import saved
+
+
+def run(
+    corpus: options.Corpora,
+    *,
+    output: options.ModelOutput,
+    order: options.Order = None,
+    smoothing: Annotated[
+        str, Option(metavar="NAME", help="kneser-ney, witten-bell, additive or uniform.")
+    ] = "kneser-ney",
+    alpha: Annotated[
+        float | None, Option(metavar="X", help="What additive smoothing adds.  [default: 1]")
+    ] = None,
+    vocab: Annotated[
+        Path | None, Option(metavar="FILE", help="Know exactly these tokens, listed one a line.")
+    ] = None,
+    open_vocabulary: Annotated[
+        bool, Option("--open-vocabulary", help="Keep probability for unknown tokens.")
+    ] = False,
+    valid: Annotated[
+        Path | None, Option(metavar="FILE", help="Tune Kneser-Ney on this held-out text.")
+    ] = None,
+    preparing: options.Preparing,
+    reading: options.Reading,
+    running: options.Running,
+    budget: options.Budget,
+) -> None:
+    """Count a corpus and save a model."""
+    options.check_output(output, [*corpus, vocab, valid])
+    model = tg.train(
+        corpus,
+        order=order,
+        smoothing=smoothing,
+        alpha=alpha,
+        vocab=vocab,
+        open_vocabulary=open_vocabulary,
+        valid=valid,
+        **preparing,
+        **reading,
+        **running,
+        **options.beside(output, budget),
+    )
+    model.save(output, threads=running.get("threads"))
+    saved(output, model)

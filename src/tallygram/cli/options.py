@@ -1,0 +1,128 @@
+"""Options that several commands share.
+
+A command's parameter that is annotated with one of the groups stands for all of the group's
+options, and receives those that were given: ready to pass on as keywords.
+"""
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any, TypedDict
+
+from typer import Argument, Option
+
+from tallygram.runtime.errors import UsageError
+
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A .tally or ARPA file.")]
+Corpora = Annotated[
+    list[Path],
+    Argument(metavar="CORPUS", help="Text with a sequence a line, counts files, or -."),
+]
+Texts = Annotated[
+    list[Path], Argument(metavar="TEXT", help="Text with a sequence a line, or - for a pipe.")
+]
+ModelOutput = Annotated[
+    Path,
+    Option("--output", "-o", metavar="MODEL", help="The file to write; ARPA for .arpa or .lm."),
+]
+StreamOutput = Annotated[
+    Path | None,
+    Option("--output", "-o", metavar="FILE", help="Write here, compressed as its name says."),
+]
+Order = Annotated[
+    int | None,
+    Option(metavar="N", help="Tokens in an n-gram.  [default: 5, or that of the counts given]"),
+]
+Json = Annotated[bool, Option("--json", help="Write JSON.")]
+Threads = Annotated[int | None, Option(metavar="N", help="[default: the cores available]")]
+
+
+class Preparing(TypedDict, total=False):
+    """How text becomes tokens."""
+
+    unit: Annotated[str, Option(metavar="char|word", help="What a token is.  [default: char]")]
+    lowercase: Annotated[bool, Option("--lowercase", help="Lower-case this and all later text.")]
+    tokenizer: Annotated[Path, Option(metavar="FILE", help="Split with this tokenizer.json.")]
+
+
+class Loading(TypedDict, total=False):
+    """What an ARPA file cannot say for itself."""
+
+    unit: Annotated[str, Option(metavar="char|word", help="Of an ARPA model.  [default: word]")]
+    lowercase: Annotated[bool, Option("--lowercase", help="Lower-case text for an ARPA model.")]
+    tokenizer: Annotated[Path, Option(metavar="FILE", help="An ARPA model's tokenizer.json.")]
+
+
+class Reading(TypedDict, total=False):
+    """How files are read."""
+
+    encoding: Annotated[str, Option(metavar="NAME", help="Of the text files.  [default: utf-8]")]
+    field: Annotated[
+        str, Option(metavar="NAME", help="The text's field or column number in CSV, TSV or JSONL.")
+    ]
+    weight_field: Annotated[
+        str, Option(metavar="NAME", help="The field that says how many times a record counts.")
+    ]
+    format: Annotated[
+        str, Option(metavar="KIND", help="text, csv, tsv, tabs or jsonl.  [default: by file name]")
+    ]
+
+
+class Running(TypedDict, total=False):
+    """Where the work runs."""
+
+    threads: Threads
+    scheduler: Annotated[str, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+
+
+class Budget(TypedDict, total=False):
+    """How much memory counting may take."""
+
+    memory: Annotated[
+        str, Option(metavar="SIZE", help="A budget, such as 1G.  [default: what is available]")
+    ]
+    scratch: Annotated[
+        Path, Option(metavar="FOLDER", help="For what does not fit.  [default: the output's]")
+    ]
+
+
+def check_output(output: Path, inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse, before the work, an output that cannot be written or would replace an input."""
+    from tallygram.runtime.files import check_writable
+
+    check_writable(output)
+    if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
+        raise UsageError(f"{output} is also an input, and would be lost; write to another file")
+
+
+def beside(output: Path, budget: Budget) -> Budget:
+    """Put scratch files beside the output unless told otherwise: /tmp is often memory."""
+    return {"scratch": output.resolve().parent, **budget}
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace each of a command's group parameters with the group's options."""
+    parameters, groups = [], {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        if typing.is_typeddict(parameter.annotation):
+            groups[name] = typing.get_type_hints(parameter.annotation, include_extras=True)
+        else:
+            parameters.append(parameter)
+    parameters += [
+        inspect.Parameter(option, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
+        for options in groups.values()
+        for option, hint in options.items()
+    ]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        for name, options in groups.items():
+            values = {option: given.pop(option) for option in options}
+            given[name] = {option: value for option, value in values.items() if value is not None}
+        command(**given)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

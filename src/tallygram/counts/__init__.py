@@ -1,0 +1,1 @@
+"""The n-gram trie, and how text and other counts are counted into it."""

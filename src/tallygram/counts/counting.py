@@ -1,0 +1,183 @@
+"""Count the n-grams of text that fits in memory."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.counts.levels import Block, Levels, index_bits, pack, unpack
+from tallygram.counts.table import CountTable
+from tallygram.counts.trie import owners
+from tallygram.runtime import progress
+from tallygram.runtime.arrays import I32, I64, Array, Out, offsets_of, spans
+from tallygram.runtime.intrinsics import prefetch
+from tallygram.runtime.kernels import kernel
+from tallygram.runtime.limits import check_count
+from tallygram.runtime.resources import Resources
+from tallygram.runtime.threads import each
+from tallygram.text.lexicon import Lexicon
+from tallygram.text.preparation import Preparation
+from tallygram.text.spans import END, START
+from tallygram.text.vocabulary import union
+
+_AHEAD = 32  # Occurrences between a prefetch and its use.
+
+
+class Encoded(NamedTuple):
+    """Sequences as ids in a lexicon, each framed by START and END."""
+
+    lexicon: Lexicon
+    ids: I32
+    weights: I64 | None
+    """One for each id, all above zero; None where all are 1."""
+    sequence_hashes: I64
+
+
+def bytes_per_token(order: int) -> int:
+    """Bound the memory that `count` takes."""
+    return 40 + 20 * (order - 1)
+
+
+def count(
+    preparation: Preparation, texts: list[Encoded], order: int, resources: Resources
+) -> CountTable:
+    """Count fewer than 2**31 ids. `texts` is emptied, to free them early."""
+    lexicons = list({id(text.lexicon): text.lexicon for text in texts}.values()) or [Lexicon()]
+    vocabulary, renamings = union(lexicons)
+    hashes = [text.sequence_hashes for text in texts]
+    renamed = [renamings[lexicons.index(text.lexicon)] for text in texts]
+    positions = _Positions(texts, renamed, len(vocabulary), resources)
+    del lexicons, renamings, renamed
+    texts.clear()
+
+    levels = Levels(positions.unigram_counts, resources)
+    with progress.task("Counting", order - 1) as advance:
+        for level in range(1, order):
+            positions.start_level(is_last=level == order - 1)
+            levels.grow(positions, advance)
+            positions.finish_level(levels.size)
+    del positions
+    return levels.table(preparation, vocabulary, hashes)
+
+
+class _Positions:
+    """Every place in the text at which the newest level's n-grams go on, grouped by n-gram.
+
+    cells[2 * p] is the token at position p and cells[2 * p + 1] the newest level's node that ends
+    there. That node is the suffix of the longer n-gram that ends there, so one memory access
+    gives both the token and the suffix link.
+    """
+
+    def __init__(
+        self, texts: Sequence[Encoded], renamings: Sequence[I32], types: int, resources: Resources
+    ) -> None:
+        self._resources = resources
+        starts = offsets_of(np.array([len(text.ids) for text in texts], np.int64))
+        size = int(starts[-1])
+        self._cells = resources.empty(2 * size, np.int32)
+        weighted = any(text.weights is not None for text in texts)
+        self._weights = resources.empty(size * weighted, np.int64)
+
+        def lay_out(index: int) -> None:
+            start, stop = starts[index : index + 2]
+            text = texts[index]
+            _lay_out(text.ids, renamings[index], self._cells[2 * start : 2 * stop])
+            self._weights[start:stop] = 1 if text.weights is None else text.weights
+
+        each(lay_out, range(len(texts)), resources.threads)
+        check_count(self._weights.sum(dtype=np.float64))
+        self._bucket(size, types)
+
+    def _bucket(self, size: int, types: int) -> None:
+        """Group the positions by the token before them: a counting sort, a stretch a thread."""
+        threads = min(self._resources.threads, size // (8 * types + (1 << 16)) + 1)
+        stretches = spans(size, size // threads + 1)
+        tallies = np.zeros((len(stretches), types), np.int32)
+        tasks = list(zip(stretches, tallies, strict=True))
+        each(lambda task: _tally(self._cells, task[0].start, task[0].stop, task[1]), tasks, threads)
+        self.unigram_counts = tallies.sum(axis=0, dtype=np.int64)
+        if len(self._weights):
+            self.unigram_counts[:] = 0
+            np.add.at(self.unigram_counts, self._cells[::2], self._weights)
+        self.unigram_counts[START] = 0
+
+        tallies[:, END] = 0
+        self.offsets: Array = offsets_of(tallies.sum(axis=0)).astype(np.int32)
+        tallies[:] = tallies.cumsum(axis=0) - tallies + self.offsets[:-1]
+        self._next = self._resources.empty(self.offsets[-1], np.int32)
+        each(lambda t: _place(self._cells, t[0].start, t[0].stop, t[1], self._next), tasks, threads)
+
+    def start_level(self, *, is_last: bool) -> None:
+        self._is_last = is_last
+        self._ends = self._resources.empty(1 if is_last else self.offsets[-1] + 1, np.int32)
+        self._ends[0] = 0
+
+    def finish_level(self, size: int) -> None:
+        self.offsets = self._ends[: size + 1]
+
+    def gather(self, first: int, stop: int, block: Block) -> None:
+        positions = self._next[self.offsets[first] : self.offsets[stop]]
+        parents = owners(self.offsets[first : stop + 1])
+        _gather(self._cells, self._weights, positions, parents, *block[:4])
+
+    def settle(self, first: int, stop: int, block: Block, continuing: int) -> None:
+        # In place: this writes no further than the block's own positions, and all the blocks
+        # before it have been gathered.
+        if not self._is_last:
+            arrays = self._cells, self._next, self._ends
+            _advance(block.keys, block.origins, block.nodes, continuing, *arrays)
+
+
+@kernel
+def _lay_out(ids: I32, renaming: I32, cells: Out[I32]) -> None:
+    for i in range(len(ids)):
+        cells[2 * i] = cells[2 * i + 1] = renaming[ids[i]]
+
+
+@kernel
+def _tally(cells: I32, start: int, stop: int, tallies: Out[I32]) -> None:
+    for position in range(start, stop):
+        tallies[cells[2 * position]] += 1
+
+
+@kernel
+def _place(cells: I32, start: int, stop: int, cursors: Out[I32], following: Out[I32]) -> None:
+    for position in range(start, stop):
+        if position + _AHEAD < stop:
+            prefetch(following, cursors[cells[2 * (position + _AHEAD)]])
+        token = cells[2 * position]
+        if token != END:
+            following[cursors[token]] = position + 1
+            cursors[token] += 1
+
+
+@kernel
+def _gather(
+    cells: I32, weights: I64, positions: I32, parents: I32, keys: Out[I64], counts: Out[I64],
+    suffixes: Out[I32], origins: Out[I32],
+) -> None:  # fmt: skip
+    bits = index_bits(keys)
+    for i in range(len(positions)):
+        prefetch(cells, 2 * positions[min(i + _AHEAD, len(positions) - 1)])
+        position = positions[i]
+        keys[i] = pack(parents[i], cells[2 * position], i, bits)
+        counts[i] = weights[position] if len(weights) else 1
+        suffixes[i], origins[i] = cells[2 * position + 1], position
+
+
+@kernel
+def _advance(
+    keys: I64, origins: I32, nodes: I32, size: int, cells: Out[I32], following: Out[I32],
+    offsets: Out[I32],
+) -> None:  # fmt: skip
+    """Record each occurrence's node, and list the next position of those that go on."""
+    bits = index_bits(keys)
+    for i in range(len(keys)):
+        prefetch(cells, 2 * origins[min(i + _AHEAD, len(keys) - 1)])
+        cells[2 * origins[i] + 1] = nodes[i]
+    for i in range(len(keys)):
+        _, token, index = unpack(keys[i], bits)
+        if token != END:
+            following[size] = origins[index] + 1
+            size += 1
+        offsets[nodes[index] + 1] = size

@@ -1,0 +1,1 @@
+"""From counts, or from other models, to probability tables."""

@@ -1,0 +1,1 @@
+"""Models and counts on disk."""

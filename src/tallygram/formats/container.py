@@ -1,0 +1,111 @@
+"""Named arrays and one JSON header in a safetensors file, checksummed and memory-mapped."""
+
+import json
+import mmap
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+import xxhash
+
+from tallygram.runtime.arrays import Array
+from tallygram.runtime.errors import DataError
+from tallygram.runtime.files import PathLike, reading, replacing
+from tallygram.runtime.threads import each, thread_count
+
+VERSION = 1
+_KEY = "tallygram"
+_SIGNATURE = b'{"__metadata__":{"' + _KEY.encode()
+_DTYPES = {"U8": np.uint8, "I32": np.int32, "I64": np.int64, "F32": np.float32}
+
+
+def is_container(path: PathLike) -> bool:
+    """Tell a model or counts file by its first bytes. A pipe is not opened."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        return file.read(8 + len(_SIGNATURE))[8:] == _SIGNATURE
+
+
+def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+    """Replace `path`. The same header and arrays always give the same bytes."""
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    header = {**header, "version": VERSION}
+    # One key, because safetensors writes several in random order.
+    metadata = {_KEY: _json({**header, "checksum": _checksum(header, arrays)})}
+    with replacing(path) as temporary:
+        try:
+            safetensors.numpy.save_file(arrays, temporary, metadata)
+        except safetensors.SafetensorError as error:
+            raise OSError(str(error)) from error
+
+
+def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Return the header and read-only views of the arrays, having verified every byte of them."""
+    if not is_container(path):
+        with reading(path):
+            raise DataError(
+                f"{os.fspath(path)} is not a Tallygram model, or is cut short or compressed. "
+                "Make one with `tallygram train`; an ARPA file's name must end in .arpa or .lm"
+            )
+    try:
+        with safetensors.safe_open(path, "numpy") as opened:  # It checks the layout.
+            header = json.loads(opened.metadata()[_KEY])
+        if header["version"] > VERSION:
+            raise DataError(
+                f"{os.fspath(path)} has format version {header['version']}, and this release "
+                f"reads up to {VERSION}; upgrade Tallygram"
+            )
+        arrays = _views(path)
+        intact = header.pop("checksum") == _checksum(header, arrays)
+    except DataError:
+        raise
+    except (
+        safetensors.SafetensorError,
+        ValueError,
+        LookupError,
+        TypeError,
+        RecursionError,
+    ) as error:
+        raise damaged(path) from error
+    if not intact:
+        raise damaged(path)
+    return header, arrays
+
+
+def damaged(path: PathLike) -> DataError:
+    """Say that a file cannot be trusted."""
+    return DataError(f"{os.fspath(path)} is cut short or damaged; copy it again or make it again")
+
+
+def _views(path: PathLike) -> dict[str, Array]:
+    """Map the arrays, which the library would copy."""
+    with open(path, "rb") as file:
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    base = 8 + int.from_bytes(mapped[:8], "little")
+    layout = json.loads(mapped[8:base])
+    del layout["__metadata__"]
+    views = {
+        name: np.frombuffer(
+            mapped, _DTYPES[at["dtype"]], at["shape"][0], base + at["data_offsets"][0]
+        )
+        for name, at in layout.items()
+    }
+    if not all(view.flags.aligned for view in views.values()):
+        raise ValueError("an array is not aligned")
+    return views
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+
+
+def _checksum(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> str:
+    names = sorted(arrays)
+    threads = thread_count(None) if sum(array.nbytes for array in arrays.values()) > 1 << 24 else 1
+    digests = each(lambda name: xxhash.xxh3_64_hexdigest(arrays[name].data), names, threads)
+    described = [[n, arrays[n].dtype.name, d] for n, d in zip(names, digests, strict=True)]
+    return xxhash.xxh3_64_hexdigest(_json([header, described]).encode())

@@ -1,0 +1,1 @@
+"""Whole corpora: counted in pieces, or scored as a stream, on threads or a cluster."""

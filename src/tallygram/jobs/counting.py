@@ -1,0 +1,155 @@
+"""Count a corpus of any size: in pieces that fit the budget, merged as they pile up."""
+
+import copy
+import queue
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from tallygram.counts.counting import Encoded, bytes_per_token, count
+from tallygram.counts.merging import merge
+from tallygram.counts.table import CountTable
+from tallygram.runtime.arrays import I64
+from tallygram.runtime.resources import Resources
+from tallygram.runtime.threads import stream
+from tallygram.text.batches import Batch
+from tallygram.text.hashing import hash_sequences, hash_tokens
+from tallygram.text.lexicon import Lexicon
+from tallygram.text.preparation import Preparation
+from tallygram.text.sources import Source, read
+
+_LARGEST_PIECE = 1 << 30  # Tokens. With one more batch, positions still fit in 32 bits.
+_PART = 1 << 28  # Bytes of a file that one task on a cluster counts.
+_MERGE_WIDTH = 32  # Tables in one merge. Each spilled one holds a file open.
+_REPETITIVE = 4  # Copies of each line, on average, from which a batch keeps one with a weight.
+
+
+def count_all(
+    tables: Sequence[CountTable],
+    sources: Sequence[Source],
+    preparation: Preparation,
+    order: int,
+    resources: Resources,
+    scheduler: object = None,
+) -> CountTable:
+    """Add the counts of some text to tables of the same order and preparation."""
+    pile = _Pile(resources)
+    if scheduler is not None:
+        from tallygram.jobs.cluster import spread
+
+        shared = preparation, order, resources.memory
+        for table in spread(_count_part, shared, sources, scheduler, _PART, whole_files=True):
+            pile.stow(table)
+    elif sources:
+        pile.add_text(read(sources), preparation, order)
+    for table in tables:
+        pile.add(table)
+    return pile.merged(preparation, order)
+
+
+def _count_part(
+    batches: Iterable[Batch], shared: tuple[Preparation, int, int | None]
+) -> CountTable:
+    from tallygram.jobs.cluster import worker_resources
+
+    preparation, order, memory = shared
+    pile = _Pile(worker_resources(memory))
+    pile.add_text(batches, preparation, order)
+    return pile.merged(preparation, order)
+
+
+class _Pile:
+    """Count tables waiting to be merged. Each n-gram is merged only a few times."""
+
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._layers: defaultdict[int, list[CountTable]] = defaultdict(list)
+        self._in_memory = 0
+
+    def add(self, table: CountTable, layer: int = 0) -> None:
+        """Add a table as it is."""
+        self._layers[layer].append(table)
+        if len(self._layers[layer]) == _MERGE_WIDTH:
+            self.stow(merge(self._layers.pop(layer), self._resources), layer + 1)
+
+    def stow(self, table: CountTable, layer: int = 0) -> None:
+        """Add a table, and move it to scratch space if it would crowd out the next."""
+        if self._in_memory + table.nbytes > self._resources.budget // 16:
+            self.add(table.spilled(self._resources), layer)
+        else:
+            self._in_memory += table.nbytes
+            self.add(copy.deepcopy(table), layer)  # The copy drops its arrays' spare room.
+
+    def add_text(self, batches: Iterable[Batch], preparation: Preparation, order: int) -> None:
+        """Count text, in as many pieces as the budget calls for."""
+        batches, exhausted = iter(batches), False
+        while not exhausted:
+            texts, exhausted = _encode_piece(batches, preparation, order, self._resources)
+            keep = self.add if exhausted and not self._layers else self.stow
+            keep(count(preparation, texts, order, self._resources))
+
+    def merged(self, preparation: Preparation, order: int) -> CountTable:
+        """Empty the pile into one table."""
+        tables = [table for layer in self._layers.values() for table in layer]
+        self._layers.clear()
+        if not tables:
+            return count(preparation, [], order, self._resources)
+        return merge(tables, self._resources)
+
+
+def _encode_piece(
+    batches: Iterator[Batch], preparation: Preparation, order: int, resources: Resources
+) -> tuple[list[Encoded], bool]:
+    """Encode batches until a piece is full. Also tell whether they ran out."""
+    idle: queue.LifoQueue[Lexicon] = queue.LifoQueue()
+    for _ in range(resources.threads):
+        idle.put(Lexicon())
+    texts: list[Encoded] = []
+    size, exhausted = 0, False
+
+    def until_full() -> Iterator[Batch]:
+        nonlocal exhausted
+        for batch in batches:
+            yield batch
+            if size >= min(resources.budget // bytes_per_token(order), _LARGEST_PIECE):
+                return
+        exhausted = True
+
+    def work(batch: Batch) -> Encoded:
+        lexicon = idle.get()
+        try:
+            return _encode(batch, preparation, lexicon)
+        finally:
+            idle.put(lexicon)
+
+    for text in stream(work, until_full(), resources.threads):
+        texts.append(text)
+        size += len(text.ids)
+    return texts, exhausted
+
+
+def _encode(batch: Batch, preparation: Preparation, lexicon: Lexicon) -> Encoded:
+    weights = batch.line_weights()
+    if weights is not None and not weights.all():
+        return _encode(_weighted(zip(_lines(batch), weights, strict=True)), preparation, lexicon)
+    spans = preparation.split(batch.text)
+    hashes = hash_tokens(spans)
+    sizes = np.diff(spans.lines)
+    sequences = np.sort(hash_sequences(hashes, spans.lines)[sizes > 0])
+    distinct = sequences[np.r_[True, sequences[1:] != sequences[:-1]][: len(sequences)]]
+    if weights is None and len(sequences) > _REPETITIVE * len(distinct):
+        return _encode(_weighted(Counter(_lines(batch)).items()), preparation, lexicon)
+    each_id: I64 | None = None if weights is None else np.repeat(weights, sizes)
+    return Encoded(lexicon, lexicon.add(spans, hashes), each_id, distinct)
+
+
+def _lines(batch: Batch) -> list[str]:
+    return batch.text.split("\n")[:-1]
+
+
+def _weighted(lines: Iterable[tuple[str, int]]) -> Batch:
+    """Make a batch of the lines whose weight is not zero."""
+    kept = [(line, weight) for line, weight in lines if weight]
+    text = "".join(line + "\n" for line, _ in kept)
+    return Batch(text, weights=np.array([weight for _, weight in kept], np.int64))

@@ -1,0 +1,119 @@
+"""One loss for a whole text."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.jobs.scoring import Scored, Scorer
+from tallygram.runtime.display import Tabular
+from tallygram.runtime.errors import DataError
+from tallygram.runtime.limits import check_count
+from tallygram.text.sources import Source, describe
+from tallygram.text.spans import END, START
+
+_EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Evaluation(Tabular):
+    """A model's loss on a text, pooled over all predictions. Losses are in nats."""
+
+    loss: float
+    perplexity: float
+    loss_known: float
+    """The loss without the predictions of unknown tokens."""
+    perplexity_known: float
+    uniform_loss: float
+    """ln V: the loss of a model that ignores its data."""
+    sequences: int
+    predictions: int
+    unknown: int
+    """Tokens outside the vocabulary."""
+    impossible: int
+    """Predictions of probability zero. One makes the loss infinite."""
+    impossible_examples: tuple[str, ...]
+
+    @property
+    def bits(self) -> float:
+        """The loss in bits."""
+        return self.loss / math.log(2)
+
+    def _table(self) -> tuple[str, Sequence[Sequence[object]]]:
+        rows = [("model", self.loss, self.perplexity)]
+        if self.unknown:
+            rows.append(("known tokens only", self.loss_known, self.perplexity_known))
+        rows.append(("uniform baseline", self.uniform_loss, math.exp(self.uniform_loss)))
+        caption = (
+            f"{self.sequences:,} sequences, {self.predictions:,} predictions, "
+            f"{self.unknown:,} unknown, {self.impossible:,} impossible"
+        )
+        figures = [(name, loss, loss / math.log(2), perplexity) for name, loss, perplexity in rows]
+        return caption, [("", "loss (nats)", "bits", "perplexity"), *figures]
+
+
+class _Totals(NamedTuple):
+    log_prob: float = 0.0
+    log_prob_known: float = 0.0
+    predictions: int = 0
+    unknown: int = 0
+    impossible: int = 0
+    sequences: int = 0
+
+
+def evaluate(scorer: Scorer, sources: Sequence[Source], *, warn: bool = True) -> Evaluation:
+    """Pool the scores of every record that is not blank."""
+    total, examples = _Totals(), dict[str, None]()
+    for more, new in scorer.map(_summarise, sources, warn=warn):
+        total = _Totals._make(a + b for a, b in zip(total, more, strict=True))
+        if len(examples) < _EXAMPLES:
+            examples |= dict.fromkeys(new)
+    if not total.predictions:
+        raise DataError(f"{describe(sources)} has no text to evaluate: it is empty or blank")
+    loss = 0.0 - total.log_prob / total.predictions
+    known = 0.0 - total.log_prob_known / (total.predictions - total.unknown)
+    with np.errstate(over="ignore"):
+        perplexity, perplexity_known = np.exp([loss, known]).tolist()
+    return Evaluation(
+        loss,
+        perplexity,
+        known,
+        perplexity_known,
+        math.log(scorer.model.vocabulary_size),
+        total.sequences,
+        total.predictions,
+        total.unknown,
+        total.impossible,
+        tuple(examples)[:_EXAMPLES],
+    )
+
+
+def _summarise(scored: Scored) -> tuple[_Totals, list[str]]:
+    counted = ~scored.blank & (scored.weights > 0)
+    weights, documents = scored.weights[counted], scored.batch.documents
+    check_count((weights * scored.records.predictions[counted].astype(np.float64)).sum())
+    sequences = (np.diff(scored.spans.lines) > 0).astype(np.int64)
+    if documents is not None:
+        sequences = np.add.reduceat(sequences, documents[:-1])
+    totals = _Totals._make(
+        (c[counted] * weights).sum().item() for c in (*scored.records, sequences)
+    )
+    examples = [
+        _transition(scored, position)
+        for record in np.flatnonzero(counted & (scored.records.impossible > 0))[: 4 * _EXAMPLES]
+        for position in scored.positions(record)[:1000]
+        if scored.tokens.log_probs[position] == -np.inf
+    ]
+    return totals, examples
+
+
+def _transition(scored: Scored, position: int) -> str:
+    first = position
+    while position - first < scored.model.order - 1 and scored.ids[first] != START:
+        first -= 1
+    context = [str(scored.label(at)) for at in range(first, position)]
+    token = "the end" if scored.ids[position] == END else repr(scored.label(position))
+    joined = ("" if scored.model.preparation.unit == "char" else " ").join(context)
+    return f"{token} after {joined!r}" if context else token

@@ -1,0 +1,137 @@
+"""Keep the records that a model finds likely."""
+
+import functools
+import mmap
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.jobs.calibration import Cutoff, calibrate
+from tallygram.jobs.scoring import Scored, Scorer
+from tallygram.runtime.arrays import I64, Bool, spans
+from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.limits import check_count, real_number
+from tallygram.runtime.resources import Resources
+from tallygram.text.batches import Batch
+from tallygram.text.sources import FileSource, Source, describe, originals, read
+
+_DIGIT = 16  # Bits of the threshold found in each pass over the losses.
+
+
+class Kept(NamedTuple):
+    """What is left of a batch."""
+
+    records: list[str]
+    """As their source has them."""
+    read: int
+    preamble: str
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Exactly one way to choose records."""
+
+    max_loss: float | None = None
+    keep: float | None = None
+    calibrate: Sequence[Source] | None = None
+    false_alarms: float | None = None
+    invert: bool = False
+
+    def __post_init__(self) -> None:
+        if [self.max_loss, self.keep, self.calibrate].count(None) != 2:
+            raise UsageError("give exactly one of --max-loss, --keep and --calibrate")
+        if self.max_loss is not None:
+            real_number("--max-loss", self.max_loss, 0)
+        if self.keep is not None:
+            real_number("--keep", self.keep, 0, 1)
+        if self.false_alarms is not None:
+            real_number("--false-alarms", self.false_alarms, 1e-6, 0.99)
+            if self.calibrate is None:
+                raise UsageError("--false-alarms goes with --calibrate")
+
+    def cutoff(self, scorer: Scorer) -> Cutoff | None:
+        """Return the cut-off, unless it depends on the text to be filtered."""
+        if self.calibrate is not None:
+            return calibrate(scorer, self.calibrate, self.false_alarms or 0.01)
+        return None if self.max_loss is None else Cutoff(self.max_loss)
+
+
+def filter_records(
+    scorer: Scorer, sources: Sequence[Source], rule: Rule, resources: Resources
+) -> tuple[Cutoff | None, Iterator[Kept]]:
+    """Return the cut-off, where there is one, and what each batch keeps."""
+    if cutoff := rule.cutoff(scorer):
+        return cutoff, scorer.map(functools.partial(_by_cutoff, cutoff, rule.invert), sources)
+    for source in sources:
+        if _reads_once(source):
+            raise UsageError(
+                f"--keep reads the text twice, and {describe([source])} can be read only once; "
+                "save it to a file or a list first, or use --max-loss"
+            )
+    return None, _best_fraction(scorer, sources, rule, resources)
+
+
+def _reads_once(source: Source) -> bool:
+    if not isinstance(source, FileSource):
+        return isinstance(source, Iterator)
+    path = source.file.path
+    return not source.file.is_regular and (path == "-" or os.path.exists(path))
+
+
+def _kept(batch: Batch, passes: Bool, invert: bool) -> Kept:
+    records = list(compress(originals(batch), (passes != invert).tolist()))
+    return Kept(records, len(passes), batch.preamble)
+
+
+def _by_cutoff(cutoff: Cutoff, invert: bool, scored: Scored) -> Kept:
+    return _kept(scored.batch, cutoff.passes(scored), invert)
+
+
+def _best_fraction(
+    scorer: Scorer, sources: Sequence[Source], rule: Rule, resources: Resources
+) -> Iterator[Kept]:
+    """Score once into a scratch file, then read again. Among equals, earlier records win."""
+    with resources.scratch_file() as file:
+        file.writelines(ranks.tobytes() for ranks in scorer.map(_ranks, sources))
+        file.write(bytes(16))  # A file must not be empty to be mapped.
+        file.flush()
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    keys, weights = np.frombuffer(mapped, np.int64).reshape(-1, 2)[:-1].T
+    check_count(weights.sum(dtype=np.float64))
+    threshold, room = _select(keys, weights, round((rule.keep or 0) * int(weights.sum())))
+    done = 0
+    for batch in read(sources, "Writing"):
+        here = slice(done, done + batch.size)
+        done += batch.size
+        if done > len(keys):
+            break
+        tied = np.where(keys[here] == threshold, weights[here], 0).cumsum()
+        passes = (keys[here] < threshold) | (keys[here] == threshold) & (tied <= room)
+        room -= int(tied.max(initial=0))
+        yield _kept(batch, passes, rule.invert)
+    if done != len(keys):
+        raise DataError(f"{describe(sources)} changed while it was being read; run this again")
+
+
+def _ranks(scored: Scored) -> I64:
+    """Return each record's weight beside an integer that sorts as its loss does."""
+    return np.column_stack([np.maximum(scored.losses, 0).view(np.int64), scored.weights])
+
+
+def _select(keys: I64, weights: I64, wanted: int) -> tuple[int, int]:
+    """Return the key at which the weight reaches `wanted`, and the weight to take at that key."""
+    prefix = 0
+    for shift in range(64 - _DIGIT, -1, -_DIGIT):
+        totals = np.zeros(1 << _DIGIT)
+        for part in spans(len(keys), 1 << 18):
+            digits = (keys[part] >> shift) - (prefix << _DIGIT)
+            inside = (digits >= 0) & (digits < len(totals))
+            totals += np.bincount(digits[inside], weights[part][inside], len(totals))
+        digit = int(np.searchsorted(totals.cumsum(), wanted))
+        wanted -= int(totals[:digit].sum())
+        prefix = prefix << _DIGIT | digit
+    return prefix, wanted

@@ -1,0 +1,157 @@
+"""Score a stream of records, in order and in flat memory."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.score import LineScores, TokenScores, score_tokens, sum_lines
+from tallygram.jobs.unknown import UnknownShare
+from tallygram.runtime.arrays import F64, I32, I64, Bool
+from tallygram.runtime.threads import stream
+from tallygram.text.batches import Batch
+from tallygram.text.sources import Source, read
+from tallygram.text.spans import END, START, UNKNOWN, Spans
+from tallygram.text.vocabulary import Label, Special
+
+_Result = TypeVar("_Result")
+_PART = 1 << 24  # Bytes of a file that one task on a cluster scores.
+_EMPTY_SEQUENCE = np.array([START, END], np.int32)
+
+
+class TokenScore(NamedTuple):
+    """One prediction."""
+
+    token: Label
+    """As prepared, even if the model does not know it."""
+    kind: str
+    """`token`, `end` or `unknown`."""
+    probability: float
+    loss: float
+    context: int
+    """How many tokens of context matched. The start counts as one."""
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A batch with its scores. A blank record is scored as the empty sequence."""
+
+    model: BackoffModel
+    batch: Batch
+    spans: Spans
+    ids: I32
+    tokens: TokenScores
+    records: LineScores
+    blank: Bool
+
+    @property
+    def losses(self) -> F64:
+        """Each record's mean loss."""
+        return 0.0 - self.records.log_prob / self.records.predictions
+
+    @property
+    def weights(self) -> I64:
+        """How many times each record counts."""
+        weights = self.batch.weights
+        return np.ones(len(self.blank), np.int64) if weights is None else weights
+
+    def positions(self, record: int) -> range:
+        """Return where a record's tokens are in `ids`."""
+        documents = self.batch.documents
+        first, stop = (record, record + 1) if documents is None else documents[record : record + 2]
+        return range(self.spans.lines[first], self.spans.lines[stop])
+
+    def label(self, position: int) -> Label:
+        """Return the token at a position, as the prepared text has it."""
+        start, length = int(self.spans.starts[position]), int(self.spans.lengths[position])
+        if length < 0:
+            return list(Special)[~length]
+        return self.spans.data[start : start + length].tobytes().decode()
+
+    def explain(self, record: int) -> list[TokenScore]:
+        """Return each of a record's predictions."""
+        if self.blank[record]:
+            return [_token_score(Special.END, END, score_tokens(self.model, _EMPTY_SEQUENCE), 1)]
+        return [
+            _token_score(self.label(position), self.ids[position], self.tokens, position)
+            for position in self.positions(record)
+            if self.ids[position] != START
+        ]
+
+
+def kind_of(token: int) -> str:
+    """Name the kind of an id that can be predicted."""
+    return {END: "end", UNKNOWN: "unknown"}.get(token, "token")
+
+
+def _token_score(label: Label, token: int, scores: TokenScores, position: int) -> TokenScore:
+    log_prob, matched = scores.log_probs[position], int(scores.matched[position])
+    return TokenScore(
+        label, kind_of(token), float(np.exp(log_prob)), 0.0 - float(log_prob), matched
+    )
+
+
+def score_batch(model: BackoffModel, batch: Batch) -> Scored:
+    """Score every record. A record of several lines pools those that are not blank."""
+    spans = model.preparation.split(batch.text)
+    ids = model.vocabulary.find(spans)
+    tokens = score_tokens(model, ids)
+    bounds = spans.lines if batch.documents is None else spans.lines[batch.documents]
+    records = sum_lines(ids, tokens.log_probs, bounds)
+    blank = records.predictions == 0
+    if blank.any():
+        log_probs = score_tokens(model, _EMPTY_SEQUENCE).log_probs
+        empty = sum_lines(_EMPTY_SEQUENCE, log_probs, np.array([0, 2], np.int32))
+        for column, value in zip(records, empty, strict=True):
+            column[blank] = value
+    return Scored(model, batch, spans, ids, tokens, records, blank)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A model, and where its scoring runs."""
+
+    model: BackoffModel
+    threads: int
+    scheduler: Any = None
+
+    def map(
+        self, use: Callable[[Scored], _Result], sources: Sequence[Source], *, warn: bool = True
+    ) -> Iterator[_Result]:
+        """Yield use(scored) for each batch. `use` runs beside the scoring, so it must pickle.
+
+        At the end, log a warning if the model knew little of the text.
+        """
+        job = self.model, use
+        if self.scheduler is None:
+            self.model.shelf  # noqa: B018  Build it once, before threads race to.
+            results = stream(
+                lambda batch: _work(batch, job), read(sources, "Scoring"), self.threads
+            )
+        else:
+            from tallygram.jobs.cluster import spread
+
+            parts = spread(_work_all, job, sources, self.scheduler, _PART, whole_files=False)
+            results = (result for part in parts for result in part)
+        share = UnknownShare()
+        for result, more in results:
+            share += more
+            yield result
+        if warn:
+            share.warn(self.model, sources)
+
+
+def _work(
+    batch: Batch, job: tuple[BackoffModel, Callable[[Scored], _Result]]
+) -> tuple[_Result, UnknownShare]:
+    model, use = job
+    scored = score_batch(model, batch)
+    return use(scored), UnknownShare.of(batch.text, scored.ids)
+
+
+def _work_all(
+    batches: Iterable[Batch], job: tuple[BackoffModel, Callable[[Scored], _Result]]
+) -> list[tuple[_Result, UnknownShare]]:
+    return [_work(batch, job) for batch in batches]

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, limits, kernels, threads, progress and memory."""

@@ -1,0 +1,65 @@
+"""Names for flat, contiguous arrays, and small operations on arrays of offsets.
+
+Ids and offsets are signed, because Numba turns a mix of signed and unsigned integers into floats.
+"""
+
+from itertools import pairwise
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bool: TypeAlias = NDArray[np.bool_]
+U8: TypeAlias = NDArray[np.uint8]
+I32: TypeAlias = NDArray[np.int32]
+I64: TypeAlias = NDArray[np.int64]
+F32: TypeAlias = NDArray[np.float32]
+F64: TypeAlias = NDArray[np.float64]
+Array: TypeAlias = NDArray[Any]
+
+_T = TypeVar("_T")
+Out: TypeAlias = Annotated[_T, "written"]
+"""Marks an array that a kernel writes to. Its other arrays are read-only."""
+
+BLOCK = 1 << 15
+"""Items in a unit of work: its arrays stay in a core's own cache."""
+
+
+def offsets_of(sizes: Array) -> I64:
+    """Return where each of consecutive runs starts, and where the last one ends."""
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+def spans(size: int, step: int = BLOCK) -> list[slice]:
+    """Cut range(size) into slices of at most `step`."""
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+def group_blocks(offsets: Array) -> list[tuple[int, int]]:
+    """Cut consecutive groups into (first, stop) ranges, whatever the thread count.
+
+    A range is one large group, or at most BLOCK groups with fewer than 2 * BLOCK items.
+    """
+    groups = len(offsets) - 1
+    marks = np.arange(BLOCK, offsets[-1], BLOCK, dtype=offsets.dtype)
+    crossed = np.searchsorted(offsets, marks, side="right") - 1
+    large = crossed[offsets[crossed + 1] - offsets[crossed] >= BLOCK]
+    cuts = {*range(0, groups, BLOCK), *crossed.tolist(), *(large + 1).tolist(), groups}
+    return list(pairwise(sorted(cuts)))
+
+
+def is_offsets(offsets: Array, groups: int, items: int) -> bool:
+    """Tell whether `offsets` divides `items` items among `groups` groups."""
+    return (
+        len(offsets) == groups + 1
+        and offsets[0] == 0
+        and offsets[-1] == items
+        and all((offsets[:-1][part] <= offsets[1:][part]).all() for part in spans(groups, 1 << 20))
+    )
+
+
+def within(values: Array, stop: int) -> bool:
+    """Tell whether every 32-bit value is an index below `stop`."""
+    return len(values) == 0 or bool(values.view(np.uint32).max() < stop)

@@ -1,0 +1,141 @@
+"""Machine operations that Numba has no spelling for. Only compiled code can call them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from tallygram.runtime.arrays import I64, Array
+from tallygram.runtime.kernels import inline
+
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic(prefer_literal=True)
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Return the address of array[index], given as the first two arguments."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(array.data, [arguments[1]])
+
+
+def _array(context: Any, builder: Any, array_type: Any, data: Any, size: Any) -> Any:
+    """Return a flat array of `size` items at the address `data`."""
+    array = context.make_array(array_type)(context, builder)
+    width = _I64(array_type.dtype.bitwidth // 8)
+    data = builder.bitcast(data, array.data.type)
+    context.populate_array(
+        array, data=data, shape=[size], strides=[width], itemsize=width, meminfo=None
+    )
+    return array._getvalue()
+
+
+@_intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start loading array[index] into the cache. Any index is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = builder.bitcast(
+            _address(context, builder, signature, arguments), cgutils.voidptr_t
+        )
+        shape = ir.FunctionType(ir.VoidType(), [pointer.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _I32(0), _I32(3), _I32(1)])
+
+    return types.void(array, types.int64), emit
+
+
+@_intrinsic
+def _load_eight(_: Any, data: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = _address(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(pointer, _I64.as_pointer()), align=1)
+
+    return types.int64(data, types.int64), emit
+
+
+@inline
+def eight_bytes(data: Any, start: int) -> int:
+    """Return data[start : start + 8] as a little-endian integer, with zeros past the end."""
+    word = 0
+    if start + 8 <= len(data):
+        word = _load_eight(data, start)
+    else:
+        at = len(data)
+        while at > start:
+            at -= 1
+            word = (word << 8) | data[at]
+    return word
+
+
+@_intrinsic
+def trailing_zeros(_: Any, word: Any) -> Any:
+    """Count the zero bits below the lowest one bit; 64 for zero."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return types.int64(types.int64), emit
+
+
+@_intrinsic
+def swap_bytes(_: Any, word: Any) -> Any:
+    """Reverse the bytes of a 64-bit integer."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.bswap(arguments[0])
+
+    return types.int64(types.int64), emit
+
+
+@_intrinsic
+def choose(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """Pick one of two integers with no branch, for a condition that cannot be predicted."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        picked = builder.select(*arguments)
+        picked.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return picked
+
+    return types.int64(types.boolean, types.int64, types.int64), emit
+
+
+@_intrinsic
+def local(_: Any, size: Any, dtype: Any) -> Any:
+    """Return an uninitialised array of constant size on the stack. It ends with its function."""
+    if not isinstance(size, types.IntegerLiteral):
+        return None
+    array_type = types.Array(dtype.dtype, 1, "C")
+
+    def emit(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+        with builder.goto_entry_block():
+            data = builder.alloca(context.get_data_type(dtype.dtype), size.literal_value)
+        return _array(context, builder, array_type, data, _I64(size.literal_value))
+
+    return array_type(size, dtype), emit
+
+
+def shelve(arrays: Sequence[Array]) -> I64:
+    """List the address and length of contiguous arrays, so that one argument passes any number.
+
+    The shelf does not keep them alive: whoever holds it must hold them, and must not pickle it.
+    """
+    return np.array([(array.ctypes.data, len(array)) for array in arrays], np.int64).ravel()
+
+
+@_intrinsic
+def shelved(_: Any, shelf: Any, index: Any, dtype: Any) -> Any:
+    """Return the array at `index` of a shelf, read-only."""
+    array_type = types.Array(dtype.dtype, 1, "C", readonly=True)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        row = builder.mul(arguments[1], _I64(2))
+        entry = _address(context, builder, signature, [arguments[0], row])
+        data = builder.inttoptr(builder.load(entry), cgutils.voidptr_t)
+        size = builder.load(builder.gep(entry, [_I64(1)]))
+        return _array(context, builder, array_type, data, size)
+
+    return array_type(shelf, types.int64, dtype), emit

@@ -1,0 +1,42 @@
+"""Stated limits, and the checks on numeric options."""
+
+import math
+from numbers import Integral, Real
+
+from tallygram.runtime.errors import LimitError, UsageError
+
+MAX_ORDER = 64
+MAX_LINE = 1 << 28  # Characters. Their UTF-8 offsets then fit in 32 bits.
+MAX_NGRAMS = (1 << 31) - 2  # In one order, the vocabulary included: ids and offsets are 32-bit.
+MAX_COUNT = 1 << 53  # All weighted predictions together; float64 holds any such count exactly.
+MAX_MATRIX = 1 << 14  # Rows of a dense table: 2 GB of float64.
+MAX_THREADS = 1024
+
+
+def whole_number(name: str, value: object, least: int, most: float = math.inf) -> int:
+    """Return `value` as an int, or refuse it by its option's name."""
+    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
+        return int(value)
+    span = f"of {least} or more" if most == math.inf else f"from {least} to {most:,}"
+    raise UsageError(f"{name} must be a whole number {span}, not {value!r}")
+
+
+def real_number(name: str, value: object, least: float, most: float = math.inf) -> float:
+    """Return `value` as a finite float, or refuse it by its option's name."""
+    if isinstance(value, Real) and math.isfinite(value) and least <= float(value) <= most:
+        return float(value)
+    span = f"of {least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
+    raise UsageError(f"{name} must be a number {span}, not {value!r}")
+
+
+def check_ngrams(size: int, order: int) -> None:
+    """Refuse an order that holds more n-grams than 32-bit offsets can reach."""
+    if size > MAX_NGRAMS:
+        what = "distinct tokens" if order == 1 else f"distinct {order}-grams"
+        raise LimitError(f"more than {MAX_NGRAMS:,} {what}; use a lower --order or less text")
+
+
+def check_count(total: float) -> None:
+    """Refuse counts whose sum could lose precision or wrap."""
+    if total > MAX_COUNT:
+        raise LimitError(f"the counts add up to more than {MAX_COUNT:,}; scale the weights down")

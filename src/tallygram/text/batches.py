@@ -1,0 +1,104 @@
+"""Records in bulk. A record is a line of a file, a field of a row, or a Python string."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, pairwise, repeat
+
+import numpy as np
+
+from tallygram.runtime.arrays import I64, offsets_of
+from tallygram.runtime.errors import DataError, LimitError
+from tallygram.runtime.limits import MAX_LINE
+
+BATCH_SIZE = 1 << 19
+"""Characters in a batch, roughly."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive records. A record of several lines is one document."""
+
+    text: str
+    """All the records' lines, each ended by a line feed."""
+    documents: I64 | None = None
+    """Record i is lines documents[i] to documents[i + 1]. None when every record is one line."""
+    weights: I64 | None = None
+    """How many times each record counts. None for once."""
+    originals: Sequence[str] | str = ""
+    """Each record as its file has it, line end included; or one string, with a record a line."""
+    preamble: str = ""
+    """What the file has before these records: a byte-order mark, a title, a header."""
+    kind: str = "text"
+    """The format of the originals: text, csv or jsonl."""
+
+    @staticmethod
+    def of(texts: Sequence[str]) -> "Batch":
+        """Join records."""
+        text = "\n".join([*texts, ""])
+        if "\r" in text:
+            return Batch.of([line_feeds(record) for record in texts])
+        if len(text) > MAX_LINE:
+            check_length(max(map(len, texts)), "a text")
+        if text.count("\n") == len(texts):
+            return Batch(text)
+        newlines = np.fromiter(map(str.count, texts, repeat("\n")), np.int64, len(texts))
+        return Batch(text, offsets_of(newlines + 1))
+
+    @property
+    def size(self) -> int:
+        """The number of records."""
+        return self.text.count("\n") if self.documents is None else len(self.documents) - 1
+
+    def texts(self) -> list[str]:
+        """Return each record's text."""
+        lines = self.text.split("\n")[:-1]
+        if self.documents is None:
+            return lines
+        return ["\n".join(lines[start:stop]) for start, stop in pairwise(self.documents.tolist())]
+
+    def line_weights(self) -> I64 | None:
+        """Return how many times each line counts."""
+        if self.weights is None or self.documents is None:
+            return self.weights
+        return np.repeat(self.weights, np.diff(self.documents))
+
+
+def line_feeds(text: str) -> str:
+    """Turn every line end into a line feed."""
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def check_length(length: int, place: str) -> None:
+    """Refuse a line or record that is too long."""
+    if length > MAX_LINE:
+        raise LimitError(f"{place} is over {MAX_LINE:,} characters long; break it into lines")
+
+
+def unencodable(text: str) -> int | None:
+    """Return where `text` holds half a surrogate pair, or a byte that was not decoded."""
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            return error.start
+    return None
+
+
+def batches_of(texts: Iterable[str]) -> Iterator[Batch]:
+    """Gather Python strings into batches."""
+    iterator, done, step = iter(texts), 0, 16
+    while records := list(islice(iterator, step)):
+        try:
+            batch = Batch.of(records)
+        except TypeError:
+            index, item = next(p for p in enumerate(records, done) if not isinstance(p[1], str))
+            raise DataError(
+                f"item {index} is of type {type(item).__name__}; give each sequence as one string"
+            ) from None
+        if unencodable(batch.text) is not None:
+            index = next(i for i, text in enumerate(records, done) if unencodable(text) is not None)
+            raise DataError(f"item {index} holds a lone surrogate; decode it with its own encoding")
+        yield dataclasses.replace(batch, originals=records)
+        done += len(records)
+        step = min(step * BATCH_SIZE // len(batch.text) + 1, step * 64)

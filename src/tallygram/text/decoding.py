@@ -1,0 +1,132 @@
+"""A file's text, in chunks of whole lines."""
+
+import codecs
+import contextlib
+import io
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import IO
+
+from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.files import STANDARD_INPUT, display_name, reading
+from tallygram.runtime.limits import MAX_LINE
+from tallygram.runtime.progress import Advance
+from tallygram.text.batches import BATCH_SIZE, check_length, line_feeds, unencodable
+
+BYTE_ORDER_MARK = "\ufeff"
+_COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """A file, or a range of bytes in it that starts and stops at the start of a line."""
+
+    path: str
+    encoding: str = "utf-8"
+    part: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding)
+        except LookupError:
+            raise UsageError(
+                f"--encoding {self.encoding} is not known; try utf-8, utf-16, gb18030 or cp1252"
+            ) from None
+
+    @property
+    def name(self) -> str:
+        """The file's name in messages."""
+        return display_name(self.path)
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether it can be read more than once, unlike a pipe."""
+        return self.path != STANDARD_INPUT and os.path.isfile(self.path)
+
+    @property
+    def size(self) -> int | None:
+        """Bytes of text, where that is known without reading them."""
+        if self.part:
+            return self.part[1] - self.part[0]
+        if not self.is_regular:
+            return None
+        with contextlib.suppress(OSError), open(self.path, "rb") as file:
+            if not file.read(6).startswith(_COMPRESSED):
+                return os.path.getsize(self.path)
+        return None
+
+    def parts(self, step: int) -> list["TextFile"]:
+        """Cut plain UTF-8 into parts of about `step` bytes. Anything else stays whole."""
+        size = self.size
+        if size is None or size <= step or codecs.lookup(self.encoding).name != "utf-8":
+            return [self]
+        cuts = [0]
+        with open(self.path, "rb") as file:
+            while cuts[-1] < size:
+                file.seek(cuts[-1] + step)
+                if not file.readline(step).endswith(b"\n"):
+                    file.seek(size)
+                cuts.append(file.tell())
+        return [TextFile(self.path, self.encoding, part) for part in pairwise(cuts)]
+
+    def place(self, line: int) -> str:
+        """Name a line, counted from 1 in this file or part."""
+        if self.part and self.part[0]:
+            before = TextFile(self.path, self.encoding, (0, self.part[0]))
+            line += sum(map(_count_lines, before.chunks()))
+        return f"{self.name}, line {line}"
+
+    def chunks(self, advance: Advance = lambda _: None) -> Iterator[str]:
+        """Yield the text with its own line ends and byte-order mark."""
+        with reading(self.path) as binary:
+            source = _Range(binary, *self.part) if self.part else binary
+            text = io.TextIOWrapper(source, self.encoding, "surrogateescape", newline="")  # type: ignore[type-var]
+            lines = 0
+            try:
+                while chunk := text.read(BATCH_SIZE):
+                    chunk += text.readline(MAX_LINE + 2)
+                    self._check(chunk, lines)
+                    lines += _count_lines(chunk)
+                    yield chunk
+                    advance(len(chunk))
+            except UnicodeError as error:
+                raise self._undecodable(f"{self.name}, after line {lines}") from error
+            finally:
+                text.detach()
+
+    def _check(self, chunk: str, lines: int) -> None:
+        if lines == 0 and '{"__metadata__"' in chunk[:32]:
+            raise DataError(f"{self.name} is a model or counts file, not text; give a text file")
+        # UTF-16 with no byte-order mark can pass for UTF-8, but for its zero bytes.
+        bad = chunk.index("\0") if "\0" in chunk else unencodable(chunk)
+        if bad is not None:
+            raise self._undecodable(self.place(lines + 1 + _count_lines(chunk[:bad])))
+        if len(chunk) > MAX_LINE:
+            longest = max(map(len, line_feeds(chunk).split("\n")))
+            check_length(longest, self.place(lines + 1 + _count_lines(chunk.rstrip("\r\n"))))
+
+    def _undecodable(self, place: str) -> DataError:
+        return DataError(
+            f"{place}: not {self.encoding} text. Name its encoding with --encoding, "
+            "such as utf-16, gb18030 or cp1252"
+        )
+
+
+def _count_lines(text: str) -> int:
+    return line_feeds(text).count("\n")
+
+
+class _Range(io.BufferedIOBase):
+    """Some of a file's bytes."""
+
+    def __init__(self, file: IO[bytes], start: int, stop: int) -> None:
+        self._file, self._stop = file, stop
+        file.seek(start)
+
+    def readable(self) -> bool:
+        return True
+
+    def read1(self, size: int = -1) -> bytes:
+        return self._file.read(min(size, self._stop - self._file.tell()))

@@ -1,0 +1,70 @@
+"""What tables and JSON Lines share: finding a field by name, and reading weights."""
+
+import dataclasses
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from tallygram.runtime.errors import DataError
+from tallygram.runtime.limits import MAX_COUNT
+from tallygram.text.batches import Batch
+
+# 1,234 and 1.000 are left out: each is a thousand in one country and about one in another.
+_WHOLE = re.compile(r"\+?(\d{1,3}(?:[ \u00a0\u202f']\d{3})+|\d{1,20})(?:[.,]00?)?")
+
+
+class RowError(Exception):
+    """A fault in one row. The reader adds the place."""
+
+
+def matching(names: Sequence[str], field: str) -> list[int]:
+    """Return where `field` stands among names: as typed or, failing that, in any case."""
+    exact = [i for i, name in enumerate(names) if name == field]
+    return exact or [i for i, name in enumerate(names) if _folded(name) == _folded(field)]
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def listed(names: Iterable[str]) -> str:
+    """Show some field names in a message."""
+    shown = [repr(name[:40]) for name in names]
+    return ", ".join(shown[:20]) + (", ..." if len(shown) > 20 else "")
+
+
+def needs_field(name: str, fields: Iterable[str]) -> DataError:
+    """Refuse to read whole rows as text."""
+    return DataError(
+        f"{name} has the fields {listed(fields)}; choose the text with --field, "
+        "or read whole lines with --format text"
+    )
+
+
+def parse_weight(value: object) -> int:
+    """Return a cell or a JSON value as a whole number."""
+    number = value
+    if isinstance(value, str) and (match := _WHOLE.fullmatch(value.strip())):
+        number = int(value) if value.isdecimal() else int(re.sub(r"\D", "", match[1]))
+    elif isinstance(value, float) and value.is_integer():
+        number = int(value)
+    if type(number) is not int or number < 0:
+        raise RowError(f"the weight {value!r} is not a whole number; write it like 0, 7 or 1234")
+    if number > MAX_COUNT:
+        raise RowError(f"the weight {value!r} is over {MAX_COUNT:,}; scale the weights down")
+    return number
+
+
+def batch_of_rows(
+    kind: str, texts: list[str], weights: list[int], originals: list[str], preamble: str = ""
+) -> Batch:
+    """Gather rows. No weights means that each counts once."""
+    return dataclasses.replace(
+        Batch.of(texts),
+        weights=np.array(weights, np.int64) if weights else None,
+        originals=originals,
+        preamble=preamble,
+        kind=kind,
+    )

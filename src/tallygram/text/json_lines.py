@@ -1,0 +1,89 @@
+"""Read one field of each JSON object in a file with an object a line."""
+
+import io
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import orjson
+
+from tallygram.runtime.errors import DataError
+from tallygram.text.batches import Batch, unencodable
+from tallygram.text.decoding import TextFile
+from tallygram.text.fields import (
+    RowError,
+    batch_of_rows,
+    listed,
+    matching,
+    needs_field,
+    parse_weight,
+)
+
+
+def read_json_lines(
+    file: TextFile, chunks: Iterable[str], field: str | int | None, weight_field: str | int | None
+) -> Iterator[Batch]:
+    """Yield the records. Blank lines are not records, and a null text is a blank one."""
+    done = 0
+    for chunk in chunks:
+        lines = _lines(chunk)
+        texts: list[str] = []
+        weights: list[int] = []
+        rows = [line for line in lines if not line.isspace()]
+        try:
+            for row in rows:
+                try:
+                    record = orjson.loads(row)
+                    text = record[field]
+                except (ValueError, LookupError, TypeError):
+                    text = None
+                if type(text) is not str or type(record) is not dict:
+                    record = parse_record(row)
+                    if field is None:
+                        raise needs_field(file.name, record)
+                    text = _text(_value(record, field), field)
+                if weight_field is not None:
+                    weights.append(parse_weight(_value(record, weight_field)))
+                texts.append(text)
+        except RowError as error:
+            line = done + lines.index(rows[len(texts)]) + 1
+            raise DataError(f"{file.place(line)}: {error}") from None
+        done += len(lines)
+        if rows:
+            yield batch_of_rows("jsonl", texts, weights, rows)
+
+
+def _lines(chunk: str) -> list[str]:
+    return io.StringIO(chunk, newline="").readlines()
+
+
+def parse_record(row: str) -> dict[str, Any]:
+    """Parse a row as Python's `json` does, which also takes the NaN that it writes."""
+    try:
+        record = json.loads(row, strict=False)
+    except (ValueError, RecursionError) as error:
+        reason = getattr(error, "msg", "too deeply nested, or a number too long")
+        raise RowError(f"not valid JSON ({reason}); each line must be one whole object") from None
+    if not isinstance(record, dict):
+        raise RowError("not a JSON object; each line must be one object, in braces")
+    return record
+
+
+def _value(record: dict[str, Any], field: str | int) -> object:
+    if field in record:
+        return record[str(field)]
+    names = list(record)
+    found = matching(names, str(field))
+    if len(found) != 1:
+        raise RowError(f"no field {field!r} among {listed(names)}; check the name or mend the row")
+    return record[names[found[0]]]
+
+
+def _text(value: object, field: str | int) -> str:
+    if value is None:
+        return ""
+    if not isinstance(value, str):
+        raise RowError(f"the field {field!r} is not a string; choose another or mend the row")
+    if unencodable(value) is not None:
+        raise RowError(f"the field {field!r} holds half of a surrogate pair; mend the row")
+    return value

@@ -1,0 +1,124 @@
+"""Find the tokens of UTF-8 text, as places in its bytes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.runtime.arrays import I32, U8, Out
+from tallygram.runtime.intrinsics import eight_bytes, trailing_zeros
+from tallygram.runtime.kernels import inline, kernel
+
+START, END, UNKNOWN = 0, 1, 2
+"""The special ids. Ordinary tokens follow them."""
+
+_NEWLINE = ord("\n")
+_START_MARK = int.from_bytes(b"<s>", "little")
+_END_MARK = int.from_bytes(b"</s>", "little")
+_EACH_BYTE = 0x0101010101010101
+_HIGH_BITS = 0x80 * _EACH_BYTE - (1 << 64)
+
+
+class Spans(NamedTuple):
+    """The tokens of some lines. Token i is data[starts[i]:][:lengths[i]].
+
+    Each line that is not blank is framed by START and END, which have the lengths ~START and ~END.
+    Line j's tokens are lines[j] to lines[j + 1]; a blank line has none.
+    """
+
+    data: U8
+    starts: I32
+    lengths: I32
+    lines: I32
+
+
+def split(text: bytes, *, words: bool) -> Spans:
+    """Split valid UTF-8, each line ended by a line feed, into words or characters."""
+    data = np.frombuffer(text, np.uint8)
+    newlines = int(np.count_nonzero(data == _NEWLINE))
+    room = (len(data) // 2 if words else len(data)) + 2 * newlines + 1
+    starts, lengths = np.empty(room, np.int32), np.empty(room, np.int32)
+    lines = np.zeros(newlines + 1, np.int32)
+    _split_lines(data, words, starts, lengths, lines)
+    return Spans(data, starts[: lines[-1]], lengths[: lines[-1]], lines)
+
+
+@kernel
+def _split_lines(
+    data: U8, words: bool, starts: Out[I32], lengths: Out[I32], lines: Out[I32]
+) -> None:
+    at = size = 0
+    for line in range(1, len(lines)):
+        at, size = split_line(data, at, words, starts, lengths, size)
+        lines[line] = size
+
+
+@inline
+def split_line(
+    data: U8, at: int, words: bool, starts: I32, lengths: I32, first: int
+) -> tuple[int, int]:
+    """Write the framed line at data[at] from slot `first`; return the next line and free slot.
+
+    White space around the line is dropped, and so are a first word `<s>` and a last word `</s>`.
+    """
+    size = kept = first + 1
+    may_be_mark = words
+    while data[at] != _NEWLINE:
+        width = _space_width(data, at)
+        if width and (words or size == first + 1):
+            at += width
+            continue
+        length = _word_length(data, at) if words else _character_width(data[at])
+        if not (may_be_mark and length == 3 and head(data, at, length) == _START_MARK):
+            starts[size], lengths[size] = at, length
+            size += 1
+            kept = kept if width else size
+        may_be_mark = False
+        at += length
+    last = kept - 1
+    if words and last > first and lengths[last] == 4 and head(data, starts[last], 4) == _END_MARK:
+        kept = last
+    if kept == first + 1:
+        return at + 1, first
+    starts[first], lengths[first] = 0, ~START
+    starts[kept], lengths[kept] = 0, ~END
+    return at + 1, kept + 1
+
+
+@inline
+def head(data: U8, start: int, length: int) -> int:
+    """Return a token's first eight bytes as one little-endian integer, padded with zeros."""
+    return eight_bytes(data, start) & (-1 if length >= 8 else (1 << 8 * length) - 1)
+
+
+@inline
+def _character_width(lead: int) -> int:
+    return 1 if lead < 0x80 else 2 + (lead >= 0xE0) + (lead >= 0xF0)
+
+
+@inline
+def _word_length(data: U8, start: int) -> int:
+    at = start
+    while True:
+        # Skip printable ASCII eight bytes at a time. Only the lowest flag is sure, and used.
+        word = eight_bytes(data, at)
+        flags = ((word & ~_HIGH_BITS) - 0x21 * _EACH_BYTE | word) & _HIGH_BITS
+        at += trailing_zeros(flags) >> 3
+        if flags:
+            if _space_width(data, at):
+                return at - start  # type: ignore[no-any-return]
+            at += _character_width(data[at])
+
+
+@inline
+def _space_width(data: U8, at: int) -> int:
+    """Return the bytes in the character at data[at] if `str.isspace` holds for it, else 0."""
+    lead = data[at]
+    if lead < 0xC2:
+        return 1 if 28 <= lead <= 32 or 9 <= lead <= 13 else 0
+    if lead == 0xC2:
+        return 2 if data[at + 1] == 0x85 or data[at + 1] == 0xA0 else 0
+    if lead < 0xE1 or lead > 0xE3:
+        return 0
+    code = (lead & 0x0F) << 12 | (data[at + 1] & 0x3F) << 6 | data[at + 2] & 0x3F
+    general = 0x2000 <= code <= 0x200A or 0x2028 <= code <= 0x2029
+    return 3 if general or code in (0x1680, 0x202F, 0x205F, 0x3000) else 0

@@ -1,0 +1,183 @@
+"""Read one column of a CSV or TSV file."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.limits import MAX_LINE
+from tallygram.text.batches import BATCH_SIZE, Batch
+from tallygram.text.decoding import TextFile
+from tallygram.text.fields import (
+    RowError,
+    batch_of_rows,
+    listed,
+    matching,
+    needs_field,
+    parse_weight,
+)
+
+_LOOK_AHEAD = 100  # Lines in which to find the header and the separator.
+_Field = str | int | None
+
+
+class _Layout(NamedTuple):
+    separator: str
+    header: list[str]
+    """The header's cells; or, with no header, as many empty cells as most rows have."""
+    skipped: int
+    """Lines before the first record."""
+
+
+def read_table(
+    file: TextFile, chunks: Iterator[str], form: str | None, field: _Field, weight_field: _Field
+) -> Iterator[Batch]:
+    """Yield the records. Rows with nothing in them are not records."""
+    # The limit is the csv module's own global, 128 k characters by default.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    lines = chain.from_iterable(io.StringIO(chunk, newline="") for chunk in chunks)
+    top = list(islice(lines, _LOOK_AHEAD))
+    layout = _find_layout(file, top, form, field)
+    try:
+        column = _column(layout, field)
+        weight_column = None if weight_field is None else _column(layout, weight_field)
+    except RowError as error:
+        raise DataError(f"{file.place(layout.skipped or 1)}: {error}") from None
+
+    preamble = "".join(top[: layout.skipped])
+    texts: list[str] = []
+    weights: list[int] = []
+    rows: list[str] = []
+    size = 0
+    needed = max(column, weight_column or 0) + 1
+    for line, cells, row in _rows(file, chain(top[layout.skipped :], lines), layout, form):
+        try:
+            if len(cells) != len(layout.header) or len(cells) < needed:
+                _check_width(cells, needed, layout)
+            if weight_column is not None:
+                weights.append(parse_weight(cells[weight_column]))
+        except RowError as error:
+            raise DataError(f"{file.place(line)}: {error}") from None
+        texts.append(cells[column])
+        rows.append(row)
+        size += len(row)
+        if size >= BATCH_SIZE:
+            yield batch_of_rows("csv", texts, weights, rows, preamble)
+            texts, weights, rows, size, preamble = [], [], [], 0, ""
+    if rows or preamble:
+        yield batch_of_rows("csv", texts, weights, rows, preamble)
+
+
+def _reader(
+    lines: Iterator[str], separator: str, form: str | None, *, strict: bool
+) -> Iterator[list[str]]:
+    quoting: Any = csv.QUOTE_NONE if form == "tabs" else csv.QUOTE_MINIMAL
+    return csv.reader(
+        lines, delimiter=separator, quoting=quoting, strict=strict, skipinitialspace=True
+    )
+
+
+def _rows(
+    file: TextFile, lines: Iterator[str], layout: _Layout, form: str | None
+) -> Iterator[tuple[int, list[str], str]]:
+    """Yield each row's first line number, its cells, and its text in the file."""
+    taken: list[str] = []
+
+    def take(text: str) -> str:
+        taken.append(text)
+        return text
+
+    line = layout.skipped + 1
+    try:
+        for cells in _reader(map(take, lines), layout.separator, form, strict=True):
+            if "".join(cells).strip():
+                yield line, cells, "".join(taken)
+            line += len(taken)
+            taken.clear()
+    except csv.Error as error:
+        other = ", or use --format tabs if quotes are plain text" * (layout.separator == "\t")
+        raise DataError(
+            f"{file.place(line)}: a quoted cell is not closed properly ({error}); "
+            f"double each quote inside a quoted cell{other}"
+        ) from None
+
+
+def _check_width(cells: list[str], needed: int, layout: _Layout) -> None:
+    if len(cells) < needed:
+        raise RowError(f"the row has no column {needed}; complete it or remove it")
+    if "".join(cells[len(layout.header) :]).strip():
+        raise RowError(
+            f"the row has {len(cells)} cells, not {len(layout.header)}; "
+            f"put quotes around text that holds {layout.separator!r}"
+        )
+
+
+def _find_layout(file: TextFile, top: list[str], form: str | None, field: _Field) -> _Layout:
+    """Find the first row that holds the field or, for a column number, the likeliest separator."""
+    separators = {"tabs": "\t", "tsv": "\t,;|"}.get(form or "", ",\t;|")
+    # Each line is parsed alone, so that a stray quote in a title cannot hide the header.
+    parsed = {
+        separator: [next(_reader(iter([line]), separator, form, strict=False)) for line in top]
+        for separator in separators
+    }
+    number = _number(field)
+    if field is not None and number is None:
+        for index in range(len(top)):
+            found = [s for s in separators if matching(parsed[s][index], str(field))]
+            if found:
+                separator = max(found, key=lambda s: len(parsed[s][index]))
+                return _Layout(separator, parsed[separator][index], index + 1)
+
+    shapes = {separator: _usual_width(top, separator, form) for separator in separators}
+    fits = {separator: share for separator, (share, width) in shapes.items() if width > 1}
+    best = [separator for separator in fits if fits[separator] == max(fits.values())]
+    separator = "\t" if "\t" in best else [*best, separators[0]][0]
+    width = shapes[separator][1]
+    if number is not None:
+        if len(best) > 1 and separator != "\t":
+            raise DataError(
+                f"{file.name}: its columns could be separated by any of {listed(best)}; "
+                "add a header row and give --field a name"
+            )
+        return _Layout(separator, [""] * width, 0)
+    names = next((row for row in parsed[separator] if len(row) >= width and all(row[:2])), [])
+    if field is None:
+        raise needs_field(file.name, names)
+    raise DataError(
+        f"{file.name} has no field {field!r} in its first {_LOOK_AHEAD} lines, only "
+        f"{listed(names)}; give --field one of those, or a column number"
+    )
+
+
+def _usual_width(top: list[str], separator: str, form: str | None) -> tuple[float, int]:
+    """Return the share of rows that have the commonest number of cells, and that number."""
+    rows = _reader(iter(top), separator, form, strict=False)
+    widths = Counter(len(row) for row in rows if "".join(row).strip())
+    width, rows_with_it = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
+    return rows_with_it / max(widths.total(), 1), width
+
+
+def _number(field: _Field) -> int | None:
+    """Return a field as a column number, if it is one."""
+    if not str(field).lstrip("-").isdecimal():
+        return None
+    if int(str(field)) < 1:
+        raise UsageError(f"column numbers start at 1, so there is no column {field}")
+    return int(str(field))
+
+
+def _column(layout: _Layout, field: _Field) -> int:
+    found = matching(layout.header, str(field))
+    if len(found) > 1:
+        raise RowError(f"{len(found)} columns are named {field!r}; rename all but one")
+    if found:
+        return found[0]
+    if (number := _number(field)) is None:
+        raise RowError(
+            f"no field {field!r} among {listed(filter(None, layout.header)) or 'unnamed columns'}; "
+            "give both fields by name, or both by number"
+        )
+    return number - 1

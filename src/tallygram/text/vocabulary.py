@@ -1,0 +1,185 @@
+"""The tokens that a model knows, numbered in code-point order."""
+
+import enum
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypeAlias
+
+import numpy as np
+
+from tallygram.runtime.arrays import I32, I64, U8, Bool, Out, offsets_of
+from tallygram.runtime.errors import DataError
+from tallygram.runtime.intrinsics import swap_bytes
+from tallygram.runtime.kernels import kernel
+from tallygram.runtime.limits import check_ngrams
+from tallygram.text.hashing import hash_tokens
+from tallygram.text.lexicon import SPECIAL_OFFSETS, SPECIAL_TEXT, Lexicon
+from tallygram.text.spans import END, START, UNKNOWN, Spans, head
+
+SPECIALS = 3
+"""The id of the first ordinary token."""
+
+
+class Special(enum.Enum):
+    """A token that no text spells, so that it cannot be mistaken for a word or a character."""
+
+    START = "<s>"
+    END = "</s>"
+    UNKNOWN = "<unk>"
+
+    def __str__(self) -> str:
+        return self.value
+
+    def __repr__(self) -> str:
+        return f"tg.{self.name}"
+
+
+Label: TypeAlias = str | Special
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """START, END, UNKNOWN, then distinct tokens in order: text[offsets[i] : offsets[i + 1]]."""
+
+    text: U8
+    offsets: I64
+
+    @staticmethod
+    def of(tokens: Iterable[str]) -> "Vocabulary":
+        """Collect tokens given in any order."""
+        spans = spans_of(list(tokens))
+        lexicon = Lexicon()
+        lexicon.add(spans, hash_tokens(spans))
+        return union([lexicon])[0]
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __reduce__(self) -> tuple[type, tuple[U8, I64]]:
+        return Vocabulary, (self.text, self.offsets)
+
+    @functools.cached_property
+    def lexicon(self) -> Lexicon:
+        """The table that finds ids."""
+        return Lexicon(self.text, self.offsets)
+
+    @functools.cached_property
+    def labels(self) -> list[Label]:
+        """Every token, by id."""
+        text, bounds = self.text.tobytes(), pairwise(self.offsets[SPECIALS:].tolist())
+        return [*Special, *(text[start:stop].decode(errors="replace") for start, stop in bounds)]
+
+    def label(self, token: int) -> Label:
+        """Return one token without decoding them all."""
+        if token < SPECIALS:
+            return list(Special)[token]
+        start, stop = self.offsets[token : token + 2]
+        return self.text[start:stop].tobytes().decode(errors="replace")
+
+    def find(self, spans: Spans) -> I32:
+        """Return each token's id, or UNKNOWN."""
+        return self.lexicon.find(spans, hash_tokens(spans))
+
+    def ids(self, tokens: Sequence[str]) -> I32:
+        """Return each string's id, or UNKNOWN."""
+        return self.find(spans_of(tokens))
+
+    def spans(self) -> Spans:
+        """Return the tokens by id, to hash them or to find them in another vocabulary."""
+        if len(self.text) >= 1 << 31:
+            raise DataError("the vocabulary's text is over 2 GB; use a smaller --vocab")
+        lengths = np.diff(self.offsets).astype(np.int32)
+        lengths[[START, END]] = ~START, ~END
+        return Spans(self.text, self.offsets[:-1].astype(np.int32), lengths, np.zeros(1, np.int32))
+
+    def predictable(self, *, is_open: bool) -> I32:
+        """Return what can be predicted, in table order: the end, the tokens, the unknown class."""
+        ids = np.arange(SPECIALS - 1, len(self) + is_open, dtype=np.int32)
+        ids[0], ids[len(self) - SPECIALS + 1 :] = END, UNKNOWN
+        return ids
+
+
+def spans_of(tokens: Sequence[str]) -> Spans:
+    """Lay strings out as the unframed tokens of no line."""
+    encoded = [token.encode(errors="surrogatepass") for token in tokens]
+    offsets = offsets_of(np.fromiter(map(len, encoded), np.int64)).astype(np.int32)
+    data = np.frombuffer(b"".join(encoded), np.uint8)
+    return Spans(data, offsets[:-1], np.diff(offsets), np.zeros(1, np.int32))
+
+
+def union(parts: Sequence[Vocabulary | Lexicon]) -> tuple[Vocabulary, list[I32]]:
+    """Return all the parts' tokens as one vocabulary, and each part's ids in it."""
+    ordinary = [
+        part.offsets[SPECIALS : part.size + 1 if isinstance(part, Lexicon) else None]
+        for part in parts
+    ]
+    text = np.concatenate(
+        [part.text[o[0] : o[-1]] for part, o in zip(parts, ordinary, strict=True)]
+    )
+    offsets = offsets_of(np.concatenate([np.diff(o) for o in ordinary]))
+    ids = np.empty(len(offsets) - 1, np.int32)
+    merged_text = np.concatenate([SPECIAL_TEXT, np.empty_like(text)])
+    merged_offsets = np.concatenate([SPECIAL_OFFSETS, np.empty_like(offsets)])
+    size = _number(text, offsets, *_sorted(text, offsets), merged_text, merged_offsets, ids)
+    check_ngrams(size, 1)
+    vocabulary = Vocabulary(merged_text[: merged_offsets[size]], merged_offsets[: size + 1])
+    each = np.split(ids, np.cumsum([len(o) - 1 for o in ordinary[:-1]], dtype=np.int64))
+    return vocabulary, [np.concatenate([np.arange(SPECIALS, dtype=np.int32), i]) for i in each]
+
+
+def _sorted(text: U8, offsets: I64) -> tuple[I64, Bool]:
+    """Sort tokens by their bytes. Return the order, and where a token differs from the one before.
+
+    Each round sorts the runs that are still tied by their next few bytes, with NumPy's sort.
+    """
+    order = np.arange(len(offsets) - 1)
+    differs = np.zeros(len(order), np.bool_)
+    differs[:1] = True
+    tied, depth = order.copy(), 0
+    while len(tied):
+        runs = np.cumsum(differs[tied], dtype=np.int64)
+        width = (60 - int(runs[-1]).bit_length()) // 8
+        keys = np.empty(len(tied), np.int64)
+        tokens = order[tied]
+        _sort_keys(text, offsets, tokens, runs, depth, width, keys)
+        by_key = np.argsort(keys)
+        keys, order[tied] = keys[by_key], tokens[by_key]
+        same = keys[1:] == keys[:-1]
+        differs[tied[1:]] = ~same
+        same &= keys[1:] & 7 == width  # Tokens that ended within these bytes are equal.
+        tied = tied[np.r_[same, False] | np.r_[False, same]]
+        depth += width
+    return order, differs
+
+
+@kernel
+def _sort_keys(
+    text: U8, offsets: I64, tokens: I64, runs: I64, depth: int, width: int, keys: Out[I64]
+) -> None:
+    """Pack each token's run, its `width` bytes from `depth`, and how many of those it has."""
+    for i in range(len(tokens)):
+        start = offsets[tokens[i]] + depth
+        length = min(offsets[tokens[i] + 1] - start, width)
+        leading = swap_bytes(head(text, start, length)) >> 64 - 8 * width & (1 << 8 * width) - 1
+        keys[i] = (runs[i] << 8 * width | leading) << 3 | length
+
+
+@kernel
+def _number(
+    text: U8, offsets: I64, order: I64, differs: Bool, merged_text: Out[U8],
+    merged_offsets: Out[I64], ids: Out[I32],
+) -> int:  # fmt: skip
+    """Append the distinct tokens after the special ones, and return how many there are in all."""
+    size = SPECIALS
+    for i in range(len(order)):
+        if differs[i]:
+            used = merged_offsets[size]
+            for at in range(offsets[order[i]], offsets[order[i] + 1]):
+                merged_text[used] = text[at]
+                used += 1
+            size += 1
+            merged_offsets[size] = used
+        ids[order[i]] = size - 1
+    return size
