@@ -1,0 +1,113 @@
+"""Make sense of what callers pass as a corpus and as its vocabulary."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tallygram.api.counts import Counts
+from tallygram.api.inputs import Text, preparation_of, sources_of
+from tallygram.counts.merging import restrict
+from tallygram.counts.table import CountTable
+from tallygram.formats import container, native
+from tallygram.jobs.counting import count_all
+from tallygram.runtime.errors import DataError
+from tallygram.runtime.files import PathLike
+from tallygram.runtime.limits import MAX_ORDER, whole_number
+from tallygram.runtime.resources import Resources
+from tallygram.text.preparation import Preparation
+from tallygram.text.sources import Reading, Source, describe
+from tallygram.text.spans import UNKNOWN
+from tallygram.text.token_list import read_token_list
+from tallygram.text.vocabulary import SPECIALS, Vocabulary
+
+Corpus: TypeAlias = Text | Counts | Iterable[Counts | os.PathLike[str]]
+"""Text, counts, a counts file, or a list of `Path` objects and counts."""
+_DEFAULT_ORDER = 5
+
+
+class Parts:
+    """A corpus, sorted into counts and text."""
+
+    def __init__(self, corpus: object, reading: Reading) -> None:
+        several = (
+            isinstance(corpus, list | tuple)
+            and len(corpus) > 0
+            and all(isinstance(item, Counts | os.PathLike) for item in corpus)
+        )
+        items: Any = corpus if several else [corpus]
+        self.tables: list[tuple[str, CountTable]] = []
+        self.sources: list[Source] = []
+        for item in items:
+            if isinstance(item, Counts):
+                self.tables.append(("the counts given", item._counts))
+            elif isinstance(item, str | os.PathLike) and container.is_container(item):
+                self.tables.append((os.fspath(item), native.read_counts(item)))
+            else:
+                self.sources += sources_of(item, reading)
+        self.name = describe(self.sources) or self.tables[0][0]
+
+    def preparation(
+        self, unit: str | None, lowercase: bool | None, tokenizer: PathLike | None
+    ) -> Preparation:
+        """Return the one preparation of all the parts. Counts settle what the options leave out."""
+        default = self.tables[0][1].preparation if self.tables else Preparation()
+        preparation = preparation_of(unit, lowercase, tokenizer, default)
+        for name, table in self.tables:
+            preparation.require(table.preparation, name)
+        return preparation
+
+    def count(
+        self, preparation: Preparation, order: int | None, resources: Resources, scheduler: Any
+    ) -> CountTable:
+        """Count the text and add the counts."""
+        if order is None:
+            order = max((table.order for _, table in self.tables), default=_DEFAULT_ORDER)
+        order = whole_number("--order", order, 1, MAX_ORDER)
+        for name, table in self.tables:
+            if table.order < order:
+                raise DataError(
+                    f"{name} has order {table.order}, too low for order {order}; "
+                    f"count its text again with --order {order}, or use --order {table.order}"
+                )
+        tables = [table.truncated(order) for _, table in self.tables]
+        total = count_all(tables, self.sources, preparation, order, resources, scheduler)
+        if not total.sequences:
+            raise DataError(
+                f"{self.name} has no text to count: it is empty, or every line is blank"
+            )
+        return total
+
+
+class Listed:
+    """The tokens that `vocab` lists, if it is given."""
+
+    def __init__(
+        self, vocab: PathLike | Iterable[str] | None, encoding: str, preparation: Preparation
+    ) -> None:
+        self._fixed, self.has_unknown = None, False
+        if vocab is not None:
+            (source,) = sources_of(vocab, Reading(encoding, format="text"))
+            self._fixed, self.has_unknown = read_token_list(source, preparation)
+
+    def apply(
+        self, table: CountTable, name: str, resources: Resources, is_open: bool
+    ) -> CountTable:
+        """Return the counts over exactly those tokens. A closed vocabulary must cover them."""
+        if self._fixed is None:
+            return table
+        if not (is_open or table.has_unknown):
+            _require_covered(table, self._fixed, name)
+        return restrict(table, self._fixed, resources)
+
+
+def _require_covered(table: CountTable, fixed: Vocabulary, name: str) -> None:
+    ids = fixed.find(table.vocabulary.spans())
+    outside = np.flatnonzero(ids[SPECIALS:] == UNKNOWN) + SPECIALS
+    if len(outside):
+        shown = ", ".join(repr(table.vocabulary.label(token)) for token in outside[:5])
+        raise DataError(
+            f"{name} has {len(outside):,} token(s) outside the closed vocabulary, such as {shown}; "
+            "add them to --vocab, or count them as unknown with --open-vocabulary"
+        )

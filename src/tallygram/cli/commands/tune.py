@@ -1,0 +1,124 @@
+"""`tallygram tune`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from typer import Option
+
+import tallygram as tg
+from tallygram.cli import options
+from tallygram.cli.output import print_json, saved, table
+from tallygram.runtime.errors import UsageError
+
+_Value = TypeVar("_Value")
+
+
+def run(
+    corpus: options.Corpora,
+    *,
+    output: options.ModelOutput,
+    valid: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The text that chooses.  [default: a tenth of the corpus]"),
+    ] = None,
+    test: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Scored once, at the end.  [default: a tenth, if no --valid]"),
+    ] = None,
+    seed: Annotated[int, Option(metavar="S", help="Of the split.")] = 0,
+    order: Annotated[
+        str | None,
+        Option(metavar="N,N", help="Orders to try.  [default: 1 to 8; for words, 1 to 5]"),
+    ] = None,
+    smoothing: Annotated[
+        str | None,
+        Option(metavar="A,B", help="Any of kneser-ney, witten-bell, additive and uniform."),
+    ] = None,
+    alpha: Annotated[
+        str | None,
+        Option(metavar="X,X", help="For additive smoothing.  [default: seven, from 0.001 to 10]"),
+    ] = None,
+    refit: Annotated[
+        bool, Option("--refit", help="Then train the chosen settings on all the text.")
+    ] = False,
+    vocab: Annotated[
+        Path | None, Option(metavar="FILE", help="Know exactly these tokens, listed one a line.")
+    ] = None,
+    open_vocabulary: Annotated[
+        bool, Option("--open-vocabulary", help="Keep probability for unknown tokens.")
+    ] = False,
+    json: options.Json = False,
+    preparing: options.Preparing,
+    reading: options.Reading,
+    running: options.Running,
+    budget: options.Budget,
+) -> None:
+    """Compare orders and smoothers on held-out text, and save the best model."""
+    options.check_output(output, [*corpus, vocab, valid, test])
+    result = tg.tune(
+        corpus,
+        valid=valid,
+        test=test,
+        seed=seed,
+        order=_values("--order", order, int, "2,3,4"),
+        smoothing=_values("--smoothing", smoothing, str.strip, "kneser-ney,additive"),
+        alpha=_values("--alpha", alpha, float, "0.1,0.3,1"),
+        refit=refit,
+        vocab=vocab,
+        open_vocabulary=open_vocabulary,
+        **preparing,
+        **reading,
+        **running,
+        **options.beside(output, budget),
+    )
+    result.model.save(output, threads=running.get("threads"))
+    if json:
+        print_json({key: value for key, value in vars(result).items() if key != "model"})
+    else:
+        print(_candidates(result), _choice(result), sep="\n\n", flush=True)
+    saved(output, result.model)
+
+
+def _values(
+    name: str, text: str | None, parse: Callable[[str], _Value], example: str
+) -> list[_Value] | None:
+    try:
+        return None if text is None else [parse(item) for item in text.split(",")]
+    except ValueError:
+        raise UsageError(f"{name} takes a list such as {example}, not {text!r}") from None
+
+
+def _candidates(result: "tg.Tuning") -> str:
+    uniform = f"{result.uniform_loss:.6f}"
+    rows = [["order", "smoothing", "training", "validation", ""]]
+    rows += [
+        [str(c.order), c.method, f"{c.train_loss:.6f}", f"{c.valid_loss:.6f}", mark]
+        for c in result.candidates
+        for mark in ["<- best" if c is result.best else ""]
+    ]
+    rows.append(["", "uniform baseline", uniform, uniform, ""])
+    legend = "\n\nLosses are in nats, over known tokens."
+    if any(candidate.tuned for candidate in result.candidates):
+        legend += (
+            " In a tuned row, each half of the validation text\n"
+            "is scored with a fit to the other half; the model itself is fitted to both."
+        )
+    return table(rows, "><>><") + legend
+
+
+def _choice(result: "tg.Tuning") -> str:
+    rows = [
+        ["", "loss", "sequences", "unknown tokens", "also in training"],
+        ["training", f"{result.train_loss:.6f}", f"{result.train_sequences:,}", "", ""],
+    ]
+    parts = ("validation", result.valid_loss, result.valid), ("test", result.test_loss, result.test)
+    rows += [
+        [name, f"{loss:.6f}", f"{part.sequences:,}", f"{part.unknown:,}", f"{part.overlap:.1%}"]
+        for name, loss, part in parts
+        if part is not None
+    ]
+    text = f"chosen: order {result.best.order}, {result.best.method}\n{table(rows, '<>>>>')}"
+    if result.refit:
+        text += "\n\nThe saved model was refitted on all the text. These figures are from before."
+    return text

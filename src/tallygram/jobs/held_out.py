@@ -1,0 +1,97 @@
+"""Gather held-out text as ids, in bounded memory and in an order that ignores its lines' order."""
+
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.counts.table import CountTable
+from tallygram.runtime.arrays import F64, I32, I64, offsets_of
+from tallygram.runtime.errors import DataError
+from tallygram.runtime.threads import stream
+from tallygram.text.batches import Batch
+from tallygram.text.hashing import hash_sequences, hash_tokens
+from tallygram.text.sources import Source, describe, read
+
+MOST_IDS = 1 << 22
+"""Of a longer text, the sequences with the lowest hashes are kept: a random sample."""
+
+
+class HeldOut(NamedTuple):
+    """Distinct sequences, in the order of their hashes."""
+
+    ids: I32
+    """Each sequence begins with START. The last may be cut short."""
+    weights: F64
+    """For each id, how many times its sequence occurs."""
+    overlap: float
+    """The share of all the text's sequences, copies included, that also occur in training."""
+    is_whole: bool
+
+
+class _Sequences(NamedTuple):
+    hashes: I64
+    weights: F64
+    sizes: I64
+    ids: I32
+
+
+def gather(
+    table: CountTable, sources: Sequence[Source], threads: int, most: int = MOST_IDS
+) -> HeldOut:
+    """Read held-out text with a table's preparation and vocabulary, and keep up to `most` ids."""
+    table.vocabulary.lexicon  # noqa: B018  Build it once, before threads race to.
+    kept: list[_Sequences] = []
+    total = shared = 0.0
+    for more in stream(lambda batch: _encode(table, batch), read(sources), threads):
+        total += more.weights.sum()
+        shared += more.weights[_is_among(more.hashes, table.sequence_hashes)].sum()
+        kept.append(more)
+        if sum(len(part.ids) for part in kept) > 2 * most:
+            kept = [_lowest(kept, most)]
+    if not total:
+        raise DataError(f"{describe(sources)} has no text to hold out: it is empty or blank")
+    _, weights, sizes, ids = _lowest(kept, most)
+    each_id = np.repeat(weights, sizes)[:most]
+    return HeldOut(ids[:most], each_id, float(shared / total), len(ids) <= most)
+
+
+def warn_of_overlap(held_out: HeldOut, sources: Sequence[Source]) -> None:
+    """Log a warning if most of a held-out text is training text."""
+    if held_out.overlap > 0.5:
+        logging.getLogger("tallygram").warning(
+            "%.0f%% of the sequences in %s also occur in training, so it rewards memorising; "
+            "tune with no --valid or --test makes parts that share none",
+            100 * held_out.overlap,
+            describe(sources),
+        )
+
+
+def _encode(table: CountTable, batch: Batch) -> _Sequences:
+    spans = table.preparation.split(batch.text)
+    token_hashes = hash_tokens(spans)
+    sizes = np.diff(spans.lines).astype(np.int64)
+    given = batch.line_weights()
+    weights = np.ones(len(sizes)) if given is None else given.astype(np.float64)
+    counted = (sizes > 0) & (weights > 0)
+    ids = table.vocabulary.lexicon.find(spans, token_hashes)[np.repeat(counted, sizes)]
+    hashes = hash_sequences(token_hashes, spans.lines)
+    return _Sequences(hashes[counted], weights[counted], sizes[counted], ids)
+
+
+def _is_among(hashes: I64, ordered: I64) -> I64:
+    """Return the indexes of the hashes that are in `ordered`."""
+    places = np.minimum(np.searchsorted(ordered, hashes), len(ordered) - 1)
+    return np.flatnonzero(ordered[places] == hashes)
+
+
+def _lowest(parts: Sequence[_Sequences], most: int) -> _Sequences:
+    """Merge copies, and keep sequences from the lowest hash up until they have over `most` ids."""
+    hashes, weights, sizes, ids = map(np.concatenate, zip(*parts, strict=True))
+    hashes, first, copies = np.unique(hashes, return_index=True, return_inverse=True)
+    first = first[offsets_of(sizes[first])[:-1] <= most]
+    starts, sizes = offsets_of(sizes)[first], sizes[first]
+    positions = np.repeat(starts - offsets_of(sizes)[:-1], sizes) + np.arange(sizes.sum())
+    totals = np.bincount(copies, weights).astype(np.float64)
+    return _Sequences(hashes[: len(first)], totals[: len(first)], sizes, ids[positions])

@@ -1,0 +1,124 @@
+"""Split a corpus by a seeded hash of each sequence, and keep the held-out parts for later.
+
+The hash is of the prepared tokens, so the split ignores line order and copies stay together.
+"""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import IO
+
+import numpy as np
+
+from tallygram.runtime import progress
+from tallygram.runtime.arrays import I64, Out
+from tallygram.runtime.errors import DataError
+from tallygram.runtime.kernels import kernel
+from tallygram.text.batches import Batch
+from tallygram.text.decoding import TextFile
+from tallygram.text.hashing import hash_sequences, hash_tokens, mix
+from tallygram.text.preparation import Preparation
+from tallygram.text.sources import FileSource, Reading, Source, describe, read
+
+TRAIN, VALID, TEST = range(3)
+EIGHTY_TEN_TEN = (TRAIN,) * 8 + (VALID, TEST)
+NINETY_TEN = (TRAIN,) * 8 + (VALID, TRAIN)
+
+
+@dataclass(frozen=True)
+class _Unnamed(TextFile):
+    """A file that no other process can open. Its path serves only in messages."""
+
+    @property
+    def is_regular(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class Part(FileSource):
+    """A source whose records have been read and parsed already."""
+
+    produce: Callable[[], Iterator[Batch]]
+
+    @staticmethod
+    def of(name: str, produce: Callable[[], Iterator[Batch]]) -> "Part":
+        """Name the batches that `produce` yields."""
+        return Part(_Unnamed(name), Reading(), produce)
+
+    def batches(self, advance: progress.Advance = lambda _: None) -> Iterator[Batch]:
+        """Yield the records."""
+        return self.produce()
+
+
+class Spool:
+    """Text kept in a nameless scratch file, so that a pipe or an iterator is read only once."""
+
+    def __init__(self, name: str, file: IO[bytes]) -> None:
+        self.name = name
+        self._file = file
+        self._starts: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def add(self, batch: Batch) -> None:
+        """Keep a batch's lines and weights. All writing comes before any reading."""
+        if batch.text:
+            self._starts.append(self._file.tell())
+            pickle.dump(Batch(batch.text, weights=batch.line_weights()), self._file)
+
+    def fill(self, sources: Sequence[Source]) -> None:
+        """Keep all of some sources, and take their name."""
+        self.name = describe(sources)
+        for batch in read(sources):
+            self.add(batch)
+        if not self:
+            raise DataError(f"{self.name} has no text to hold out: it is empty")
+
+    @property
+    def source(self) -> Part:
+        """The text kept, to be read any number of times."""
+        return Part.of(self.name, self._batches)
+
+    def _batches(self) -> Iterator[Batch]:
+        for start in self._starts:
+            self._file.seek(start)
+            yield pickle.load(self._file)
+
+
+def divide(
+    batch: Batch, preparation: Preparation, key: int, shares: Sequence[int] = EIGHTY_TEN_TEN
+) -> list[Batch]:
+    """Return a batch's training, validation and test lines. Those that do not count are dropped.
+
+    A sequence goes to the part in `shares` that its hash, mixed with `key`, picks.
+    """
+    spans = preparation.split(batch.text)
+    hashes = hash_sequences(hash_tokens(spans), spans.lines)
+    _rekey(key, hashes)
+    parts = np.take(shares, hashes.view(np.uint64) % np.uint64(len(shares)))
+    lines, weights = batch.text.split("\n"), batch.line_weights()
+    counted = (np.diff(spans.lines) > 0) & (True if weights is None else weights > 0)
+    return [
+        Batch(
+            "\n".join([*compress(lines, chosen.tolist()), ""]),
+            weights=None if weights is None else weights[chosen],
+        )
+        for chosen in (counted & (parts == part) for part in (TRAIN, VALID, TEST))
+    ]
+
+
+def training_part(divided: Iterable[list[Batch]], valid: Spool, test: Spool) -> Iterator[Batch]:
+    """Yield the training lines of divided batches, and put the others aside."""
+    for parts in divided:
+        valid.add(parts[VALID])
+        test.add(parts[TEST])
+        if parts[TRAIN].text:
+            yield parts[TRAIN]
+
+
+@kernel
+def _rekey(key: int, hashes: Out[I64]) -> None:
+    for i in range(len(hashes)):
+        hashes[i] = mix(key, hashes[i])

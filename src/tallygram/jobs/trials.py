@@ -1,0 +1,64 @@
+"""Turn tune's options into the list of settings to try."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tallygram.estimate.additive import Additive
+from tallygram.estimate.interpolation import Smoother
+from tallygram.estimate.kneser_ney import KneserNey
+from tallygram.estimate.smoothers import smoother_of
+from tallygram.estimate.witten_bell import WittenBell
+from tallygram.jobs.search import Trial
+from tallygram.runtime.errors import UsageError
+from tallygram.runtime.limits import MAX_ORDER, whole_number
+
+_HIGHEST_ORDER = {"char": 8, "subword": 6, "word": 5}
+_ALPHAS = (0.001, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0)
+_HIGHEST_ADDITIVE = 2  # With no options, the textbook method is there only for comparison.
+
+
+class Grid:
+    """Every order with every smoother. Each option is None, one value or several."""
+
+    def __init__(self, order: object, smoothing: object, alpha: object) -> None:
+        self._orders = sorted(
+            {whole_number("--order", n, 1, MAX_ORDER) for n in _listed("--order", order)}
+        )
+        alphas, kinds = _listed("--alpha", alpha), _listed("--smoothing", smoothing)
+        self._is_default = not (self._orders or alphas or kinds)
+        kinds = kinds or ([Additive] if alphas else [KneserNey, WittenBell, Additive])
+        smoothers: list[Smoother] = []
+        for kind in kinds:
+            smoother = smoother_of(kind)
+            if isinstance(smoother, Additive) and smoother is not kind:
+                smoothers += [Additive(value) for value in alphas or _ALPHAS]
+            else:
+                smoothers.append(smoother)
+        if alphas and Additive(alphas[0]) not in smoothers:
+            raise UsageError("--alpha applies only to additive smoothing; add it to --smoothing")
+        self.smoothers = list(dict.fromkeys(smoothers))
+
+    def highest_order(self, unit: str, limit: int) -> int:
+        """Return the order to count at. Unless orders were given, it is at most `limit`."""
+        return self._orders[-1] if self._orders else min(_HIGHEST_ORDER[unit], limit)
+
+    def trials(self, useful_order: int, *, can_tune: bool) -> list[Trial]:
+        """List the settings, simplest first. Kneser-Ney is tried in closed form and tuned."""
+        return [
+            Trial(order, smoother, tuned)
+            for order in self._orders or range(1, useful_order + 1)
+            for smoother in self.smoothers
+            if not (self._is_default and isinstance(smoother, Additive))
+            or order == min(_HIGHEST_ADDITIVE, useful_order)
+            for tuned in (False, True)[: 1 + (can_tune and isinstance(smoother, KneserNey))]
+        ]
+
+
+def _listed(name: str, given: object) -> list[Any]:
+    if given is None:
+        return []
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return [given]
+    if not (values := list(given)):
+        raise UsageError(f"{name} lists nothing to try; give a value, or leave it out")
+    return values
