@@ -2,16 +2,26 @@
 
 from tallygram.backoff.model import BackoffModel
 from tallygram.formats import native
-from tallygram.runtime.files import PathLike
+from tallygram.formats.arpa.reading import read_arpa
+from tallygram.formats.arpa.writing import write_arpa
+from tallygram.runtime.files import PathLike, extension
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 
 
+def is_arpa(path: PathLike) -> bool:
+    """Tell whether a name ends in `.arpa` or `.lm`, compressed or not."""
+    return extension(path) in (".arpa", ".lm")
+
+
 def read_model(path: PathLike, preparation: Preparation, resources: Resources) -> BackoffModel:
     """Read a model. `preparation` is for a format that does not store its own."""
-    return native.read_model(path)
+    return read_arpa(path, preparation, resources) if is_arpa(path) else native.read_model(path)
 
 
 def write_model(model: BackoffModel, path: PathLike, resources: Resources) -> None:
     """Replace `path` with the model."""
-    native.write_model(model, path)
+    if is_arpa(path):
+        write_arpa(model, path, resources)
+    else:
+        native.write_model(model, path)

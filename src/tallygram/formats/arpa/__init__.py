@@ -1,0 +1,1 @@
+"""ARPA, the text that other toolkits share: read in any dialect, written in the strictest."""

@@ -1,0 +1,152 @@
+"""The parts of an ARPA file: its header, and each section's rows in chunks of whole lines."""
+
+import re
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from tallygram.runtime.arrays import U8
+from tallygram.runtime.errors import DataError, LimitError
+from tallygram.runtime.kernels import kernel
+from tallygram.runtime.limits import MAX_LINE, MAX_NGRAMS, MAX_ORDER
+
+_CHUNK = 1 << 20
+_MOST_PROSE = 1 << 20  # Bytes before the header.
+_NEWLINE, _SPACE, _BACKSLASH = b"\n \\"
+_COUNT = re.compile(rb"ngram\s+(\d{1,30})\s*=\s*(\d{1,30})")
+_MARK = re.compile(rb"\n[ \t\r]*\\")
+_OTHER_FORMATS = {
+    rb"\s*iARPA\s*$": "is IRSTLM's iARPA, not ARPA; convert it with `compile-lm --text=yes`",
+    rb"\s*qARPA\b": "is IRSTLM's quantised qARPA, not ARPA; give the file that it was made from",
+    rb"mmap lm ": "is a KenLM binary; give the ARPA file that it was built from",
+    rb"Trie Language Model": "is a Sphinx binary; convert it with `sphinx_lm_convert -ofmt arpa`",
+    rb'.{0,8}\{"__metadata__"': "is a Tallygram file, not ARPA; end its name in .tally",
+    rb"\xff\xfe|\xfe\xff": "is UTF-16; convert it with `iconv -f utf-16 -t utf-8`",
+}
+
+
+class Chunk(NamedTuple):
+    """Whole lines, each ended by a line feed."""
+
+    data: U8
+    line: int
+    """The number of the first."""
+    lines: int
+
+
+class Layout:
+    """Reads an open file from top to bottom. It takes the header at once."""
+
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        self._file, self.name = file, name
+        self._rest = b""  # Read from the file, but not yet used.
+        self.line = 0
+        """The number of the last line used."""
+        self._skip_prose()
+        self.counts: list[int] = []
+        """The rows that the header promises for each order."""
+        self._mark = self._read_counts()
+
+    def error(self, line: int, message: str) -> DataError:
+        """Say what is wrong with a line."""
+        return DataError(f"{self.name}, line {line}: {message}")
+
+    def section(self, order: int) -> Iterator[Chunk]:
+        """Yield the rows of the next order. An empty section may be left out."""
+        if self._mark != b"\\%d-grams:" % order:
+            if self.counts[order - 1]:
+                raise self._unexpected(self._mark, f"\\{order}-grams:")
+            return
+        while text := self._take_lines():
+            data = np.frombuffer(text, np.uint8)
+            lines, unusual = _survey(data)
+            mark = _MARK.search(b"\n" + text) if unusual else None
+            if mark:
+                data, self._rest = data[: mark.start()], text[mark.start() :]
+                lines = text.count(b"\n", 0, mark.start())
+            yield Chunk(data, self.line + 1, lines)
+            self.line += lines
+            if mark:
+                break
+        self._mark = self._take_line().strip()
+        if not self._mark:
+            raise self._unexpected(b"", "\\end\\")
+
+    def finish(self) -> None:
+        """Require the end mark, and read on, so that a compressed file's checksum is verified."""
+        if self._mark != b"\\end\\":
+            raise self._unexpected(self._mark, "\\end\\")
+        while self._file.read(_CHUNK):
+            pass
+
+    def _skip_prose(self) -> None:
+        room = _MOST_PROSE
+        while line := self._file.readline(room):
+            room -= len(line)
+            self.line += 1
+            line = line.removeprefix(b"\xef\xbb\xbf")
+            if line.strip() == b"\\data\\":
+                return
+            for signature, what in _OTHER_FORMATS.items():
+                if re.match(signature, line):
+                    raise DataError(f"{self.name} {what}")
+        raise self.error(
+            max(self.line, 1),
+            "no \\data\\ line so far, so this is not an ARPA file, or it is cut short; "
+            "give a model, or make one with `tallygram train`",
+        )
+
+    def _read_counts(self) -> bytes:
+        """Fill in the counts, and return the line after them."""
+        while line := self._take_line():
+            if line.isspace():
+                continue
+            count = _COUNT.fullmatch(line.strip())
+            if not count or int(count[1]) != len(self.counts) + 1:
+                break
+            if int(count[1]) > MAX_ORDER or int(count[2]) > MAX_NGRAMS:
+                limits = f"order {MAX_ORDER}, with {MAX_NGRAMS:,} n-grams in each"
+                raise LimitError(
+                    f"{self.name}, line {self.line}: past the limit of {limits}; "
+                    "correct the header, or prune the model"
+                )
+            self.counts.append(int(count[2]))
+        if not self.counts or not line.lstrip().startswith(b"\\"):
+            raise self._unexpected(line.strip(), f"ngram {len(self.counts) + 1}=COUNT")
+        return line.strip()
+
+    def _unexpected(self, found: bytes, expected: str) -> DataError:
+        if not found:
+            return self.error(self.line, "the file is cut short here; get a whole copy")
+        shown = found[:60].decode(errors="replace")
+        return self.error(self.line, f"expected `{expected}`, not `{shown}`; correct the file")
+
+    def _take_line(self) -> bytes:
+        line, newline, self._rest = (self._rest or self._whole(b"")).partition(b"\n")
+        self.line += len(newline)
+        return line + newline
+
+    def _take_lines(self) -> bytes:
+        text, self._rest = self._rest or self._whole(self._file.read(_CHUNK)), b""
+        return text
+
+    def _whole(self, text: bytes) -> bytes:
+        """Read on to the end of a line."""
+        tail = self._file.readline(MAX_LINE)
+        if len(tail) == MAX_LINE:
+            line = self.line + text.count(b"\n") + 1
+            raise self.error(line, f"over {MAX_LINE:,} bytes long; get an undamaged copy")
+        text += tail
+        return text if not text or text.endswith(b"\n") else text + b"\n"
+
+
+@kernel
+def _survey(data: U8) -> tuple[int, bool]:
+    """Count the lines, and tell whether any might be a section's mark."""
+    lines, unusual = 1, (data[0] == _BACKSLASH) | (data[0] <= _SPACE)
+    for i in range(len(data) - 1):
+        ends, following = data[i] == _NEWLINE, data[np.uint64(i + 1)]
+        lines += ends
+        unusual |= ends & ((following == _BACKSLASH) | (following <= _SPACE))
+    return lines, unusual

@@ -1,0 +1,148 @@
+"""Read an ARPA file as a model."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from tallygram.backoff.model import BackoffModel
+from tallygram.formats.arpa.layout import Chunk, Layout
+from tallygram.formats.arpa.numbers import LN_10
+from tallygram.formats.arpa.rows import Rows, parse
+from tallygram.formats.arpa.section import Records, Section
+from tallygram.formats.arpa.spelling import meanings
+from tallygram.formats.arpa.tables import Tables
+from tallygram.runtime import progress
+from tallygram.runtime.arrays import F32, I32, Array
+from tallygram.runtime.files import PathLike, display_name, reading
+from tallygram.runtime.resources import Resources
+from tallygram.runtime.threads import stream
+from tallygram.text.hashing import hash_tokens
+from tallygram.text.lexicon import Lexicon
+from tallygram.text.preparation import Preparation
+from tallygram.text.spans import END, START, UNKNOWN
+from tallygram.text.vocabulary import Vocabulary
+
+_ROUNDING = 1e-3 * LN_10  # A log probability up to this is a probability of 1, badly rounded.
+_UNK = np.frombuffer(b"<unk>", np.uint8)
+_Part = TypeVar("_Part", Rows, Records)
+
+
+def read_arpa(path: PathLike, preparation: Preparation, resources: Resources) -> BackoffModel:
+    """Read a file in one pass. The probabilities are as written, whether or not they sum to 1."""
+    with reading(path) as file:
+        layout = Layout(file, display_name(path))
+        with progress.task("Reading ARPA", sum(layout.counts)) as advance:
+            # A header can promise any number of rows, but each takes some bytes.
+            reader = _Reader(layout, os.path.getsize(path) // 4, resources, advance)
+            vocabulary = reader.read_unigrams(preparation.unit)
+            for order in range(2, len(layout.counts) + 1):
+                reader.read_ngrams(order)
+        layout.finish()
+    tables = reader.tables
+    tables.add_suffixes()
+    return BackoffModel(
+        preparation,
+        vocabulary,
+        tables.trie,
+        tuple(tables.log_probs),
+        tuple(tables.backoffs[:-1]),
+        any(
+            (log_probs[tokens == UNKNOWN] > -np.inf).any()
+            for tokens, log_probs in zip(tables.tokens, tables.log_probs, strict=True)
+        ),
+        {"smoothing": "imported"},
+        None,
+    )
+
+
+class _Reader:
+    """Turns each section in turn into a level of `tables`."""
+
+    _ids: I32
+    """The model's id for each token of `_written`."""
+
+    def __init__(
+        self, layout: Layout, room: int, resources: Resources, advance: progress.Advance
+    ) -> None:
+        self._layout, self._room, self._resources, self._advance = layout, room, resources, advance
+        self._written = Lexicon()
+        self.tables = Tables(resources)
+
+    def read_unigrams(self, unit: str) -> Vocabulary:
+        layout, written, mark = self._layout, self._written, self._layout.line
+        special = np.array([START, UNKNOWN], np.int32)
+        columns: list[tuple[Array, ...]] = [
+            (special[:0], *np.empty((2, 0), np.float32), special[:0])
+        ]
+        for rows in self._counted(1, lambda chunk: parse(layout, chunk, 1, mark)):
+            columns.append((written.add(rows.tokens, hash_tokens(rows.tokens)), *rows[1:]))
+        indexes, log_probs, backoffs, lines = map(np.concatenate, zip(*columns, strict=True))
+        offsets = written.offsets[: written.size + 1]
+        spelled = Vocabulary(written.text[: offsets[-1]], offsets)
+        vocabulary, self._ids = meanings(spelled, unit, layout.name, has_unk=UNKNOWN in indexes)
+        ids = self._ids[indexes]
+        if END not in ids:
+            raise layout.error(mark, "the 1-grams have no </s>, so no sequence could end; add it")
+        section = Section(layout, mark, len(vocabulary), self._resources)
+        section.add(self._records(ids[None], log_probs, backoffs, lines, mark))
+        absent = special[~np.isin(special, ids)]
+        never, plain = np.full(len(absent), -np.inf, np.float32), np.zeros(len(absent), np.float32)
+        section.add(self._records(absent[None], never, plain, absent, mark))
+        section.extend(self.tables)
+        return vocabulary
+
+    def read_ngrams(self, order: int) -> None:
+        layout, mark = self._layout, self._layout.line
+
+        def work(chunk: Chunk) -> Records:
+            rows = parse(layout, chunk, order, mark)
+            indexes = self._written.find(rows.tokens, hash_tokens(rows.tokens))
+            self._check_listed(rows, np.flatnonzero(indexes == UNKNOWN), order, mark)
+            return self._records(self._ids.take(indexes.reshape(-1, order).T), *rows[1:], mark)
+
+        section = Section(layout, mark, min(layout.counts[order - 1], self._room), self._resources)
+        for records in self._counted(order, work):
+            section.add(records)
+        section.extend(self.tables)
+
+    def _counted(self, order: int, work: Callable[[Chunk], _Part]) -> Iterator[_Part]:
+        """Work through a section on threads, and hold it to the header's count."""
+        layout, found = self._layout, 0
+        promised = layout.counts[order - 1]
+        for part in stream(work, layout.section(order), self._resources.threads):
+            found += part.size
+            if found <= promised:
+                self._advance(part.size)
+                yield part
+        if found != promised:
+            raise layout.error(
+                layout.line,
+                f"the {order}-grams end after {found:,} rows, but the header says {promised:,}. "
+                f"If none is lost, correct it to `ngram {order}={found}`",
+            )
+
+    def _records(
+        self, ngrams: I32, log_probs: F32, backoffs: F32, lines: I32, mark: int
+    ) -> Records:
+        log_probs[ngrams[-1] == START] = -np.inf
+        for row in np.flatnonzero(log_probs > _ROUNDING)[:1]:
+            raise self._layout.error(
+                mark + int(lines[row]),
+                f"the log probability {log_probs[row] / LN_10:.6g} is above 0, which no "
+                "probability gives; correct it, or make the model again",
+            )
+        return Records.of(self.tables, ngrams, np.minimum(log_probs, 0), backoffs, lines)
+
+    def _check_listed(self, rows: Rows, unknown: Array, order: int, mark: int) -> None:
+        """Refuse tokens that were found as UNKNOWN but do not spell it."""
+        data, starts, lengths, _ = rows.tokens
+        spelled = data.take(starts[unknown, None] + np.arange(len(_UNK)), mode="clip")
+        for i in unknown[(lengths[unknown] != len(_UNK)) | (spelled != _UNK).any(axis=1)][:1]:
+            token = data[starts[i] :][: min(lengths[i], 60)].tobytes().decode(errors="replace")
+            raise self._layout.error(
+                mark + int(rows.lines[i // order]),
+                f"{token!r} is not among the 1-grams. If the file is cut short, get a whole copy; "
+                "else add it there, or delete this row",
+            )

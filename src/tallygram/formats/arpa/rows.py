@@ -1,0 +1,116 @@
+"""Parse the rows of one section: a log probability, some tokens, and perhaps a weight."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.formats.arpa.layout import Chunk, Layout
+from tallygram.formats.arpa.numbers import LN_10, ZERO, read_number
+from tallygram.runtime.arrays import F32, I32, U8, Out
+from tallygram.runtime.intrinsics import eight_bytes, trailing_zeros
+from tallygram.runtime.kernels import inline, kernel
+from tallygram.text.spans import Spans
+
+_TAB, _NEWLINE, _RETURN, _SPACE = b"\t\n\r "
+_EACH_BYTE = 0x0101010101010101
+_HIGH_BITS = 0x80 * _EACH_BYTE - (1 << 64)
+
+
+class Rows(NamedTuple):
+    """The rows of a chunk, with natural logarithms."""
+
+    tokens: Spans
+    """Each row's tokens in turn."""
+    log_probs: F32
+    backoffs: F32
+    lines: I32
+    """Each row's line, counted from the section's mark."""
+
+    @property
+    def size(self) -> int:
+        """The number of rows."""
+        return len(self.lines)
+
+
+def parse(layout: Layout, chunk: Chunk, order: int, mark: int) -> Rows:
+    """Parse rows of `order` tokens. Their number alone tells a weight from a numeric token."""
+    room = min(chunk.lines, len(chunk.data) // (2 * order + 2) + 1)
+    starts, lengths = np.empty((2, room * order), np.int32)
+    log_probs, backoffs = np.empty((2, room), np.float32)
+    lines = np.empty(room, np.int32)
+    size, bad = _parse(chunk.data, order, starts, lengths, log_probs, backoffs, lines)
+    if bad >= 0:
+        text = chunk.data[bad : bad + 200].tobytes().partition(b"\n")[0].decode(errors="replace")
+        raise layout.error(
+            chunk.line + int(lines[size]),
+            f"expected a log probability, {order} token(s) and perhaps a weight below {-ZERO}, "
+            f"not {text.strip()!r}. If the file is cut short, get a whole copy; else mend the line",
+        )
+    tokens = Spans(chunk.data, starts[: size * order], lengths[: size * order], lines[:0])
+    return Rows(tokens, log_probs[:size], backoffs[:size], lines[:size] + (chunk.line - mark))
+
+
+@kernel
+def _parse(
+    data: U8, order: int, starts: Out[I32], lengths: Out[I32], log_probs: Out[F32],
+    backoffs: Out[F32], lines: Out[I32],
+) -> tuple[int, int]:  # fmt: skip
+    """Return the number of good rows, and where the first bad one starts, or -1."""
+    at = row = line = 0
+    while at < len(data):
+        first = at = _skip_blanks(data, at)
+        if data[at] != _NEWLINE:
+            lines[row] = line
+            log_prob, at = read_number(data, at)
+            if log_prob != log_prob or not _is_blank(data[at]):
+                return row, first
+            for token in range(row * order, (row + 1) * order):
+                if data[at] == _NEWLINE:
+                    return row, first
+                start = _skip_blanks(data, at + 1)
+                at = _token_end(data, start)
+                if at == start:
+                    return row, first
+                starts[token], lengths[token] = start, at - start
+            backoff, at = 0.0, _skip_blanks(data, at)
+            if data[at] != _NEWLINE:
+                backoff, at = read_number(data, at)
+                at = _skip_blanks(data, at)
+                if not backoff < -ZERO or data[at] != _NEWLINE:
+                    return row, first
+            log_probs[row], backoffs[row] = _natural(log_prob), _natural(backoff)
+            row += 1
+        at += 1
+        line += 1
+    return row, -1
+
+
+@inline
+def _natural(log: float) -> float:
+    return log * LN_10 if log > ZERO else -np.inf
+
+
+@inline
+def _is_blank(byte: int) -> bool:
+    """Tell a separator. As in KenLM, other white space is part of a token."""
+    return byte in (_SPACE, _TAB, _RETURN)
+
+
+@inline
+def _skip_blanks(data: U8, at: int) -> int:
+    while data[at] <= _SPACE and _is_blank(data[at]):
+        at += 1
+    return at
+
+
+@inline
+def _token_end(data: U8, at: int) -> int:
+    while True:
+        # Flag the bytes up to a space, eight at a time. Only the lowest flag is sure, and used.
+        word = eight_bytes(data, at)
+        flags = (word - (_SPACE + 1) * _EACH_BYTE) & ~word & _HIGH_BITS
+        at += trailing_zeros(flags) >> 3
+        if flags:
+            if (1 << data[at]) & (1 << _SPACE | 1 << _TAB | 1 << _RETURN | 1 << _NEWLINE):
+                return at
+            at += 1

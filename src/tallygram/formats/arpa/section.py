@@ -1,0 +1,163 @@
+"""Gather one section's rows, which come in any order, and sort them into a level."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.backoff.search import MISSING
+from tallygram.counts.levels import index_bits, pack, unpack
+from tallygram.formats.arpa.layout import Layout
+from tallygram.formats.arpa.tables import Tables, paired
+from tallygram.runtime.arrays import F32, I32, I64, Array, Out, group_blocks, spans
+from tallygram.runtime.intrinsics import prefetch
+from tallygram.runtime.kernels import kernel
+from tallygram.runtime.resources import Resources
+from tallygram.runtime.threads import each
+
+_ROW = (1 << 32) - 1
+_FIELDS = 4
+_TOKEN, _LOG_PROB, _BACKOFF, _LINE = range(_FIELDS)
+"""The 32-bit fields of a record. They lie together, as the sort reads records at random."""
+_AHEAD = 24  # Records between a prefetch and its use.
+
+
+class Records(NamedTuple):
+    """Some rows, placed under their contexts."""
+
+    parents: I32
+    fields: I32
+    orphans: I32
+    """The contexts of the rows whose parent is MISSING, a column for each."""
+
+    @property
+    def size(self) -> int:
+        """The number of rows."""
+        return len(self.parents)
+
+    @staticmethod
+    def of(tables: Tables, ngrams: I32, log_probs: F32, backoffs: F32, lines: I32) -> "Records":
+        """Look up the contexts of n-grams that are one longer than any in `tables`."""
+        parents = tables.find(ngrams[:-1]) if tables.tokens else np.zeros(len(lines), np.int32)
+        columns = ngrams[-1], log_probs.view(np.int32), backoffs.view(np.int32), lines
+        orphans = ngrams[:-1].take(np.flatnonzero(parents == MISSING), axis=1)
+        return Records(parents, np.stack(columns, axis=1).ravel(), orphans)
+
+
+class Section:
+    """The rows of the next level. Their lines are counted from the section's mark."""
+
+    def __init__(self, layout: Layout, mark: int, room: int, resources: Resources) -> None:
+        self._layout, self._mark, self._resources = layout, mark, resources
+        self._keys = resources.empty(room, np.int64)  # Each row's parent, then its index.
+        self._fields = resources.empty(room * _FIELDS, np.int32)
+        self._orphans: list[I32] = []
+        self._size = 0
+
+    def add(self, records: Records) -> None:
+        """Take the next rows."""
+        start, stop = self._size, self._size + records.size
+        if stop > len(self._keys):
+            self._keys = self._grown(self._keys[:start], 2 * stop)
+            self._fields = self._grown(self._fields[: start * _FIELDS], 2 * stop * _FIELDS)
+        self._keys[start:stop] = paired(records.parents, np.arange(start, stop))
+        self._fields[start * _FIELDS : stop * _FIELDS] = records.fields
+        if records.orphans.size:
+            self._orphans.append(records.orphans)
+        self._size = stop
+
+    def extend(self, tables: Tables) -> None:
+        """Add the level to the tables."""
+        keys, resources = self._keys[: self._size], self._resources
+        if self._orphans:
+            self._adopt(keys, tables)
+        keys.sort()
+        children = resources.zeros(len(tables.tokens[-1]) + 1 if tables.tokens else 2, np.int32)
+        _group(keys, children)
+        tokens, log_probs, backoffs = (resources.empty(len(keys), np.int32) for _ in range(3))
+
+        def place(block: tuple[int, int]) -> I64:
+            nodes = slice(children[block[0]], children[block[1]])
+            order = np.empty_like(keys[nodes])
+            _pack(keys[nodes], self._fields, block[0], order)
+            order.sort()
+            level = tokens[nodes], log_probs[nodes], backoffs[nodes]
+            if not _place(keys[nodes], self._fields, order, *level):
+                return order[:0]
+            return nodes.start + self._repeats(keys[nodes], order, tokens[nodes])  # type: ignore[no-any-return]
+
+        repeats = np.concatenate(each(place, group_blocks(children) or [(0, 0)], resources.threads))
+        if len(repeats):
+            children -= np.searchsorted(repeats, children).astype(np.int32)
+            tokens, log_probs, backoffs = (
+                np.delete(array, repeats) for array in (tokens, log_probs, backoffs)
+            )
+        tables.children.append(children)
+        tables.tokens.append(tokens)
+        tables.log_probs.append(log_probs.view(np.float32))
+        tables.backoffs.append(backoffs.view(np.float32))
+
+    def _adopt(self, keys: I64, tables: Tables) -> None:
+        """Insert the contexts that the file leaves out, which renumbers those after them."""
+        contexts, rows = np.hstack(self._orphans), np.flatnonzero(keys < 0)
+        places = tables.insert(contexts)
+        for part in spans(len(keys)):
+            keys[part] += np.searchsorted(places, keys[part] >> 32, side="right") << 32
+        keys[rows] = paired(tables.find(contexts), rows)
+
+    def _repeats(self, keys: I64, rows: I64, tokens: I32) -> I64:
+        """Return where sorted rows repeat the one before. Refuse those that contradict it."""
+        repeats = np.flatnonzero((np.diff(keys >> 32) == 0) & (np.diff(tokens) == 0)) + 1
+        first, second = (self._fields.reshape(-1, _FIELDS)[rows[repeats - i]] for i in (1, 0))
+        values = slice(_LOG_PROB, _BACKOFF + 1)
+        differ = first[:, values].view(np.float32) != second[:, values].view(np.float32)
+        for i in np.flatnonzero(differ.any(axis=1))[:1]:
+            raise self._layout.error(
+                self._mark + int(second[i, _LINE]),
+                f"the n-gram of line {self._mark + int(first[i, _LINE])} again, with other "
+                "numbers; delete one of the two, and lower the header's count",
+            )
+        return repeats
+
+    def _grown(self, array: Array, size: int) -> Array:
+        grown = self._resources.empty(size, array.dtype)
+        grown[: len(array)] = array
+        return grown
+
+
+@kernel
+def _group(keys: I64, children: Out[I32]) -> None:
+    """Turn zeros into where each parent's sorted keys start."""
+    for i in range(len(keys)):
+        children[(keys[i] >> 32) + 1] = i + 1
+    latest = 0
+    for parent in range(len(children)):
+        latest = max(latest, children[parent])
+        children[parent] = latest
+
+
+@kernel
+def _pack(keys: I64, fields: I32, first: int, order: Out[I64]) -> None:
+    """Make the keys that sort a block, whose parents begin at `first`, by token too."""
+    bits = index_bits(keys)
+    for i in range(len(keys)):
+        prefetch(fields, (keys[min(i + _AHEAD, len(keys) - 1)] & _ROW) * _FIELDS)
+        token = fields[(keys[i] & _ROW) * _FIELDS + _TOKEN]
+        order[i] = pack((keys[i] >> 32) - first, token, i, bits)
+
+
+@kernel
+def _place(
+    keys: I64, fields: I32, order: Out[I64], tokens: Out[I32], log_probs: Out[I32],
+    backoffs: Out[I32],
+) -> bool:  # fmt: skip
+    """Write a block's nodes, and leave their rows in `order`. Tell whether any n-gram repeats."""
+    bits = index_bits(keys)
+    previous, repeats = -1, False
+    for i in range(len(keys)):
+        _, tokens[i], index = unpack(order[i], bits)
+        repeats |= order[i] >> bits == previous
+        previous = order[i] >> bits
+        order[i] = row = keys[index] & _ROW
+        log_probs[i] = fields[row * _FIELDS + _LOG_PROB]
+        backoffs[i] = fields[row * _FIELDS + _BACKOFF]
+    return repeats

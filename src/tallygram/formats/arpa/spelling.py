@@ -1,0 +1,140 @@
+"""How tokens are spelled in an ARPA file.
+
+`<U+XXXX>` stands for a character that a row cannot hold, or for a `<` that would mislead.
+"""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from tallygram.runtime.arrays import I32, Bool, offsets_of
+from tallygram.runtime.errors import DataError
+from tallygram.text.hashing import hash_tokens
+from tallygram.text.lexicon import Lexicon
+from tallygram.text.spans import END, START, UNKNOWN, Spans
+from tallygram.text.vocabulary import SPECIALS, Vocabulary, union
+
+_SPECIAL_IDS = {"<s>": START, "</s>": END, "<unk>": UNKNOWN}
+_CAPITALS = {mark.upper(): mark for mark in _SPECIAL_IDS}
+_MISLEADING = ("<s>", "</s>", "<UNK>")
+_ESCAPE = re.compile(r"<U\+([0-9A-F]{4})>")
+_MIGHT_ESCAPE = re.compile(r"[\s\0]|<(?=U\+([0-9A-F]{4})>)")
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+def spellings(vocabulary: Vocabulary, unit: str) -> Spans:
+    """Return every token as it is written, by id."""
+    text = vocabulary.text
+    doubtful = (text == ord("<")) | (text <= ord(" ")) | (text >= 0x80) & (unit != "word")
+    tokens = _holding(vocabulary, doubtful)
+    spans = _respelled(vocabulary, tokens, {i: _escaped(t, unit) for i, t in tokens.items()})
+    spans.lengths[:SPECIALS] = np.diff(vocabulary.offsets[: SPECIALS + 1])
+    return spans
+
+
+def meanings(written: Vocabulary, unit: str, name: str, *, has_unk: bool) -> tuple[Vocabulary, I32]:
+    """Return what a file's tokens, in any order, stand for, and the id of each.
+
+    A token takes its usual spelling, which is NFC or a special token in small letters, unless the
+    file has that too.
+    """
+    tokens = _holding(written, (written.text == ord("<")) | (written.text >= 0x80))
+    _check_encoding(tokens.values(), name)
+    usual, taken = dict(tokens), {"<unk>"} if has_unk else set()
+    for index, token in tokens.items():
+        better = _CAPITALS.get(token, token)
+        if unit != "subword":  # A tokenizer may normalise in its own way.
+            better = unicodedata.normalize("NFC", better)
+        if better != token and better not in taken and written.ids([better])[0] == UNKNOWN:
+            usual[index] = better
+            taken.add(better)
+    spans = _respelled(written, tokens, {i: _unescaped(t, unit) for i, t in usual.items()})
+    for index, token in usual.items():
+        if token in _SPECIAL_IDS:
+            spans.lengths[index] = ~_SPECIAL_IDS[token]
+    lexicon = Lexicon()
+    indexes = lexicon.add(spans, hash_tokens(spans))
+    vocabulary, (ids,) = union([lexicon])
+    if unit == "char":
+        _check_characters(vocabulary, name)
+    elif unit == "word":
+        why = "hold white space, are not UTF-8, or repeat another but for Unicode normalisation"
+        _warn([token for token in usual.values() if not _is_word(token)], name, why)
+    return vocabulary, ids[indexes]
+
+
+def _is_escaped(character: str, unit: str) -> bool:
+    """Tell whether an escape stands for a character. Words have no white space of our making."""
+    return character in "<\0" or (unit != "word" and character.isspace())
+
+
+def _escaped(token: str, unit: str) -> str:
+    def escape(match: re.Match[str]) -> str:
+        character = chr(int(match[1], 16)) if match[1] else match[0]
+        return f"<U+{ord(match[0]):04X}>" if _is_escaped(character, unit) else match[0]
+
+    return f"<U+003C>{token[1:]}" if token in _MISLEADING else _MIGHT_ESCAPE.sub(escape, token)
+
+
+def _unescaped(token: str, unit: str) -> str:
+    def unescape(match: re.Match[str]) -> str:
+        character = chr(int(match[1], 16))
+        return character if _is_escaped(character, unit) else match[0]
+
+    return _ESCAPE.sub(unescape, token) if "<" in token else token
+
+
+def _holding(vocabulary: Vocabulary, marked: Bool) -> dict[int, str]:
+    """Decode, by id, the ordinary tokens that hold a marked byte."""
+    offsets, text = vocabulary.offsets, vocabulary.text.tobytes()
+    ids = np.flatnonzero(np.logical_or.reduceat(np.r_[marked, False], offsets[:-1]))
+    ids = ids[ids >= SPECIALS]
+    places = zip(ids.tolist(), offsets[ids].tolist(), offsets[ids + 1].tolist(), strict=True)
+    return {i: text[start:stop].decode(errors="surrogateescape") for i, start, stop in places}
+
+
+def _respelled(vocabulary: Vocabulary, old: Mapping[int, str], new: Mapping[int, str]) -> Spans:
+    changed = {i: t.encode(errors="surrogateescape") for i, t in new.items() if t != old[i]}
+    offsets = len(vocabulary.text) + offsets_of(np.fromiter(map(len, changed.values()), np.int64))
+    spans = vocabulary.spans()
+    spans.starts[list(changed)], spans.lengths[list(changed)] = offsets[:-1], np.diff(offsets)
+    added = np.frombuffer(b"".join(changed.values()), np.uint8)
+    return spans._replace(data=np.concatenate([spans.data, added]))
+
+
+def _is_word(token: str) -> bool:
+    whole = token.split() == [token] and not _UNDECODED.search(token)
+    return whole and unicodedata.is_normalized("NFC", token)
+
+
+def _check_encoding(tokens: Collection[str], name: str) -> None:
+    """Refuse another encoding. A few stray bytes, as crawled text leaves, are let through."""
+    beyond_ascii = [token for token in tokens if not token.isascii()]
+    undecoded = list(filter(_UNDECODED.search, beyond_ascii))
+    if 2 * len(undecoded) > len(beyond_ascii):
+        raise DataError(
+            f"{name}: 1-grams such as {undecoded[0][:40].encode(errors='surrogateescape')!r} are "
+            "not UTF-8; convert the file first, as with `iconv -f latin1 -t utf-8`"
+        )
+
+
+def _check_characters(vocabulary: Vocabulary, name: str) -> None:
+    tokens = list(map(str, vocabulary.labels[SPECIALS:]))
+    longer = [token for token in tokens if len(token) > 1]
+    if 2 * len(longer) > len(tokens):
+        raise DataError(
+            f"{name} holds words, such as {longer[0][:40]!r}, so its unit is not char; "
+            "read it as words, and mix it only with word models"
+        )
+    _warn(longer, name, "are not one character")
+
+
+def _warn(tokens: list[str], name: str, why: str) -> None:
+    if tokens:
+        logging.getLogger("tallygram").warning(
+            "%s: %s token(s), such as %a, %s. They keep their probability, but match no text",
+            *(name, f"{len(tokens):,}", tokens[0][:40], why),
+        )

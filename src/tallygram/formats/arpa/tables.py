@@ -1,0 +1,104 @@
+"""A model's tables as they grow from a file's rows, with the n-grams that it leaves out."""
+
+import numpy as np
+
+from tallygram.backoff.search import MISSING, find_children, suffix_links
+from tallygram.counts.trie import Trie, owners
+from tallygram.runtime.arrays import F32, I32, I64, Array, spans
+from tallygram.runtime.resources import Resources
+
+
+class Tables:
+    """The levels read so far. Several n-grams are passed as an array with one column for each."""
+
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self.tokens: list[I32] = []
+        self.children: list[I32] = []
+        """Unlike a trie's, these begin with the offsets of level 0."""
+        self.log_probs: list[F32] = []
+        self.backoffs: list[F32] = []
+
+    @property
+    def trie(self) -> Trie:
+        """The n-grams."""
+        return Trie(tuple(self.tokens), tuple(self.children[1:]))
+
+    def find(self, ngrams: I32) -> I32:
+        """Return each n-gram's node, or MISSING."""
+        trie, nodes = self.trie, ngrams[0]
+        for level in range(1, len(ngrams)):
+            nodes = find_children(trie, level, nodes, ngrams[level])
+        return np.ascontiguousarray(nodes)
+
+    def insert(self, ngrams: I32) -> I64:
+        """Add those that are absent, with their prefixes and suffixes, changing no probability:
+
+            ln p(w|h) = backoff(h) + ln p(w|h without its first token);   backoff(hw) = 0
+
+        Return the nodes of their level, as numbered until now, before which they went.
+        """
+        ngrams = np.ascontiguousarray(ngrams)
+        absent = ngrams.compress(self.find(ngrams) == MISSING, axis=1)
+        if not absent.size:
+            return np.empty(0, np.int64)
+        self.insert(np.hstack([absent[:-1], absent[1:]]))
+        level = len(ngrams) - 1
+        keys, first = np.unique(paired(self.find(absent[:-1]), absent[-1]), return_index=True)
+        absent = absent.take(first, axis=1)
+        parents, suffixes = keys >> 32, self.find(absent[1:])
+        places = np.searchsorted(paired(owners(self.children[level]), self.tokens[level]), keys)
+        backed_off = self.backoffs[level - 1][parents] + self.log_probs[level - 1][suffixes]
+        self.tokens[level] = self._inserted(self.tokens[level], places, absent[-1])
+        self.log_probs[level] = self._inserted(self.log_probs[level], places, backed_off)
+        self.backoffs[level] = self._inserted(self.backoffs[level], places, 0)
+        gained = np.bincount(parents + 1, minlength=len(self.children[level]))
+        self.children[level] += np.cumsum(gained, dtype=np.int32)
+        for longer in self.children[level + 1 : level + 2]:
+            self.children[level + 1] = self._inserted(longer, places, longer[places])
+        return places
+
+    def add_suffixes(self) -> None:
+        """Insert every suffix that is absent, as pruning by other toolkits leaves many."""
+        trie = self.trie
+        absent = [
+            np.hstack(
+                [
+                    ngram_ids(trie, level, part)[1:].compress(links[part] == MISSING, axis=1)
+                    for part in spans(len(links))
+                ]
+            )
+            for level, links in enumerate(suffix_links(trie, self._resources.threads))
+            if links.min(initial=0) == MISSING
+        ]
+        for ngrams in absent:
+            self.insert(ngrams)
+
+    def _inserted(self, array: Array, places: I64, values: Array | int) -> Array:
+        """Do as `np.insert` for sorted places, within the memory budget."""
+        grown = self._resources.empty(len(array) + len(places), array.dtype)
+        is_new = self._resources.zeros(len(grown), np.bool_)
+        is_new[places + np.arange(len(places))] = True
+        grown[is_new], grown[~is_new] = values, array
+        return grown
+
+
+def ngram_ids(trie: Trie, level: int, nodes: slice) -> I32:
+    """Return the ids of some consecutive n-grams, a column for each."""
+    ids = np.empty((level + 1, nodes.stop - nodes.start), np.int32)
+    ids[level] = trie.tokens[level][nodes]
+    ends, ancestors = np.array([nodes.start, nodes.stop - 1], np.int32), None
+    for below in reversed(range(level)):
+        parents = trie.children[below].searchsorted(ends, side="right").astype(np.int32) - 1
+        offsets = trie.children[below][parents[0] : parents[1] + 2]
+        groups = owners(offsets.clip(ends[0], ends[1] + 1))
+        ancestors = groups if ancestors is None else groups.take(ancestors)
+        trie.tokens[below][parents[0] :].take(ancestors, out=ids[below], mode="clip")
+        ends = parents
+    return ids
+
+
+def paired(parents: I32, values: Array) -> I64:
+    """Make keys that sort by parent, then by a 32-bit value."""
+    keys: I64 = parents.astype(np.int64) << 32 | values
+    return keys

@@ -1,0 +1,92 @@
+"""Write a model in the strictest form of ARPA, which every toolkit reads."""
+
+import functools
+import logging
+import os
+
+import numpy as np
+
+from tallygram.backoff.model import BackoffModel
+from tallygram.formats.arpa.numbers import NUMBER_BYTES, put_eight, write_log
+from tallygram.formats.arpa.spelling import spellings
+from tallygram.formats.arpa.tables import ngram_ids
+from tallygram.runtime import progress
+from tallygram.runtime.arrays import BLOCK, F32, I32, U8, Out, spans
+from tallygram.runtime.errors import DataError
+from tallygram.runtime.files import PathLike, writing
+from tallygram.runtime.intrinsics import eight_bytes, prefetch
+from tallygram.runtime.kernels import kernel
+from tallygram.runtime.resources import Resources
+from tallygram.runtime.threads import stream
+from tallygram.text.spans import Spans
+
+_TAB, _NEWLINE, _SPACE = b"\t\n "
+_AHEAD = 8  # Rows between a prefetch and its use.
+
+
+def write_arpa(model: BackoffModel, path: PathLike, resources: Resources) -> None:
+    """Replace `path`, compressed as its name says, and say what it cannot carry."""
+    written, sizes = spellings(model.vocabulary, model.preparation.unit), model.trie.sizes
+    with writing(path) as file, progress.task("Writing ARPA", sum(sizes)) as advance:
+        file.write(b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % n for n in enumerate(sizes, 1)))
+        for level, size in enumerate(sizes):
+            file.write(b"\n\\%d-grams:\n" % (level + 1))
+            parts, work = spans(size, BLOCK // 2), functools.partial(_rows, model, written, level)
+            for part, rows in zip(parts, stream(work, parts, resources.threads), strict=True):
+                file.write(rows.data)
+                advance(part.stop - part.start)
+        file.write(b"\n\\end\\\n")
+    _say_what_is_lost(model, os.fspath(path))
+
+
+def _rows(model: BackoffModel, written: Spans, level: int, nodes: slice) -> U8:
+    log_probs = model.log_probs[level][nodes]
+    backoffs = model.backoffs[level][nodes] if level + 1 < model.order else log_probs[:0]
+    if not ((log_probs < np.inf).all() and (backoffs < np.inf).all()):
+        raise DataError("the model holds a value that is not a finite number; make it again")
+    ids = ngram_ids(model.trie, level, nodes).ravel()
+    starts, lengths = written.starts.take(ids), written.lengths.take(ids)
+    room = int(lengths.sum()) + len(ids) + len(log_probs) * (2 * NUMBER_BYTES + 2)
+    out = np.empty(room + 8, np.uint8)  # Tokens are copied in whole words.
+    return out[: _format(written.data, starts, lengths, log_probs, backoffs, out)]
+
+
+@kernel
+def _format(
+    text: U8, starts: I32, lengths: I32, log_probs: F32, backoffs: F32, out: Out[U8]
+) -> int:
+    """Write rows and return their size. The spans are of all first tokens, then all second ones."""
+    at, rows = 0, len(log_probs)
+    for row in range(rows):
+        at = write_log(out, at, min(log_probs[row], 0.0))  # KenLM refuses one above 0.
+        separator, token = _TAB, row
+        while token < len(starts):
+            prefetch(text, starts[min(token + _AHEAD, len(starts) - 1)])
+            out[at] = separator
+            at += 1
+            put_eight(out, at, eight_bytes(text, starts[token]))
+            done = 8
+            while done < lengths[token]:
+                put_eight(out, at + done, eight_bytes(text, starts[token] + done))
+                done += 8
+            at += lengths[token]
+            separator, token = _SPACE, token + rows
+        if len(backoffs):
+            out[at] = _TAB
+            at = write_log(out, at + 1, backoffs[row])
+        out[at] = _NEWLINE
+        at += 1
+    return at
+
+
+def _say_what_is_lost(model: BackoffModel, name: str) -> None:
+    log, preparation = logging.getLogger("tallygram"), model.preparation
+    options = {"char": ["--unit char"], "subword": ["--tokenizer FILE"]}.get(preparation.unit, [])
+    if options := options + ["--lowercase"] * preparation.lowercase:
+        log.info("ARPA cannot say how text is prepared: read %s with %s", name, " ".join(options))
+    if model.sequence_hashes is not None:
+        log.info("ARPA does not keep the smoother's settings, or what `sample --novel` needs")
+    if not model.is_open:
+        log.info("ARPA has no zero: other toolkits will give unknown tokens the probability 1e-99")
+    if model.order == 1:
+        log.info("KenLM does not load models of order 1")
