@@ -4,9 +4,11 @@ import importlib
 import io
 import os
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -86,3 +88,36 @@ def cli(capsys, monkeypatch, tmp_path):
         return result
 
     return call
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Return the bytes that a model or counts are saved as."""
+
+    def to_bytes(thing):
+        thing.save(tmp_path / "saved.bin")
+        return (tmp_path / "saved.bin").read_bytes()
+
+    return to_bytes
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write text, exactly as given, to a file in tmp_path."""
+
+    def to_file(name, text, encoding="utf-8"):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode(encoding))
+        return tmp_path / name
+
+    return to_file
+
+
+@pytest.fixture(scope="session")
+def zipf(tmp_path_factory):
+    """A seeded corpus of 0.6 M words, large enough for many batches, blocks and pieces."""
+    random = np.random.default_rng(0)
+    words = np.char.add("wörd", (random.zipf(1.3, 600_000) % 50_000).astype(str)).tolist()
+    cuts = np.unique(random.integers(0, len(words), 60_000)).tolist()
+    path = tmp_path_factory.mktemp("zipf") / "zipf.txt"
+    path.write_text("".join(" ".join(words[a:b]) + "\n" for a, b in pairwise(cuts)), "utf-8")
+    return path

@@ -21,6 +21,7 @@ except ImportError as error:
 
 _Result = TypeVar("_Result")
 _Task: TypeAlias = FileSource | list[Batch]
+_PATIENCE = 10  # Seconds to wait for a scheduler.
 _SMALLEST_PART = 1 << 16
 _SHIPPED = 1 << 23  # Characters in a task that carries its text.
 
@@ -54,6 +55,7 @@ def spread(
                     advance(1)
             while running:
                 yield running.popleft().result()
+                advance(1)
         except (distributed.KilledWorker, distributed.CancelledError) as error:
             raise DataError(
                 f"the cluster lost this job ({error}); check the workers' logs and memory"
@@ -112,7 +114,7 @@ def _connected(scheduler: Any) -> Iterator[Any]:
         yield scheduler
         return
     try:
-        client = distributed.Client(scheduler, timeout=10, set_as_default=False)
+        client = distributed.Client(scheduler, timeout=_PATIENCE, set_as_default=False)
     except (OSError, ValueError) as error:
         raise DataError(
             f"no Dask scheduler answers at {scheduler}; start one with `dask scheduler`, "

@@ -62,8 +62,10 @@ def unchecked(wrapped: _Function) -> _Function:
 @functools.cache
 def _compile(function: Callable[..., Any]) -> Any:
     dispatcher = numba.njit(**_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # No folder is writable: compile on every run.
+    try:
         dispatcher._cache = _Cache(function)
+    except RuntimeError:
+        _announce("compiling, as on every run: set NUMBA_CACHE_DIR to a folder that can be written")
     hints = typing.get_type_hints(function, include_extras=True)
     dispatcher.compile(tuple(_numba_type(hint) for name, hint in hints.items() if name != "return"))
     dispatcher.disable_compile()
@@ -96,7 +98,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         with contextlib.suppress(OSError):
             if (compiled := self._load_overload(signature, context)) is not None:
                 return compiled
-        _announce()
+        _announce("compiling for this machine; later runs start at once")
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
@@ -117,5 +119,5 @@ def _checksum(file: str) -> int:
 
 
 @functools.cache
-def _announce() -> None:
-    logging.getLogger("tallygram").info("compiling for this machine; later runs start at once")
+def _announce(message: str) -> None:
+    logging.getLogger("tallygram").info(message)

@@ -11,6 +11,7 @@ from tallygram.runtime.arrays import I64, offsets_of
 from tallygram.runtime.errors import DataError, LimitError
 from tallygram.runtime.limits import MAX_LINE
 
+BYTE_ORDER_MARK = "\ufeff"
 BATCH_SIZE = 1 << 19
 """Characters in a batch, roughly."""
 
@@ -90,7 +91,9 @@ def batches_of(texts: Iterable[str]) -> Iterator[Batch]:
     iterator, done, step = iter(texts), 0, 16
     while records := list(islice(iterator, step)):
         try:
-            batch = Batch.of(records)
+            # A file opened as plain UTF-8 leaves its byte-order mark on the first line.
+            first = records[0] if done else str.removeprefix(records[0], BYTE_ORDER_MARK)
+            batch = Batch.of([first, *records[1:]] if first is not records[0] else records)
         except TypeError:
             index, item = next(p for p in enumerate(records, done) if not isinstance(p[1], str))
             raise DataError(

@@ -15,7 +15,6 @@ from tallygram.runtime.limits import MAX_LINE
 from tallygram.runtime.progress import Advance
 from tallygram.text.batches import BATCH_SIZE, check_length, line_feeds, unencodable
 
-BYTE_ORDER_MARK = "\ufeff"
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 

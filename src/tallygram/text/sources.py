@@ -10,8 +10,8 @@ from typing import TypeAlias
 from tallygram.runtime import progress
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import extension
-from tallygram.text.batches import Batch, batches_of, line_feeds
-from tallygram.text.decoding import BYTE_ORDER_MARK, TextFile
+from tallygram.text.batches import BYTE_ORDER_MARK, Batch, batches_of, line_feeds
+from tallygram.text.decoding import TextFile
 
 FORMATS = ("text", "csv", "tsv", "tabs", "jsonl")
 _BY_EXTENSION = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}

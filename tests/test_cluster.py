@@ -1,0 +1,110 @@
+"""A real Dask cluster of two worker processes on loopback gives what one machine gives."""
+
+import contextlib
+import gzip
+import json
+import os
+import signal
+import socket
+
+import numpy as np
+import pytest
+from conftest import require
+
+import tallygram as tg
+from tallygram.runtime import progress
+
+try:
+    import distributed
+except ImportError:
+    distributed = None
+
+
+@pytest.fixture(scope="module")
+def client():
+    require(distributed, "needs the dask extra")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        distributed.LocalCluster(n_workers=2, **options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as connected,
+    ):
+        yield connected
+
+
+@pytest.fixture(scope="module")
+def model(zipf):
+    return tg.train(zipf, unit="word")
+
+
+def tasks_run(client):
+    return list(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+def test_parts_of_a_file_are_counted_on_both_workers(client, zipf, model, cli, tmp_path, saved):
+    before = tasks_run(client)
+    cli("train", zipf, "--unit", "word", "-o", "m.tally", "--scheduler", client.scheduler.address)
+    assert (tmp_path / "m.tally").read_bytes() == saved(model)
+    assert (np.subtract(tasks_run(client), before) > 0).all()
+
+
+def test_compressed_files_tables_and_strings(client, zipf, model, write, saved):
+    packed = write("zipf.txt.gz", gzip.compress(zipf.read_bytes(), 1))
+    lines = iter(zipf.read_text("utf-8").splitlines())
+    for corpus in (packed, lines):
+        assert saved(tg.train(corpus, unit="word", scheduler=client)) == saved(model)
+    table = write("a.csv", "t,n\nab,3\n")
+    assert tg.count(table, field="t", weight_field="n", scheduler=client).sequences == 3
+    with pytest.raises(tg.DataError, match="no text"):
+        tg.count([], scheduler=client)
+
+
+def test_scoring_and_filtering_keep_their_order(client, zipf, model, write, cli):
+    assert np.array_equal(model.score_many(zipf, scheduler=client), model.score_many(zipf))
+    assert model.evaluate(zipf, scheduler=client).loss == pytest.approx(model.evaluate(zipf).loss)
+    lines = zipf.read_text("utf-8").splitlines()
+    records = write("a.jsonl", "".join(json.dumps({"t": line}) + "\n" for line in lines))
+    model.save("m.tally")
+    for command in (
+        ["filter", "--max-loss", 3],
+        ["filter", "--keep", 0.5],
+        ["score", "--annotate", "k"],
+    ):
+        local = cli(*command, "m.tally", records, "--field", "t").out
+        remote = cli(
+            *command, "m.tally", records, "--field", "t", "--scheduler", client.scheduler.address
+        )
+        assert (remote.out == local) is True
+        assert local.count("\n") > 1000
+
+
+def test_an_error_in_a_later_part_has_its_line_in_the_file(client, write):
+    path = write("a.jsonl", '{"t": "abc"}\n' * 50_000 + "{oops\n")
+    with pytest.raises(tg.DataError, match=r"a\.jsonl, line 50001: not valid JSON"):
+        tg.count(path, field="t", scheduler=client)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_a_worker_killed_midway_changes_nothing(client, zipf, model, saved):
+    alive = list(client.run(os.getpid).values())
+
+    def kill_after_the_first_part(_):
+        if len(alive) == 2:
+            os.kill(alive.pop(), signal.SIGKILL)
+
+    def listen(label, _):
+        on_cluster = label == "On the cluster"
+        return contextlib.nullcontext(kill_after_the_first_part if on_cluster else lambda _: None)
+
+    with progress.reported_to(listen):
+        trained = tg.train([zipf] * 3, unit="word", scheduler=client)
+    assert len(alive) == 1
+    assert saved(trained) == saved(tg.train([zipf] * 3, unit="word"))
+
+
+def test_no_scheduler_is_a_clear_error(monkeypatch):
+    require(distributed, "needs the dask extra")
+    monkeypatch.setattr("tallygram.jobs.cluster._PATIENCE", 0.3)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(tg.DataError, match="no Dask scheduler answers"):
+            tg.count(["a"], scheduler=f"tcp://127.0.0.1:{unused.getsockname()[1]}")

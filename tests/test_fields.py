@@ -1,0 +1,127 @@
+"""CSV, TSV and JSON Lines: fields, weights and documents."""
+
+import csv
+import io
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tallygram as tg
+
+NINE = ["a b"] * 9 + ["c, d"]
+
+
+def words(corpus, **options):
+    return tg.train(corpus, order=3, unit="word", **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", 'name,n\na b,9\n"c, d",1\nnever,0\n'),
+        ("a.csv", "name;n\r\na b;9\r\nc, d;1"),
+        ("a.csv", "n\tname\n9\ta b\n1\tc, d\n"),
+        ("a.tsv", "n\tname\r9.0\ta b\r1\tc, d\r"),
+        ("a.csv", '\ufeff"Names, 2026\n,\n\nName ,N\n\na b, 9\n,\n"c, d",1,\n'),
+        ("a.csv", "sep=;\nid;NAME;n\n1;a b;4\n2;c, d;1\n3;a b;5\n"),
+        ("a.txt", "name|n\na b|9\nc, d|1\n"),
+        ("a.jsonl", '{"name": "a b", "n": 9}\r\n\r\n{"n": 1.0, "name": "c, d", "x": NaN}'),
+        (
+            "a.json",
+            '\ufeff{"Name": "a b", "n": "9"}\n{"name": "c, d", "n": 1}\n{"name": null, "n": 3}\n',
+        ),
+    ],
+)
+def test_a_weight_is_that_many_copies_however_the_table_is_saved(name, text, write, saved):
+    assert saved(words(write(name, text), field="name", weight_field="n")) == saved(words(NINE))
+
+
+@pytest.mark.parametrize("text", ['a b,9\n"c, d",1\n', "a b\t9\nc, d\t1\n", "a b;9\nc, d;1\n"])
+def test_column_numbers_need_no_header(text, write, saved):
+    assert saved(words(write("a.csv", text), field=1, weight_field="2")) == saved(words(NINE))
+
+
+@given(
+    texts=st.lists(st.text('ab ,;"\t\n字', max_size=8), min_size=1, max_size=8),
+    separator=st.sampled_from(",;\t"),
+)
+def test_what_the_csv_and_json_modules_write_is_read_back(texts, separator, write):
+    model, table = tg.train(["ab"]), io.StringIO()
+    csv.writer(table, delimiter=separator).writerows([("id", "text"), *enumerate(texts)])
+    lines = "".join(json.dumps({"text": text}) + "\n" for text in texts)
+    expected = [model.score(text) for text in texts]
+    assert model.score_many(write("a.csv", table.getvalue()), field="text").tolist() == expected
+    assert model.score_many(write("a.jsonl", lines), field="text").tolist() == expected
+
+
+def test_an_empty_cell_between_tabs_keeps_its_column(write, saved):
+    path = write("a.tsv", "id\tnote\tname\n1\t\ta b\n")
+    assert saved(words(path, field="name")) == saved(words(["a b"]))
+
+
+def test_a_field_of_several_lines_is_one_document(write, saved):
+    path = write("a.jsonl", json.dumps({"text": "a b\r\n\nb a a\n"}))
+    model = words(path, field="text")
+    assert saved(model) == saved(words(["a b", "b a a"]))
+    assert model.score_many(path, field="text") == pytest.approx(
+        [model.score("a b") + model.score("b a a")]
+    )
+    result = model.evaluate(path, field="text")
+    assert (result.sequences, result.predictions) == (2, 7)
+
+
+def test_weights_count_in_a_loss(write):
+    model, path = words(["a b c, d"]), write("a.csv", "name;n\na b;9\nc, d;1\nzz;0\n")
+    weighted, plain = model.evaluate(path, field="name", weight_field="n"), model.evaluate(NINE)
+    assert weighted.loss == pytest.approx(plain.loss)
+    assert (weighted.sequences, weighted.predictions, weighted.unknown) == (10, 30, 0)
+
+
+def test_large_weights_do_not_wrap(write):
+    path = write("a.csv", "name,n\nab,23135851162\n")
+    assert tg.count(path, field="name", weight_field="n").predictions == 3 * 23135851162
+    with pytest.raises(tg.LimitError, match="scale the weights down"):
+        tg.count(write("b.csv", f"name,n\nab,{2**52}\n"), field="name", weight_field="n")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "name,n\na,1\nb,1.5\n", "line 3: the weight '1.5'"),
+        ("a.csv", "name;n\na;1.000\n", "line 2: the weight '1.000'"),
+        ("a.csv", "name,n\na,-1\n", "line 2: the weight '-1'"),
+        ("a.csv", "name,n\na,\n", "line 2: the weight ''"),
+        ("a.csv", f"name,n\na,{10**19}\n", "line 2: .* is over"),
+        ("a.csv", 'title\nname,n\n"a\nb",1\nc\n', "line 5: the row has no column 2"),
+        ("a.csv", "name,n\na, b,1\n", "line 2: the row has 3 cells"),
+        ("a.csv", 'name,n\na,1\n"b,1\nc,1\n', "line 3: a quoted cell"),
+        ("a.tsv", 'name\tn\n"Hi" he said\t1\n', "line 2: .*--format tabs"),
+        ("a.csv", "name,name,n\na,b,1\n", "line 1: 2 columns are named"),
+        ("a.csv", "title\nid,word\n1,a\n", "no field 'name'.*'id', 'word'"),
+        ("a.csv", "name,count\na,1\n", "no field 'n' among 'name', 'count'"),
+        ("a.jsonl", '{"name": "a", "n": 1}\n\n{"name": "b", \n', "line 3: not valid JSON"),
+        ("a.jsonl", '["a"]\n', "line 1: not a JSON object"),
+        ("a.jsonl", '{"text": "a"}\n', "line 1: no field 'name' among 'text'"),
+        ("a.jsonl", '{"name": 5, "n": 1}\n', "line 1: the field 'name' is not a string"),
+        ("a.jsonl", '{"name": "a", "n": true}\n', "line 1: the weight True"),
+        ("a.jsonl", '{"name": "\\ud800", "n": 1}\n', "line 1: .*surrogate"),
+        ("a.jsonl", '{"name": ' + "[" * 100_000 + "\n", "line 1: not valid JSON"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_bad_row_is_an_error_with_its_line(name, text, message, write):
+    with pytest.raises(tg.DataError, match=rf"{name}.*{message}"):
+        words(write(name, text), field="name", weight_field="n")
+
+
+def test_the_format_option_overrides_the_name(write, saved):
+    quoted = write("a.tsv", 'name\tn\n"Hi" he said\t1\n')
+    assert saved(words(quoted, field="name", format="tabs")) == saved(words(['"Hi" he said']))
+    assert saved(words(write("a.csv", "c, d\n"), format="text")) == saved(words(["c, d"]))
+
+
+def test_an_ambiguous_separator_is_refused(write):
+    with pytest.raises(tg.DataError, match="could be separated by any of ',', ';'"):
+        words(write("a.csv", "a,b;1\nc,d;2\n"), field=1)

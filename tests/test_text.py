@@ -1,0 +1,178 @@
+"""Reading files as people save them, and splitting text into tokens."""
+
+import bz2
+import gzip
+import lzma
+import sys
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from xopen import xopen
+
+import tallygram as tg
+from tallygram.text import batches, decoding
+from tallygram.text.vocabulary import Vocabulary
+
+SPACES = [chr(code) for code in range(sys.maxunicode) if chr(code).isspace()]
+INLINE_SPACES = [space for space in SPACES if space not in "\r\n"]
+MODEL = tg.train(["a b"], order=1, unit="word")
+
+
+def words(corpus, **options):
+    return tg.train(corpus, order=3, unit="word", **options)
+
+
+def tokens(model, text):
+    return [score.token for score in model.explain(text)[:-1]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a b\nc",
+        "a b\r\nc\r\n",
+        "a b\rc\r",
+        "\ufeffa b\nc\n",
+        "\n\na b\n \t\n\nc\n\n",
+        "  a b \t\n\u3000c\n",
+        "<s> a b </s>\n<s> c </s>\n<s> </s>\n",
+    ],
+)
+def test_untidy_files_give_the_same_model(text, write, saved):
+    assert saved(words(write("untidy.txt", text))) == saved(words(["a b", "c"]))
+
+
+def test_an_open_file_is_an_iterable_of_lines(write, saved):
+    with write("a.txt", "\ufeffa b\r\n\r\nc").open(encoding="utf-8", newline="") as file:
+        assert saved(words(file)) == saved(words(["a b", "c"]))
+
+
+@given(
+    st.text(
+        st.sampled_from([*INLINE_SPACES, *"ab!\x01\x7f\xa1\u200b\u2010\u3001字😀"]), max_size=60
+    )
+)
+def test_splitting_agrees_with_python(text):
+    prepared = unicodedata.normalize("NFC", text)
+    assert tokens(MODEL, text) == prepared.split()
+    assert tokens(tg.train(["a"], order=1), text) == list(prepared.strip())
+
+
+def test_every_space_separates_words_and_nothing_else_does():
+    others = [chr(code) for code in range(1, 0x3100) if not chr(code).isspace()]
+    text = "x".join(["", *INLINE_SPACES, *others, ""])
+    assert tokens(MODEL, text) == unicodedata.normalize("NFC", text).split()
+
+
+@given(st.lists(st.text("ab\0é字", min_size=1, max_size=30), max_size=40))
+def test_the_vocabulary_is_in_code_point_order_and_compares_whole_tokens(listed):
+    listed += ["abababababababababab" + token for token in listed]
+    vocabulary = Vocabulary.of(listed[::2])
+    known = sorted(set(listed[::2]))
+    assert vocabulary.labels[3:] == known
+    assert vocabulary.ids(listed).tolist() == [
+        3 + known.index(t) if t in known else 2 for t in listed
+    ]
+
+
+def test_composed_and_decomposed_are_one_token():
+    model = words(["caf\u00e9", "cafe\u0301"])
+    assert model.vocabulary == (tg.END, "caf\u00e9", tg.UNKNOWN)
+    assert model.score("cafe\u0301") == model.score("caf\u00e9")
+
+
+def test_boundary_marks_are_ordinary_inside_a_line_and_as_characters():
+    model = words(["x <s> y </s> z"])
+    assert model.vocabulary == (tg.END, "</s>", "<s>", "x", "y", "z", tg.UNKNOWN)
+    assert model.predict("<s> x").top(1)[0][0] == "<s>"
+    assert tg.count(["<s>a</s>"]).predictions == 9
+
+
+def test_lowercase_is_stored_and_applied_later(tmp_path):
+    tg.train(["Éva"], lowercase=True).save(tmp_path / "m.tally")
+    model = tg.load(tmp_path / "m.tally")
+    assert model.score("ÉVA") == tg.train(["éva"]).score("éva")
+
+
+def test_a_context_is_not_stripped():
+    model = tg.train(["a b"], order=2, smoothing=tg.Additive(0))
+    assert (model.predict("a")[" "], model.predict("a ")["b"]) == (1, 1)
+
+
+@pytest.mark.parametrize("encoding", ["gb18030", "utf-16", "utf-16-le", "utf-32"])
+def test_other_encodings_need_the_option(encoding, write, saved):
+    path = write("chinese.txt", "abc\n李白\n杜甫\n", encoding)
+    with pytest.raises(tg.DataError, match=r"chinese\.txt, line [12].*--encoding"):
+        tg.train(path)
+    assert saved(tg.train(path, encoding=encoding)) == saved(tg.train(["abc", "李白", "杜甫"]))
+
+
+def test_a_bad_byte_far_into_a_file_is_placed(write):
+    with pytest.raises(tg.DataError, match="line 400001:"):
+        tg.train(write("long.txt", b"ab\r\n" * 400_000 + b"c\xe9\n"))
+
+
+@pytest.mark.parametrize("extension", ["gz", "bz2", "xz", "zst"])
+def test_compressed_files_are_read_whole_or_refused(extension, names, tmp_path, saved):
+    path = tmp_path / f"names.txt.{extension}"
+    with xopen(path, "wb", threads=0) as file:
+        file.write(names.read_bytes())
+    assert saved(tg.train(path)) == saved(tg.train(names))
+    whole = path.read_bytes()
+    for damaged in (whole[: len(whole) // 2], b"not compressed at all"):
+        path.write_bytes(damaged)
+        with pytest.raises(tg.DataError, match=rf"names\.txt\.{extension} is cut short or damaged"):
+            tg.train(path)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
+def test_standard_input(pack, cli, tmp_path, saved):
+    cli("train", "-", "-o", "m.tally", stdin=pack(b"ab\ncd\n"))
+    assert (tmp_path / "m.tally").read_bytes() == saved(tg.train(["ab", "cd"]))
+
+
+def test_what_is_not_a_corpus_is_named(tmp_path, write):
+    MODEL.save(tmp_path / "m.tally")
+    for corpus, cause in [
+        (write("empty.txt", ""), r"empty\.txt has no text"),
+        (write("blank.txt", "\n \n"), r"blank\.txt has no text"),
+        ([], "no text"),
+        (tmp_path, "is a folder"),
+        (tmp_path / "absent.txt", r"absent\.txt: no such file"),
+        (tmp_path / "m.tally", "is a model"),
+        (write("a.csv", "id,name\n1,x\n"), "'id', 'name'.*--field"),
+        (write("a.jsonl", '{"id": 1, "text": "x"}\n'), "'id', 'text'.*--field"),
+        (["a", ["b"]], "item 1 is of type list"),
+        (["a", "\ud800"], "item 1 holds a lone surrogate"),
+        (7, "not int"),
+    ]:
+        with pytest.raises(tg.TallygramError, match=cause):
+            tg.train(corpus)
+    with pytest.raises(tg.DataError, match="is a model or counts file"):
+        MODEL.evaluate(tmp_path / "m.tally")
+
+
+def test_a_line_past_the_limit_is_refused(write, monkeypatch):
+    for module in (batches, decoding):
+        monkeypatch.setattr(module, "MAX_LINE", 1 << 20)
+    with pytest.raises(tg.LimitError, match=r"line 3 is over 1,048,576"):
+        tg.train(write("long.txt", "a\nb\n" + "c" * (3 << 20)))
+    with pytest.raises(tg.LimitError):
+        tg.train(["c" * (3 << 20)])
+
+
+def test_a_vocabulary_file(write):
+    model = tg.train(
+        ["a b"], smoothing="additive", vocab=write("v.txt", "\ufeffb\r\n \r\n\r\nc \r\na")
+    )
+    assert model.vocabulary == (tg.END, " ", "a", "b", "c")
+    listed = write("w.txt", "<s>\n</s>\n<unk>\na\n")
+    assert words(["a b"], smoothing="additive", vocab=listed).vocabulary == (
+        tg.END,
+        "a",
+        tg.UNKNOWN,
+    )
+    with pytest.raises(tg.DataError, match=r"x\.txt, line 2: 'b 7' is more than one token"):
+        words(["a"], vocab=write("x.txt", "a\nb 7\n"))
