@@ -1,14 +1,15 @@
 """Verify that a model is a probability distribution in every context."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.runs import Run, each_run
 from tallygram.backoff.search import suffix_links
-from tallygram.counts.trie import Trie, owners, sum_by
-from tallygram.runtime.arrays import F64, I32, group_blocks
-from tallygram.runtime.threads import each
+from tallygram.counts.trie import Trie
+from tallygram.runtime.arrays import F32, F64, I32
 
 TOLERANCE = 1e-4
 
@@ -31,16 +32,8 @@ class Check:
 
 def check(model: BackoffModel, threads: int) -> Check:
     """Check every context, in time linear in the model."""
-    problems = [
-        f"order {level + 1} holds {what} that is not a finite number"
-        for what, arrays in (("a probability", model.log_probs), ("a weight", model.backoffs))
-        for level, array in enumerate(arrays)
-        if not (array < np.inf).all()
-    ]
     links = suffix_links(model.trie, threads)
-    if any((level < 0).any() for level in links):
-        problems.append("an n-gram is stored without its suffix, or out of order")
-    if problems:
+    if problems := defects(model, links):
         return Check(0, 0, np.inf, tuple(problems))
 
     contexts = unseen = 0
@@ -62,39 +55,53 @@ def check(model: BackoffModel, threads: int) -> Check:
     return Check(contexts, unseen, largest, tuple(problems))
 
 
-def context_sums(model: BackoffModel, links: list[I32], threads: int) -> list[F64]:
+def defects(model: BackoffModel, links: Sequence[I32]) -> list[str]:
+    """Say what, if anything, keeps a model from being summed at all."""
+    problems = [
+        f"order {level + 1} holds {what} that is not a finite number"
+        for what, arrays in (("a probability", model.log_probs), ("a weight", model.backoffs))
+        for level, array in enumerate(arrays)
+        if not array.max(initial=0) < np.inf
+    ]
+    if any(level.min(initial=0) < 0 for level in links):
+        problems.append("an n-gram is stored without its suffix, or out of order")
+    return problems
+
+
+def context_sums(model: BackoffModel, links: Sequence[I32], threads: int) -> list[F64]:
     """Return the total probability after each context, by its length.
 
-    sum(h) = sum of p(w|h) over stored w + backoff(h) (sum(h') - sum of p(w|h') over those w)
+    sum(h) = sum of p(w|h) over stored w + backoff(h) rest(h)
     """
     sums = [model.unigram_probs.sum(keepdims=True)]
+
+    def add_up(run: Run) -> None:
+        stored = run.sum(exp(model.log_probs[run.level][run.nodes]))
+        rest = rests(run, links, model.log_probs[run.level - 1], sums[-2])
+        with np.errstate(over="ignore", invalid="ignore"):
+            weights = exp(model.backoffs[run.level - 1][run.contexts])
+            sums[-1][run.contexts] = stored + weights * rest
+
     for level in range(1, model.order):
         sums.append(np.empty(model.trie.sizes[level - 1]))
-
-        def add_up(block: tuple[int, int], level: int = level) -> None:
-            contexts = slice(*block)
-            stored, shorter = stored_masses(model, links, level, block)
-            rest = np.maximum(sums[level - 1][links[level - 1][contexts]] - shorter, 0)
-            with np.errstate(over="ignore", invalid="ignore"):
-                weights = np.exp(model.backoffs[level - 1][contexts], dtype=np.float64)
-                sums[level][contexts] = stored + weights * rest
-
-        each(add_up, group_blocks(model.trie.rows(level)), threads)
+        each_run(add_up, model.trie, level, threads)
     return sums
 
 
-def stored_masses(
-    model: BackoffModel, links: list[I32], level: int, block: tuple[int, int]
-) -> tuple[F64, F64]:
-    """Sum p(w|h), and p(w|h without its first token), over the stored w of a block of contexts."""
-    offsets = model.trie.rows(level)[block[0] : block[1] + 1]
-    nodes, rows = slice(offsets[0], offsets[-1]), owners(offsets)
-    own, shorter = model.log_probs[level][nodes], model.log_probs[level - 1][links[level][nodes]]
+def rests(run: Run, links: Sequence[I32], shorter_log_probs: F32, shorter_sums: F64) -> F64:
+    """Return what the shorter context h' has for the tokens that h does not store.
+
+    rest(h) = sum(h') - sum of p(w|h') over the w stored after h
+    """
+    covered = run.sum(exp(shorter_log_probs.take(links[run.level][run.nodes])))
+    with np.errstate(invalid="ignore"):
+        return np.maximum(shorter_sums.take(links[run.level - 1][run.contexts]) - covered, 0)
+
+
+def exp(logs: F32) -> F64:
+    """Leave the logarithms of a table, in double precision."""
     with np.errstate(over="ignore"):
-        return (
-            sum_by(rows, np.exp(own, dtype=np.float64), len(offsets) - 1),
-            sum_by(rows, np.exp(shorter, dtype=np.float64), len(offsets) - 1),
-        )
+        return np.exp(logs, dtype=np.float64)
 
 
 def _ids(trie: Trie, length: int, node: int) -> list[int]:

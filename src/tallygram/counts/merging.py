@@ -1,12 +1,13 @@
 """Add count tables together, or move one to a fixed vocabulary."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
 from tallygram.counts.levels import Block, Levels, index_bits, pack
 from tallygram.counts.table import CountTable
-from tallygram.counts.trie import owners
+from tallygram.counts.trie import Trie, owners
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import I32, I64, Array, Out, spans
 from tallygram.runtime.intrinsics import prefetch
@@ -30,6 +31,24 @@ def merge(tables: Sequence[CountTable], resources: Resources) -> CountTable:
 def restrict(table: CountTable, vocabulary: Vocabulary, resources: Resources) -> CountTable:
     """Return the counts over exactly `vocabulary`, with all other tokens as the unknown class."""
     return _combine([table], vocabulary, [vocabulary.find(table.vocabulary.spans())], resources)
+
+
+def unite(tables: Sequence[CountTable], resources: Resources) -> CountTable:
+    """Merge tables of any orders. Each adds nothing to the orders above its own."""
+    order = max(table.order for table in tables)
+    return merge([_padded(table, order) for table in tables], resources)
+
+
+def _padded(table: CountTable, order: int) -> CountTable:
+    missing, trie = order - table.order, table.trie
+    nothing = (np.empty(0, np.int32),) * missing
+    childless = [np.zeros(size + 1, np.int32) for size in [trie.sizes[-1], *[0] * missing]]
+    return dataclasses.replace(
+        table,
+        trie=Trie(trie.tokens + nothing, (*trie.children, *childless[:missing])),
+        counts=table.counts + (np.empty(0, np.int64),) * missing,
+        suffixes=table.suffixes + nothing,
+    )
 
 
 def _combine(

@@ -1,0 +1,52 @@
+"""Make a model smaller."""
+
+import os
+
+from tallygram.api.model import Model, load
+from tallygram.estimate import pruning
+from tallygram.estimate.normalising import normalised
+from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.files import PathLike
+from tallygram.runtime.limits import real_number, whole_number
+from tallygram.runtime.resources import Resources
+
+
+def prune(
+    model: Model | PathLike,
+    *,
+    size: int | None = None,
+    threshold: float | None = None,
+    threads: int | None = None,
+) -> Model:
+    """Remove the n-grams that matter least, and refit the others. Every token stays.
+
+    Args:
+        model: A model, or the path of one.
+        size: The most n-grams to keep, all orders together.
+        threshold: Instead of `size`: remove each n-gram whose loss alone would cost less than
+            this relative entropy, in nats a token. 1e-7 is a usual value.
+        threads: By default, the cores available.
+    """
+    size, threshold = goal(size, threshold)
+    resources, name = Resources(threads), "the model"
+    if isinstance(model, str | os.PathLike):
+        name, model = os.fspath(model), load(model, threads=threads)
+    if not isinstance(model, Model):
+        raise UsageError(f"give a model or the path of one, not {type(model).__name__}")
+    least = model._backoff.trie.sizes[0]
+    if size is not None and size < least:
+        raise DataError(
+            f"--size {size:,} is too small: pruning keeps all {least:,} 1-grams of {name}; "
+            f"ask for {least:,} or more, or train again with a smaller --vocab"
+        )
+    summed = normalised(model._backoff, name, resources)
+    return Model(pruning.prune(summed, size, threshold, resources))
+
+
+def goal(size: int | None, threshold: float | None) -> tuple[int | None, float]:
+    """Check that exactly one of the two is given, and is in range."""
+    if (size is None) == (threshold is None):
+        raise UsageError("give one of --size, the n-grams to keep, and --threshold, such as 1e-7")
+    if size is None:
+        return None, real_number("--threshold", threshold, 0)
+    return whole_number("--size", size, 1), 0.0

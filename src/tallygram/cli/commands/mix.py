@@ -1,0 +1,57 @@
+"""`tallygram mix`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import tallygram as tg
+from tallygram.cli import options
+from tallygram.cli.output import plain, print_json, saved, table
+from tallygram.runtime.errors import UsageError
+
+
+def run(
+    paths: Annotated[list[Path], Argument(metavar="MODEL", help=".tally or ARPA files.")],
+    *,
+    output: options.ModelOutput,
+    weights: Annotated[
+        str | None, Option(metavar="X,Y", help="One for each model, such as 0.7,0.3.")
+    ] = None,
+    valid: Annotated[
+        Path | None, Option(metavar="FILE", help="Fit the weights on this held-out text.")
+    ] = None,
+    json: options.Json = False,
+    threads: options.Threads = None,
+    loading: options.Loading,
+    reading: options.Reading,
+) -> None:
+    """Interpolate models into one."""
+    options.check_output(output, [*paths, valid])
+    numbers = None if weights is None else _numbers(weights)
+    model = tg.mix(paths, weights=numbers, valid=valid, threads=threads, **loading, **reading)
+    model.save(output, threads=threads)
+    info = model.info()
+    if json:
+        print_json({**info.settings, "ngrams": info.ngrams})
+    else:
+        shares = zip(paths, info.settings["weights"], strict=True)
+        rows = [["model", "weight"], *([plain(str(p)), f"{share:.6f}"] for p, share in shares)]
+        if valid is not None:
+            rows[0] += ["valid loss", "perplexity"]
+            rows.append(["mixed", ""])
+            losses = [*info.settings["part_losses"], info.settings["valid_loss"]]
+            for row, loss in zip(rows[1:], losses, strict=True):
+                row += ["inf"] * 2 if loss is None else [f"{loss:.6f}", f"{math.exp(loss):.4f}"]
+        print(table(rows, "<>>>"[: len(rows[0])]), flush=True)
+    saved(output, model)
+
+
+def _numbers(weights: str) -> list[float]:
+    try:
+        return [float(weight) for weight in weights.split(",")]
+    except ValueError:
+        raise UsageError(
+            f"--weights must be numbers with commas between, such as 0.7,0.3, not {weights!r}"
+        ) from None

@@ -1,0 +1,118 @@
+"""Interpolate models into one back-off model.
+
+    p(w|h) = the sum over the parts of weight * p_part(w|h)
+
+This holds for each n-gram that some part stores. The other tokens of a context get the right
+probability in all, and divide it as the shorter context does. A part with no probability at all
+for a context, as alpha 0 leaves it, has no say there.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tallygram.backoff.check import exp
+from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.runs import Run, each_run
+from tallygram.backoff.search import MISSING, find_children
+from tallygram.counts.merging import unite
+from tallygram.counts.table import CountTable
+from tallygram.estimate.normalising import Draft, Summed, at_least_noise, weigh
+from tallygram.estimate.parts import Part
+from tallygram.runtime import progress
+from tallygram.runtime.arrays import F64, I32, Array
+from tallygram.runtime.resources import Resources
+
+
+def mix(
+    parts: Sequence[Part],
+    weights: Sequence[float],
+    unknown_kept: Sequence[float],
+    settings: Mapping[str, Any],
+    resources: Resources,
+) -> BackoffModel:
+    """Return a model with the n-grams of all the parts, which share a preparation."""
+    models = [part.summed.model for part in parts]
+    union = unite([_uncounted(part.summed) for part in parts], resources)
+    trie = union.trie
+    draft = Draft(
+        trie,
+        union.suffixes,
+        [resources.zeros(size, np.float64) for size in trie.sizes],
+        [resources.zeros(size, np.float64) for size in [1, *trie.sizes[:-1]]],
+    )
+    vocabulary, hashes = union.vocabulary, union.sequence_hashes
+    del union  # Its counts are large, and all zero.
+    with progress.task("Mixing", len(parts) + 1) as advance:
+        for part, weight, kept in zip(parts, weights, unknown_kept, strict=True):
+            _add(draft, part, weight, part.shares(kept), resources)
+            advance(1)
+        log_probs, backoffs = weigh(draft, resources)
+    return BackoffModel(
+        models[0].preparation,
+        vocabulary,
+        trie,
+        log_probs,
+        backoffs,
+        any(model.is_open for model in models),
+        {"smoothing": "mixed", **settings},
+        None if any(model.sequence_hashes is None for model in models) else hashes,
+    )
+
+
+def _uncounted(summed: Summed) -> CountTable:
+    """Return a model's n-grams as counts of zero, since counts know how to merge."""
+    model = summed.model
+    counts = tuple(np.zeros(size, np.int64) for size in model.trie.sizes)
+    hashes = np.empty(0, np.int64) if model.sequence_hashes is None else model.sequence_hashes
+    return CountTable(
+        model.preparation, model.vocabulary, model.trie, counts, tuple(summed.links), hashes
+    )
+
+
+def _add(draft: Draft, part: Part, weight: float, shares: F64, resources: Resources) -> None:
+    """Add a part's weighted probability to each of the union's n-grams and escapes."""
+    model, _, sums = part.summed
+    trie, links = draft.trie, draft.links
+    # What the part makes of the level below: its node and its probability for each n-gram, and
+    # its sum for each context.
+    nodes: I32 = part.ids
+    probs, totals = model.unigram_probs[nodes] * shares, sums[0]
+    draft.masses[0][:] += weight * probs
+
+    def work(run: Run) -> None:
+        backoffs = np.ones(run.contexts.stop - run.contexts.start)
+        own_totals = totals.take(links[level - 1][run.contexts])
+        own = probs.take(links[level][run.nodes])
+        if level < model.order:
+            contexts, tokens = nodes[run.contexts], trie.tokens[level][run.nodes]
+            where, known = _present(contexts)
+            backoffs[where] = exp(model.backoffs[level - 1].take(known))
+            own_totals[where] = sums[level].take(known)
+            own *= backoffs.take(run.owners)
+            parents = contexts.take(run.owners)
+            found = find_children(model.trie, level, parents, part.ids.take(tokens))
+            where, known = _present(found)
+            own[where] = exp(model.log_probs[level].take(known)) * shares.take(tokens[where])
+            if not is_top:
+                next_nodes[run.nodes] = found
+        escapes = at_least_noise(own_totals - run.sum(own), backoffs * own_totals)
+        draft.masses[level][run.nodes] += weight * own
+        draft.escapes[level][run.contexts] += weight * escapes
+        if not is_top:
+            next_probs[run.nodes], next_totals[run.contexts] = own, own_totals
+
+    for level in range(1, trie.order):
+        is_top = level == trie.order - 1
+        size, contexts = (0, 0) if is_top else (trie.sizes[level], trie.sizes[level - 1])
+        next_nodes, next_probs = resources.empty(size, np.int32), resources.empty(size, np.float64)
+        next_totals = resources.empty(contexts, np.float64)
+        each_run(work, trie, level, resources.threads)
+        nodes, probs, totals = next_nodes, next_probs, next_totals
+
+
+def _present(nodes: I32) -> tuple[Array, I32]:
+    """Return where the nodes are not MISSING, and those nodes."""
+    where = np.flatnonzero(nodes != MISSING)
+    return where, nodes.take(where)
