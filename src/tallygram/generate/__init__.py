@@ -1,0 +1,1 @@
+"""Draw sequences from a model, freely or conditioned on rules."""

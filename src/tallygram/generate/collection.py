@@ -1,0 +1,70 @@
+"""The samples found so far."""
+
+import functools
+from itertools import compress
+
+import numpy as np
+
+from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.predict import no_distribution, weights
+from tallygram.generate.request import Request
+from tallygram.generate.samples import Samples
+from tallygram.generate.spelling import STUCK, TRUNCATED, are_seen, spell, stops_of
+from tallygram.runtime.arrays import I32, Bool
+from tallygram.runtime.errors import DataError
+from tallygram.runtime.progress import Advance
+
+
+class Collection:
+    """Takes batches, and keeps what `unique` and `novel` allow. Both judge by the text."""
+
+    def __init__(
+        self, model: BackoffModel, request: Request, history: I32, advance: Advance
+    ) -> None:
+        self._model, self._request, self._history, self._advance = model, request, history, advance
+        self._texts: list[str] = []
+        self._truncated = [np.empty(0, np.bool_)]
+        self._given: set[str] = set()
+
+    @property
+    def missing(self) -> int:
+        """How many more are wanted."""
+        return int(self._request.n) - len(self._texts)
+
+    def add(self, batch: I32) -> Bool:
+        """Take samples in order, until there are enough. Return which are allowed."""
+        stops = stops_of(batch)
+        how = batch[stops]
+        for stuck in np.flatnonzero(how == STUCK)[:1]:
+            drawn = batch[stops[stuck - 1] + 1 if stuck else 0 : stops[stuck]]
+            raise dead_end(self._model, np.concatenate([self._history, drawn]))
+        texts = spell(self._model, self._request.prefix, batch, stops)
+        allowed = np.ones(len(texts), np.bool_)
+        if self._request.novel:
+            allowed = ~are_seen(self._model, texts)
+        if self._request.unique:
+            given, add = self._given, self._given.add
+            allowed &= np.array([not (text in given or add(text)) for text in texts], np.bool_)
+        kept = texts if allowed.all() else list(compress(texts, allowed.tolist()))
+        del kept[self.missing :]
+        self._truncated.append((how == TRUNCATED)[allowed][: len(kept)])
+        self._texts += kept
+        self._advance(len(kept))
+        return allowed
+
+    def samples(self) -> Samples:
+        """Return what was kept."""
+        knows = self._model.sequence_hashes is not None
+        seen = functools.partial(are_seen, self._model) if knows else None
+        return Samples(self._texts, np.concatenate(self._truncated), seen)
+
+
+def dead_end(model: BackoffModel, history: I32) -> DataError:
+    """Explain why nothing can be drawn after `history`."""
+    if not weights(model, history).any():
+        return no_distribution(model, history.tolist())
+    shown = " ".join(str(model.vocabulary.label(token)) for token in history[-model.order :])
+    return DataError(
+        f"only the unknown class can follow {shown!r}, and it is never drawn; "
+        "train with smoothing, or give --max-length to draw only what can end"
+    )

@@ -1,0 +1,119 @@
+"""A request's rules, as one automaton and two bounds on what follows the prefix."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.predict import context_ids
+from tallygram.generate.automata import DEAD, Automaton, finding
+from tallygram.generate.request import Request
+from tallygram.runtime.arrays import I32
+from tallygram.runtime.errors import UsageError
+from tallygram.text.spans import UNKNOWN
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One option's demand. Its lengths count the prefix."""
+
+    automaton: Automaton | None = None
+    shortest: int = 0
+    longest: int | None = None
+    hint: str = ""
+    """A likely reason, should it prove impossible."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Rules by their names, such as `--suffix 'q'`, and what they come to together."""
+
+    named: Mapping[str, Rule]
+    history: I32
+    """START and the ids of the prefix."""
+    truncate_at: int
+    size: int
+    """The number of ids."""
+    look_ahead: bool
+    """Whether a sample can break a rule. If so it must end, and is never truncated."""
+
+    @staticmethod
+    def of(model: BackoffModel, request: Request) -> "Rules":
+        """Read the rules of a request."""
+        named, history = dict(_named(model, request)), context_ids(model, request.prefix)
+        return Rules(named, history, int(request.truncate_at), len(model.vocabulary), bool(named))
+
+    @functools.cached_property
+    def automaton(self) -> Automaton:
+        """What all the rules accept, whatever its length."""
+        each = [rule.automaton for rule in self.named.values() if rule.automaton is not None]
+        return functools.reduce(operator.and_, each) if each else Automaton.anything(self.size)
+
+    @property
+    def shortest(self) -> int:
+        """The fewest tokens to draw."""
+        least = max((rule.shortest for rule in self.named.values()), default=0)
+        return max(least - len(self.history) + 1, 0)
+
+    @property
+    def longest(self) -> int:
+        """The most tokens to draw. It is negative if the prefix alone breaks a rule."""
+        bounds = [rule.longest for rule in self.named.values() if rule.longest is not None]
+        room = min([self.truncate_at, *bounds]) - len(self.history) + 1
+        return room if self.look_ahead else max(room, 0)
+
+    def can_be_met(self) -> bool:
+        """Tell whether some sequence of known tokens obeys the rules, however unlikely it is."""
+        automaton = self.automaton
+        if self.shortest > self.longest or not len(automaton.accepts):
+            return False
+        states, length = np.zeros(1, np.int32), 0
+        met: dict[bytes, int] = {}
+        while length < self.shortest and len(states):
+            # Once the reachable states repeat, whole periods can be skipped.
+            period = length - met.setdefault(states.tobytes(), length)
+            if period and self.shortest - length >= period:
+                length += (self.shortest - length) // period * period
+                met.clear()
+                continue
+            states = np.setdiff1d(automaton.moves[states], [DEAD])
+            length += 1
+        return bool((automaton.distances()[states] <= self.longest - length).any())
+
+    def at_fault(self, is_possible: Callable[["Rules"], bool]) -> "Rules":
+        """Drop each rule without which the others are still impossible."""
+        rules = self
+        for name in self.named:
+            fewer = replace(rules, named={k: v for k, v in rules.named.items() if k != name})
+            rules = rules if is_possible(fewer) else fewer
+        return rules
+
+
+def _named(model: BackoffModel, request: Request) -> Iterator[tuple[str, Rule]]:
+    preparation, vocabulary = model.preparation, model.vocabulary
+    prefix = preparation.tokens(request.prefix)
+    for option, text in ("--suffix", request.suffix), ("--contains", request.contains):
+        if wanted := preparation.tokens(text):
+            ids = vocabulary.ids(wanted)
+            automaton = finding(wanted, ids, prefix, len(vocabulary), at_end=option == "--suffix")
+            unknown = [wanted[i] for i in np.flatnonzero(ids == UNKNOWN)]
+            hint = f"the model does not know {unknown[0]!r}" if unknown else ""
+            yield f"{option} {text!r}", Rule(automaton, hint=hint)
+    if request.pattern is not None:
+        from tallygram.generate.patterns import matching
+
+        if preparation.unit != "char":
+            raise UsageError(
+                f"--pattern is for character models, and this one has unit {preparation.unit}; "
+                "use --prefix, --contains and --suffix"
+            )
+        automaton = matching(request.pattern, request.prefix, vocabulary)
+        hint = "" if len(automaton.accepts) else "the model's characters cannot complete a match"
+        yield f"--pattern '{request.pattern}'", Rule(automaton, hint=hint)
+    if request.min_length:
+        yield f"--min-length {request.min_length}", Rule(shortest=int(request.min_length))
+    if request.max_length is not None:
+        yield f"--max-length {request.max_length}", Rule(longest=int(request.max_length))

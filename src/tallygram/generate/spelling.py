@@ -1,0 +1,79 @@
+"""Turn drawn ids into text, and tell which texts are training sequences.
+
+A batch of samples is one array. Each is its ids after the prefix, then how it stopped.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from tallygram.backoff.model import BackoffModel
+from tallygram.runtime.arrays import I32, I64, U8, Bool, Out, spans
+from tallygram.runtime.kernels import kernel
+from tallygram.text.hashing import hash_sequences, hash_tokens
+from tallygram.text.spans import END, START, UNKNOWN
+from tallygram.text.vocabulary import SPECIALS
+
+ENDED, TRUNCATED, STUCK = END, START, UNKNOWN
+"""How a sample stops. It is stuck when nothing can be drawn next."""
+_NEWLINE, _SPACE = b"\n "
+
+
+def stops_of(batch: I32) -> I64:
+    """Return where each sample of a batch stops."""
+    return np.flatnonzero(batch < SPECIALS)
+
+
+def spell(model: BackoffModel, prefix: str, batch: I32, stops: I64) -> list[str]:
+    """Return the text of each sample, with the prefix as it was typed."""
+    preparation, vocabulary = model.preparation, model.vocabulary
+    if preparation.tokenizer is None:
+        words = preparation.unit == "word"
+        room = _spell(vocabulary.text, vocabulary.offsets, batch, words, np.empty(0, np.uint8))
+        data = np.empty(room, np.uint8)
+        _spell(vocabulary.text, vocabulary.offsets, batch, words, data)
+        texts = str(data.data, "utf-8", "replace").split("\n")[:-1]
+        if len(texts) == len(stops):  # Otherwise an imported token holds a line feed.
+            lead = prefix + " " if words and prefix[-1:].strip() else prefix
+            return [lead + text if text else prefix for text in texts] if prefix else texts
+    # A tokenizer spells a token by its neighbours, so the prefix is decoded too, then replaced.
+    given, labels, ids = preparation.tokens(prefix), vocabulary.labels, batch.tolist()
+    skipped = len(preparation.join(given))
+    return [
+        prefix
+        + preparation.join([*given, *(str(labels[i]) for i in ids[before + 1 : stop])])[skipped:]
+        for before, stop in pairwise([-1, *stops.tolist()])
+    ]
+
+
+def are_seen(model: BackoffModel, texts: list[str]) -> Bool:
+    """Tell whether each text, prepared as a line of the corpus would be, is a training sequence."""
+    known, seen = model.sequence_hashes, np.zeros(len(texts), np.bool_)
+    if known is not None and len(known):
+        for part in spans(len(texts)):
+            lines = "\n".join(texts[part])
+            if lines.count("\n") >= part.stop - part.start:
+                lines = "\n".join(text.replace("\n", " ") for text in texts[part])
+            tokens = model.preparation.split(lines + "\n")
+            hashes = hash_sequences(hash_tokens(tokens), tokens.lines)
+            seen[part] = known.take(np.searchsorted(known, hashes), mode="clip") == hashes
+    return seen
+
+
+@kernel
+def _spell(text: U8, offsets: I64, batch: I32, spaced: bool, data: Out[U8]) -> int:
+    """Write a line for each sample, unless `data` is empty. Return the bytes that they take."""
+    used, writing, inside = 0, len(data) > 0, False
+    for token in batch:
+        if token < SPECIALS or (spaced and inside):
+            if writing:
+                data[used] = _NEWLINE if token < SPECIALS else _SPACE
+            used += 1
+        inside = token >= SPECIALS
+        start = offsets[token]
+        length = (offsets[token + 1] - start) * inside
+        if writing:
+            for i in range(length):
+                data[used + i] = text[start + i]
+        used += length
+    return used
