@@ -25,6 +25,8 @@ class Collection:
         self._texts: list[str] = []
         self._truncated = [np.empty(0, np.bool_)]
         self._given: set[str] = set()
+        self.offered = False
+        """Whether any sample has obeyed the rules, kept or not."""
 
     @property
     def missing(self) -> int:
@@ -39,6 +41,7 @@ class Collection:
             drawn = batch[stops[stuck - 1] + 1 if stuck else 0 : stops[stuck]]
             raise dead_end(self._model, np.concatenate([self._history, drawn]))
         texts = spell(self._model, self._request.prefix, batch, stops)
+        self.offered |= bool(texts)
         allowed = np.ones(len(texts), np.bool_)
         if self._request.novel:
             allowed = ~are_seen(self._model, texts)

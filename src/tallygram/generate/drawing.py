@@ -1,24 +1,147 @@
-"""Meet a request."""
+"""Meet a request: by rejection while that is cheap, and then by conditioning.
+
+Both are exact. The choice depends on how many draws were kept, never on which, so it adds no bias.
+"""
+
+import functools
+import math
+from collections.abc import Callable
 
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.predict import weights
 from tallygram.generate.chance import Chance
-from tallygram.generate.collection import Collection
+from tallygram.generate.collection import Collection, dead_end
 from tallygram.generate.free import FreeSampler
+from tallygram.generate.graph import Graph, graph_of
+from tallygram.generate.guided import GuidedSampler
+from tallygram.generate.lookahead import Lookahead, look_ahead
+from tallygram.generate.reasons import impossible, too_few
 from tallygram.generate.request import Request
 from tallygram.generate.rows import Rows
 from tallygram.generate.rules import Rules
-from tallygram.generate.samples import Samples
+from tallygram.generate.samples import NotEnoughSamplesError, Samples
+from tallygram.generate.spelling import stops_of
+from tallygram.generate.stages import stages_of
 from tallygram.runtime import progress
+from tallygram.runtime.errors import DataError, LimitError
+
+# Work is counted in steps of free sampling, not in seconds, so that a seed repeats a draw.
+_FIRST_ROUND, _LONGEST_ROUND = 1 << 12, 1 << 19
+_TRIAL = 1 << 21
+_LAST_TRIAL, _PATIENCE = 1 << 24, 1 << 30
+_NEAR = 32  # So few lengths to choose from are quicker to count than to leave open.
+_SMALL_GRAPH = 1 << 18
 
 
 def draw(model: BackoffModel, request: Request, seed: int | np.random.Generator | None) -> Samples:
     """Draw from the model, conditioned on the request's rules."""
-    chance, rules, rows = Chance(seed), Rules.of(model, request), Rows.of(model, request)
+    if request.novel and model.sequence_hashes is None:
+        raise DataError(
+            "--novel needs the training sequences, and an imported model cannot know them; "
+            "drop --novel, or train from the text"
+        )
     with progress.task("Sampling", request.n) as advance:
-        found = Collection(model, request, rules.history, advance)
-        free = FreeSampler(rows, model.order, rules, chance, request.n)
+        return _Drawing(model, request, Chance(seed), advance).run()
+
+
+class _Drawing:
+    """One request on its way."""
+
+    def __init__(
+        self, model: BackoffModel, request: Request, chance: Chance, advance: progress.Advance
+    ) -> None:
+        self._model, self._request, self._chance = model, request, chance
+        self._rules, self._rows = Rules.of(model, request), Rows.of(model, request)
+        self._found = Collection(model, request, self._rules.history, advance)
+
+    def run(self) -> Samples:
+        rules, found = self._rules, self._found
+        if not rules.can_be_met():
+            message = impossible(self._request, rules.at_fault(Rules.can_be_met), by_model=False)
+            raise NotEnoughSamplesError(message, found.samples())
+        if not weights(self._model, rules.history).any():
+            raise dead_end(self._model, rules.history)
+        free = FreeSampler(self._rows, self._model.order, rules, self._chance, self._request.n)
+        self._reject(free, self._cost_of_conditioning, _TRIAL)
+        try:
+            self._condition()
+        except LimitError:
+            self._reject(free, lambda: _PATIENCE, _LAST_TRIAL)
+            if found.missing:
+                raise
+        return found.samples()
+
+    def _cost_of_conditioning(self) -> float:
+        if not (self._rules.look_ahead or self._request.unique or self._request.novel):
+            return math.inf
+        size, ngrams = self._rows.size, sum(self._model.trie.sizes)
+        tables = ngrams * (10 + size // 100 * self._rows.is_cut) * self._rules.look_ahead
+        return _FIRST_ROUND + tables + self._found.missing * (100 + 2 * size)
+
+    def _reject(self, free: FreeSampler, worth: Callable[[], float], trial: int) -> None:
+        """Draw freely until done, or until a trial shows that the rest is not worth its work."""
+        found, begun, work = self._found, free.work, _FIRST_ROUND
+        is_picky = self._request.unique or self._request.novel
+        recent_work = recent_kept = 0.0
+        while missing := found.missing:
+            before = free.work
+            found.add(free.draw(max(missing, is_picky * work >> 8), work))
+            # Old rounds fade, since new samples grow scarcer as more are given.
+            recent_work = 0.9 * recent_work + free.work - before
+            recent_kept = 0.9 * recent_kept + missing - found.missing
+            is_tried = free.work - begun >= min(worth(), trial)
+            if is_tried and recent_work * found.missing > worth() * recent_kept:
+                return
+            work = min(2 * work, _LONGEST_ROUND)
+
+    def _condition(self) -> None:
+        """Draw the rest, or say why there are no more."""
+        rules, request, found = self._rules, self._request, self._found
+        counted = rules.longest - rules.shortest <= _NEAR
         while found.missing:
-            found.add(free.draw(found.missing, 1 << 18))
-    return found.samples()
+            sampler = self._sampler(rules, counted=counted)
+            while found.missing and not (sampler.is_spent or sampler.overruns):
+                batch = sampler.draw(found.missing, once=request.unique)
+                allowed = found.add(batch)
+                if not request.unique:
+                    sampler.rule_out(
+                        batch[np.repeat(~allowed, np.diff(stops_of(batch), prepend=-1))]
+                    )
+            if found.missing and (sampler.is_spent or counted):
+                raise NotEnoughSamplesError(self._why_no_more(), found.samples())
+            counted = True
+
+    def _sampler(self, rules: Rules, *, counted: bool) -> GuidedSampler:
+        lookahead = None if rules.look_ahead else Lookahead.blind(self._rows.size)
+        while lookahead is None:
+            stages = stages_of(rules, counted=counted)
+            lookahead = look_ahead(self._graph, stages, rules.longest - rules.shortest)
+            counted = True
+        return GuidedSampler(self._rows.unlisted(), rules, lookahead, self._chance)
+
+    @functools.cached_property
+    def _graph(self) -> Graph:
+        rules = self._rules
+        is_near = rules.longest - rules.shortest <= _NEAR
+        depth = rules.longest if is_near else np.iinfo(np.int32).max
+        return graph_of(self._model, self._rows, rules.history, depth)
+
+    def _why_no_more(self) -> str:
+        if self._found.offered:
+            return too_few(self._request, self._rules, self._request.n - self._found.missing)
+        rules = self._rules
+        if self._graph.nbytes < _SMALL_GRAPH:
+            rules = rules.at_fault(self._is_possible)
+        return impossible(self._request, rules, by_model=True)
+
+    def _is_possible(self, rules: Rules) -> bool:
+        if rules.longest > self._rules.longest:  # The graph may not reach so far.
+            return True
+        try:
+            sampler = self._sampler(rules, counted=rules.longest - rules.shortest <= _NEAR)
+        except LimitError:
+            return True
+        sampler.draw(1, once=False)
+        return not sampler.is_spent

@@ -6,7 +6,7 @@ from tallygram.runtime.errors import LimitError, UsageError
 from tallygram.runtime.limits import real_number, whole_number
 
 MAX_SAMPLES = 100_000_000
-MAX_TOKENS = 100_000_000  # In one sample.
+MAX_TOKENS = 10_000_000  # In one sample.
 MAX_TEMPERATURE = 1e6
 MAX_TABLES = 2 << 30  # Bytes.
 MAX_VISITS = 10_000_000_000  # To n-grams, while tables are filled.

@@ -60,6 +60,10 @@ class Rows(NamedTuple):
         """Whether top-k or top-p may leave tokens out."""
         return bool(self.shape[_TOP_K] < self.size or self.shape[_TOP_P] < 1)
 
+    def unlisted(self) -> "Rows":
+        """Return the same rows, sorted only if they must be to be cut."""
+        return self._replace(shape=np.append(self.shape[:_LISTED], self.is_cut))
+
 
 @inline
 def is_listed(shape: F64) -> bool:

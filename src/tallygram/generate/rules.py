@@ -9,7 +9,7 @@ import numpy as np
 
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.predict import context_ids
-from tallygram.generate.automata import DEAD, Automaton, finding
+from tallygram.generate.automata import DEAD, MAX_STATES, Automaton, finding
 from tallygram.generate.request import Request
 from tallygram.runtime.arrays import I32
 from tallygram.runtime.errors import UsageError
@@ -82,6 +82,10 @@ class Rules:
             states = np.setdiff1d(automaton.moves[states], [DEAD])
             length += 1
         return bool((automaton.distances()[states] <= self.longest - length).any())
+
+    def unbounded(self) -> "Rules":
+        """Return the same rules with the truncation limit out of the way."""
+        return replace(self, truncate_at=len(self.history) + self.shortest + MAX_STATES)
 
     def at_fault(self, is_possible: Callable[["Rules"], bool]) -> "Rules":
         """Drop each rule without which the others are still impossible."""

@@ -1,0 +1,216 @@
+"""Draw with a look-ahead, and without what has been ruled out. No draw is wasted.
+
+Sequences that are ruled out form a trie. Each node knows the share of its probability that is left:
+
+    left(node) = sum over w of P(w|node) left(node w),    0 if ruled out, 1 outside the trie
+
+It is summed afresh, never subtracted from, so it is exactly zero when nothing is left.
+"""
+
+import math
+
+import numpy as np
+
+from tallygram.generate.chance import Chance, uniform
+from tallygram.generate.lookahead import Lookahead
+from tallygram.generate.request import check_tables
+from tallygram.generate.rows import Rows, contexts_after, fill_row, row_of
+from tallygram.generate.rules import Rules
+from tallygram.generate.spelling import ENDED, STUCK, TRUNCATED
+from tallygram.runtime.arrays import F64, I32, I64, Out
+from tallygram.runtime.intrinsics import local
+from tallygram.runtime.kernels import inline, kernel
+from tallygram.runtime.limits import MAX_ORDER
+from tallygram.text.spans import END
+
+_OUTSIDE, _ROOT = 0, 1
+# A node has four links and three logs. _OTHERS and _OWN are of the latest walk through it.
+_TOKEN, _PARENT, _CHILD, _SIBLING = range(4)
+_LEFT, _OTHERS, _OWN = range(3)
+_NODE_BYTES = 40
+_LOOKS = 1 << 24  # Tokens looked at in one call, so that Ctrl-C is noticed.
+_OVERRUNS = 200
+
+
+class GuidedSampler:
+    """Draws batches of samples that obey the rules."""
+
+    def __init__(self, rows: Rows, rules: Rules, lookahead: Lookahead, chance: Chance) -> None:
+        self._rows, self._rules, self._lookahead, self._chance = rows, rules, lookahead, chance
+        self._links, self._logs, self._nodes = np.zeros(8, np.int32), np.zeros(6), _ROOT + 1
+        self._children = np.zeros(rows.size, np.int32)
+        self.overruns = False
+        """Whether it gave up, as a look-ahead that ignores the longest length kept passing it."""
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether nothing is left to draw."""
+        return bool(self._logs[3 * _ROOT + _LEFT] == -np.inf)
+
+    def draw(self, count: int, *, once: bool) -> I32:
+        """Return up to `count` samples. With `once`, each is ruled out as it is drawn."""
+        batch = np.empty(min(16 * count, 1 << 18) + self._rules.longest + 1, np.int32)
+        return batch[: self._walk(batch, count, rule_out=once, replay=False)]
+
+    def rule_out(self, batch: I32) -> None:
+        """Never draw these samples again."""
+        while len(batch) and not self.is_spent:
+            batch = batch[self._walk(batch, len(batch), rule_out=True, replay=True) :]
+
+    def _walk(self, batch: I32, count: int, *, rule_out: bool, replay: bool) -> int:
+        rules = self._rules
+        room = self._nodes + rules.longest + 2
+        if rule_out and 4 * room > len(self._links):
+            check_tables(2 * room * _NODE_BYTES, 0, "ask for fewer samples, or shorter ones")
+            links, logs = np.zeros(8 * room, np.int32), np.zeros(6 * room)
+            links[: len(self._links)], logs[: len(self._logs)] = self._links, self._logs
+            self._links, self._logs = links, logs
+        with self._chance.lock:
+            used, self._nodes, self.overruns = _walk(
+                *self._rows, *self._lookahead, self._links, self._logs, self._children, self._nodes,
+                self._chance.addresses, rules.history, rules.longest, rule_out, replay, count, batch,
+            )  # fmt: skip
+        return used
+
+
+@kernel
+def _walk(
+    shelf: I64, shape: F64, ranked: I32, ints: Out[I32], reals: Out[F64], classes: I32, moves: I32,
+    factors: F64, numbers: I32, values: F64, start: int, width: int, states: int, links: Out[I32],
+    logs: Out[F64], children: Out[I32], nodes: int, chance: I64, history: I32, longest: int,
+    rule_out: bool, replay: bool, count: int, batch: Out[I32],
+) -> tuple[int, int, bool]:  # fmt: skip
+    """Draw samples into `batch`, or `replay` those in it. Return how much of it was used."""
+    contexts = local(MAX_ORDER, np.int32)
+    tokens, targets, weights = row_of(ints, reals)
+    used = looks = overruns = 0
+    while count and logs[3 * _ROOT + _LEFT] > -np.inf and (looks < _LOOKS or not used):
+        no_room = rule_out and 4 * (nodes + longest + 2) > len(links)
+        if no_room or used + (0 if replay else longest) >= len(batch) or overruns == _OVERRUNS:
+            break
+        at, stage, node, stop, first_new = used, start, _ROOT, STUCK, nodes
+        while True:
+            depth = contexts_after(shelf, history, batch[used:at], contexts)
+            size, looked_at = fill_row(shelf, shape, ranked, ints, reals, contexts, depth)
+            looks += looked_at
+            whole = 0.0
+            for i in range(size):
+                move = stage * width + classes[tokens[i]]
+                weights[i] *= factors[move]
+                if states and tokens[i] != END and weights[i] > 0:
+                    weights[i] *= values[moves[move] * states + numbers[targets[i]]]
+                whole += weights[i]
+            if not whole > 0:
+                break
+            scale = _discount(links, logs, children, node, tokens[:size], weights) - math.log(whole)
+            wanted = batch[at] if replay else -1
+            chosen, others = _choose(
+                tokens[:size], weights, wanted, 0 if replay else uniform(chance)
+            )
+            token = tokens[chosen]
+            if at - used == longest:
+                stop = ENDED if token == END else TRUNCATED
+                if not states:  # Ended or truncated, the text is the same: one outcome.
+                    break
+            parent, node = node, _child(links, node, token)
+            if rule_out:
+                if node == _OUTSIDE:
+                    node, nodes = nodes, nodes + 1
+                    _attach(links, logs, parent, node, token)
+                own = _probability(weights[chosen], logs[3 * node + _LEFT], scale)
+                logs[3 * node + _OTHERS], logs[3 * node + _OWN] = math.log(others) + scale, own
+            if token == END or at - used == longest:
+                stop = ENDED if token == END else TRUNCATED
+                break
+            stage = moves[stage * width + classes[token]]
+            batch[at] = token
+            at += 1
+        if states and stop == TRUNCATED:
+            overruns += 1
+            if nodes > first_new:  # Forget the nodes of this walk.
+                links[4 * links[4 * first_new + _PARENT] + _CHILD] = links[4 * first_new + _SIBLING]
+                nodes = first_new
+            continue
+        if rule_out or (states and at == used and stop == STUCK):
+            _empty(links, logs, node)
+        if states and stop == STUCK:
+            overruns += 1
+            continue
+        batch[at] = batch[at] if replay else stop
+        used, count, overruns = at + 1, count - 1, 0
+    return used, nodes, overruns == _OVERRUNS
+
+
+@inline
+def _discount(links: I32, logs: F64, children: I32, node: int, tokens: I32, weights: F64) -> float:
+    """Multiply each weight by what is left after its token, and return the log of their scale."""
+    child = links[4 * node + _CHILD]
+    if child == _OUTSIDE:
+        return 0.0
+    while child != _OUTSIDE:
+        children[links[4 * child + _TOKEN]] = child
+        child = links[4 * child + _SIBLING]
+    free, scale = 0.0, -np.inf
+    for i in range(len(tokens)):
+        if children[tokens[i]] == _OUTSIDE:
+            free = max(free, weights[i])
+        else:
+            weights[i] = math.log(weights[i]) + logs[3 * children[tokens[i]] + _LEFT]
+            scale = max(scale, weights[i])
+    scale = max(scale, math.log(free))
+    scale = scale if scale > -np.inf else 0.0
+    shrink = math.exp(math.log(free) - scale)
+    for i in range(len(tokens)):
+        if children[tokens[i]] == _OUTSIDE:
+            weights[i] = weights[i] / free * shrink if free > 0 else 0.0
+        else:
+            weights[i] = math.exp(weights[i] - scale)
+            children[tokens[i]] = _OUTSIDE
+    return scale
+
+
+@inline
+def _choose(tokens: I32, weights: F64, wanted: int, chance: float) -> tuple[int, float]:
+    """Return the place of `wanted` if it is a token, else of a draw; and the others' weight."""
+    total = 0.0
+    for i in range(len(tokens)):
+        total += weights[i]
+    chosen, before, passed = 0, 0.0, 0.0
+    for i in range(len(tokens)):
+        if tokens[i] == wanted if wanted >= 0 else weights[i] > 0 and passed <= chance * total:
+            chosen, before = i, passed
+        passed += weights[i]
+    for i in range(chosen + 1, len(tokens)):
+        before += weights[i]
+    return chosen, before
+
+
+@inline
+def _probability(weight: float, left: float, scale: float) -> float:
+    """Undo `_discount`, for the log of a token's probability."""
+    return math.log(weight) + scale - left if left > -np.inf else -np.inf
+
+
+@inline
+def _child(links: I32, node: int, token: int) -> int:
+    child = links[4 * node + _CHILD]
+    while child != _OUTSIDE and links[4 * child + _TOKEN] != token:
+        child = links[4 * child + _SIBLING]
+    return child  # type: ignore[no-any-return]
+
+
+@inline
+def _attach(links: I32, logs: F64, parent: int, node: int, token: int) -> None:
+    links[4 * node + _TOKEN], links[4 * node + _PARENT] = token, parent
+    links[4 * node + _CHILD], links[4 * node + _SIBLING] = _OUTSIDE, links[4 * parent + _CHILD]
+    links[4 * parent + _CHILD], logs[3 * node + _LEFT] = node, 0.0
+
+
+@inline
+def _empty(links: I32, logs: F64, node: int) -> None:
+    """Leave nothing of the node at which the latest walk stopped, and sum its ancestors again."""
+    left = logs[3 * node + _LEFT] = -np.inf
+    while node != _ROOT:
+        left = np.logaddexp(logs[3 * node + _OTHERS], logs[3 * node + _OWN] + left)
+        node = links[4 * node + _PARENT]
+        logs[3 * node + _LEFT] = left

@@ -1,0 +1,83 @@
+"""Fold the bounds on length into the rules' automaton. A stage is a state at a length."""
+
+from graphlib import TopologicalSorter
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.generate.automata import DEAD, check_size
+from tallygram.generate.rules import Rules
+from tallygram.runtime.arrays import I32
+from tallygram.text.spans import END
+
+DONE = 0
+"""The stage after the end."""
+
+
+class Stages(NamedTuple):
+    """An automaton that also reads the end, which has the last class."""
+
+    classes: I32
+    moves: I32
+    """moves[stage, class] is the next stage, or DEAD."""
+    start: int
+    groups: list[list[int]]
+    """Stages that lead to one another. Each group leads only to itself, earlier ones and DONE."""
+
+
+def stages_of(rules: Rules, *, counted: bool) -> Stages:
+    """Count lengths up to the longest allowed or, if not `counted`, only up to the shortest.
+
+    Stages with the same moves are merged, and those that cannot end in time are left out.
+    """
+    automaton = rules.automaton
+    size, width = automaton.moves.shape
+    distances = automaton.distances()
+    reached, total = [np.zeros(1, np.int32)], 0
+    while len(reached) <= (rules.longest if counted else rules.shortest) and len(reached[-1]):
+        states = np.setdiff1d(automaton.moves[reached[-1]], [DEAD])
+        reached.append(states[distances[states] <= rules.longest - len(reached)])
+        total += len(reached[-1])
+        check_size(total, width)
+
+    def rows(states: I32, following: I32, length: int) -> list[list[int]]:
+        ends = np.where(automaton.accepts[states] & (length >= rules.shortest), DONE, DEAD)
+        return list(np.column_stack([following[automaton.moves[states]], ends]).tolist())
+
+    moves, groups = [[DEAD] * (width + 1)], []
+    stage_of = np.full(size + 1, DEAD, np.int32)  # The last stands for DEAD itself.
+    if not counted:
+        states = np.arange(size, dtype=np.int32)
+        stage_of[:size] = states + 1
+        moves += rows(states, stage_of, rules.shortest)
+        groups = [(group + 1).tolist() for group in _cycles(automaton.moves, distances)]
+        reached.pop()
+    numbers = {tuple(moves[DONE]): DEAD}
+    for length, states in reversed(list(enumerate(reached))):
+        following, stage_of = stage_of, np.full(size + 1, DEAD, np.int32)
+        for state, row in zip(states, rows(states, following, length), strict=True):
+            stage_of[state] = numbers.setdefault(tuple(row), len(moves))
+            if stage_of[state] == len(moves):
+                groups.append([len(moves)])
+                moves.append(row)
+    classes = automaton.classes.copy()
+    classes[END] = width
+    return Stages(classes, np.array(moves, np.int32), int(stage_of[0]), groups)
+
+
+def _cycles(moves: I32, distances: I32) -> list[I32]:
+    """Return the strongly connected components, last first, each from nearest to acceptance."""
+    if len(moves) == 1:
+        return [np.zeros(1, np.int32)]
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    sources, targets = np.nonzero(moves != DEAD)[0], moves[moves != DEAD]
+    graph = csr_array((np.ones(len(sources)), (sources, targets)), shape=(len(moves),) * 2)
+    count, labels = connected_components(graph, connection="strong")
+    sorter = TopologicalSorter[int](dict.fromkeys(range(count), ()))
+    for source, target in np.unique([labels[sources], labels[targets]], axis=1).T.tolist():
+        if source != target:
+            sorter.add(source, target)
+    nearest = np.argsort(distances, kind="stable").astype(np.int32)
+    return [nearest[labels[nearest] == label] for label in sorter.static_order()]

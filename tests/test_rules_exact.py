@@ -1,0 +1,126 @@
+"""Samples under rules against an enumeration of every sequence, with plain dictionaries."""
+
+import math
+import random
+import re
+from collections import Counter
+from itertools import permutations
+
+import pytest
+from test_sampling import SMOOTHERS, assert_fits, step
+
+import tallygram as tg
+from tallygram.generate import drawing
+
+PATTERNS = ["a.*", "(ab|c)+", "[^a]*a[^a]*", ".?b{1,2}c?", "(..)*", "a*b*c*", ".*(ab|ba).*"]
+
+
+@pytest.fixture(params=["chosen", "conditioned", "uncounted"])
+def method(request, monkeypatch):
+    """Let the sampler choose its method, or force the tables, with lengths counted or left open."""
+    if request.param != "chosen":
+        monkeypatch.setattr(drawing._Drawing, "_reject", lambda *_: None)
+    if request.param == "uncounted":
+        monkeypatch.setattr(drawing, "_NEAR", -1)
+        settle = drawing.look_ahead
+        monkeypatch.setattr(drawing, "look_ahead", lambda graph, s, _: settle(graph, s, 500))
+
+
+def enumerated(model, lines, *, truncate_at, prefix="", novel=False, **options):
+    """Return the probability of each (text, truncated) that obeys the rules, given that it does."""
+    shaping = {key: options.pop(key) for key in ("temperature", "top_k", "top_p") if key in options}
+    outcomes, growing = {}, [(prefix, 1.0)]
+    for text, probability in growing:
+        for token, share in step(model, text, **shaping).items():
+            if token is tg.END or len(text) >= truncate_at:
+                key = text, token is not tg.END
+                outcomes[key] = outcomes.get(key, 0) + probability * share
+            else:
+                growing.append((text + token, probability * share))
+
+    def obeys(text, truncated):
+        return (
+            not (truncated and options)
+            and not (novel and text in lines)
+            and text.endswith(options.get("suffix", ""))
+            and options.get("contains", "") in text
+            and re.fullmatch(options.get("pattern", ".*"), text)
+            and options.get("min_length", 0) <= len(text) <= options.get("max_length", math.inf)
+        )
+
+    kept = {key: p for key, p in outcomes.items() if obeys(*key)}
+    return {key: p / sum(kept.values()) for key, p in kept.items()}
+
+
+def random_case(seed):
+    chance = random.Random(seed)
+
+    def word(most):
+        return "".join(chance.choices("abc", [4, 2, 1], k=chance.randint(1, most)))
+
+    lines = ["abc", *(word(4) for _ in range(chance.randint(2, 12)))]
+    smoother = chance.choice([*SMOOTHERS, tg.KneserNey()])
+    model = tg.train(lines, order=chance.randint(1, 4), smoothing=smoother)
+    choices = {
+        "temperature": chance.choice([0.3, 0.7, 2.5]),
+        "top_k": chance.randint(2, 3),
+        "top_p": chance.choice([0.62, 0.83, 0.94]),
+        "prefix": chance.choice(lines)[:2],
+        "suffix": word(2),
+        "contains": word(2),
+        "pattern": chance.choice(PATTERNS),
+        "min_length": chance.randint(1, 4),
+        "max_length": chance.randint(2, 5),
+        "novel": True,
+    }
+    options = {key: value for key, value in choices.items() if chance.random() < 0.3}
+    return model, lines, {"truncate_at": chance.randint(3, 5), **options}
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_frequencies_match_the_conditioned_model(seed, method):
+    model, lines, options = random_case(seed)
+    expected = enumerated(model, lines, **options)
+    if expected:
+        samples = model.sample(4000, seed=seed, **options)
+        assert_fits(Counter(zip(samples.texts, samples.truncated.tolist(), strict=True)), expected)
+    with pytest.raises(tg.NotEnoughSamplesError) as raised:
+        model.sample(1000, seed=seed, unique=bool(expected), **options)
+    assert sorted(raised.value.samples.texts) == sorted({text for text, _ in expected})
+
+
+def test_unique_samples_are_drawn_without_replacement(method):
+    lines = ["ab", "ab", "ab", "b", "ba"]
+    model, options = tg.train(lines, order=2), {"truncate_at": 3, "suffix": "b", "novel": True}
+    single = {text: p for (text, _), p in enumerated(model, lines, **options).items()}
+    pairs = {(a, b): single[a] * single[b] / (1 - single[a]) for a, b in permutations(single, 2)}
+    runs = 600
+    drawn = [model.sample(2, seed=seed, unique=True, **options).texts for seed in range(runs)]
+    assert_fits(Counter(map(tuple, drawn)), pairs)
+
+
+def test_a_rule_with_no_longest_length(method):
+    # After `a`: end 1/2, a 1/4, b 1/4. Every `b` is followed by `a`.
+    model = tg.train(["aa", "aba"], order=2, smoothing=tg.Additive(0))
+    texts = model.sample(20_000, seed=0, contains="b").texts
+    # Once at `a`, a `b` comes before the end with probability 1/3.
+    expected = {count: (1 / 3) ** (count - 1) * 2 / 3 for count in range(1, 40)}
+    assert_fits(Counter(text.count("b") for text in texts), expected)
+
+
+@pytest.mark.parametrize("temperature", [1, 0.5, 0.01])
+def test_an_imported_model_that_is_not_normalised(tmp_path, method, temperature):
+    """Its contexts override likely tokens with zero, and one backs off with a weight above 1."""
+    unigrams = ["-1 <unk>", "-99 <s> 0.4", "-0.9 </s>", "-0.01 a -0.1", "-1.2 b 0.7", "-2 c"]
+    bigrams = ["-0.3 <s> b", "-99 a a", "-1.3 a c", "-2 b a", "-0.5 b </s>"]
+    header = ["\\data\\", "ngram 1=6", "ngram 2=5"]
+    path = tmp_path / "m.arpa"
+    path.write_text(
+        "\n".join([*header, "\\1-grams:", *unigrams, "\\2-grams:", *bigrams, "\\end\\\n"])
+    )
+    model = tg.load(path, unit="char")
+    options = {"truncate_at": 4, "min_length": 3, "contains": "a", "temperature": temperature}
+    if temperature < 0.1:
+        options["min_length"] = 2
+    samples = model.sample(4000 if temperature > 0.1 else 20, seed=0, **options)
+    assert_fits(Counter((s.text, s.truncated) for s in samples), enumerated(model, [], **options))
