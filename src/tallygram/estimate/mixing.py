@@ -18,7 +18,7 @@ from tallygram.backoff.runs import Run, each_run
 from tallygram.backoff.search import MISSING, find_children
 from tallygram.counts.merging import unite
 from tallygram.counts.table import CountTable
-from tallygram.estimate.normalising import Draft, Summed, at_least_noise, weigh
+from tallygram.estimate.normalising import NOISE, Draft, Summed, escaping, weigh
 from tallygram.estimate.parts import Part
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64, I32, Array
@@ -85,6 +85,7 @@ def _add(draft: Draft, part: Part, weight: float, shares: F64, resources: Resour
         backoffs = np.ones(run.contexts.stop - run.contexts.start)
         own_totals = totals.take(links[level - 1][run.contexts])
         own = probs.take(links[level][run.nodes])
+        rest = own_totals - run.sum(own)
         if level < model.order:
             contexts, tokens = nodes[run.contexts], trie.tokens[level][run.nodes]
             where, known = _present(contexts)
@@ -97,7 +98,10 @@ def _add(draft: Draft, part: Part, weight: float, shares: F64, resources: Resour
             own[where] = exp(model.log_probs[level].take(known)) * shares.take(tokens[where])
             if not is_top:
                 next_nodes[run.nodes] = found
-        escapes = at_least_noise(own_totals - run.sum(own), backoffs * own_totals)
+        escapes = own_totals - run.sum(own)
+        lost = np.flatnonzero(escapes <= NOISE)  # In rounding. The weight says what is there.
+        estimates = escaping(backoffs[lost], rest[lost]) * own_totals[lost]
+        escapes[lost] = np.minimum(estimates, NOISE)
         draft.masses[level][run.nodes] += weight * own
         draft.escapes[level][run.contexts] += weight * escapes
         if not is_top:

@@ -84,16 +84,16 @@ def as_draft(summed: Summed, resources: Resources) -> Draft:
         if level:
             rest = rests(run, links, model.log_probs[level - 1], sums[level - 1])
             weights = exp(model.backoffs[level - 1][run.contexts])
-            escapes[level][run.contexts] = at_least_noise(weights * rest, weights)
+            escapes[level][run.contexts] = escaping(weights, rest)
 
     for level in range(model.order):
         each_run(work, model.trie, level, resources.threads)
     return Draft(model.trie, links, masses, escapes)
 
 
-def at_least_noise(escapes: F64, weights: F64) -> F64:
-    """Keep an escape that was too small to measure from becoming zero, unless its weight is."""
-    return np.where(escapes > NOISE, escapes, NOISE * np.minimum(weights, 1))
+def escaping(weights: F64, rest: F64) -> F64:
+    """Return backoff(h) rest(h). A rest that is too small to measure is not taken for zero."""
+    return np.where(rest > NOISE, weights * rest, NOISE * np.minimum(weights, 1))
 
 
 def weigh(draft: Draft, resources: Resources) -> tuple[tuple[F32, ...], tuple[F32, ...]]:
@@ -103,7 +103,7 @@ def weigh(draft: Draft, resources: Resources) -> tuple[tuple[F32, ...], tuple[F3
         backoff(h) = escape(h) / total(h) / rest(h)
 
     Where the shorter context has no rest, nothing can escape, and the stored tokens share it all.
-    A context with no mass at all passes everything down.
+    A context with no mass at all passes everything down, if there is a rest to take it.
     """
     log_probs: list[F32] = []
     backoffs: list[F32] = []
@@ -117,7 +117,7 @@ def weigh(draft: Draft, resources: Resources) -> tuple[tuple[F32, ...], tuple[F3
         total = stored + escape
         with np.errstate(divide="ignore", invalid="ignore"):
             weights = np.where(stored > 0, escape / total, 1) / np.maximum(rest, NOISE)
-            weights[(stored == 0) & (rest <= NOISE)] = 1
+            weights[(stored == 0) & (rest <= NOISE)] = 0
             backoffs[-1][run.contexts] = np.log(weights)
             total[total == 0] = 1
             log_probs[-1][run.nodes] = np.log(masses / total.take(run.owners))

@@ -44,6 +44,7 @@ def prune(summed: Summed, size: int | None, threshold: float, resources: Resourc
         advance(1)
         log_probs, backoffs = weigh(draft, resources)
     settings = {**model.settings, "pruned_from": sizes}
+    settings.pop("valid_loss", None)  # It was the full model's.
     return dataclasses.replace(
         model, trie=draft.trie, log_probs=log_probs, backoffs=backoffs, settings=settings
     )

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tallygram.backoff.check import exp
-from tallygram.counts.trie import owners
+from tallygram.backoff.runs import Run, each_run
 from tallygram.estimate.normalising import NOISE, Draft
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F32, F64, I32, Out
@@ -44,19 +44,27 @@ class _Chain:
     def __init__(self, probs: Draft, backoffs: Sequence[F32], resources: Resources) -> None:
         trie = probs.trie
         self._probs, self._top = probs, trie.order - 1
-        self._contexts = [owners(trie.rows(level)) for level in range(trie.order)]
-        # A context that stores every token can have any weight, and a huge one would drown others.
-        self._weights = [np.minimum(exp(level), 1 / NOISE) for level in backoffs]
+        self._contexts = [resources.empty(size, np.int32) for size in trie.sizes]
+        self._weights = [resources.empty(len(level), np.float64) for level in backoffs]
         self._flows = [resources.zeros(size, np.float64) for size in trie.sizes]
         self._states = [resources.empty(len(level), np.float64) for level in probs.escapes]
-        for states in self._states:
-            states.fill(1)
+
+        def prepare(run: Run) -> None:
+            self._contexts[level][run.nodes] = run.owners + run.contexts.start
+            # A context that stores every token can have any weight; a huge one would drown others.
+            weights = np.minimum(exp(backoffs[level - 1][run.contexts]), 1 / NOISE)
+            self._weights[level - 1][run.contexts] = weights
+            self._states[level][run.contexts] = 1
+
+        self._states[0].fill(1)
+        for level in range(1, trie.order):
+            each_run(prepare, trie, level, resources.threads)
 
     def step(self) -> None:
         """Move on by one token."""
         flows, states, top = self._flows, self._states, self._top
         flows[0][START] = self._predict(END)
-        add_to(flows[top - 1], self._probs.links[top], flows[top])
+        _add_to(flows[top - 1], self._probs.links[top], flows[top])
         states[1:], flows[:top] = flows[:top], states[1:]
         for used in states[0], *flows:
             used.fill(0)
@@ -69,7 +77,7 @@ class _Chain:
             level /= total
         self._predict(START)
         for n in range(self._top, 0, -1):
-            add_to(flows[n - 1], probs.links[n], flows[n])
+            _add_to(flows[n - 1], probs.links[n], flows[n])
         for arriving, escapes in zip(states, probs.escapes, strict=True):
             arriving *= escapes
         return Draft(probs.trie, probs.links, flows, states)
@@ -97,7 +105,7 @@ class _Chain:
 
 
 @kernel
-def add_to(totals: Out[F64], links: I32, values: F64) -> None:
+def _add_to(totals: Out[F64], links: I32, values: F64) -> None:
     """Add each value to the total that its link names."""
     for i in range(len(links)):
         prefetch(totals, links[min(i + _AHEAD, len(links) - 1)])
