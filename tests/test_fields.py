@@ -25,7 +25,7 @@ def words(corpus, **options):
         ("a.csv", "n\tname\n9\ta b\n1\tc, d\n"),
         ("a.tsv", "n\tname\r9.0\ta b\r1\tc, d\r"),
         ("a.csv", '\ufeff"Names, 2026\n,\n\nName ,N\n\na b, 9\n,\n"c, d",1,\n'),
-        ("a.csv", "sep=;\nid;NAME;n\n1;a b;4\n2;c, d;1\n3;a b;5\n"),
+        ("a.csv", "sep=;\nid;NAME;n\n1;a b;4\n2;c, d;1\n3;a b;5,0E+00\n"),
         ("a.txt", "name|n\na b|9\nc, d|1\n"),
         ("a.jsonl", '{"name": "a b", "n": 9}\r\n\r\n{"n": 1.0, "name": "c, d", "x": NaN}'),
         (

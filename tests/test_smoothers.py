@@ -117,3 +117,16 @@ def test_a_fixed_vocabulary_counts_the_rest_as_unknown(corpus, order, vocab):
 def test_a_closed_vocabulary_must_cover_the_text():
     with pytest.raises(tg.DataError, match=r"'d'.*--open-vocabulary"):
         tg.train(["aba", "ada"], smoothing="additive", vocab=["a", "b"])
+
+
+def test_wide_rows_and_long_texts_follow_the_formula(zipf):
+    lines = zipf.read_text("utf-8").splitlines()
+    model = tg.train(lines[:4000], order=4, unit="word")
+    plain = reference.Reference([line.split() for line in lines[:4000]], 4, "kneser-ney")
+    texts = lines[3960:4040]
+    expected = [plain.log_prob(text.split()) for text in texts]
+    assert model.score_many(texts) == pytest.approx(expected, rel=1e-6)
+    assert [model.score(text) for text in texts] == pytest.approx(expected, rel=1e-6)
+    # Every stored n-gram is found.
+    for line in lines[:4000:10]:
+        assert [s.context for s in model.explain(line)][2:] == [3] * (len(line.split()) - 1)

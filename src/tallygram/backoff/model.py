@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tallygram.backoff.search import guides
 from tallygram.counts.trie import Trie
 from tallygram.runtime.arrays import F32, F64, I32, I64
 from tallygram.runtime.intrinsics import shelve, shelved
@@ -85,6 +86,11 @@ class BackoffModel:
         )
         arrays = [array for level in levels for array in level]
         return shelve([lexicon.slots, lexicon.text, lexicon.offsets, *arrays])
+
+    @functools.cached_property
+    def guides(self) -> I64:
+        """A shelf of the index that speeds up scoring. Building it takes a pass over the trie."""
+        return shelve(guides(self.trie))
 
 
 @inline

@@ -8,7 +8,7 @@ import numpy as np
 from tallygram.backoff.model import BackoffModel, contexts_of, lexicon_of, ngrams_of, order_of
 from tallygram.backoff.search import LANES, MISSING, find_together
 from tallygram.runtime.arrays import F64, I32, I64, U8, Out
-from tallygram.runtime.intrinsics import local, prefetch
+from tallygram.runtime.intrinsics import choose, local, prefetch, shelved
 from tallygram.runtime.kernels import inline, kernel, unchecked
 from tallygram.text.hashing import hash_token
 from tallygram.text.lexicon import find_token, prefetch_token
@@ -37,9 +37,9 @@ class LineScores(NamedTuple):
 
 
 def score_tokens(model: BackoffModel, ids: I32) -> TokenScores:
-    """Score sequences that each begin with START."""
+    """Score sequences, each framed by START and END."""
     scores = TokenScores(np.empty(len(ids), np.float64), np.empty(len(ids), np.uint8))
-    _score_tokens(model.shelf, ids, *scores)
+    _score_tokens(model.shelf, model.guides, ids, *scores)
     return scores
 
 
@@ -57,12 +57,12 @@ def short_line_scorer(model: BackoffModel) -> Callable[[str], float]:
     """
     if model.preparation.tokenizer is not None:
         return lambda _: np.nan
-    run, shelf = unchecked(_score_short_line), model.shelf
+    run, shelf, guides = unchecked(_score_short_line), model.shelf, model.guides
     normalise, words = model.preparation.normalise, model.preparation.unit == "word"
 
     def score(text: str) -> float:
         try:
-            return run(shelf, (normalise(text) + "\n").encode(), words)
+            return run(shelf, guides, (normalise(text) + "\n").encode(), words)
         except (TypeError, AttributeError, UnicodeError):
             return np.nan
 
@@ -70,56 +70,57 @@ def short_line_scorer(model: BackoffModel) -> Callable[[str], float]:
 
 
 @inline
-def _score_window(shelf: I64, ids: I32, log_probs: F64, matched: U8) -> None:
+def _score_window(shelf: I64, guides: I64, ids: I32, log_probs: F64, matched: U8) -> None:
     """Score up to LANES ids, a level at a time, as if nothing came before them."""
     size = len(ids)
-    # The positions at which an n-gram of the current level ends, and those n-grams.
-    positions, nodes = local(LANES, np.int32), local(LANES, np.int32)
-    contexts, targets = local(LANES, np.int32), local(LANES, np.int32)
-    widths = local(LANES, np.int32)
-    _, stored = ngrams_of(shelf, 0)
+    # A lane is a position, and the n-gram of the level below that ends just before it.
+    positions, contexts = local(LANES, np.uint32), local(LANES, np.uint32)
+    targets, nodes, widths = local(LANES, np.int32), local(LANES, np.int32), local(LANES, np.int32)
+    found_lanes, lost_lanes = local(LANES, np.uint32), local(LANES, np.uint32)
+    unigrams, stored = ngrams_of(shelf, 0)
+    lanes = 0
     for i in range(size):
-        positions[i], nodes[i], matched[i] = i, ids[i], 0
-        log_probs[i] = stored[ids[i]] if ids[i] != START else 0.0
-    alive = size
+        log_probs[i], matched[i] = stored[np.uint32(ids[i])] if ids[i] != START else 0.0, 0
+        positions[lanes], contexts[lanes] = i + 1, ids[i]
+        lanes += (ids[i] != END) & (i + 1 < size)
     for level in range(1, order_of(shelf)):
         children, backoffs = contexts_of(shelf, level - 1)
         tokens, stored = ngrams_of(shelf, level)
-        searches = 0
-        for lane in range(alive):
-            position, context = positions[lane] + 1, nodes[lane]
-            if position < size and ids[position] != START:
-                prefetch(backoffs, context)
-                positions[searches], contexts[searches] = position, context
-                targets[searches], nodes[searches] = ids[position], children[context]
-                # An n-gram is stored only if its suffix is.
-                possible = matched[position] == level - 1
-                widths[searches] = (children[context + 1] - children[context]) * possible
-                searches += 1
-        find_together(tokens, targets, nodes, widths, searches)
         longer, _ = contexts_of(shelf, level)
-        for lane in range(searches):
+        for lane in range(lanes):
+            position, context = positions[lane], contexts[lane]
+            possible = matched[position] == level - 1  # An n-gram is stored only if its suffix is.
+            targets[lane], nodes[lane] = ids[position], children[context]
+            widths[lane] = (children[context + np.uint32(1)] - nodes[lane]) * possible
+        guide = shelved(guides, level, np.int32)
+        find_together(tokens, guide, len(unigrams), targets, nodes, widths, lanes)
+
+        found = lost = 0
+        for lane in range(lanes):
+            is_lost = nodes[lane] == MISSING
             prefetch(stored, nodes[lane])
             prefetch(longer, nodes[lane])
-        alive = 0
-        for lane in range(searches):
-            position, node = positions[lane], nodes[lane]
-            if node == MISSING:
-                log_probs[position] += backoffs[contexts[lane]]
-            else:
-                log_probs[position], matched[position] = stored[node], level
-                positions[alive], nodes[alive] = position, node
-                alive += 1
+            prefetch(backoffs, choose(is_lost, contexts[lane], 0))
+            found_lanes[np.uint32(found)] = lost_lanes[np.uint32(lost)] = lane
+            found, lost = found + (not is_lost), lost + is_lost
+        for i in range(lost):
+            log_probs[positions[lost_lanes[i]]] += backoffs[contexts[lost_lanes[i]]]
+        lanes = 0
+        for i in range(found):
+            position, node = positions[found_lanes[i]], np.uint32(nodes[found_lanes[i]])
+            log_probs[position], matched[position] = stored[node], level
+            positions[np.uint32(lanes)], contexts[np.uint32(lanes)] = position + 1, node
+            lanes += (ids[position] != END) & (position + 1 < size)
 
 
 @kernel
-def _score_tokens(shelf: I64, ids: I32, log_probs: Out[F64], matched: Out[U8]) -> None:
+def _score_tokens(shelf: I64, guides: I64, ids: I32, log_probs: Out[F64], matched: Out[U8]) -> None:
     window_log_probs, window_matched = local(LANES, np.float64), local(LANES, np.uint8)
     done = 0
     while done < len(ids):
         start = max(done - order_of(shelf) + 1, 0)  # Go back far enough to have whole contexts.
         stop = min(start + LANES, len(ids))
-        _score_window(shelf, ids[start:stop], window_log_probs, window_matched)
+        _score_window(shelf, guides, ids[start:stop], window_log_probs, window_matched)
         for i in range(done, stop):
             log_probs[i], matched[i] = window_log_probs[i - start], window_matched[i - start]
         done = stop
@@ -144,7 +145,7 @@ def _sum_lines(
 
 
 @kernel
-def _score_short_line(shelf: I64, line: bytes, words: bool) -> float:
+def _score_short_line(shelf: I64, guides: I64, line: bytes, words: bool) -> float:
     returns = 0
     for i in range(len(line) - 2):
         returns += line[i] == _CARRIAGE_RETURN
@@ -164,7 +165,7 @@ def _score_short_line(shelf: I64, line: bytes, words: bool) -> float:
     for i in range(1, size - 1):
         ids[i] = find_token(slots, text, offsets, line, starts[i], lengths[i], hashes[i])  # type: ignore[arg-type]
     log_probs, matched = local(LANES, np.float64), local(LANES, np.uint8)
-    _score_window(shelf, ids[:size], log_probs, matched)
+    _score_window(shelf, guides, ids[:size], log_probs, matched)
     total = 0.0
     for i in range(1, size):
         total += log_probs[i]

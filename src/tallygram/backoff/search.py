@@ -4,50 +4,129 @@ import numpy as np
 
 from tallygram.counts.trie import Trie, owners
 from tallygram.runtime.arrays import I32, Out, group_blocks
-from tallygram.runtime.intrinsics import choose, local, prefetch
+from tallygram.runtime.intrinsics import (
+    choose,
+    equal_among_sixteen,
+    local,
+    prefetch,
+    trailing_zeros,
+)
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.threads import each
 
 LANES = 512
 """Searches that step together. Waiting on memory is the whole cost, and their waits overlap."""
 MISSING = -1
+_SCAN = 16  # Children that one instruction compares.
+_GUIDE_SHIFT = 2  # A guide has an entry for every four n-grams.
+
+
+@inline
+def _halve(tokens: I32, start: int, width: int, token: int) -> tuple[int, int]:
+    """Take one step of a binary search."""
+    half = width >> 1
+    return start + choose(tokens[np.uint32(start + half)] <= token, half, 0), width - half
+
+
+@inline
+def _scan(tokens: I32, start: int, width: int, token: int) -> int:
+    """Finish a search that has at most _SCAN candidates."""
+    equal = 0
+    if start + _SCAN <= len(tokens):
+        equal = equal_among_sixteen(tokens, start, token) & (1 << width) - 1
+    else:
+        while width:
+            width -= 1
+            equal |= (tokens[start + width] == token) << width
+    return choose(equal != 0, start + trailing_zeros(equal), MISSING)  # type: ignore[no-any-return]
 
 
 @inline
 def find_child(tokens: I32, start: int, stop: int, token: int) -> int:
     """Return where `token` is in the sorted tokens[start:stop], or MISSING."""
     width = stop - start
-    while width > 1:
-        half = width >> 1
-        start += choose(tokens[start + half] <= token, half, 0)
-        width -= half
-    return start if width == 1 and tokens[start] == token else MISSING
+    while width > _SCAN:
+        start, width = _halve(tokens, start, width, token)
+    return _scan(tokens, start, width, token)
 
 
 @inline
-def find_together(tokens: I32, targets: I32, starts: I32, widths: I32, size: int) -> None:
-    """Run up to LANES searches. starts[i] becomes the node of targets[i], or MISSING."""
-    running = local(LANES, np.int32)
-    remaining = 0
+def _queue(tokens: I32, start: int, width: int, search: int, queue: I32, queued: int) -> int:
+    """Start loading what a search reads next, queue it if it is still wide, and count the queue."""
+    middle = start + choose(width > _SCAN, width >> 1, 0)
+    prefetch(tokens, middle)
+    prefetch(tokens, middle + choose(width > _SCAN, 0, _SCAN - 1))
+    queue[np.uint32(queued)] = search
+    return queued + (width > _SCAN)
+
+
+@inline
+def find_together(
+    tokens: I32, guide: I32, types: int, targets: I32, starts: I32, widths: I32, size: int
+) -> None:
+    """Run up to LANES searches. starts[i] becomes the node of targets[i], or MISSING.
+
+    `guide` is from `guides`, for a vocabulary of `types` ids; or empty.
+    """
+    # Unsigned, because Numba tests every signed index for being negative.
+    queue, entries = local(LANES, np.uint32), local(LANES, np.uint32)
+    queued = 0
     for i in range(size):
-        prefetch(tokens, starts[i] + (widths[i] >> 1))
-        running[remaining] = i
-        remaining += widths[i] > 1
-    while remaining:
-        count, remaining = remaining, 0
+        queued = _queue(tokens, starts[i], widths[i], i, queue, queued)
+    if len(guide):
+        scale = (1 << 32) // types
+        for lane in range(queued):
+            j = queue[lane]
+            entries[lane] = _guide_entry(starts[j], widths[j], targets[j], scale)
+            prefetch(guide, entries[lane])
+        count, queued = queued, 0
         for lane in range(count):
-            i = running[lane]
-            half = widths[i] >> 1
-            start = starts[i] + choose(tokens[starts[i] + half] <= targets[i], half, 0)
-            width = widths[i] - half
-            prefetch(tokens, start + (width >> 1))
-            starts[i], widths[i] = start, width
-            running[remaining] = i
-            remaining += width > 1
-    last = len(tokens) - 1
+            j, entry = queue[lane], entries[lane]
+            starts[j], widths[j] = guide[entry], guide[entry + np.uint32(1)] - guide[entry]
+            queued = _queue(tokens, starts[j], widths[j], j, queue, queued)
+    while queued:
+        count, queued = queued, 0
+        for lane in range(count):
+            j = queue[lane]
+            starts[j], widths[j] = _halve(tokens, starts[j], widths[j], targets[j])
+            queued = _queue(tokens, starts[j], widths[j], j, queue, queued)
     for i in range(size):
-        found = last >= 0 and (widths[i] == 1) & (tokens[min(starts[i], last)] == targets[i])
-        starts[i] = choose(found, starts[i], MISSING)
+        starts[i] = _scan(tokens, starts[i], widths[i], targets[i])
+
+
+def guides(trie: Trie) -> list[I32]:
+    """Index each level's wide rows, so that a search starts near its end. Level 0 needs none.
+
+    A row owns the entries that lie under its own children. They divide the ids evenly, and each
+    holds the first child at or past its share.
+    """
+    built = [
+        np.empty((size >> _GUIDE_SHIFT) * (n > 0), np.int32) for n, size in enumerate(trie.sizes)
+    ]
+    for level in range(1, trie.order):
+        _fill_guide(trie.rows(level), trie.tokens[level], trie.sizes[0], built[level])
+    return built
+
+
+@inline
+def _guide_entry(start: int, width: int, token: int, scale: int) -> int:
+    first, stop = start >> _GUIDE_SHIFT, start + width >> _GUIDE_SHIFT
+    return first + (token * scale * (stop - first - 1) >> 32)
+
+
+@kernel
+def _fill_guide(offsets: I32, tokens: I32, types: int, guide: Out[I32]) -> None:
+    scale = (1 << 32) // types
+    for row in range(len(offsets) - 1):
+        start, stop = offsets[row], offsets[row + 1]
+        if stop - start > _SCAN:
+            first, last = start >> _GUIDE_SHIFT, (stop >> _GUIDE_SHIFT) - 1
+            for entry in range(first, last + 1):
+                guide[entry] = stop
+            for child in range(stop - 1, start - 1, -1):
+                guide[_guide_entry(start, stop - start, tokens[child], scale)] = child
+            for entry in range(last, first, -1):
+                guide[entry - 1] = min(guide[entry - 1], guide[entry])
 
 
 def find_children(trie: Trie, level: int, parents: I32, tokens: I32) -> I32:
@@ -85,4 +164,4 @@ def _find_children(offsets: I32, tokens: I32, parents: I32, targets: I32, nodes:
             parent = parents[first + i]
             nodes[first + i] = offsets[max(parent, 0)]
             widths[i] = offsets[parent + 1] - nodes[first + i]
-        find_together(tokens, targets[first:], nodes[first:], widths, size)
+        find_together(tokens, tokens[:0], 0, targets[first:], nodes[first:], widths, size)

@@ -126,7 +126,7 @@ class Scorer:
         """
         job = self.model, use
         if self.scheduler is None:
-            self.model.shelf  # noqa: B018  Build it once, before threads race to.
+            _ = self.model.shelf, self.model.guides  # Build them once, before threads race to.
             results = stream(
                 lambda batch: _work(batch, job), read(sources, "Scoring"), self.threads
             )

@@ -1,5 +1,6 @@
 """Machine operations that Numba has no spelling for. Only compiled code can call them."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -72,6 +73,23 @@ def eight_bytes(data: Any, start: int) -> int:
 
 
 @_intrinsic
+def equal_among_sixteen(_: Any, values: Any, index: Any, value: Any) -> Any:
+    """Compare 32-bit values[index : index + 16] at once. Bit i is set where item i is equal."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(_I32, 16)
+        pointer = _address(context, builder, signature, arguments)
+        loaded = builder.load(builder.bitcast(pointer, vector.as_pointer()), align=4)
+        first = builder.insert_element(vector(None), arguments[2], _I32(0))
+        equal = builder.icmp_signed(
+            "==", loaded, builder.shuffle_vector(first, first, vector(None))
+        )
+        return builder.zext(builder.bitcast(equal, ir.IntType(16)), _I64)
+
+    return types.int64(values, types.int64, types.int32), emit
+
+
+@_intrinsic
 def trailing_zeros(_: Any, word: Any) -> Any:
     """Count the zero bits below the lowest one bit; 64 for zero."""
 
@@ -121,9 +139,11 @@ def local(_: Any, size: Any, dtype: Any) -> Any:
 def shelve(arrays: Sequence[Array]) -> I64:
     """List the address and length of contiguous arrays, so that one argument passes any number.
 
-    The shelf does not keep them alive: whoever holds it must hold them, and must not pickle it.
+    They live as long as the shelf does. It must not be copied or pickled.
     """
-    return np.array([(array.ctypes.data, len(array)) for array in arrays], np.int64).ravel()
+    shelf = np.array([n for array in arrays for n in (array.ctypes.data, len(array))], np.int64)
+    weakref.finalize(shelf, list.clear, list(arrays)).atexit = False
+    return shelf
 
 
 @_intrinsic

@@ -98,8 +98,9 @@ class TextFile:
     def _check(self, chunk: str, lines: int) -> None:
         if lines == 0 and '{"__metadata__"' in chunk[:32]:
             raise DataError(f"{self.name} is a model or counts file, not text; give a text file")
-        # UTF-16 with no byte-order mark can pass for UTF-8, but for its zero bytes.
-        bad = chunk.index("\0") if "\0" in chunk else unencodable(chunk)
+        # UTF-16 with no byte-order mark can pass for UTF-8, but has a zero byte in each line end.
+        is_wide = lines == 0 and "\0" in chunk and chunk.count("\0") >= chunk.count("\n")
+        bad = chunk.index("\0") if is_wide else unencodable(chunk)
         if bad is not None:
             raise self._undecodable(self.place(lines + 1 + _count_lines(chunk[:bad])))
         if len(chunk) > MAX_LINE:

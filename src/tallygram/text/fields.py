@@ -13,6 +13,7 @@ from tallygram.text.batches import Batch
 
 # 1,234 and 1.000 are left out: each is a thousand in one country and about one in another.
 _WHOLE = re.compile(r"\+?(\d{1,3}(?:[ \u00a0\u202f']\d{3})+|\d{1,20})(?:[.,]00?)?")
+_SCIENTIFIC = re.compile(r"\d(?:[.,]\d+)?[eE]\+?\d+")
 
 
 class RowError(Exception):
@@ -48,8 +49,10 @@ def parse_weight(value: object) -> int:
     number = value
     if isinstance(value, str) and (match := _WHOLE.fullmatch(value.strip())):
         number = int(value) if value.isdecimal() else int(re.sub(r"\D", "", match[1]))
-    elif isinstance(value, float) and value.is_integer():
-        number = int(value)
+    elif isinstance(value, str) and _SCIENTIFIC.fullmatch(value.strip()):
+        number = float(value.replace(",", "."))
+    if isinstance(number, float) and number.is_integer():
+        number = int(number)
     if type(number) is not int or number < 0:
         raise RowError(f"the weight {value!r} is not a whole number; write it like 0, 7 or 1234")
     if number > MAX_COUNT:
