@@ -1,9 +1,11 @@
 """Split text with a Hugging Face tokenizer."""
 
+import contextlib
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -11,73 +13,97 @@ from tallygram.runtime.arrays import offsets_of
 from tallygram.runtime.errors import DataError, MissingExtraError
 from tallygram.runtime.files import PathLike, display_name, reading
 from tallygram.text.spans import END, START, Spans
-from tallygram.text.vocabulary import spans_of
+from tallygram.text.vocabulary import Special, spans_of
 
 try:
     from tokenizers import Tokenizer
 except ImportError as error:
-    raise MissingExtraError.of("--tokenizer", "subword") from error
+    raise MissingExtraError.of("A subword model", "subword") from error
+
+_MOST_TOKENS = 1 << 24
+_MOST_BYTES = 1 << 28
 
 
 class Subwords:
-    """A tokenizer that adds no special tokens, and never pads, cuts or drops merges at random."""
+    """A tokenizer that adds no special tokens. What it does not know is the unknown class."""
 
     def __init__(self, definition: str) -> None:
-        self._tokenizer = tokenizer = Tokenizer.from_str(definition)
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        if getattr(tokenizer.model, "dropout", None):
-            tokenizer.model.dropout = None
-        self._ids = tokenizer.get_vocab()
-        self._tokens = [""] * (max(self._ids.values(), default=0) + 1)
-        for token, index in self._ids.items():
-            self._tokens[index] = token
-        # What the tokenizer does not know is the unknown class, however it spells it.
         model = json.loads(definition)["model"]
+        tokenizer: Any = Tokenizer.from_str(definition)
+        if hasattr(tokenizer, "compile"):  # From version 1.0 of the library.
+            tokenizer = tokenizer.compile()
+        self._encode_batch = getattr(tokenizer, "encode_batch_fast", tokenizer.encode_batch)
+        self._decode = tokenizer.decode
+        self._ids: dict[str, int] = tokenizer.get_vocab()
+        if (size := max(self._ids.values()) + 1) > _MOST_TOKENS:
+            raise ValueError(f"it has ids over {_MOST_TOKENS:,}")
+        # By id, since a Unigram model may list one token twice.
+        self._tokens: list[str] = [tokenizer.id_to_token(index) or "" for index in range(size)]
         if (unknown := model.get("unk_id", self._ids.get(model.get("unk_token")))) is not None:
-            self._tokens[unknown] = "<unk>"
-        self._spans = spans_of([*self._tokens, "", ""])
-        self._spans.lengths[-2:] = ~START, ~END
+            self._tokens[unknown] = str(Special.UNKNOWN)
+            self._ids[str(Special.UNKNOWN)] = unknown
+        self._spans = spans_of(self._tokens)
 
     def split(self, text: str) -> Spans:
         """Split lines, each ended by a line feed."""
-        lines = [line.strip() for line in text.split("\n")[:-1]]
-        framed = [ids and [-2, *ids, -1] for ids in self._encode(lines)]
-        ids = np.fromiter(chain.from_iterable(framed), np.int64)
-        offsets = offsets_of(np.fromiter(map(len, framed), np.int64)).astype(np.int32)
-        return Spans(self._spans.data, self._spans.starts[ids], self._spans.lengths[ids], offsets)
+        encodings = self._encode(list(map(str.strip, text.split("\n")[:-1])))
+        sizes = np.fromiter(map(len, encodings), np.int64, len(encodings))
+        ids = np.fromiter(chain.from_iterable(line.ids for line in encodings), np.int64)
+        lines = offsets_of(sizes + 2 * (sizes > 0)).astype(np.int32)
+        starts, lengths = np.zeros((2, lines[-1]), np.int32)
+        lengths[lines[:-1][sizes > 0]], lengths[lines[1:][sizes > 0] - 1] = ~START, ~END
+        inside = lengths == 0
+        starts[inside], lengths[inside] = self._spans.starts[ids], self._spans.lengths[ids]
+        return Spans(self._spans.data, starts, lengths, lines)
 
     def tokens(self, text: str) -> list[str]:
         """Split one text as it stands."""
-        return [self._tokens[index] for index in self._encode([text])[0]]
+        return [self._tokens[index] for index in self._encode([text])[0].ids]
 
     def join(self, tokens: Sequence[str]) -> str:
         """Decode tokens to text."""
         ids = [self._ids[token] for token in tokens if token in self._ids]
-        return str(self._tokenizer.decode(ids, skip_special_tokens=False))
+        with _refusing("the tokenizer cannot decode its tokens", "give one with a sound decoder"):
+            return str(self._decode(ids, skip_special_tokens=False))
 
-    def _encode(self, texts: list[str]) -> list[list[int]]:
-        try:
-            encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-        except Exception as error:  # The library raises no narrower class.
-            raise DataError(f"the tokenizer cannot split this text: {error}") from error
-        return [encoding.ids for encoding in encodings]
+    def _encode(self, texts: list[str]) -> list[Any]:
+        with _refusing("the tokenizer cannot split this text", "give one with an unknown token"):
+            return list(self._encode_batch(texts, add_special_tokens=False))
 
 
-@functools.lru_cache(maxsize=4)
+_loaded = functools.lru_cache(maxsize=4)(Subwords)
+
+
 def subwords(definition: str) -> Subwords:
     """Return the tokenizer that some JSON defines."""
-    return Subwords(definition)
+    with _refusing("the model's tokenizer does not load", "upgrade tokenizers, or train again"):
+        return _loaded(definition)
 
 
 def read_tokenizer(path: PathLike) -> str:
-    """Return a tokenizer file's JSON, in one spelling whatever its layout."""
+    """Return a tokenizer file's JSON, in one spelling whatever its layout or the library's version.
+
+    Padding, truncation and the random dropping of merges are turned off.
+    """
     with reading(path) as file:
-        content = file.read()
+        content = file.read(_MOST_BYTES)
+    remedy = "give the tokenizer.json of a Hugging Face model"
+    with _refusing(f"{display_name(path)} is not a tokenizer", remedy):
+        settings = json.loads(content) | {"padding": None, "truncation": None}
+        if "dropout" in settings["model"]:
+            settings["model"]["dropout"] = None
+        definition = json.dumps(settings, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+        _loaded(definition)
+    return definition
+
+
+@contextlib.contextmanager
+def _refusing(what: str, remedy: str) -> Iterator[None]:
+    """Explain a failure. The library raises plain Exception, and BaseException if it panics."""
     try:
-        return str(Tokenizer.from_str(content.decode("utf-8-sig")).to_str())
-    except Exception as error:  # The library raises no narrower class.
-        raise DataError(
-            f"{display_name(path)} is not a tokenizer ({error}); "
-            "give the tokenizer.json of a Hugging Face model"
-        ) from error
+        yield
+    except (KeyboardInterrupt, SystemExit, MemoryError):
+        raise
+    except BaseException as error:
+        cause = f"no {error}" if isinstance(error, KeyError) else str(error)[:200]
+        raise DataError(f"{what} ({cause}); {remedy}") from error
