@@ -150,7 +150,7 @@ def tune(
                 f"{len(gathered.ids):,}",
             )
         filled = sum(size > 0 for size in table.trie.sizes)
-        trials = grid.trials(filled, can_tune=False)
+        trials = grid.trials(filled, can_tune=gathered.can_tune)
         candidates, choice = compare(table, trials, gathered, resources, is_open=open_vocabulary)
         edges = note_edges(candidates, choice.candidate, filled if filled < highest else MAX_ORDER)
 

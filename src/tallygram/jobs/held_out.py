@@ -29,6 +29,11 @@ class HeldOut(NamedTuple):
     """The share of all the text's sequences, copies included, that also occur in training."""
     is_whole: bool
 
+    @property
+    def can_tune(self) -> bool:
+        """False if it is all training text: a fit to that would take the smoothing away."""
+        return self.overlap < 1
+
 
 class _Sequences(NamedTuple):
     hashes: I64
@@ -61,10 +66,11 @@ def warn_of_overlap(held_out: HeldOut, sources: Sequence[Source]) -> None:
     """Log a warning if most of a held-out text is training text."""
     if held_out.overlap > 0.5:
         logging.getLogger("tallygram").warning(
-            "%.0f%% of the sequences in %s also occur in training, so it rewards memorising; "
+            "%.0f%% of the sequences in %s also occur in training, so it rewards memorising%s; "
             "tune with no --valid or --test makes parts that share none",
             100 * held_out.overlap,
             describe(sources),
+            "" if held_out.can_tune else " and cannot tune Kneser-Ney",
         )
 
 

@@ -85,14 +85,14 @@ def compare(
 def _try(
     table: CountTable, trial: Trial, valid: HeldOut, resources: Resources, is_open: bool
 ) -> Choice:
-    smoother, crossed = trial.smoother, np.empty(0)
+    smoother, flattery = trial.smoother, np.empty(0)
     if trial.tuned:
         from tallygram.jobs.tuning import fit_and_cross_validate
 
-        smoother, crossed = fit_and_cross_validate(table, valid, resources)
+        smoother, flattery = fit_and_cross_validate(table, valid, resources)
     model = estimate(table, smoother, resources, is_open=is_open)
     log_probs = score_tokens(model, valid.ids).log_probs
-    log_probs[: len(crossed)] = crossed
+    log_probs[: len(flattery)] -= flattery
     known = (valid.ids != START) & (valid.ids != UNKNOWN)
     loss = 0.0 - float(np.average(log_probs[known], weights=valid.weights[known]))
     alpha = smoother.alpha if isinstance(smoother, Additive) else None

@@ -1,0 +1,103 @@
+"""Kneser-Ney's adjusted counts and closed-form discounts."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from tallygram.counts.table import CountTable
+from tallygram.estimate.interpolation import Masses, Rows
+from tallygram.runtime.arrays import F64, I32, I64, Array, Out, spans
+from tallygram.runtime.intrinsics import prefetch
+from tallygram.runtime.kernels import kernel
+from tallygram.runtime.resources import Resources
+from tallygram.runtime.threads import each
+
+Nodes: TypeAlias = slice | Array
+"""Some nodes of a level, in rising order."""
+FIXED_DISCOUNTS = (0.5, 1.0, 1.5)
+_AHEAD = 32  # N-grams between a prefetch and its use.
+
+
+def discount(rows: Rows, adjusted: I64, discounts: F64) -> Masses:
+    """Move discounts[a] from each n-gram to its context's escape. Larger a take the last one."""
+    masses = Masses(np.empty(len(adjusted)), np.zeros(rows.size))
+    _discount(rows.owners, adjusted, discounts, *masses)
+    return masses
+
+
+def count_below(nodes: Nodes, stop: int) -> int:
+    """Return how many of the nodes, or more if it is all of them, come before node `stop`."""
+    if isinstance(nodes, slice):
+        return max(stop - int(nodes.start), 0)
+    return int(np.searchsorted(nodes, stop))
+
+
+class AdjustedCounts:
+    """a(g): the number of distinct tokens seen before g.
+
+    At the top order, and for n-grams that begin at the start, it is the raw count.
+    """
+
+    def __init__(self, table: CountTable, resources: Resources) -> None:
+        self._table = table
+        sizes = table.trie.sizes
+        self.threads = resources.threads if sum(sizes) > 1 << 18 else 1
+        self.distinct = [resources.zeros(size, np.int32) for size in sizes[:-1]]
+        """For each level but the top, the number of distinct tokens seen before each n-gram."""
+        levels = range(table.order - 1, 0, -1)
+        each(lambda n: _tally(table.suffixes[n], self.distinct[n - 1]), levels, self.threads)
+        found = each(self._closed_form, range(table.order), self.threads)
+        self.discounts = [np.array([0, *(level or FIXED_DISCOUNTS)]) for level in found]
+        """For each level, D(0) to D(3)."""
+        self.fixed_orders = [n for n, level in enumerate(found, 1) if level is None]
+
+    def of(self, level: int, nodes: Nodes) -> I64:
+        """Return a for some nodes."""
+        raw = self._table.counts[level][nodes]
+        if level == self._table.order - 1:
+            return raw
+        adjusted = self.distinct[level][nodes].astype(np.int64)
+        anchored = count_below(nodes, self._table.trie.anchored(level))
+        adjusted[:anchored] = raw[:anchored]
+        return adjusted
+
+    def _closed_form(self, level: int) -> tuple[float, ...] | None:
+        """Return D(1), D(2) and D(3); or None where the counts are too few to give them.
+
+        D(k) = k - (k + 1) Y t(k + 1) / t(k) and Y = t(1) / (t(1) + 2 t(2)), where t(k) is the
+        number of n-grams with a = k.
+        """
+        t = np.zeros(5, np.int64)
+        for nodes in spans(self._table.trie.sizes[level], 1 << 17):
+            _count_small(self.of(level, nodes), t)
+        if not t[1:4].all():
+            return None
+        y = t[1] / (t[1] + 2 * t[2])
+        found = tuple(float(k - (k + 1) * y * t[k + 1] / t[k]) for k in (1, 2, 3))
+        return found if min(found) > 0 else None
+
+
+@kernel
+def _tally(suffixes: I32, tallies: Out[I32]) -> None:
+    for i in range(len(suffixes)):
+        prefetch(tallies, suffixes[min(i + _AHEAD, len(suffixes) - 1)])
+        tallies[suffixes[i]] += 1
+
+
+@kernel
+def _count_small(values: I64, tallies: Out[I64]) -> None:
+    for k in range(1, len(tallies)):
+        equal = 0
+        for i in range(len(values)):
+            equal += values[i] == k
+        tallies[k] += equal
+
+
+@kernel
+def _discount(
+    contexts: I32, adjusted: I64, discounts: F64, kept: Out[F64], escape: Out[F64]
+) -> None:
+    for i in range(len(adjusted)):
+        taken = discounts[min(adjusted[i], len(discounts) - 1)]
+        kept[i] = adjusted[i] - taken
+        escape[contexts[i]] += taken

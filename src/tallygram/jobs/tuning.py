@@ -1,0 +1,44 @@
+"""Tune Kneser-Ney on validation text."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tallygram.counts.table import CountTable
+from tallygram.estimate.fitting import Fitter
+from tallygram.estimate.interpolation import Smoother
+from tallygram.estimate.kneser_ney import KneserNey
+from tallygram.jobs.held_out import HeldOut, gather, warn_of_overlap
+from tallygram.runtime import progress
+from tallygram.runtime.arrays import F64
+from tallygram.runtime.resources import Resources
+from tallygram.runtime.threads import each
+from tallygram.text.sources import Source
+
+FITTED_IDS = 1 << 17
+"""The most validation text that a fit reads. More would slow it, and gains under 0.1%."""
+
+
+def fit_kneser_ney(table: CountTable, sources: Sequence[Source], resources: Resources) -> Smoother:
+    """Return Kneser-Ney with its parameters fitted to validation text."""
+    valid = gather(table, sources, resources.threads, FITTED_IDS)
+    warn_of_overlap(valid, sources)
+    if not valid.can_tune:
+        return KneserNey()
+    with progress.task("Tuning", None):
+        return KneserNey(fit=Fitter(table, valid.ids, resources).fit(valid.weights))
+
+
+def fit_and_cross_validate(
+    table: CountTable, valid: HeldOut, resources: Resources
+) -> tuple[Smoother, F64]:
+    """Return the same smoother, and how much its fit flatters each of the first ids.
+
+    That is ln p under the fit, less ln p under a fit to the half of the text that lacks the id.
+    """
+    ids, weights = valid.ids[:FITTED_IDS], valid.weights[:FITTED_IDS]
+    fitter = Fitter(table, ids, resources)
+    is_early = np.arange(len(ids)) < len(ids) // 2
+    fits = each(fitter.fit, [weights, weights * is_early, weights * ~is_early], resources.threads)
+    whole, early, late = map(fitter.log_probs, fits)
+    return KneserNey(fit=fits[0]), whole - np.where(is_early, late, early)
