@@ -113,14 +113,17 @@ def test_counts_pickle(saved):
     assert saved(pickle.loads(pickle.dumps(counts))) == saved(counts)
 
 
-@pytest.mark.parametrize(
-    ("most", "what"), [(20_000, "distinct tokens"), (150_000, "distinct 2-grams")]
-)
-def test_too_many_ngrams_are_refused(most, what, zipf, monkeypatch):
+def test_too_many_ngrams_are_refused(zipf, monkeypatch):
     for module in (limits, levels):
-        monkeypatch.setattr(module, "MAX_NGRAMS", most)
-    with pytest.raises(tg.LimitError, match=what):
+        monkeypatch.setattr(module, "MAX_NGRAMS", 150_000)
+    with pytest.raises(tg.LimitError, match="150,000 distinct 2-grams"):
         tg.count(zipf, unit="word", threads=3)
+
+
+def test_too_large_a_vocabulary_is_refused(zipf, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_VOCABULARY", 100_000)
+    with pytest.raises(tg.LimitError, match="distinct tokens take more than 100,000 bytes"):
+        tg.count(zipf, unit="word")
 
 
 def test_an_error_in_the_corpus_iterator_comes_through():

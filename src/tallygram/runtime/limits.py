@@ -7,7 +7,8 @@ from tallygram.runtime.errors import LimitError, UsageError
 
 MAX_ORDER = 64
 MAX_LINE = 1 << 28  # Characters. Their UTF-8 offsets then fit in 32 bits.
-MAX_NGRAMS = (1 << 31) - 2  # In one order, the vocabulary included: ids and offsets are 32-bit.
+MAX_NGRAMS = (1 << 31) - 2  # In one order: offsets are 32-bit.
+MAX_VOCABULARY = (1 << 31) - 1  # Bytes of distinct tokens. Their ids then fit in 32 bits too.
 MAX_COUNT = 1 << 53  # All weighted predictions together; float64 holds any such count exactly.
 MAX_MATRIX = 1 << 14  # Rows of a dense table: 2 GB of float64.
 MAX_THREADS = 1024
@@ -32,8 +33,18 @@ def real_number(name: str, value: object, least: float, most: float = math.inf) 
 def check_ngrams(size: int, order: int) -> None:
     """Refuse an order that holds more n-grams than 32-bit offsets can reach."""
     if size > MAX_NGRAMS:
-        what = "distinct tokens" if order == 1 else f"distinct {order}-grams"
-        raise LimitError(f"more than {MAX_NGRAMS:,} {what}; use a lower --order or less text")
+        raise LimitError(
+            f"more than {MAX_NGRAMS:,} distinct {order}-grams; use a lower --order or less text"
+        )
+
+
+def check_vocabulary(nbytes: int) -> None:
+    """Refuse a vocabulary whose text 32-bit offsets cannot reach."""
+    if nbytes > MAX_VOCABULARY:
+        raise LimitError(
+            f"the distinct tokens take more than {MAX_VOCABULARY:,} bytes; "
+            "split the text into smaller tokens, as --tokenizer does"
+        )
 
 
 def check_count(total: float) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 from tallygram.runtime.arrays import I32, I64, U8, Out
 from tallygram.runtime.intrinsics import prefetch
 from tallygram.runtime.kernels import inline, kernel
-from tallygram.runtime.limits import check_ngrams
+from tallygram.runtime.limits import check_vocabulary
 from tallygram.text.hashing import hash_token
 from tallygram.text.spans import UNKNOWN, Spans, head
 
@@ -45,9 +45,9 @@ class Lexicon:
 
     def _make_room(self, length: int) -> None:
         if (needed := self.offsets[self.size] + length) >= len(self.text):
+            check_vocabulary(needed)
             self.text = np.concatenate([self.text, np.empty(needed + (1 << 12), np.uint8)])
         if self.size + 1 == len(self.offsets):
-            check_ngrams(2 * self.size, 1)
             room = max(1 << (2 * self.size - 1).bit_length(), 1 << 10)
             self.offsets = np.pad(self.offsets, (0, room - self.size))
             self._index()

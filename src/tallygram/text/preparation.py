@@ -71,4 +71,4 @@ class Preparation:
     def _subwords(self) -> "Subwords":
         from tallygram.text.subwords import subwords
 
-        return subwords(self.tokenizer)
+        return subwords(self.tokenizer or "")

@@ -10,10 +10,9 @@ from typing import TypeAlias
 import numpy as np
 
 from tallygram.runtime.arrays import I32, I64, U8, Bool, Out, offsets_of
-from tallygram.runtime.errors import DataError
 from tallygram.runtime.intrinsics import swap_bytes
 from tallygram.runtime.kernels import kernel
-from tallygram.runtime.limits import check_ngrams
+from tallygram.runtime.limits import check_vocabulary
 from tallygram.text.hashing import hash_tokens
 from tallygram.text.lexicon import SPECIAL_OFFSETS, SPECIAL_TEXT, Lexicon
 from tallygram.text.spans import END, START, UNKNOWN, Spans, head
@@ -88,8 +87,7 @@ class Vocabulary:
 
     def spans(self) -> Spans:
         """Return the tokens by id, to hash them or to find them in another vocabulary."""
-        if len(self.text) >= 1 << 31:
-            raise DataError("the vocabulary's text is over 2 GB; use a smaller --vocab")
+        check_vocabulary(len(self.text))
         lengths = np.diff(self.offsets).astype(np.int32)
         lengths[[START, END]] = ~START, ~END
         return Spans(self.text, self.offsets[:-1].astype(np.int32), lengths, np.zeros(1, np.int32))
@@ -123,7 +121,7 @@ def union(parts: Sequence[Vocabulary | Lexicon]) -> tuple[Vocabulary, list[I32]]
     merged_text = np.concatenate([SPECIAL_TEXT, np.empty_like(text)])
     merged_offsets = np.concatenate([SPECIAL_OFFSETS, np.empty_like(offsets)])
     size = _number(text, offsets, *_sorted(text, offsets), merged_text, merged_offsets, ids)
-    check_ngrams(size, 1)
+    check_vocabulary(merged_offsets[size])
     vocabulary = Vocabulary(merged_text[: merged_offsets[size]], merged_offsets[: size + 1])
     each = np.split(ids, np.cumsum([len(o) - 1 for o in ordinary[:-1]], dtype=np.int64))
     return vocabulary, [np.concatenate([np.arange(SPECIALS, dtype=np.int32), i]) for i in each]

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN = .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/base
+	$(BIN)/tallygram train examples/names.txt -o bigram.tally --order 2 --smoothing additive
+	$(BIN)/tallygram eval bigram.tally examples/names.txt
+	$(BIN)/tallygram sample bigram.tally -n 5 --seed 1
+	$(BIN)/tallygram tune examples/names.txt -o names.tally
+	$(BIN)/tallygram sample names.tally --seed 1 --top-p 0.9 --novel --unique --min-length 4 --max-length 9
+
+test: .venv/dev
+	$(BIN)/pytest -n auto --dist loadfile
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/base: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/dev: .venv/base
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
