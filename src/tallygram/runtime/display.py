@@ -1,9 +1,11 @@
 """Show a result in a notebook as a short table."""
 
+import math
 from collections.abc import Sequence
 from html import escape
+from numbers import Integral, Real
 
-_MOST_ROWS = 40
+_MOST_ROWS = 20
 
 
 class Tabular:
@@ -15,26 +17,40 @@ class Tabular:
 
     def _repr_html_(self) -> str:
         caption, (header, *rows) = self._table()
-        if len(rows) > _MOST_ROWS:
-            rows = [*rows[:_MOST_ROWS], [f"and {len(rows) - _MOST_ROWS:,} more"]]
-        body = "".join(_row("td", row) for row in rows)
+        shown, hidden = rows[:_MOST_ROWS], len(rows) - _MOST_ROWS
+        sides = [
+            "right" if any(isinstance(row[column], Real) for row in shown) else "left"
+            for column in range(len(header))
+        ]
+        body = "".join(_row("td", row, sides) for row in shown)
+        if hidden > 0:
+            more = f"and {hidden:,} more"
+            body += f'<tr><td colspan="{len(header)}" style="text-align:left">{more}</td></tr>'
+        # A <caption> is only as wide as its table, which would fold it into a column of words.
         return (
-            '<table class="tex2jax_ignore mathjax_ignore">'
-            f'<caption style="caption-side:top;text-align:left">{_text(caption)}</caption>'
-            f"<thead>{_row('th', header)}</thead><tbody>{body}</tbody></table>"
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f'<p style="margin:0 0 0.4em">{_text(caption)}</p>'
+            '<table style="margin-left:0;font-variant-numeric:tabular-nums">'
+            f"<thead>{_row('th', header, sides)}</thead><tbody>{body}</tbody></table></div>"
         )
 
 
-def _row(tag: str, values: Sequence[object]) -> str:
-    def cell(value: object) -> str:
-        side = "right" if isinstance(value, int | float) else "left"
-        return f'<{tag} style="text-align:{side};white-space:pre-wrap">{_text(value)}</{tag}>'
-
-    return f"<tr>{''.join(map(cell, values))}</tr>"
+def _row(tag: str, values: Sequence[object], sides: Sequence[str]) -> str:
+    cells = (
+        f'<{tag} style="text-align:{side};white-space:pre-wrap">{_text(value)}</{tag}>'
+        for value, side in zip(values, sides, strict=True)
+    )
+    return f"<tr>{''.join(cells)}</tr>"
 
 
 def _text(value: object) -> str:
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
+    if isinstance(value, Integral):
+        return f"{value:,}"
+    if isinstance(value, Real):
+        number = float(value)
+        if math.isinf(number):
+            return "∞" if number > 0 else "−∞"
+        # Six decimals line a column up, but would hide a tiny value or spell out a huge one.
+        return f"{number:,.6f}" if number == 0 or 1e-4 <= abs(number) < 1e9 else f"{number:.2e}"
     # In an element of its own, a dollar sign cannot pair with another to start a formula.
     return escape(str(value)).replace("$", "<span>$</span>")

@@ -1,0 +1,33 @@
+"""Which tokens a picture of the table shows, and how it writes them."""
+
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from tallygram.api.labels import END
+from tallygram.runtime.arrays import F64, I64
+from tallygram.text.vocabulary import Label
+
+TABLE_SIZE = 30
+"""Rows and columns shown by default."""
+BOUNDARY = "."
+
+
+def shown(token: Label) -> str:
+    """Write the boundary as `.` and a space as `␣`. Quote a token that could pass for another."""
+    if not isinstance(token, str):
+        return BOUNDARY if token is END else str(token)
+    text = token.replace(" ", "␣")
+    if token == BOUNDARY or "␣" in token or not token.isprintable():
+        return repr(token)
+    # Alone, a combining mark has nothing to sit on.
+    return f"◌{text}" if unicodedata.category(token[0]).startswith("M") else text
+
+
+def most_frequent(vocabulary: Sequence[Label], frequencies: I64 | F64, top: int) -> list[Label]:
+    """Return a vocabulary of up to `top` whole; of a larger one, the boundary and the commonest."""
+    if len(vocabulary) <= top:
+        return list(vocabulary)
+    best = np.argsort(-frequencies[1:], kind="stable")[: top - 1] + 1
+    return [END, *(vocabulary[index] for index in best)]

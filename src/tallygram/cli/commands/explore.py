@@ -1,0 +1,46 @@
+"""`tallygram explore`."""
+
+import contextlib
+import logging
+import threading
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tallygram.cli import options
+from tallygram.cli.output import note
+
+
+def run(
+    corpus: Annotated[list[Path], Argument(metavar="CORPUS", help="A sequence a line, or -.")],
+    *,
+    port: Annotated[
+        int, Option(metavar="P", help="On 127.0.0.1.  [default: any free one]", show_default=False)
+    ] = 0,
+    no_browser: Annotated[
+        bool, Option("--no-browser", help="Print the address without opening it.")
+    ] = False,
+    seed: Annotated[int, Option(metavar="S", help="Of the split, as for tune.")] = 0,
+    preparing: options.Preparing,
+    reading: options.Reading,
+) -> None:
+    """Explore a corpus in the browser: the table, smoothing, samples and surprise."""
+    import webbrowser
+
+    from tallygram.web import server
+    from tallygram.web.explorer import Explorer
+
+    with server.listen(port) as listener:
+        explorer = Explorer.of(corpus, seed=seed, preparing=preparing, reading=reading)
+        explorer.warm_up()
+        # The page reports unknown tokens itself; here each move of a slider would warn again.
+        logging.getLogger("tallygram").setLevel(logging.ERROR)
+        address = server.address(listener)
+        with contextlib.suppress(KeyboardInterrupt):
+            print(address, flush=True)
+            note("The explorer is at that address. Press Ctrl-C to stop it.")
+            if not no_browser:
+                # A browser in the terminal would hold this thread until it closed.
+                threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            server.serve(explorer, listener)

@@ -1,0 +1,151 @@
+"""The table of counts or probabilities."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tallygram.api.counts import Counts
+from tallygram.api.labels import END, table_ids
+from tallygram.api.model import Model
+from tallygram.api.views import BOUNDARY, TABLE_SIZE, most_frequent, shown
+from tallygram.backoff.predict import distribution
+from tallygram.plots import canvas
+from tallygram.plots.lettering import Lettering
+from tallygram.runtime.arrays import F64, I64
+from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.limits import whole_number
+from tallygram.runtime.resources import Resources
+from tallygram.text import spans
+from tallygram.text.vocabulary import Label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_TOKENS = 150
+_MOST_NUMBERED = 32
+
+
+def table(
+    source: Counts | Model,
+    *,
+    top: int = TABLE_SIZE,
+    tokens: Sequence[Label] | None = None,
+    numbers: bool | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw how often, or how probably, each column's token follows each row's.
+
+    Args:
+        source: Counts, or a model. Above order 2 a model has no single table, so each row is the
+            sequence that begins with the row's token.
+        top: Of a larger vocabulary, show this many: the boundary and the most frequent tokens.
+        tokens: Show these instead, in this order. `tg.END` is the boundary.
+        numbers: Write each cell's value in it. By default, in a small table on a new figure.
+        ax: Where to draw.
+    """
+    if not isinstance(source, Counts | Model):
+        raise UsageError(f"a table shows counts or a model, not {type(source).__name__}")
+    canvas.require_matplotlib()
+    vocabulary = source.vocabulary
+    detail = f"“{BOUNDARY}” is the start as a row and the end as a column"
+    if tokens is not None:
+        whole_number("the number of tokens", len(tokens), 1, _MOST_TOKENS)
+    elif len(vocabulary) > whole_number("--top", top, 2, _MOST_TOKENS):
+        tokens = most_frequent(vocabulary, _frequencies(source), top)
+        detail += f"\nthe {top} most frequent tokens of {len(vocabulary):,}"
+    else:
+        tokens = vocabulary
+    labels = [shown(token) for token in tokens]
+    columns = rows = Lettering(labels)
+    values: I64 | F64
+    if isinstance(source, Counts):
+        title, values = "Counts of pairs", source.matrix(tokens)
+    else:
+        title, detail = "Probability of the next token", f"{source._backoff.summary}\n{detail}"
+        values = source.matrix(tokens) if source.order <= 2 else _openings(source, tokens)
+        if source.order > 2:
+            rows = columns.after(BOUNDARY, [token is not END for token in tokens])
+            title += ", at the beginning of a sequence"
+    if numbers is None:
+        numbers = ax is None and len(tokens) <= _MOST_NUMBERED
+    side = max(3.2, len(tokens) * (0.31 if numbers else 0.2)) + 0.08 * columns.width
+    ax = canvas.axes(ax, side + 1.5, side + 1.3)
+    _shade(ax, values, is_counts=isinstance(source, Counts))
+    if numbers:
+        _number(ax, values)
+    columns.put(ax.xaxis)
+    rows.put(ax.yaxis)
+    ax.set(xlabel="next token", ylabel="context")
+    canvas.heading(ax, title, detail)
+    return ax
+
+
+def _frequencies(source: Counts | Model) -> I64 | F64:
+    """Return how common each entry of the vocabulary is. For a model, in the text it generates."""
+    if isinstance(source, Counts):
+        return source.totals()
+    from tallygram.estimate.normalising import as_draft, normalised
+    from tallygram.estimate.traffic import traffic
+
+    model, resources = source._backoff, Resources()
+    summed = normalised(model, "the model", resources)
+    draft = as_draft(summed, resources)
+    if model.order > 1:
+        draft = traffic(draft, summed.model.backoffs, resources)
+    return draft.masses[0][model.vocabulary.predictable(is_open=model.is_open)]
+
+
+def _openings(source: Model, tokens: Sequence[Label]) -> F64:
+    """Return P(column | the start, then row). A row that is 0/0 stays empty."""
+    model = source._backoff
+    ids = table_ids(model.vocabulary, tokens, is_open=model.is_open)
+    rows = np.zeros((len(ids), len(ids)))
+    for row, token in zip(rows, ids, strict=True):
+        history = [spans.START] if token == spans.END else [spans.START, token]
+        with contextlib.suppress(DataError):
+            row[:] = distribution(model, np.array(history, np.int32))[ids]
+    return rows
+
+
+def _shade(ax: "Axes", values: I64 | F64, *, is_counts: bool) -> None:
+    from matplotlib import colormaps, colors, ticker
+
+    # A few cells dwarf the rest, so the colour follows the square root. Only zero is white.
+    blues = colors.ListedColormap(colormaps["Blues"](np.linspace(0.04, 1, 256)))
+    image = ax.imshow(
+        np.ma.masked_equal(values, 0),
+        cmap=blues,
+        norm=colors.PowerNorm(0.5, 0, float(values.max()) or 1),
+        interpolation="none",
+    )
+    ax.grid(False)
+    ax.spines[:].set(visible=True, color="#d9dee5")
+    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.025, 1)))
+    bar.locator = ticker.MaxNLocator(6, integer=is_counts, steps=[1, 2, 5, 10])
+    bar.set_label("count" if is_counts else "probability")
+    bar.outline.set_visible(False)
+
+
+def _number(ax: "Axes", values: I64 | F64) -> None:
+    size = 10 if len(values) <= 8 else 6.5
+    most = values.max()
+    decimals = 2 if most > 0.3 and len(values) > 8 else 3
+    for (row, column), value in np.ndenumerate(values):
+        if value >= 0.5 / 10**decimals:
+            colour = "white" if value > 0.36 * most else "#1c2330"
+            text = _short(value.item(), decimals)
+            style = {"ha": "center", "va": "center", "size": size, "in_layout": False}
+            ax.text(column, row, text, color=colour, **style)  # type: ignore[arg-type]
+
+
+def _short(value: float, decimals: int) -> str:
+    """Write a value in four characters, or five."""
+    if isinstance(value, float):
+        return f"{value:.{decimals}f}".removeprefix("0")
+    for suffix in ("", "k", "M", "G"):
+        if value < 9999.5:
+            return f"{value:.0f}{suffix}"
+        value /= 1000
+    return f"{value:.0f}T"

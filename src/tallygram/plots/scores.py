@@ -1,0 +1,96 @@
+"""Plots of scores: of one text, token by token, and of many texts."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tallygram.api.inputs import Field, Text, sources_of
+from tallygram.api.model import Model
+from tallygram.api.views import shown
+from tallygram.jobs.scoring import Scored, Scorer
+from tallygram.plots import canvas
+from tallygram.plots.lettering import Lettering
+from tallygram.runtime.arrays import F64
+from tallygram.runtime.errors import DataError, LimitError
+from tallygram.runtime.threads import thread_count
+from tallygram.text.sources import Reading, describe
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_TOKENS = 200
+
+
+def tokens(model: Model, text: str, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw the loss of each token of a text, and of its end, as a bar."""
+    scores = model.explain(text)
+    if len(scores) > _MOST_TOKENS:
+        raise LimitError(
+            f"the text makes {len(scores):,} predictions and a plot holds {_MOST_TOKENS}; "
+            "give a part of it, or list them all with score --explain"
+        )
+    ax = canvas.axes(ax, max(7.5, 3 + 0.22 * len(scores)))
+    loss = np.array([score.loss for score in scores])
+    uniform = math.log(model.info().vocabulary_size)
+    impossible, unknown = np.isinf(loss), np.array([score.kind == "unknown" for score in scores])
+    ceiling = 1.15 * loss[~impossible].max(initial=max(uniform, 0.1))
+    for chosen, style in (
+        (~impossible & ~unknown, {"color": canvas.BLUE}),
+        (~impossible & unknown, {"color": canvas.GREY, "label": "unknown token"}),
+        (impossible, {"color": canvas.RED, "hatch": "//", "label": "probability 0: infinite loss"}),
+    ):
+        if chosen.any():
+            heights = np.minimum(loss[chosen], ceiling)
+            ax.bar(np.flatnonzero(chosen), heights, edgecolor="white", **style)  # type: ignore[arg-type]
+    if not impossible.any():
+        ax.axhline(loss.mean(), color=canvas.ORANGE, label=f"mean {loss.mean():.3f}")
+    canvas.baseline(ax, uniform)
+    Lettering([shown(score.token) for score in scores]).put(ax.xaxis)
+    ax.set(xlabel="token (“.” is the end)", ylabel=canvas.LOSS)
+    ax.set(xlim=(-0.7, len(scores) - 0.3), ylim=(0, ceiling))
+    canvas.heading(ax, "Loss, token by token", model._backoff.summary)
+    canvas.legend(ax)
+    return ax
+
+
+def losses(
+    model: Model,
+    texts: Text,
+    *,
+    encoding: str = "utf-8",
+    field: Field = None,
+    weight_field: Field = None,
+    format: str | None = None,
+    threads: int | None = None,
+    scheduler: Any = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw a histogram of the mean loss of each line or record. Blank ones are skipped."""
+    canvas.require_matplotlib()
+    sources = sources_of(texts, Reading(encoding, field, weight_field, format))
+    scorer = Scorer(model._backoff, thread_count(threads), scheduler)
+    loss, weights = np.hstack([np.empty((2, 0)), *scorer.map(_weighted_losses, sources)])
+    if not len(loss):
+        raise DataError(f"{describe(sources)} has no text to plot: it is empty or blank")
+    total, finite = weights.sum(), np.isfinite(loss)
+    detail = f"{model._backoff.summary}\n{total:,.0f} sequence{'s' * int(total != 1)}"
+    if not finite.all():
+        detail += f", of which {weights[~finite].sum():,.0f} with infinite loss cannot be drawn"
+    ax = canvas.axes(ax)
+    if finite.any():
+        bins = int(np.clip(math.sqrt(finite.sum()), 10, 60))
+        ax.hist(loss[finite], bins, weights=weights[finite], color=canvas.BLUE, rwidth=0.92)
+    median = float(np.quantile(loss, 0.5, weights=weights, method="inverted_cdf"))
+    if math.isfinite(median):
+        ax.axvline(median, color=canvas.ORANGE, label=f"median {median:.3f}")
+    canvas.baseline(ax, math.log(model.info().vocabulary_size), upright=True)
+    ax.set(xlabel=f"mean {canvas.LOSS} of a sequence", ylabel="sequences")
+    ax.locator_params("y", integer=True)
+    canvas.heading(ax, "The spread of losses", detail)
+    canvas.legend(ax)
+    return ax
+
+
+def _weighted_losses(scored: Scored) -> F64:
+    return np.array([scored.losses, scored.weights])[:, ~scored.blank & (scored.weights > 0)]

@@ -1,0 +1,1 @@
+"""The explorer: one page on loopback, whose every figure comes from the public API."""

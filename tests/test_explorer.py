@@ -1,0 +1,180 @@
+"""The explorer's answers and its server. Every request goes to a server that the test starts."""
+
+import contextlib
+import json
+import math
+import signal
+import socket
+import subprocess
+import sys
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+
+import tallygram as tg
+from tallygram.web.explorer import Explorer
+
+BIGRAM = {"order": 2, "smoothing": "additive", "alpha": 1}
+
+
+@contextlib.contextmanager
+def exploring(*arguments):
+    """Run the real command, and give its address and its process."""
+    command = sys.executable, "-m", "tallygram", "explore", *map(str, arguments), "--no-browser"
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            address = process.stdout.readline().strip()
+            assert address.startswith("http://127.0.0.1:")
+            yield address, process
+        finally:
+            process.terminate()
+
+
+@pytest.fixture(scope="module")
+def server(names):
+    with exploring(names) as running:
+        yield running
+
+
+@pytest.fixture
+def ask(server):
+    def request(path, body=BIGRAM, method="POST", **headers):
+        with contextlib.closing(HTTPConnection(urlsplit(server[0]).netloc)) as connection:
+            sent = json.dumps(body).encode() if isinstance(body, dict) else body
+            connection.request(method, path, sent, headers)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+    return request
+
+
+@pytest.fixture
+def tiny():
+    return Explorer("tiny", ["aba", "ada"], ["aa", "az"], ["a"])
+
+
+def test_the_table_and_the_losses(tiny):
+    corpus, fit = tiny.corpus({}), tiny.fit(BIGRAM)
+    assert corpus["tokens"] == [".", "a", "b", "d"]
+    assert corpus["counts"][1].tolist() == [2, 0, 1, 1]
+    assert corpus["totals"].tolist() == [2, 4, 1, 1]
+    assert corpus["frequencies"][1] == pytest.approx([0.5, 0, 0.25, 0.25])
+    assert fit["probabilities"][1] == pytest.approx([3 / 8, 1 / 8, 2 / 8, 2 / 8])
+    assert fit["train"]["loss"] == pytest.approx(0.994140, abs=1e-6)
+    # The z is left out; the end after it comes from an unseen, so uniform, row.
+    known = -math.log(1 / 2 * 1 / 8 * 3 / 8 * 1 / 2 * 1 / 4) / 5
+    expected = {"loss": known, "uniform": math.log(4), "unknown": 1, "impossible": 0}
+    assert fit["valid"] == pytest.approx(expected)
+    assert tiny.test(BIGRAM)["test"]["loss"] == pytest.approx(-math.log(1 / 2 * 3 / 8) / 2)
+
+
+def test_a_large_vocabulary_keeps_whole_row_totals():
+    rare = [f"王{chr(0x4E00 + n)}" for n in range(100)]
+    corpus = Explorer("", rare, [], []).corpus({})
+    assert (corpus["tokens"][:2], len(corpus["tokens"])) == ([".", "王"], 30)
+    assert (corpus["totals"][1], corpus["counts"][1].sum(), corpus["others"][1]) == (100, 28, 72)
+    assert corpus["alpha"] == 0.1
+
+
+def test_samples_are_marked_and_a_shortfall_keeps_those_found(tiny):
+    request = {**BIGRAM, "alpha": 0, "seed": 0, "n": 5, "unique": True, "max_length": 3}
+    answer = tiny.sample(request)
+    marks = {sample["text"]: sample["mark"] for sample in answer["samples"]}
+    assert marks == {"a": "new", "aba": "seen", "ada": "seen"}
+    assert answer["shortfall"]
+
+
+def test_a_truncated_draw_never_shows_an_end():
+    explorer, request = Explorer("", ["a" * 10**6], [], []), {**BIGRAM, "alpha": 0, "seed": 0}
+    assert explorer.sample({**request, "n": 1})["samples"][0]["mark"] == "truncated"
+    drawn = explorer.steps(request)
+    assert drawn["mark"] == "truncated"
+    assert {step["token"] for step in drawn["steps"]} == {"a"}
+
+
+def test_each_step_shows_the_row_it_drew_from():
+    explorer = Explorer("", ["Red fox ."], [], [], unit="word", lowercase=True)
+    steps = explorer.steps({**BIGRAM, "alpha": 0, "seed": 0})["steps"]
+    assert [step["choices"] for step in steps] == [
+        [[t, 1, True]] for t in ("red", "fox", "'.'", ".")
+    ]
+
+
+def test_the_losses_are_those_of_tune_and_the_test_loss_waits(ask, names):
+    report = tg.tune(names, order=3, smoothing="witten-bell")
+    settings = {"order": 3, "smoothing": "witten-bell"}
+    fit = json.loads(ask("/api/fit", settings)[1])
+    assert "test" not in fit
+    assert fit["train"]["loss"] == pytest.approx(report.train_loss)
+    assert fit["valid"]["loss"] == pytest.approx(report.valid_loss)
+    test = json.loads(ask("/api/test", settings)[1])["test"]
+    assert test["loss"] == pytest.approx(report.test_loss)
+
+
+def test_it_listens_on_loopback_only(server):
+    sockets = psutil.Process(server[1].pid).net_connections()
+    assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+
+
+def test_only_its_own_host_and_origin_are_answered(ask, server):
+    port = urlsplit(server[0]).port
+    for host in f"127.0.0.1:{port}", f"localhost:{port}":
+        assert ask("/api/fit", Host=host, Origin=f"http://{host}")[0] == 200
+    for host in f"other.test:{port}", f"127.0.0.1.other.test:{port}", "localhost:1", "":
+        assert ask("/api/fit", Host=host)[0] == 403
+        assert ask("/", None, "GET", Host=host)[0] == 403
+    for origin in "http://other.test", "null", "http://127.0.0.1:1", f"https://127.0.0.1:{port}":
+        assert ask("/api/fit", Origin=origin)[0] == 403
+
+
+def test_oversized_requests_are_refused(ask):
+    assert ask("/api/score", {**BIGRAM, "text": "a" * 40_000})[0] == 413
+    assert ask("/api/score", b"", **{"Content-Length": str(10**10)})[0] == 413
+    assert ask("/api/score", b"0\r\n\r\n", **{"Transfer-Encoding": "chunked"})[0] == 413
+
+
+@pytest.mark.parametrize(
+    ("name", "body", "message"),
+    [
+        ("fit", b"{", "JSON object"),
+        ("fit", b"[]", "JSON object"),
+        ("fit", {}, "order"),
+        ("fit", {**BIGRAM, "order": 60}, "from 1 to 8"),
+        ("fit", {**BIGRAM, "alpha": -1}, "alpha"),
+        ("fit", {**BIGRAM, "alpha": [1]}, "alpha"),
+        ("fit", {**BIGRAM, "smoothing": "magic"}, "kneser-ney"),
+        ("sample", {**BIGRAM, "n": 10**6, "seed": 0}, "from 1 to 100"),
+        ("sample", {**BIGRAM, "n": 1, "seed": 0, "pattern": "("}, "pattern"),
+        ("sample", {**BIGRAM, "n": 1, "seed": 0, "min_length": 1.5}, "whole number"),
+        ("steps", {**BIGRAM, "seed": "x"}, "seed"),
+        ("score", {**BIGRAM, "text": "a" * 2000}, "shorten"),
+    ],
+)
+def test_a_bad_request_gets_a_reason(ask, name, body, message):
+    status, answer = ask(f"/api/{name}", body)
+    assert status == 400
+    assert message in json.loads(answer)["error"]
+
+
+def test_ctrl_c_stops_it_quietly(names, capfd):
+    with exploring(names) as (address, process):
+        with contextlib.closing(HTTPConnection(urlsplit(address).netloc)) as connection:
+            connection.request("GET", "/")
+            assert (
+                "default-src 'self'" in connection.getresponse().headers["Content-Security-Policy"]
+            )
+        process.send_signal(signal.SIGINT)
+        assert process.wait(10) == 0
+    assert "Traceback" not in capfd.readouterr().err
+
+
+def test_the_command_says_why_it_cannot_start(cli, names, monkeypatch):
+    assert "no text" in cli("explore", "-", stdin=b"\n \n", status=1).err
+    assert "--port" in cli("explore", names, "--port", 70000, status=2).err
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert "another --port" in cli("explore", names, "--port", port, status=1).err
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    assert '".[explore]"' in cli("explore", names, status=1).err
