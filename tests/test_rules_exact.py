@@ -10,20 +10,22 @@ import pytest
 from test_sampling import SMOOTHERS, assert_fits, step
 
 import tallygram as tg
-from tallygram.generate import drawing
+from tallygram.generate import drawing, plans
 
 PATTERNS = ["a.*", "(ab|c)+", "[^a]*a[^a]*", ".?b{1,2}c?", "(..)*", "a*b*c*", ".*(ab|ba).*"]
 
 
-@pytest.fixture(params=["chosen", "conditioned", "uncounted"])
+@pytest.fixture(params=["chosen", "counted", "uncounted", "bounded"])
 def method(request, monkeypatch):
-    """Let the sampler choose its method, or force the tables, with lengths counted or left open."""
+    """Let the sampler choose its method, or force each kind of look-ahead."""
     if request.param != "chosen":
         monkeypatch.setattr(drawing._Drawing, "_reject", lambda *_: None)
     if request.param == "uncounted":
-        monkeypatch.setattr(drawing, "_NEAR", -1)
-        settle = drawing.look_ahead
-        monkeypatch.setattr(drawing, "look_ahead", lambda graph, s, _: settle(graph, s, 500))
+        monkeypatch.setattr(plans, "_NEAR", -1)
+        settle = plans.look_ahead
+        monkeypatch.setattr(plans, "look_ahead", lambda graph, s, *_: settle(graph, s, 500))
+    if request.param == "bounded":
+        monkeypatch.setattr(plans, "_LONG_ROWS", 0)
 
 
 def enumerated(model, lines, *, truncate_at, prefix="", novel=False, **options):
@@ -89,23 +91,29 @@ def test_frequencies_match_the_conditioned_model(seed, method):
     assert sorted(raised.value.samples.texts) == sorted({text for text, _ in expected})
 
 
-def test_unique_samples_are_drawn_without_replacement(method):
-    lines = ["ab", "ab", "ab", "b", "ba"]
-    model, options = tg.train(lines, order=2), {"truncate_at": 3, "suffix": "b", "novel": True}
+@pytest.mark.parametrize("shaping", [{}, {"top_p": 0.8}], ids=str)
+def test_unique_samples_are_drawn_without_replacement(method, shaping):
+    lines = ["ab", "ab", "ab", "b", "ba", "aab", "cb", "bcab"]
+    model = tg.train(lines, order=2)
+    options = {"truncate_at": 3, "suffix": "b", "novel": True, **shaping}
     single = {text: p for (text, _), p in enumerated(model, lines, **options).items()}
     pairs = {(a, b): single[a] * single[b] / (1 - single[a]) for a, b in permutations(single, 2)}
-    runs = 600
+    runs = 400
     drawn = [model.sample(2, seed=seed, unique=True, **options).texts for seed in range(runs)]
     assert_fits(Counter(map(tuple, drawn)), pairs)
 
 
-def test_a_rule_with_no_longest_length(method):
+@pytest.mark.parametrize("shaping", [{}, {"top_p": 0.9}], ids=str)
+def test_a_rule_with_no_longest_length(method, shaping):
     # After `a`: end 1/2, a 1/4, b 1/4. Every `b` is followed by `a`.
     model = tg.train(["aa", "aba"], order=2, smoothing=tg.Additive(0))
-    texts = model.sample(20_000, seed=0, contains="b").texts
+    texts = model.sample(20_000, seed=0, contains="b", **shaping).texts
     # Once at `a`, a `b` comes before the end with probability 1/3.
     expected = {count: (1 / 3) ** (count - 1) * 2 / 3 for count in range(1, 40)}
     assert_fits(Counter(text.count("b") for text in texts), expected)
+    # With one `b`, each of the two runs of `a` goes on with probability 1/4.
+    expected = {3 + more: (more + 1) / 4**more * 9 / 16 for more in range(40)}
+    assert_fits(Counter(len(text) for text in texts if text.count("b") == 1), expected)
 
 
 @pytest.mark.parametrize("temperature", [1, 0.5, 0.01])

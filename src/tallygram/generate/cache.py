@@ -27,6 +27,7 @@ _USED, _RECORDS, WORK = range(3)
 _TALLIES = 4
 _MOST_CELLS = 1 << 24
 _SCANNED = 8
+_STEPS_A_RECORD = 16
 _TOKENS_A_STEP = 4  # Listing this many tokens takes about as long as drawing one.
 
 
@@ -188,7 +189,7 @@ def _add(links: I32, index: I64, slot: int, size: int, shorter: int, looked_at: 
     links[4 * record + 2], links[4 * record + 3] = size, shorter
     index[_USED] += 1 + size
     index[_RECORDS] += 1
-    index[WORK] += looked_at // _TOKENS_A_STEP
+    index[WORK] += _STEPS_A_RECORD + looked_at // _TOKENS_A_STEP
     return record  # type: ignore[no-any-return]
 
 

@@ -3,9 +3,9 @@
 Both are exact. The choice depends on how many draws were kept, never on which, so it adds no bias.
 """
 
-import functools
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -14,25 +14,21 @@ from tallygram.backoff.predict import weights
 from tallygram.generate.chance import Chance
 from tallygram.generate.collection import Collection, dead_end
 from tallygram.generate.free import FreeSampler
-from tallygram.generate.graph import Graph, graph_of
 from tallygram.generate.guided import GuidedSampler
-from tallygram.generate.lookahead import Lookahead, look_ahead
+from tallygram.generate.plans import Planner
 from tallygram.generate.reasons import impossible, too_few
 from tallygram.generate.request import Request
 from tallygram.generate.rows import Rows
 from tallygram.generate.rules import Rules
 from tallygram.generate.samples import NotEnoughSamplesError, Samples
 from tallygram.generate.spelling import stops_of
-from tallygram.generate.stages import stages_of
 from tallygram.runtime import progress
 from tallygram.runtime.errors import DataError, LimitError
 
 # Work is counted in steps of free sampling, not in seconds, so that a seed repeats a draw.
 _FIRST_ROUND, _LONGEST_ROUND = 1 << 12, 1 << 19
 _TRIAL = 1 << 21
-_LAST_TRIAL, _PATIENCE = 1 << 24, 1 << 30
-_NEAR = 32  # So few lengths to choose from are quicker to count than to leave open.
-_SMALL_GRAPH = 1 << 18
+_LAST_TRIAL, _PATIENCE = 1 << 26, 1 << 31
 
 
 def draw(model: BackoffModel, request: Request, seed: int | np.random.Generator | None) -> Samples:
@@ -54,6 +50,7 @@ class _Drawing:
     ) -> None:
         self._model, self._request, self._chance = model, request, chance
         self._rules, self._rows = Rules.of(model, request), Rows.of(model, request)
+        self._planner = Planner(model, self._rows, self._rules)
         self._found = Collection(model, request, self._rules.history, advance)
 
     def run(self) -> Samples:
@@ -66,7 +63,8 @@ class _Drawing:
         free = FreeSampler(self._rows, self._model.order, rules, self._chance, self._request.n)
         self._reject(free, self._cost_of_conditioning, _TRIAL)
         try:
-            self._condition()
+            if found.missing:
+                self._condition()
         except LimitError:
             self._reject(free, lambda: _PATIENCE, _LAST_TRIAL)
             if found.missing:
@@ -98,50 +96,33 @@ class _Drawing:
 
     def _condition(self) -> None:
         """Draw the rest, or say why there are no more."""
-        rules, request, found = self._rules, self._request, self._found
-        counted = rules.longest - rules.shortest <= _NEAR
-        while found.missing:
-            sampler = self._sampler(rules, counted=counted)
-            while found.missing and not (sampler.is_spent or sampler.overruns):
-                batch = sampler.draw(found.missing, once=request.unique)
-                allowed = found.add(batch)
-                if not request.unique:
-                    sampler.rule_out(
-                        batch[np.repeat(~allowed, np.diff(stops_of(batch), prepend=-1))]
-                    )
-            if found.missing and (sampler.is_spent or counted):
-                raise NotEnoughSamplesError(self._why_no_more(), found.samples())
-            counted = True
+        found, unique = self._found, self._request.unique
+        for sampler in self._samplers(self._rules):
+            while not (sampler.is_spent or sampler.gave_up):
+                batch = sampler.draw(found.missing, once=unique)
+                refused = ~found.add(batch)
+                if not found.missing:
+                    return
+                if not unique:
+                    lengths = np.diff(stops_of(batch), prepend=-1)
+                    sampler.rule_out(batch[np.repeat(refused, lengths)])
+            if sampler.is_spent:
+                break
+        raise NotEnoughSamplesError(self._why_no_more(), found.samples())
 
-    def _sampler(self, rules: Rules, *, counted: bool) -> GuidedSampler:
-        lookahead = None if rules.look_ahead else Lookahead.blind(self._rows.size)
-        while lookahead is None:
-            stages = stages_of(rules, counted=counted)
-            lookahead = look_ahead(self._graph, stages, rules.longest - rules.shortest)
-            counted = True
-        return GuidedSampler(self._rows.unlisted(), rules, lookahead, self._chance)
-
-    @functools.cached_property
-    def _graph(self) -> Graph:
-        rules = self._rules
-        is_near = rules.longest - rules.shortest <= _NEAR
-        depth = rules.longest if is_near else np.iinfo(np.int32).max
-        return graph_of(self._model, self._rows, rules.history, depth)
+    def _samplers(self, rules: Rules) -> Iterator[GuidedSampler]:
+        for lookahead in self._planner.lookaheads(rules):
+            yield GuidedSampler(self._rows.unlisted(), rules, lookahead, self._chance)
 
     def _why_no_more(self) -> str:
         if self._found.offered:
             return too_few(self._request, self._rules, self._request.n - self._found.missing)
-        rules = self._rules
-        if self._graph.nbytes < _SMALL_GRAPH:
-            rules = rules.at_fault(self._is_possible)
-        return impossible(self._request, rules, by_model=True)
+        return impossible(self._request, self._rules.at_fault(self._may_be_met), by_model=True)
 
-    def _is_possible(self, rules: Rules) -> bool:
-        if rules.longest > self._rules.longest:  # The graph may not reach so far.
-            return True
-        try:
-            sampler = self._sampler(rules, counted=rules.longest - rules.shortest <= _NEAR)
-        except LimitError:
-            return True
-        sampler.draw(1, once=False)
-        return not sampler.is_spent
+    def _may_be_met(self, rules: Rules) -> bool:
+        if self._planner.is_cheap(rules):
+            with contextlib.suppress(LimitError):
+                sampler = next(self._samplers(rules))
+                sampler.draw(1, once=False)
+                return not sampler.is_spent
+        return True

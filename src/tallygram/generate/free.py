@@ -22,7 +22,7 @@ from tallygram.generate.rows import Rows, contexts_after, is_listed
 from tallygram.generate.rules import Rules
 from tallygram.generate.spelling import ENDED, STUCK, TRUNCATED
 from tallygram.runtime.arrays import F64, I32, I64, Bool, Out
-from tallygram.runtime.intrinsics import local
+from tallygram.runtime.intrinsics import local, prefetch
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.text.spans import END
@@ -131,6 +131,7 @@ def _draw(
             batch[at] = token
             at += 1
             record, previous = link_at(links, cell), cell
+            prefetch(sums, 2 * record + 8)  # The record's second cache line.
         index[WORK] += at - used + 1
         if not look_ahead or (stop == ENDED and accepts[state] and at - used >= shortest):
             batch[at] = stop

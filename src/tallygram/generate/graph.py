@@ -51,38 +51,36 @@ class Graph(NamedTuple):
         return _bytes(self.states, len(self.tokens))
 
 
-def graph_of(model: BackoffModel, rows: Rows, history: I32, depth: int) -> Graph:
-    """Return a graph with the rows of all that follows `history` by up to `depth` tokens."""
-    states = 1 + sum(model.trie.sizes[:-1])
-    if rows.is_cut or rows.shape[POWER] > _STEEPEST:
-        return _explored(rows, states, history, depth)
-    remedy = "ask for something more common, or use a lower order or a pruned model"
-    check_tables(_bytes(states, sum(model.trie.sizes)), 0, remedy)
-    return _backed_off(model, rows.shape[POWER])
-
-
 def _bytes(states: float, edges: float) -> int:
     return int(states * _STATE_BYTES + edges * _EDGE_BYTES)
 
 
-def _backed_off(model: BackoffModel, power: float) -> Graph:
-    """Take the trie as it is. Each row is scaled by a bound on its largest probability."""
+def is_steep(rows: Rows) -> bool:
+    """Tell whether the temperature is too low for `backed_off`."""
+    return bool(rows.shape[POWER] > _STEEPEST)
+
+
+def backed_off(model: BackoffModel, rows: Rows) -> Graph:
+    """Take the trie as it is, with no row cut. Each is scaled by a bound on its largest weight."""
+    sizes, power = model.trie.sizes, rows.shape[POWER]
+    remedy = "ask for something more common, or use a lower order or a pruned model"
+    check_tables(_bytes(sum(sizes[:-1]), sum(sizes)), 0, remedy)
     trie, links = model.trie, suffix_links(model.trie, thread_count(None))
-    firsts = offsets_of(np.array(trie.sizes)).tolist()
+    firsts = offsets_of(np.array(sizes)).tolist()
     offsets, shorter, weights, fallbacks = [], [], [], []
     largest = np.zeros(1)
     for level in range(model.order):
-        log_probs, rows = model.log_probs[level].astype(np.float64), trie.rows(level)
+        log_probs, bounds = model.log_probs[level].astype(np.float64), trie.rows(level)
         log_probs[(trie.tokens[level] == START) | (trie.tokens[level] == UNKNOWN)] = -np.inf
         passed = np.full(1, -np.inf)
         if level:
             passed = model.backoffs[level - 1] + largest[links[level - 1]]
-        largest, contexts = passed.copy(), owners(rows)
+        largest, contexts = passed.copy(), owners(bounds)
         np.maximum.at(largest, contexts, log_probs)
         scale = np.where(largest > -np.inf, largest, 0)
         weights.append(np.exp(power * (log_probs - scale[contexts])))
         fallbacks.append(np.exp(power * (passed - scale)))
-        offsets.append(rows[:-1] + firsts[level])
+        offsets.append(bounds[:-1] + firsts[level])
         shorter.append(links[level] + (firsts[level - 1] if level else -1))
     # An n-gram leads to itself as a context or, if it is too long for that, to its suffix.
     numbers = np.arange(1 + firsts[-2], dtype=np.int32)
@@ -97,9 +95,10 @@ def _backed_off(model: BackoffModel, power: float) -> Graph:
     )
 
 
-def _explored(rows: Rows, states: int, history: I32, depth: int) -> Graph:
-    """List the whole row of each state that can be reached, nearest first."""
-    remedy = "drop --top-k and --top-p for a --temperature from 0.02 up, or lower them"
+def explored(model: BackoffModel, rows: Rows, history: I32, depth: int) -> Graph:
+    """List the whole row of each state within `depth` tokens of `history`, nearest first."""
+    states = 1 + sum(model.trie.sizes[:-1])
+    remedy = "set a low --max-length, or replace --top-k and --top-p by a --temperature like 0.7"
     check_tables(20 * states, 0, remedy)
     numbers, offsets = np.full(states, _UNMET, np.int32), np.zeros(states + 2, np.int32)
     paths = np.zeros(3 * (states + 1), np.int32)

@@ -1,10 +1,13 @@
-"""Draw with a look-ahead, and without what has been ruled out. No draw is wasted.
+"""Draw with a look-ahead, and without what has been ruled out.
 
 Sequences that are ruled out form a trie. Each node knows the share of its probability that is left:
 
     left(node) = sum over w of P(w|node) left(node w),    0 if ruled out, 1 outside the trie
 
 It is summed afresh, never subtracted from, so it is exactly zero when nothing is left.
+
+A look-ahead may promise too much: it may ignore the longest length, or be only a bound. A walk then
+fails with the probability that was wrongly promised, and starts again, which keeps the draw exact.
 """
 
 import math
@@ -24,12 +27,13 @@ from tallygram.runtime.limits import MAX_ORDER
 from tallygram.text.spans import END
 
 _OUTSIDE, _ROOT = 0, 1
+_ANY = -1
 # A node has four links and three logs. _OTHERS and _OWN are of the latest walk through it.
 _TOKEN, _PARENT, _CHILD, _SIBLING = range(4)
 _LEFT, _OTHERS, _OWN = range(3)
 _NODE_BYTES = 40
 _LOOKS = 1 << 24  # Tokens looked at in one call, so that Ctrl-C is noticed.
-_OVERRUNS = 200
+_MOST_FAILURES = 500
 
 
 class GuidedSampler:
@@ -39,8 +43,8 @@ class GuidedSampler:
         self._rows, self._rules, self._lookahead, self._chance = rows, rules, lookahead, chance
         self._links, self._logs, self._nodes = np.zeros(8, np.int32), np.zeros(6), _ROOT + 1
         self._children = np.zeros(rows.size, np.int32)
-        self.overruns = False
-        """Whether it gave up, as a look-ahead that ignores the longest length kept passing it."""
+        self.gave_up = False
+        """Whether so many walks failed in a row that a better look-ahead is needed."""
 
     @property
     def is_spent(self) -> bool:
@@ -66,9 +70,10 @@ class GuidedSampler:
             links[: len(self._links)], logs[: len(self._logs)] = self._links, self._logs
             self._links, self._logs = links, logs
         with self._chance.lock:
-            used, self._nodes, self.overruns = _walk(
+            used, self._nodes, self.gave_up = _walk(
                 *self._rows, *self._lookahead, self._links, self._logs, self._children, self._nodes,
-                self._chance.addresses, rules.history, rules.longest, rule_out, replay, count, batch,
+                self._chance.addresses, rules.history, rules.longest, rule_out, replay, count,
+                batch,
             )  # fmt: skip
         return used
 
@@ -76,19 +81,22 @@ class GuidedSampler:
 @kernel
 def _walk(
     shelf: I64, shape: F64, ranked: I32, ints: Out[I32], reals: Out[F64], classes: I32, moves: I32,
-    factors: F64, numbers: I32, values: F64, start: int, width: int, states: int, links: Out[I32],
-    logs: Out[F64], children: Out[I32], nodes: int, chance: I64, history: I32, longest: int,
-    rule_out: bool, replay: bool, count: int, batch: Out[I32],
+    factors: F64, ceilings: F64, numbers: I32, values: F64, start: int, width: int, states: int,
+    links: Out[I32], logs: Out[F64], children: Out[I32], nodes: int, chance: I64, history: I32,
+    longest: int, rule_out: bool, replay: bool, count: int, batch: Out[I32],
 ) -> tuple[int, int, bool]:  # fmt: skip
-    """Draw samples into `batch`, or `replay` those in it. Return how much of it was used."""
+    """Draw samples into `batch`, or `replay` those in it.
+
+    Return how much of it was used, the number of nodes, and whether too many walks failed.
+    """
     contexts = local(MAX_ORDER, np.int32)
     tokens, targets, weights = row_of(ints, reals)
-    used = looks = overruns = 0
+    used = looks = failures = 0
     while count and logs[3 * _ROOT + _LEFT] > -np.inf and (looks < _LOOKS or not used):
         no_room = rule_out and 4 * (nodes + longest + 2) > len(links)
-        if no_room or used + (0 if replay else longest) >= len(batch) or overruns == _OVERRUNS:
+        if no_room or used + (0 if replay else longest) >= len(batch) or failures == _MOST_FAILURES:
             break
-        at, stage, node, stop, first_new = used, start, _ROOT, STUCK, nodes
+        at, stage, node, stop, first_new, promised = used, start, _ROOT, STUCK, nodes, 0.0
         while True:
             depth = contexts_after(shelf, history, batch[used:at], contexts)
             size, looked_at = fill_row(shelf, shape, ranked, ints, reals, contexts, depth)
@@ -102,16 +110,18 @@ def _walk(
                 whole += weights[i]
             if not whole > 0:
                 break
-            scale = _discount(links, logs, children, node, tokens[:size], weights) - math.log(whole)
-            wanted = batch[at] if replay else -1
-            chosen, others = _choose(
-                tokens[:size], weights, wanted, 0 if replay else uniform(chance)
-            )
+            scale = _discount(links, logs, children, node, tokens[:size], weights)
+            excess = (promised - whole) * math.exp(-scale) if promised > whole else 0.0
+            scale -= math.log(max(promised, whole))
+            wanted, point = (batch[at], 0.0) if replay else (_ANY, uniform(chance))
+            chosen, others = _choose(tokens[:size], weights, excess, wanted, point)
+            if chosen == _ANY:
+                break
             token = tokens[chosen]
-            if at - used == longest:
+            if token == END or at - used == longest:
                 stop = ENDED if token == END else TRUNCATED
-                if not states:  # Ended or truncated, the text is the same: one outcome.
-                    break
+            if at - used == longest and not states:
+                break  # Ended or truncated, the text is the same: one outcome.
             parent, node = node, _child(links, node, token)
             if rule_out:
                 if node == _OUTSIDE:
@@ -119,26 +129,26 @@ def _walk(
                     _attach(links, logs, parent, node, token)
                 own = _probability(weights[chosen], logs[3 * node + _LEFT], scale)
                 logs[3 * node + _OTHERS], logs[3 * node + _OWN] = math.log(others) + scale, own
-            if token == END or at - used == longest:
-                stop = ENDED if token == END else TRUNCATED
+            if stop != STUCK:
                 break
             stage = moves[stage * width + classes[token]]
+            if ceilings[stage] > 0:
+                promised = ceilings[stage] * values[stage * states + numbers[targets[chosen]]]
             batch[at] = token
             at += 1
-        if states and stop == TRUNCATED:
-            overruns += 1
+        if states and stop != ENDED:
+            failures += 1
+            if at == used and stop == STUCK:
+                _empty(links, logs, _ROOT)
             if nodes > first_new:  # Forget the nodes of this walk.
                 links[4 * links[4 * first_new + _PARENT] + _CHILD] = links[4 * first_new + _SIBLING]
                 nodes = first_new
             continue
-        if rule_out or (states and at == used and stop == STUCK):
+        if rule_out:
             _empty(links, logs, node)
-        if states and stop == STUCK:
-            overruns += 1
-            continue
         batch[at] = batch[at] if replay else stop
-        used, count, overruns = at + 1, count - 1, 0
-    return used, nodes, overruns == _OVERRUNS
+        used, count, failures = at + 1, count - 1, 0
+    return used, nodes, failures == _MOST_FAILURES
 
 
 @inline
@@ -170,19 +180,24 @@ def _discount(links: I32, logs: F64, children: I32, node: int, tokens: I32, weig
 
 
 @inline
-def _choose(tokens: I32, weights: F64, wanted: int, chance: float) -> tuple[int, float]:
-    """Return the place of `wanted` if it is a token, else of a draw; and the others' weight."""
-    total = 0.0
+def _choose(
+    tokens: I32, weights: F64, excess: float, wanted: int, point: float
+) -> tuple[int, float]:
+    """Return the place of the token `wanted`, and the weight of all else, `excess` included.
+
+    If _ANY is wanted, draw by `point`, from [0, 1). The place is _ANY if it falls in the excess.
+    """
+    total = excess
     for i in range(len(tokens)):
         total += weights[i]
-    chosen, before, passed = 0, 0.0, 0.0
+    chosen, others, passed = _ANY, 0.0, excess
     for i in range(len(tokens)):
-        if tokens[i] == wanted if wanted >= 0 else weights[i] > 0 and passed <= chance * total:
-            chosen, before = i, passed
+        if weights[i] > 0 and passed <= point * total if wanted == _ANY else tokens[i] == wanted:
+            chosen, others = i, passed
         passed += weights[i]
     for i in range(chosen + 1, len(tokens)):
-        before += weights[i]
-    return chosen, before
+        others += weights[i]
+    return chosen, others
 
 
 @inline

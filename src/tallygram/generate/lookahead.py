@@ -17,11 +17,15 @@ from tallygram.generate.request import check_tables
 from tallygram.generate.stages import DONE, Stages
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64, I32, Out
+from tallygram.runtime.intrinsics import prefetch
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.text.spans import START
 
 _CANCELLED = 1e-6  # A sum this far below its terms has lost too many digits.
 _SETTLED = 1e-8
+_STEADY = 0.002
+_NO_SCALE = -1e300
+_AHEAD = 24  # Edges or states between a prefetch and its use.
 _REMEDY = "lower --min-length and --max-length, drop a rule, or use a lower order"
 
 
@@ -32,6 +36,8 @@ class Lookahead(NamedTuple):
     moves: I32
     factors: F64
     """By stage and class: what to multiply the next stage's values by. Zero for a dead move."""
+    ceilings: F64
+    """By stage: what takes its values to the scale of its terms. Zero where v is exact."""
     numbers: I32
     values: F64
     """By stage and state, each stage scaled so that long sequences do not underflow."""
@@ -43,17 +49,23 @@ class Lookahead(NamedTuple):
     def blind(size: int) -> "Lookahead":
         """Weigh all of `size` ids alike."""
         zeros = np.zeros(size, np.int32)
-        return Lookahead(zeros, zeros[:1], np.ones(1), zeros[:0], np.ones(1), DONE, 1, 0)
+        return Lookahead(
+            zeros, zeros[:1], np.ones(1), np.zeros(1), zeros[:0], np.ones(1), DONE, 1, 0
+        )
 
 
-def look_ahead(graph: Graph, stages: Stages, sweeps: int) -> Lookahead | None:
-    """Fill the tables. Return None if stages in a cycle have not settled after so many sweeps."""
+def look_ahead(graph: Graph, stages: Stages, sweeps: int, gain: float = 1) -> Lookahead | None:
+    """Fill the tables. Return None if stages in a cycle have not settled after so many sweeps.
+
+    With a `gain` above 1, each step is multiplied by it. That bounds v from above for any rows
+    whose probabilities are at most `gain` times the graph's.
+    """
     check_tables(
         graph.nbytes + 8 * graph.states * (len(stages.moves) + 2 * max(map(len, stages.groups))),
         len(stages.moves) * len(graph.tokens),
         _REMEDY,
     )
-    backward = _Backward(graph, stages)
+    backward = _Backward(graph, stages, gain)
     with progress.task("Looking ahead", len(stages.groups)) as advance:
         for group in stages.groups:
             if len(group) == 1 and group[0] not in stages.moves[group[0]]:
@@ -64,18 +76,18 @@ def look_ahead(graph: Graph, stages: Stages, sweeps: int) -> Lookahead | None:
     factors = np.concatenate([backward.factors(stage)[0] for stage in range(len(stages.moves))])
     moves = np.maximum(stages.moves, DONE)
     return Lookahead(
-        stages.classes, moves.ravel(), factors, graph.numbers, backward.values.ravel(),
-        stages.start, moves.shape[1], graph.states,
+        stages.classes, moves.ravel(), factors, backward.ceilings * (gain > 1), graph.numbers,
+        backward.values.ravel(), stages.start, moves.shape[1], graph.states,
     )  # fmt: skip
 
 
 class _Backward:
     """v(s, h) = values[s, h] exp(scales[s])."""
 
-    def __init__(self, graph: Graph, stages: Stages) -> None:
-        self._graph, self._stages, self._visits = graph, stages, 0
+    def __init__(self, graph: Graph, stages: Stages, gain: float) -> None:
+        self._graph, self._stages, self._gain, self._visits = graph, stages, gain, 0
         count, width = stages.moves.shape
-        self.values = np.zeros((count, graph.states))
+        self.values, self.ceilings = np.zeros((count, graph.states)), np.zeros(count)
         self._scales = np.full(count + 1, -np.inf)  # The last stands for DEAD.
         self.values[DONE], self._scales[DONE] = 1, 0
         self._sums, self._bounds = np.empty((2, graph.states))
@@ -99,7 +111,8 @@ class _Backward:
         largest = float(np.multiply(sums, self._normalisers, out=values).max())
         if largest > 0:
             values /= largest
-        self._scales[stage] = scale + math.log(largest) if largest > 0 else -np.inf
+        self.ceilings[stage] = largest * self._gain
+        self._scales[stage] = scale + math.log(largest * self._gain) if largest > 0 else -np.inf
 
     def settle(self, group: list[int], sweeps: int) -> bool:
         """Update stages that lead to one another until no value moves. Tell whether none does.
@@ -108,19 +121,23 @@ class _Backward:
         """
         moved = ratio = math.nan
         for _ in range(sweeps):
-            changes, scales = self.values[group], self._scales[group]
+            changes, before = self.values[group], self._scales[group]
             for stage in group:
                 self.update(stage)
-            moved_before, ratio_before, settled = moved, ratio, True
-            for change, scale, stage in zip(changes, scales, group, strict=True):
-                change *= math.exp(min(scale - self._scales[stage], 1)) if scale > -np.inf else 0
-                np.subtract(self.values[stage], change, out=change)
+            scales = np.maximum(self._scales[group], _NO_SCALE)
+            shrinks, settled = np.exp(np.minimum(before - scales, 100)), True
+            for change, shrink, stage in zip(changes, shrinks, group, strict=True):
+                change *= -shrink
+                change += self.values[stage]
                 settled = settled and bool((np.abs(change) <= _SETTLED * self.values[stage]).all())
             if settled:
                 return True
-            moved = float(changes.sum())
-            ratio = moved / moved_before if moved_before else math.nan
-            if ratio > 0 and abs(ratio - ratio_before) < 0.002 * (1 - ratio):
+            moved_before, ratio_before, top = moved, ratio, scales.argmax()
+            moved = float(changes[top].sum())
+            ratio = moved / float(moved_before * shrinks[top] or math.nan)
+            if ratio > 1 and self._gain > 1 and abs(ratio - ratio_before) < _STEADY:
+                break
+            if ratio > 0 and abs(ratio - ratio_before) < _STEADY * (1 - ratio):
                 for change, stage in zip(changes, group, strict=True):
                     values = self.values[stage]
                     np.maximum(values + change * (ratio / (1 - ratio)), values / 2, out=values)
@@ -147,18 +164,26 @@ def _add_up(
 
     `bounds` has the largest quantity that went into each sum, to which its rounding is relative.
     """
+    for edge in range(len(tokens)):
+        ahead = min(edge + _AHEAD, len(tokens) - 1)
+        prefetch(values, moves[classes[tokens[ahead]]] * len(sums) + targets[ahead])
+        kind = classes[tokens[edge]]
+        terms[edge] = (
+            weights[edge] * factors[kind] * values[moves[kind] * len(sums) + targets[edge]]
+        )
     for state in range(len(sums)):
         total = overridden = 0.0
         falls_back = fallbacks[state] > 0
         for edge in range(offsets[state], offsets[state + 1]):
-            kind = classes[tokens[edge]]
-            term = weights[edge] * factors[kind] * values[moves[kind] * len(sums) + targets[edge]]
-            terms[edge] = term
-            total += term
+            total += terms[edge]
             if falls_back:
+                prefetch(terms, shorter[min(edge + _AHEAD, len(tokens) - 1)])
                 overridden += terms[shorter[edge]]
         bound = total
         if falls_back:
+            ahead = shorter[min(state + _AHEAD, len(tokens) - 1)] + 1
+            prefetch(sums, ahead)
+            prefetch(bounds, ahead)
             fallback = shorter[state - 1] + 1
             total += fallbacks[state] * (sums[fallback] - overridden)
             bound = max(total, fallbacks[state] * bounds[fallback])

@@ -4,8 +4,10 @@
 symbol, and greenery builds the automaton of the same expression over those symbols.
 """
 
+import itertools
 import re
 import sys
+import time
 import unicodedata
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +20,7 @@ from tallygram.generate.automata import Automaton, over_drawable
 from tallygram.runtime.errors import LimitError, UsageError
 from tallygram.text.vocabulary import SPECIALS, Vocabulary
 
-_MAX_CALLS = 3_000_000
+_MAX_SECONDS = 2
 _MAX_LENGTH = 10_000
 _FIRST_SYMBOL = 0x10000
 _PIECE = re.compile(
@@ -113,25 +115,26 @@ def _refusal(text: str, feature: str) -> UsageError:
 def _build(expression: str) -> Any:
     """Run greenery, and stop it if the automaton blows up.
 
-    It has no limit of its own, so its calls are counted, on a thread where no debugger is upset.
+    It has no limit of its own, so a trace function watches the processor time that it takes. That
+    needs a thread of its own, where no debugger's trace function is displaced.
     """
-    calls = 0
-
-    def count(*_: object) -> None:
-        nonlocal calls
-        calls += 1
-        if calls > _MAX_CALLS:
-            raise OverflowError
 
     def build() -> Any:
-        sys.settrace(count)
+        calls, deadline = itertools.count(), time.thread_time() + _MAX_SECONDS
+
+        def watch(*_: object) -> None:
+            if next(calls) % 128 == 0 and time.thread_time() > deadline:
+                raise TimeoutError
+
+        sys.settrace(watch)
         return greenery.parse(expression).to_fsm()
 
     with ThreadPoolExecutor(1) as pool:
         try:
             return pool.submit(build).result()
-        except (OverflowError, RecursionError):
+        except (TimeoutError, RecursionError):
             raise LimitError(
-                "--pattern needs too large an automaton; use fewer alternatives or smaller "
-                "repeats, and set lengths with --min-length and --max-length"
+                f"--pattern needs a larger automaton than the limit of {_MAX_SECONDS} seconds can "
+                "build; use fewer alternatives or smaller repeats, and set lengths with "
+                "--min-length and --max-length"
             ) from None

@@ -60,6 +60,11 @@ class Rows(NamedTuple):
         """Whether top-k or top-p may leave tokens out."""
         return bool(self.shape[_TOP_K] < self.size or self.shape[_TOP_P] < 1)
 
+    @property
+    def kept_share(self) -> float:
+        """The least share of a row's mass that is kept. Top-k promises none."""
+        return 0 if self.shape[_TOP_K] < self.size else float(self.shape[_TOP_P]) * _ROUNDING
+
     def unlisted(self) -> "Rows":
         """Return the same rows, sorted only if they must be to be cut."""
         return self._replace(shape=np.append(self.shape[:_LISTED], self.is_cut))
