@@ -1,6 +1,5 @@
 """Choose a model on held-out text."""
 
-import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
@@ -16,9 +15,9 @@ from tallygram.estimate.interpolation import Smoother, estimate
 from tallygram.jobs import splitting
 from tallygram.jobs.counting import count_all
 from tallygram.jobs.evaluation import evaluate
-from tallygram.jobs.held_out import gather, warn_of_overlap
+from tallygram.jobs.held_out import gather
 from tallygram.jobs.scoring import Scorer
-from tallygram.jobs.search import Candidate, compare, note_edges
+from tallygram.jobs.search import Candidate, search
 from tallygram.jobs.splitting import Spool
 from tallygram.jobs.trials import Grid
 from tallygram.runtime.display import Tabular
@@ -112,7 +111,7 @@ def tune(
         valid: The text that chooses.
         test: The text that is scored once, after the choice.
         seed: Of the split.
-        order: One or several. By default, from 1 to 8 for characters and to 5 for words.
+        order: One or several. By default, from 1 up, until two in a row bring no gain.
         smoothing: One or several. Kneser-Ney is tried both in closed form and tuned.
         alpha: One or several, for additive smoothing. Alone, it implies that smoothing.
         refit: Train the chosen settings again on all the text, held-out parts included.
@@ -130,59 +129,46 @@ def tune(
     limit = min((table.order for _, table in parts.tables), default=MAX_ORDER)
     highest = grid.highest_order(preparation.unit, limit)
 
-    with resources.scratch_file() as valid_file, resources.scratch_file() as test_file:
-        spools = Spool("the validation part", valid_file), Spool("the test part", test_file)
-        for spool, text in zip(spools, (valid, test), strict=True):
-            if text is not None:
-                spool.fill(held_out(text, reading))
-        if valid is None:
-            table = _count_split(parts, preparation, key, spools, highest, resources, scheduler)
-        else:
-            table = parts.count(preparation, highest, resources, scheduler)
-        table = listed.apply(table, parts.name, resources, can_be_open)
+    spools = Spool("the validation part", resources), Spool("the test part", resources)
+    for spool, text in zip(spools, (valid, test), strict=True):
+        if text is not None:
+            spool.fill(held_out(text, reading))
+    if valid is None:
+        table = _count_split(parts, preparation, key, spools, highest, resources, scheduler)
+    else:
+        table = parts.count(preparation, highest, resources, scheduler)
+    table = listed.apply(table, parts.name, resources, can_be_open)
 
-        sources = [spool.source for spool in spools if spool]
-        gathered = gather(table, sources[:1], resources.threads)
-        warn_of_overlap(gathered, sources[:1])
-        if not gathered.is_whole:
-            logging.getLogger("tallygram").info(
-                "candidates are compared on a sample of %s validation tokens",
-                f"{len(gathered.ids):,}",
-            )
-        filled = sum(size > 0 for size in table.trie.sizes)
-        trials = grid.trials(filled, can_tune=gathered.can_tune)
-        candidates, choice = compare(table, trials, gathered, resources, is_open=open_vocabulary)
-        edges = note_edges(candidates, choice.candidate, filled if filled < highest else MAX_ORDER)
-
-        scorer = Scorer(choice.model, resources.threads)
-        scores = [evaluate(scorer, [source]) for source in sources]
-        overlaps = [gathered.overlap]
-        overlaps += [gather(table, [s], resources.threads, 0).overlap for s in sources[1:]]
-        model, sequences = choice.model, table.sequences
-        if refit:
-            table = table.truncated(model.order)
-            table = count_all([table], sources, preparation, model.order, resources, scheduler)
-            name = describe(sources)
-            table = listed.apply(table, name, resources, model.is_open)
-            model = estimate(table, choice.smoother, resources, is_open=model.is_open)
-
+    sources = [spool.source for spool in spools if spool]
+    found = search(table, grid, sources[:1], resources, is_open=open_vocabulary)
+    model, sequences = found.best.model, table.sequences
+    scores = [evaluate(Scorer(model, resources.threads), [source]) for source in sources]
+    overlaps = [
+        found.overlap,
+        *(gather(table, [s], resources.threads, 0).overlap for s in sources[1:]),
+    ]
     sizes = [
         HeldOutPart(score.sequences, score.predictions, score.unknown, overlap)
         for score, overlap in zip(scores, overlaps, strict=True)
     ]
+    if refit:
+        table = table.truncated(model.order)
+        table = count_all([table], sources, preparation, model.order, resources, scheduler)
+        table = listed.apply(table, describe(sources), resources, model.is_open)
+        model = estimate(table, found.best.smoother, resources, is_open=model.is_open)
     return Tuning(
-        Model(model),
-        choice.candidate,
-        choice.candidate.train_loss,
-        scores[0].loss_known,
-        scores[1].loss_known if scores[1:] else None,
-        scores[0].uniform_loss,
-        tuple(candidates),
-        sequences,
-        sizes[0],
-        sizes[1] if sizes[1:] else None,
-        tuple(edges),
-        bool(refit),
+        model=Model(model),
+        best=found.best.candidate,
+        train_loss=found.best.candidate.train_loss,
+        valid_loss=scores[0].loss_known,
+        test_loss=scores[1].loss_known if spools[1] else None,
+        uniform_loss=scores[0].uniform_loss,
+        candidates=found.candidates,
+        train_sequences=sequences,
+        valid=sizes[0],
+        test=sizes[1] if spools[1] else None,
+        at_edge=found.at_edge,
+        refit=bool(refit),
     )
 
 
@@ -259,6 +245,7 @@ def _count_split(
     if len(table.sequence_hashes) < _FEWEST_SEQUENCES or not all(spools):
         raise DataError(
             f"{parts.name} has too few different lines to split into training, validation and "
-            "test parts; give 50 or more, name held-out text with --valid, or use train"
+            "test parts; give more (50 nearly always do), name held-out text with --valid, "
+            "or use train"
         )
     return table

@@ -160,10 +160,10 @@ class Features:
     def _first_tokens(self, level: int, nodes: Nodes) -> Array:
         starts = self._by_first[level]
         if not isinstance(nodes, slice):
-            return starts.searchsorted(nodes.astype(np.int32), "right") - 1
+            return np.subtract(starts.searchsorted(nodes.astype(np.int32), "right"), 1)
         ends = np.array([nodes.start, nodes.stop - 1], np.int32)
         low, high = starts.searchsorted(ends, "right") - 1
-        return low + owners(starts[low : high + 2].clip(nodes.start, nodes.stop))
+        return int(low) + owners(starts[low : high + 2].clip(nodes.start, nodes.stop))
 
 
 def _log(counts: Array) -> F32:

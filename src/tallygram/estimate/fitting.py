@@ -21,9 +21,9 @@ from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
 from tallygram.text.spans import START, UNKNOWN
 
-_STRENGTH = 30.0
-_LITTLE_TEXT = 1e6
-_RIDGE = 0.05  # Holds back the features that hardly vary in the held-out text.
+_STRENGTH = 20.0
+_LITTLE_TEXT = 6e5  # Over the number of predictions, it adds to the strength.
+_RIDGE = 0.1  # Holds back the features that hardly vary in the held-out text.
 _MOMENT_SAMPLE = 1024
 _STOPPING = {"maxiter": 40, "ftol": 5e-6, "gtol": 0.0}
 _DIGITS = 5

@@ -1,7 +1,7 @@
 """Compare orders and smoothers from one count table, on the known tokens of validation text."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,24 +12,21 @@ from tallygram.backoff.score import score_tokens
 from tallygram.counts.table import CountTable
 from tallygram.estimate.additive import Additive
 from tallygram.estimate.interpolation import Smoother, estimate
-from tallygram.jobs.held_out import HeldOut
+from tallygram.jobs.held_out import HeldOut, gather, warn_of_overlap
+from tallygram.jobs.trials import Grid, Trial
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64, spans
+from tallygram.runtime.limits import MAX_ORDER
 from tallygram.runtime.resources import Resources
+from tallygram.text.sources import Source
 from tallygram.text.spans import START, UNKNOWN
 
-
-class Trial(NamedTuple):
-    """Settings to try."""
-
-    order: int
-    smoother: Smoother
-    tuned: bool = False
+_logger = logging.getLogger("tallygram")
 
 
 @dataclass(frozen=True)
-class Candidate:
-    """Settings that were tried. Losses are in nats, over known tokens."""
+class Candidate(Mapping[str, Any]):
+    """Settings that were tried, as attributes or by key. Losses are in nats, over known tokens."""
 
     order: int
     smoothing: str
@@ -44,6 +41,12 @@ class Candidate:
     def __getitem__(self, key: str) -> Any:
         return vars(self)[key]
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(vars(self))
+
+    def __len__(self) -> int:
+        return len(vars(self))
+
     @property
     def method(self) -> str:
         """The smoothing, with its alpha or its tuning."""
@@ -51,27 +54,40 @@ class Candidate:
         return f"{'tuned ' * self.tuned}{self.smoothing}{alpha}"
 
 
-class Choice(NamedTuple):
-    """The candidate with the lowest validation loss; of equals, the first."""
+class Tried(NamedTuple):
+    """A candidate, with what it takes to keep it."""
 
     candidate: Candidate
     smoother: Smoother
     model: BackoffModel
 
 
-def compare(
-    table: CountTable,
-    trials: Sequence[Trial],
-    valid: HeldOut,
-    resources: Resources,
-    *,
-    is_open: bool,
-) -> tuple[list[Candidate], Choice]:
-    """Estimate and score each trial. Only the best model so far is kept."""
+class Found(NamedTuple):
+    """The outcome of a search."""
+
+    best: Tried
+    """The lowest validation loss; of equals, the first."""
+    candidates: tuple[Candidate, ...]
+    at_edge: tuple[str, ...]
+    overlap: float
+
+
+def search(
+    table: CountTable, grid: Grid, sources: Sequence[Source], resources: Resources, *, is_open: bool
+) -> Found:
+    """Estimate each of a grid's models and score it on validation text. Only the best is kept."""
+    valid = gather(table, sources, resources.threads)
+    warn_of_overlap(valid, sources)
+    if not valid.is_whole:
+        _logger.info(f"candidates are compared on a sample of {len(valid.ids):,} validation tokens")
+    filled = sum(size > 0 for size in table.trie.sizes)
+    trials = grid.trials(filled, can_tune=valid.can_tune)
     candidates: list[Candidate] = []
     best = None
     with progress.task("Comparing", len(trials)) as advance, progress.reported_to(None):
         for trial in trials:
+            if best and grid.is_hopeless(trial.order, best.candidate.order):
+                break
             tried = _try(table.truncated(trial.order), trial, valid, resources, is_open)
             candidates.append(tried.candidate)
             if best is None or tried.candidate.valid_loss < best.candidate.valid_loss:
@@ -79,12 +95,13 @@ def compare(
             del tried
             advance(1)
     assert best is not None
-    return candidates, best
+    edges = _edges(candidates, best.candidate, filled if filled < table.order else MAX_ORDER)
+    return Found(best, tuple(candidates), tuple(edges), valid.overlap)
 
 
 def _try(
     table: CountTable, trial: Trial, valid: HeldOut, resources: Resources, is_open: bool
-) -> Choice:
+) -> Tried:
     smoother, flattery = trial.smoother, np.empty(0)
     if trial.tuned:
         from tallygram.jobs.tuning import fit_and_cross_validate
@@ -97,7 +114,7 @@ def _try(
     loss = 0.0 - float(np.average(log_probs[known], weights=valid.weights[known]))
     alpha = smoother.alpha if isinstance(smoother, Additive) else None
     settings = trial.order, smoother.name, alpha, trial.tuned
-    return Choice(Candidate(*settings, _training_loss(table, model), loss), smoother, model)
+    return Tried(Candidate(*settings, _training_loss(table, model), loss), smoother, model)
 
 
 def _training_loss(table: CountTable, model: BackoffModel) -> float:
@@ -114,17 +131,19 @@ def _training_loss(table: CountTable, model: BackoffModel) -> float:
     return 0.0 - float(sums[0] / sums[1])
 
 
-def note_edges(candidates: Sequence[Candidate], best: Candidate, useful_order: int) -> list[str]:
+def _edges(candidates: Sequence[Candidate], best: Candidate, useful_order: int) -> list[str]:
     """Log and return the settings whose best value is at an edge, with more to try beyond it."""
     rivals = [c for c in candidates if c.smoothing == best.smoothing]
     limits = {"order": (1, useful_order), "alpha": (0, np.inf)}
-    edges = []
+    edges: list[str] = []
+    if len({rival.valid_loss for rival in rivals}) == 1:
+        return edges
     for name, (least, most) in limits.items():
         tried = sorted({candidate[name] for candidate in rivals})
         if len(tried) > 1 and best[name] in (tried[0], tried[-1]) and least < best[name] < most:
             edges.append(name)
             side = "lower" if best[name] == tried[0] else "higher"
-            logging.getLogger("tallygram").info(
+            _logger.info(
                 "the best %s, %g, is at the edge of the range tried; a %s --%s may do better",
                 *(name, best[name], side, name),
             )

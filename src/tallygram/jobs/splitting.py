@@ -3,18 +3,17 @@
 The hash is of the prepared tokens, so the split ignores line order and copies stay together.
 """
 
-import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import IO
 
 import numpy as np
 
 from tallygram.runtime import progress
-from tallygram.runtime.arrays import I64, Out
+from tallygram.runtime.arrays import I64, Array, Out
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.kernels import kernel
+from tallygram.runtime.resources import Resources
 from tallygram.text.batches import Batch
 from tallygram.text.decoding import TextFile
 from tallygram.text.hashing import hash_sequences, hash_tokens, mix
@@ -24,6 +23,7 @@ from tallygram.text.sources import FileSource, Reading, Source, describe, read
 TRAIN, VALID, TEST = range(3)
 EIGHTY_TEN_TEN = (TRAIN,) * 8 + (VALID, TEST)
 NINETY_TEN = (TRAIN,) * 8 + (VALID, TRAIN)
+_LEAST_SPILL = 1 << 24  # Bytes. Each spill holds a file open.
 
 
 @dataclass(frozen=True)
@@ -52,39 +52,44 @@ class Part(FileSource):
 
 
 class Spool:
-    """Text kept in a nameless scratch file, so that a pipe or an iterator is read only once."""
+    """Text put aside, so that a pipe or an iterator is read only once. Much of it spills."""
 
-    def __init__(self, name: str, file: IO[bytes]) -> None:
-        self.name = name
-        self._file = file
-        self._starts: list[int] = []
+    def __init__(self, name: str, resources: Resources) -> None:
+        self._name, self._resources = name, resources
+        self._spilled: list[Array] = []
+        self._held: list[Array] = []  # Each batch's text, then its weights, if any.
+        self._held_bytes = 0
 
-    def __len__(self) -> int:
-        return len(self._starts)
+    def __bool__(self) -> bool:
+        return bool(self._spilled or self._held)
 
     def add(self, batch: Batch) -> None:
-        """Keep a batch's lines and weights. All writing comes before any reading."""
+        """Keep a batch's lines and their weights."""
         if batch.text:
-            self._starts.append(self._file.tell())
-            pickle.dump(Batch(batch.text, weights=batch.line_weights()), self._file)
+            text, weights = np.frombuffer(batch.text.encode(), np.uint8), batch.line_weights()
+            self._held += text, np.empty(0, np.int64) if weights is None else weights
+            self._held_bytes += sum(array.nbytes for array in self._held[-2:])
+        if self._held_bytes > max(self._resources.budget // 32, _LEAST_SPILL):
+            self._spilled += self._resources.spill(self._held)
+            self._held, self._held_bytes = [], 0
 
     def fill(self, sources: Sequence[Source]) -> None:
         """Keep all of some sources, and take their name."""
-        self.name = describe(sources)
+        self._name = describe(sources)
         for batch in read(sources):
             self.add(batch)
-        if not self:
-            raise DataError(f"{self.name} has no text to hold out: it is empty")
+        if not any(batch.text.strip() for batch in self._batches()):
+            raise DataError(f"{self._name} has no text to hold out: it is empty or blank")
 
     @property
     def source(self) -> Part:
         """The text kept, to be read any number of times."""
-        return Part.of(self.name, self._batches)
+        return Part.of(self._name, self._batches)
 
     def _batches(self) -> Iterator[Batch]:
-        for start in self._starts:
-            self._file.seek(start)
-            yield pickle.load(self._file)
+        arrays = self._spilled + self._held
+        for text, weights in zip(arrays[::2], arrays[1::2], strict=True):
+            yield Batch(str(text.data, "utf-8"), weights=weights if len(weights) else None)
 
 
 def divide(

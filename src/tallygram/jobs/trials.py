@@ -1,20 +1,28 @@
 """Turn tune's options into the list of settings to try."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from tallygram.estimate.additive import Additive
 from tallygram.estimate.interpolation import Smoother
 from tallygram.estimate.kneser_ney import KneserNey
 from tallygram.estimate.smoothers import smoother_of
 from tallygram.estimate.witten_bell import WittenBell
-from tallygram.jobs.search import Trial
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.limits import MAX_ORDER, whole_number
 
-_HIGHEST_ORDER = {"char": 8, "subword": 6, "word": 5}
+_HIGHEST_ORDER = {"char": 10, "subword": 6, "word": 5}
 _ALPHAS = (0.001, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0)
+_PATIENCE = 2  # Orders in a row that may fail to do better.
 _HIGHEST_ADDITIVE = 2  # With no options, the textbook method is there only for comparison.
+
+
+class Trial(NamedTuple):
+    """Settings to try."""
+
+    order: int
+    smoother: Smoother
+    tuned: bool
 
 
 class Grid:
@@ -41,6 +49,10 @@ class Grid:
     def highest_order(self, unit: str, limit: int) -> int:
         """Return the order to count at. Unless orders were given, it is at most `limit`."""
         return self._orders[-1] if self._orders else min(_HIGHEST_ORDER[unit], limit)
+
+    def is_hopeless(self, order: int, best_order: int) -> bool:
+        """Tell whether to stop short of an order. Those that were asked for are always tried."""
+        return not self._orders and order > best_order + _PATIENCE
 
     def trials(self, useful_order: int, *, can_tune: bool) -> list[Trial]:
         """List the settings, simplest first. Kneser-Ney is tried in closed form and tuned."""

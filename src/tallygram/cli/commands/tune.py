@@ -29,7 +29,7 @@ def run(
     seed: Annotated[int, Option(metavar="S", help="Of the split.")] = 0,
     order: Annotated[
         str | None,
-        Option(metavar="N,N", help="Orders to try.  [default: 1 to 8; for words, 1 to 5]"),
+        Option(metavar="N,N", help="Orders to try.  [default: up to 10; for words, up to 5]"),
     ] = None,
     smoothing: Annotated[
         str | None,
