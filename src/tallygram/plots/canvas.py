@@ -27,6 +27,12 @@ def require_matplotlib() -> None:
         raise MissingExtraError.of("plotting", "plot") from error
 
 
+def require_kind(value: object, wanted: str, *kinds: type) -> None:
+    """Refuse to plot the wrong thing."""
+    if not isinstance(value, kinds):
+        raise UsageError(f"this plot takes {wanted}, not {type(value).__name__}")
+
+
 def axes(ax: "Axes | None", width: float = 8.5, height: float = 4.2) -> "Axes":
     """Return `ax`, or the axes of a new figure of this size in inches."""
     if ax is None:
@@ -49,7 +55,7 @@ def heading(ax: "Axes", title: str, detail: str) -> None:
 def baseline(ax: "Axes", loss: float, *, upright: bool = False) -> None:
     """Mark the uniform model's loss."""
     line = ax.axvline if upright else ax.axhline
-    line(loss, color=GREY, linestyle="--", linewidth=1, label=f"uniform baseline {loss:.3f}")
+    line(loss, color="#30363f", linestyle="--", linewidth=1, label=f"uniform baseline {loss:.3f}")
 
 
 def legend(ax: "Axes") -> None:

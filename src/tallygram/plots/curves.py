@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
+from tallygram.api.tuning import Tuning
+from tallygram.jobs.search import Candidate
 from tallygram.plots import canvas
 from tallygram.runtime.errors import UsageError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from tallygram.api.tuning import Tuning
-    from tallygram.jobs.search import Candidate
 
 _COLOURS = canvas.BLUE, canvas.ORANGE, "#1b7837", "#762a83", canvas.RED
 _RING: dict[str, Any] = {"marker": "o", "ls": "", "color": "black", "fillstyle": "none", "ms": 12}
 
 
-def tuning(report: "Tuning", *, against: str | None = None, ax: "Axes | None" = None) -> "Axes":
+def tuning(report: Tuning, *, against: str | None = None, ax: "Axes | None" = None) -> "Axes":
     """Draw the candidates' training and validation losses, the choice and the uniform baseline.
 
     Args:
@@ -29,6 +29,7 @@ def tuning(report: "Tuning", *, against: str | None = None, ax: "Axes | None" = 
     """
     if against not in (None, "alpha", "order"):
         raise UsageError(f"against must be alpha or order, not {against!r}")
+    canvas.require_kind(report, "what tg.tune returns", Tuning)
     candidates = list(report.candidates)
     additive = [each for each in candidates if each.alpha is not None]
     if against is None:
@@ -67,15 +68,15 @@ def tuning(report: "Tuning", *, against: str | None = None, ax: "Axes | None" = 
     return ax
 
 
-def _smoother(candidate: "Candidate") -> str:
+def _smoother(candidate: Candidate) -> str:
     return f"{'tuned ' * candidate.tuned}{candidate.smoothing}"
 
 
-def _best(candidates: Sequence["Candidate"]) -> "Candidate":
+def _best(candidates: Sequence[Candidate]) -> Candidate:
     return min(candidates, key=lambda each: each.valid_loss)
 
 
-def _curves(ax: "Axes", candidates: Sequence["Candidate"], against: str, colour: str) -> None:
+def _curves(ax: "Axes", candidates: Sequence[Candidate], against: str, colour: str) -> None:
     values = sorted({getattr(each, against) for each in candidates})
     points = [_best([c for c in candidates if getattr(c, against) == value]) for value in values]
     name = f"{_smoother(points[0])}, " * (against == "order")
@@ -85,7 +86,7 @@ def _curves(ax: "Axes", candidates: Sequence["Candidate"], against: str, colour:
     ax.plot(values, train, ".:", color=paired, label=f"{name}training")
 
 
-def _close_up(ax: "Axes", candidates: Sequence["Candidate"], uniform: float) -> None:
+def _close_up(ax: "Axes", candidates: Sequence[Candidate], uniform: float) -> None:
     """Magnify the validation curve's lowest points, where the baseline leaves them a flat line."""
     ranked = sorted(candidates, key=lambda each: each.valid_loss)
     finite = [c.valid_loss for c in ranked if math.isfinite(c.valid_loss)]
@@ -112,5 +113,6 @@ def _scale(ax: "Axes", against: str, values: Sequence[float]) -> None:
         ax.set_xscale("log")
     elif len(values) > 1:
         ax.set_xscale("symlog", linthresh=values[1])
+        ax.set_xlim(-0.3 * values[1], 1.8 * values[-1])
     ax.xaxis.set_major_formatter("{x:g}")
     ax.minorticks_off()

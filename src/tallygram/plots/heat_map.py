@@ -14,7 +14,7 @@ from tallygram.backoff.predict import distribution
 from tallygram.plots import canvas
 from tallygram.plots.lettering import Lettering
 from tallygram.runtime.arrays import F64, I64
-from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import whole_number
 from tallygram.runtime.resources import Resources
 from tallygram.text import spans
@@ -45,8 +45,7 @@ def table(
         numbers: Write each cell's value in it. By default, in a small table on a new figure.
         ax: Where to draw.
     """
-    if not isinstance(source, Counts | Model):
-        raise UsageError(f"a table shows counts or a model, not {type(source).__name__}")
+    canvas.require_kind(source, "counts or a model", Counts, Model)
     canvas.require_matplotlib()
     vocabulary = source.vocabulary
     detail = f"“{BOUNDARY}” is the start as a row and the end as a column"
@@ -121,6 +120,9 @@ def _shade(ax: "Axes", values: I64 | F64, *, is_counts: bool) -> None:
         interpolation="none",
     )
     ax.grid(False)
+    between = np.arange(len(values) - 1) + 0.5
+    for draw in (ax.hlines, ax.vlines) if len(values) <= _MOST_NUMBERED else ():
+        draw(between, -0.5, len(values) - 0.5, colors="white", linewidth=0.6)
     ax.spines[:].set(visible=True, color="#d9dee5")
     bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.025, 1)))
     bar.locator = ticker.MaxNLocator(6, integer=is_counts, steps=[1, 2, 5, 10])

@@ -60,8 +60,9 @@ class Lettering:
         if axis is axis.axes.xaxis:
             wide = sum(_width(text) > 3 for text in self.labels)
             for label in axis.get_ticklabels():
-                if _width(label.get_text()) > 3 or (wide > 1 and label.get_text().isalnum()):
-                    label.set_rotation(90)
+                text = label.get_text()
+                is_word = wide > 1 and len(text) > 1 and text.isalnum()
+                label.set_rotation(90 if is_word or _width(text) > 3 else 0)
 
 
 def _width(text: str) -> int:

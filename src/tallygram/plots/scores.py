@@ -24,6 +24,7 @@ _MOST_TOKENS = 200
 
 def tokens(model: Model, text: str, *, ax: "Axes | None" = None) -> "Axes":
     """Draw the loss of each token of a text, and of its end, as a bar."""
+    canvas.require_kind(model, "a model", Model)
     scores = model.explain(text)
     if len(scores) > _MOST_TOKENS:
         raise LimitError(
@@ -37,7 +38,7 @@ def tokens(model: Model, text: str, *, ax: "Axes | None" = None) -> "Axes":
     ceiling = 1.15 * loss[~impossible].max(initial=max(uniform, 0.1))
     for chosen, style in (
         (~impossible & ~unknown, {"color": canvas.BLUE}),
-        (~impossible & unknown, {"color": canvas.GREY, "label": "unknown token"}),
+        (~impossible & unknown, {"color": "#aab3bf", "label": "unknown token"}),
         (impossible, {"color": canvas.RED, "hatch": "//", "label": "probability 0: infinite loss"}),
     ):
         if chosen.any():
@@ -67,6 +68,7 @@ def losses(
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Draw a histogram of the mean loss of each line or record. Blank ones are skipped."""
+    canvas.require_kind(model, "a model", Model)
     canvas.require_matplotlib()
     sources = sources_of(texts, Reading(encoding, field, weight_field, format))
     scorer = Scorer(model._backoff, thread_count(threads), scheduler)
@@ -86,6 +88,7 @@ def losses(
         ax.axvline(median, color=canvas.ORANGE, label=f"median {median:.3f}")
     canvas.baseline(ax, math.log(model.info().vocabulary_size), upright=True)
     ax.set(xlabel=f"mean {canvas.LOSS} of a sequence", ylabel="sequences")
+    ax.set_ylim(0, None if finite.any() else 1)
     ax.locator_params("y", integer=True)
     canvas.heading(ax, "The spread of losses", detail)
     canvas.legend(ax)

@@ -23,6 +23,8 @@ export function asker(name, show) {
     if (busy) return;
     busy = true;
     byId(name).ariaBusy = "true";
+    // A quick answer must not flicker, so the dimming waits.
+    const dimming = setTimeout(() => byId(name).classList.add("slow"), 400);
     while (waiting) {
       const asked = waiting;
       waiting = null;
@@ -31,6 +33,8 @@ export function asker(name, show) {
       show(answer.error ? null : answer, asked);
     }
     busy = false;
+    clearTimeout(dimming);
+    byId(name).classList.remove("slow");
     byId(name).ariaBusy = "false";
   };
 }
