@@ -53,7 +53,7 @@ def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:
             )
     try:
         with safetensors.safe_open(path, "numpy") as opened:  # It checks the layout.
-            header = json.loads(opened.metadata()[_KEY])
+            header = json.loads(opened.metadata()[_KEY], parse_int=_integer)
         if header["version"] > VERSION:
             raise DataError(
                 f"{os.fspath(path)} has format version {header['version']}, and this release "
@@ -67,6 +67,7 @@ def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:
         safetensors.SafetensorError,
         ValueError,
         LookupError,
+        OverflowError,
         TypeError,
         RecursionError,
     ) as error:
@@ -97,6 +98,11 @@ def _views(path: PathLike) -> dict[str, Array]:
     if not all(view.flags.aligned for view in views.values()):
         raise ValueError("an array is not aligned")
     return views
+
+
+def _integer(digits: str) -> int:
+    """Refuse an integer over 64 bits, which `--json` could not show."""
+    return int(np.int64(digits))
 
 
 def _json(value: object) -> str:

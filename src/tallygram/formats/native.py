@@ -13,11 +13,13 @@ from tallygram.formats import container
 from tallygram.runtime.arrays import Array, is_offsets, within
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
-from tallygram.runtime.limits import MAX_LINE, MAX_ORDER
+from tallygram.runtime.limits import MAX_COUNT, MAX_LINE, MAX_ORDER
 from tallygram.text.lexicon import SPECIAL_OFFSETS
 from tallygram.text.preparation import Preparation
+from tallygram.text.spans import END, START
 from tallygram.text.vocabulary import Vocabulary
 
+_LARGEST_LOG = 240  # Above any that an ARPA file can bring in. NaN is not below it.
 _WRONG_KIND = {
     "model": "holds counts, not a model; make one from it with `tallygram train`",
     "counts": "is a model, not a corpus; give text or a counts file",
@@ -38,14 +40,21 @@ def write_counts(table: CountTable, path: PathLike) -> None:
 def read_model(path: PathLike) -> BackoffModel:
     """Map a `.tally` file."""
     file = _File(path, "model")
-    sizes, settings = file.trie.sizes, file.header.get("settings")
-    file.require(isinstance(settings, dict) and isinstance(settings.get("smoothing"), str))
+    sizes = file.trie.sizes
+    log_probs = file.levels("log_probs", np.float32, sizes)
+    backoffs = file.levels("backoffs", np.float32, sizes[:-1])
+    if not all(level.max(initial=0) <= _LARGEST_LOG for level in (*log_probs, *backoffs)):
+        raise DataError(
+            f"{os.fspath(path)} holds a probability or a weight that is not a finite number, "
+            "or is far too large; make it again"
+        )
+    file.require(log_probs[0][START] == -np.inf and _are_settings(file.header.get("settings")))
     return BackoffModel(
         file.preparation,
         file.vocabulary,
         file.trie,
-        file.levels("log_probs", np.float32, sizes),
-        file.levels("backoffs", np.float32, sizes[:-1]),
+        log_probs,
+        backoffs,
         bool(file.header.get("open")),
         file.header["settings"],
         file.array("sequence_hashes", np.int64) if "sequence_hashes" in file.arrays else None,
@@ -62,8 +71,18 @@ def read_counts(path: PathLike) -> CountTable:
     )
     file.require(all(map(within, suffixes, [1, *sizes])))
     file.require(all(level.min(initial=0) >= 0 for level in counts))
+    file.require(all(level.sum(dtype=np.float64) <= MAX_COUNT for level in counts))
     hashes = file.array("sequence_hashes", np.int64)
+    file.require(len(hashes) or not counts[0][END])
     return CountTable(file.preparation, file.vocabulary, file.trie, counts, suffixes, hashes)
+
+
+def _are_settings(settings: object) -> bool:
+    return (
+        isinstance(settings, dict)
+        and isinstance(settings.get("smoothing"), str)
+        and isinstance(settings.get("alpha", 0), int | float)
+    )
 
 
 def _write(

@@ -11,6 +11,7 @@ from tallygram.runtime.errors import DataError, LimitError
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import MAX_LINE, MAX_NGRAMS, MAX_ORDER
 
+REMEDY = "If the file is cut short, get a whole copy; otherwise correct the line"
 _CHUNK = 1 << 20
 _MOST_PROSE = 1 << 20  # Bytes before the header.
 _NEWLINE, _SPACE, _BACKSLASH = b"\n \\"
@@ -120,7 +121,7 @@ class Layout:
         if not found:
             return self.error(self.line, "the file is cut short here; get a whole copy")
         shown = found[:60].decode(errors="replace")
-        return self.error(self.line, f"expected `{expected}`, not `{shown}`; correct the file")
+        return self.error(self.line, f"expected `{expected}`, not `{shown}`. {REMEDY}")
 
     def _take_line(self) -> bytes:
         line, newline, self._rest = (self._rest or self._whole(b"")).partition(b"\n")

@@ -79,15 +79,17 @@ def write_log(out: U8, at: int, log: float) -> int:
     """
     most = -ZERO * _DECIMALS
     scaled = int(min(abs(log) * (_DECIMALS / LN_10) + 0.5, most - (log != -np.inf)))
-    whole = np.uint64(scaled) // np.uint64(_DECIMALS)
+    whole = scaled // _DECIMALS
+    tens = whole // 10
     out[at] = _MINUS
     at += (log < 0) & (scaled != 0)
-    out[at] = _DIGIT + whole // np.uint64(10)
-    at += whole >= 10
-    out[at], out[at + 1] = _DIGIT + whole % np.uint64(10), _POINT
-    digits = _spread_digits(scaled - np.int64(whole) * _DECIMALS)
+    out[at] = _DIGIT + tens
+    at += tens > 0
+    out[at], out[at + 1] = _DIGIT + whole - 10 * tens, _POINT
+    digits = _spread_digits(scaled - whole * _DECIMALS)
     put_eight(out, at + 2, digits | _DIGIT * _EACH_BYTE)
-    return at + (10 - (trailing_zeros(swap_bytes(digits)) >> 3) if digits else 1)  # type: ignore[no-any-return]
+    zeros: int = trailing_zeros(swap_bytes(digits)) >> 3
+    return at + 10 - zeros - (zeros == 8)
 
 
 @inline

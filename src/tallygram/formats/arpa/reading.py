@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.formats.arpa.layout import Chunk, Layout
+from tallygram.formats.arpa.layout import REMEDY, Chunk, Layout
 from tallygram.formats.arpa.numbers import LN_10
 from tallygram.formats.arpa.rows import Rows, parse
 from tallygram.formats.arpa.section import Records, Section
@@ -143,6 +143,5 @@ class _Reader:
             token = data[starts[i] :][: min(lengths[i], 60)].tobytes().decode(errors="replace")
             raise self._layout.error(
                 mark + int(rows.lines[i // order]),
-                f"{token!r} is not among the 1-grams. If the file is cut short, get a whole copy; "
-                "else add it there, or delete this row",
+                f"{token!r} is not among the 1-grams. {REMEDY}",
             )

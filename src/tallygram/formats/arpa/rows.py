@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.formats.arpa.layout import Chunk, Layout
+from tallygram.formats.arpa.layout import REMEDY, Chunk, Layout
 from tallygram.formats.arpa.numbers import LN_10, ZERO, read_number
 from tallygram.runtime.arrays import F32, I32, U8, Out
 from tallygram.runtime.intrinsics import eight_bytes, trailing_zeros
@@ -44,7 +44,7 @@ def parse(layout: Layout, chunk: Chunk, order: int, mark: int) -> Rows:
         raise layout.error(
             chunk.line + int(lines[size]),
             f"expected a log probability, {order} token(s) and perhaps a weight below {-ZERO}, "
-            f"not {text.strip()!r}. If the file is cut short, get a whole copy; else mend the line",
+            f"not {text.strip()!r}. {REMEDY}",
         )
     tokens = Spans(chunk.data, starts[: size * order], lengths[: size * order], lines[:0])
     return Rows(tokens, log_probs[:size], backoffs[:size], lines[:size] + (chunk.line - mark))
@@ -109,7 +109,7 @@ def _token_end(data: U8, at: int) -> int:
         # Flag the bytes up to a space, eight at a time. Only the lowest flag is sure, and used.
         word = eight_bytes(data, at)
         flags = (word - (_SPACE + 1) * _EACH_BYTE) & ~word & _HIGH_BITS
-        at += trailing_zeros(flags) >> 3
+        at += int(trailing_zeros(flags)) >> 3
         if flags:
             if (1 << data[at]) & (1 << _SPACE | 1 << _TAB | 1 << _RETURN | 1 << _NEWLINE):
                 return at

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from tallygram.runtime.arrays import I32, Bool, offsets_of
+from tallygram.runtime.arrays import I32, offsets_of
 from tallygram.runtime.errors import DataError
 from tallygram.text.hashing import hash_tokens
 from tallygram.text.lexicon import Lexicon
@@ -27,9 +27,7 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 def spellings(vocabulary: Vocabulary, unit: str) -> Spans:
     """Return every token as it is written, by id."""
-    text = vocabulary.text
-    doubtful = (text == ord("<")) | (text <= ord(" ")) | (text >= 0x80) & (unit != "word")
-    tokens = _holding(vocabulary, doubtful)
+    tokens = _doubtful(vocabulary, beyond_ascii=unit != "word")
     spans = _respelled(vocabulary, tokens, {i: _escaped(t, unit) for i, t in tokens.items()})
     spans.lengths[:SPECIALS] = np.diff(vocabulary.offsets[: SPECIALS + 1])
     return spans
@@ -41,7 +39,7 @@ def meanings(written: Vocabulary, unit: str, name: str, *, has_unk: bool) -> tup
     A token takes its usual spelling, which is NFC or a special token in small letters, unless the
     file has that too.
     """
-    tokens = _holding(written, (written.text == ord("<")) | (written.text >= 0x80))
+    tokens = _doubtful(written, beyond_ascii=True)
     _check_encoding(tokens.values(), name)
     usual, taken = dict(tokens), {"<unk>"} if has_unk else set()
     for index, token in tokens.items():
@@ -87,9 +85,10 @@ def _unescaped(token: str, unit: str) -> str:
     return _ESCAPE.sub(unescape, token) if "<" in token else token
 
 
-def _holding(vocabulary: Vocabulary, marked: Bool) -> dict[int, str]:
-    """Decode, by id, the ordinary tokens that hold a marked byte."""
-    offsets, text = vocabulary.offsets, vocabulary.text.tobytes()
+def _doubtful(vocabulary: Vocabulary, *, beyond_ascii: bool) -> dict[int, str]:
+    """Decode, by id, the few ordinary tokens that might not stand for themselves."""
+    offsets, data, text = vocabulary.offsets, vocabulary.text, vocabulary.text.tobytes()
+    marked = (data == ord("<")) | (data <= ord(" ")) | (data >= 0x80) & beyond_ascii
     ids = np.flatnonzero(np.logical_or.reduceat(np.r_[marked, False], offsets[:-1]))
     ids = ids[ids >= SPECIALS]
     places = zip(ids.tolist(), offsets[ids].tolist(), offsets[ids + 1].tolist(), strict=True)

@@ -4,6 +4,7 @@ import numpy as np
 
 from tallygram.backoff.search import MISSING, find_children, suffix_links
 from tallygram.counts.trie import Trie, owners
+from tallygram.formats.arpa.numbers import LN_10, ZERO
 from tallygram.runtime.arrays import F32, I32, I64, Array, spans
 from tallygram.runtime.resources import Resources
 
@@ -49,6 +50,7 @@ class Tables:
         parents, suffixes = keys >> 32, self.find(absent[1:])
         places = np.searchsorted(paired(owners(self.children[level]), self.tokens[level]), keys)
         backed_off = self.backoffs[level - 1][parents] + self.log_probs[level - 1][suffixes]
+        np.minimum(backed_off, -ZERO * LN_10, out=backed_off)  # Absurd weights must not add up.
         self.tokens[level] = self._inserted(self.tokens[level], places, absent[-1])
         self.log_probs[level] = self._inserted(self.log_probs[level], places, backed_off)
         self.backoffs[level] = self._inserted(self.backoffs[level], places, 0)

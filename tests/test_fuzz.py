@@ -1,0 +1,32 @@
+"""Run fuzz.py in a process of its own, where kernels check every index."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("kind", "cases", "least_results"),
+    [
+        ("arpa", 600, 60),
+        ("gzip", 200, 0),
+        ("bytes", 400, 0),
+        ("model", 250, 50),
+        ("counts", 250, 20),
+    ],
+)
+def test_damaged_files_give_a_result_or_a_clear_error(kind, cases, least_results):
+    done = subprocess.run(
+        [sys.executable, Path(__file__).with_name("fuzz.py"), kind, "0", str(cases)],
+        env={**os.environ, "NUMBA_BOUNDSCHECK": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    outcomes = json.loads(done.stdout)
+    assert outcomes["refused"] > cases // 10
+    assert outcomes.get("results", 0) >= least_results
