@@ -4,11 +4,14 @@
 #     benchmarks/peers.sh PYTHON
 #
 # KenLM's programs go into $TALLYGRAM_CACHE/kenlm/bin; its Python module, NLTK and markovify go
-# into PYTHON's environment. Needs Debian or a derivative, and root or sudo for missing packages.
+# into PYTHON's environment. pyctcdecode needs an older NumPy, so it gets an environment of its own,
+# $TALLYGRAM_CACHE/pyctcdecode. Needs Debian or a derivative, and root or sudo for missing packages.
 set -euo pipefail
 
 python=${1:?usage: peers.sh PYTHON}
-kenlm=${TALLYGRAM_CACHE:-$HOME/.cache/tallygram-dev}/kenlm
+cache=${TALLYGRAM_CACHE:-$HOME/.cache/tallygram-dev}
+kenlm=$cache/kenlm
+decoder=$cache/pyctcdecode
 version=0.3.0
 programs=(lmplz build_binary query)
 packages=(
@@ -55,7 +58,18 @@ install_module() {
         # KenLM's setup.py compiles the module with -O3 -DNDEBUG.
         "$python" -m pip wheel -q --no-deps -w "$wheels" "$scratch/source"
     fi
-    "$python" -m pip install -q "$wheels"/kenlm-*.whl
+    "$python" -m pip --python "$1" install -q "$wheels"/kenlm-*.whl
+}
+
+install_decoder() {
+    "$python" -m venv --clear --without-pip "$decoder"
+    install_module "$decoder/bin/python"
+    if "$python" -c 'import sys; sys.exit(sys.version_info >= (3, 13))'; then
+        "$python" -m pip --python "$decoder/bin/python" install -q pyctcdecode==0.5.0
+    else  # NumPy 1 has no wheels for this Python.
+        "$python" -m pip --python "$decoder/bin/python" install -q numpy pygtrie
+        "$python" -m pip --python "$decoder/bin/python" install -q --no-deps pyctcdecode==0.5.0
+    fi
 }
 
 scratch=$(mktemp -d)
@@ -67,6 +81,7 @@ install_packages
 for program in "${programs[@]}"; do
     [[ -x $kenlm/bin/$program ]] || build_programs
 done
-"$python" -c 'import kenlm; kenlm.Model' 2>/dev/null || install_module
+"$python" -c 'import kenlm; kenlm.Model' 2>/dev/null || install_module "$(command -v "$python")"
+"$decoder/bin/python" -c 'import kenlm, pyctcdecode' 2>/dev/null || install_decoder
 "$python" -m pip install -q nltk markovify
 echo "KenLM's programs are in $kenlm/bin"
