@@ -48,7 +48,7 @@ def test_factors_by_hand():
     fitter, held_out = fitter_of(counts, ["b"])
     fit = dataclasses.replace(
         fitter.fit(held_out.weights),
-        kept_weights=((math.log(3), 0, 0, 0, 0, 0),),  # Triple what singletons keep.
+        kept_weights=((math.log(3), *[0] * 8),),  # Triple what singletons keep.
         escape_weights=((math.log(2),),),
         unknown_boost=1.0,
     )

@@ -1,12 +1,18 @@
 """Test perplexity, against the models that lmplz estimates."""
 
+import logging
+import math
+import random
 import re
+from itertools import product
 from pathlib import Path
 
 from bench import KENLM, Bench, Rows, fresh, job, tallygram
 from corpora import corpus
 from measure import run
 from report import agrees, at_most, lower
+
+import tallygram as tg
 
 
 def perplexity(model: Path, name: str, *, known: bool) -> float:
@@ -51,6 +57,25 @@ def perplexity_tuned(bench: Bench) -> Rows:
 def perplexity_tuned_90m(bench: Bench) -> Rows:
     """The same on 90 M tokens."""
     yield from compare_tuned(bench, "linux")
+
+
+@job
+def perplexity_tuned_small(bench: Bench) -> Rows:
+    """With 200 or 2,000 training lines, tuning is at worst a little behind the closed form."""
+    logging.getLogger("tallygram").setLevel(logging.ERROR)  # Unknown words are expected.
+    texts = {"char": bench.data("names.txt"), "word": corpus("kjv")}
+    for (unit, path), size in product(texts.items(), (200, 2000)):
+        lines, changes = path.read_text().splitlines(), []
+        for seed, order in product(range(5), (2, 3, 5)):
+            drawn = random.Random(seed).sample(lines, size + size // 8 + 3000)
+            counts = tg.count(drawn[:size], order=order, unit=unit)
+            closed, tuned = (
+                tg.train(counts, valid=valid).evaluate(drawn[-3000:])
+                for valid in (None, drawn[size:-3000])
+            )
+            changes += tuned.loss - closed.loss, tuned.loss_known - closed.loss_known
+        label = f"tuned over closed-form perplexity, {size:,} lines of {path.stem}: worst of 15"
+        yield at_most(label, 100 * math.expm1(max(changes)), 0.2, "%")
 
 
 @job

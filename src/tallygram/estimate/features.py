@@ -112,6 +112,7 @@ class Features:
         # The first three let the discounts move.
         x: list[Any] = [a == 1, a == 2, rarity, 1, log_a, repeats]
         if level == 0:
+            x += [(rarity, repeats), (log_a, repeats), (log_a, log_a)]
             return Pair(_stacked(x, len(a)), _stacked([1], 1))
 
         suffixes = table.suffixes[level][nodes]
@@ -127,9 +128,12 @@ class Features:
         shorter_total = np.log(shorter_mass)
         shorter_rows = trie.rows(level - 1)
         first, last = self._first_tokens(level - 1, contexts), trie.tokens[level - 1][contexts]
+        singletons = summed(a == 1)
         shared = [
             total,
             shorter_total,
+            singletons * per_type,
+            summed(a * shorter) / mass,
             _log(table.counts[level - 1][contexts]) - total,
             _log(self._adjusted.of(level - 1, contexts)),
             *(of.take(token) for token in (first, last) for of in (self._frequency, self._variety)),
@@ -138,19 +142,19 @@ class Features:
 
         x += [shorter, shorter_a == 1, shorter_repeats, frequency]
         x += [(rarity, values) for values in (shorter, shorter_repeats, frequency, *spread)]
-        x += [(shorter, shorter), (shorter, spread[0]), (repeats, spread[0])]
+        squares = [shorter * shorter, shorter * spread[0], spread[0] * spread[0]]
+        x += [(repeats, spread[0]), *squares[:2], *((rarity, values) for values in squares)]
         f = [
             1,
             per_type,  # A concentration: about what adding a constant to the escape does.
             *shared,
             _log(types),
-            np.log(1 + summed(a == 1)),
+            np.log(1 + singletons),
             np.arange(len(types)) < count_below(contexts, trie.anchored(level - 1)),
             _log(shorter_rows[1:].take(backs) - shorter_rows.take(backs)),
             _log(table.counts[level - 2].take(backs)) if level > 1 else 0,
             summed(shorter_a) / shorter_mass,
             (summed(shorter), per_type),
-            summed(a * shorter) / mass,
             summed(a * frequency) / mass,
             (total, total),
             (total, shorter_total),
