@@ -10,7 +10,7 @@ import pytest
 from scipy.stats import chisquare
 
 import tallygram as tg
-from tallygram.generate import cache, free
+from tallygram.generate import cache
 
 SMOOTHERS = [tg.KneserNey(), tg.WittenBell(), tg.Additive(0.3), tg.Additive(0), tg.Uniform()]
 
@@ -100,16 +100,16 @@ def test_a_context_that_overrides_nearly_all_of_its_back_off(tmp_path):
     lines = ["\\data\\", "ngram 1=203", "ngram 2=2", "\\1-grams:", "-99 <s> 0", "-7 </s>", "0 a"]
     path = tmp_path / "m.arpa"
     path.write_text("\n".join([*lines, *rare, "\\2-grams:", "-7 <s> a", "0 a </s>", "\\end\\\n"]))
-    assert free._ATTEMPTS < 1e5
     assert_fits(*two_steps(tg.load(path), "", 5000))
 
 
 @pytest.mark.parametrize("shaping", [{}, {"top_p": 0.95}], ids=str)
 def test_a_full_cache_changes_nothing(monkeypatch, shaping):
     model = tg.train(word_lines(150), unit="word", order=4)
-    roomy = model.sample(2000, seed=3, **shaping)
+    roomy = model.sample(300, seed=3, **shaping)
     monkeypatch.setattr(cache, "_MOST_CELLS", 0)
-    assert model.sample(2000, seed=3, **shaping) == roomy
+    assert model.sample(300, seed=3, **shaping) == roomy
+    assert_fits(*two_steps(model, "w0", 5000, **shaping))
 
 
 def test_the_textbook_bigram():

@@ -54,7 +54,7 @@ class Automaton(NamedTuple):
                     states.append(target)
             moves.append([numbers.get(target, DEAD) for target in targets])
         accepts = [self.accepts[first] & other.accepts[second] for first, second in states]
-        return trimmed(classes, np.array(moves), np.array(accepts), 0)
+        return trimmed(classes.astype(np.int32), np.array(moves), np.array(accepts), 0)
 
     def distances(self) -> I32:
         """Return the fewest tokens that lead from each state to acceptance; DEAD if none do."""
@@ -83,7 +83,7 @@ def trimmed(classes: I32, moves: I32, accepts: Bool, start: int) -> Automaton:
             if target != DEAD and live[target] and numbers[target] == DEAD:
                 numbers[target] = len(states)
                 states.append(target)
-    return Automaton(classes.astype(np.int32), numbers[moves[states]], accepts[states])
+    return Automaton(classes, numbers[moves[states]], accepts[states])
 
 
 def check_size(states: int, classes: int) -> None:

@@ -18,15 +18,16 @@ import numpy as np
 from tallygram.backoff.model import contexts_of, ngrams_of
 from tallygram.generate.rows import POWER, Rows, can_draw, fill_row, row_of
 from tallygram.runtime.arrays import F32, F64, I32, I64
+from tallygram.runtime.intrinsics import choose
 from tallygram.runtime.kernels import inline
 from tallygram.text.hashing import mix
 
-NONE = 0
-"""No record. Cell 0 is never used."""
+NONE, OPENING = 0, 1
+"""Cells of no record. The first leads nowhere, and the second to the record after the prefix."""
 _USED, _RECORDS, WORK = range(3)
 _TALLIES = 4
 _MOST_CELLS = 1 << 24
-_SCANNED = 8
+_SCANNED = 7
 _STEPS_A_RECORD = 16
 _TOKENS_A_STEP = 4  # Listing this many tokens takes about as long as drawing one.
 
@@ -36,7 +37,7 @@ class Cache(NamedTuple):
 
     sums: F64
     links: I32
-    index: I64
+    table: I64
     """The cells used, the records made and the work done; then (key, record) slots."""
 
     @staticmethod
@@ -45,9 +46,9 @@ class Cache(NamedTuple):
         spare = min(samples * max(1 << 12, 4 * rows.size), _MOST_CELLS)
         cells = spare + 2 * (order + 1) * (rows.size + 1)
         slots = 1 << min(max(samples * 64, 1024), 1 << 19).bit_length()
-        sums, index = np.empty(2 * cells), np.zeros(_TALLIES + 2 * slots, np.int64)
-        index[_USED] = 1
-        return Cache(sums, sums.view(np.int32), index)
+        sums, table = np.empty(2 * cells), np.zeros(_TALLIES + 2 * slots, np.int64)
+        sums[: 2 * (OPENING + 1)], table[_USED] = 0, OPENING + 1
+        return Cache(sums, sums.view(np.int32), table)
 
 
 @inline
@@ -72,15 +73,14 @@ def set_link(links: I32, cell: int, record: int) -> None:
 def pick(sums: F64, links: I32, record: int, chance: float) -> int:
     """Return the first cell whose cumulative probability is above `chance`, or NONE."""
     cell, stop = record + 1, record + 1 + token_at(links, record)
-    for _ in range(min(_SCANNED, stop - cell)):
-        if chance < sums[2 * cell]:
-            return cell
-        cell += 1
+    if stop - cell > _SCANNED and chance < sums[2 * (record + _SCANNED)]:
+        for i in range(1, _SCANNED):  # Likely tokens come first, and counting cannot mispredict.
+            cell += sums[2 * (record + i)] <= chance
+        return cell
     width = stop - cell
     while width:
         half = width >> 1
-        passed = sums[2 * (cell + half)] <= chance
-        cell += (width - half) * passed
+        cell += choose(sums[2 * (cell + half)] <= chance, width - half, 0)
         width = half
     return cell if cell < stop else NONE
 
@@ -91,43 +91,45 @@ def holds(links: I32, layer: int, token: int) -> bool:
     cell, width = layer + 1, token_at(links, layer)
     while width > 1:
         half = width >> 1
-        cell += half * (token_at(links, cell + half) <= token)
+        cell += choose(token_at(links, cell + half) <= token, half, 0)
         width -= half
     return width == 1 and token_at(links, cell) == token
 
 
 @inline
-def make_room(sums: F64, index: I64, cells: int, records: int) -> bool:
-    """Forget every record if so many more might not fit. Tell whether they were forgotten."""
-    full = 2 * (index[_USED] + cells) > len(sums) or 4 * (index[_RECORDS] + records) > len(index)
+def make_room(sums: F64, links: I32, table: I64, records: int, size: int) -> bool:
+    """Forget all if so many more records of `size` tokens might not fit. Tell whether it did."""
+    cells = table[_USED] + records * (size + 1)
+    full = 2 * cells > len(sums) or 4 * (table[_RECORDS] + records) > len(table)
     if full:
-        for i in range(_TALLIES, len(index)):
-            index[i] = 0
-        index[_USED], index[_RECORDS] = 1, 0
+        for i in range(_TALLIES, len(table)):
+            table[i] = 0
+        table[_USED], table[_RECORDS] = OPENING + 1, 0
+        set_link(links, OPENING, NONE)
     return bool(full)
 
 
 @inline
 def list_of(
-    shelf: I64, shape: F64, ranked: I32, ints: I32, reals: F64, sums: F64, links: I32, index: I64,
+    shelf: I64, shape: F64, ranked: I32, ints: I32, reals: F64, sums: F64, links: I32, table: I64,
     nodes: I32, depth: int,
 ) -> int:  # fmt: skip
     """Return the list for the contexts nodes[:depth]."""
-    slot = _slot(index, nodes, depth, 1)
-    if index[slot] == NONE:
+    slot = _slot(table, nodes, depth, 1)
+    if table[slot] == NONE:
         size, looked_at = fill_row(shelf, shape, ranked, ints, reals, nodes, depth)
-        record = _add(links, index, slot, size, NONE, looked_at)
+        record = _add(links, table, slot, size, NONE, looked_at)
         tokens, _, probs = row_of(ints, reals)
         total = 0.0
         for i in range(size):
             total += probs[i]
             _set(sums, links, record + 1 + i, total if i < size - 1 else 1.0, tokens[i])
-    return index[slot]  # type: ignore[no-any-return]
+    return table[slot]  # type: ignore[no-any-return]
 
 
 @inline
 def layer_of(
-    shelf: I64, shape: F64, sums: F64, links: I32, index: I64, nodes: I32, depth: int
+    shelf: I64, shape: F64, sums: F64, links: I32, table: I64, nodes: I32, depth: int
 ) -> int:
     """Return the layer of the longest of the contexts nodes[:depth], making the shorter ones too.
 
@@ -135,8 +137,8 @@ def layer_of(
     """
     layer, power = NONE, shape[POWER]
     for level in range(depth + 1):
-        slot = _slot(index, nodes, level, 2)
-        if index[slot] == NONE:
+        slot = _slot(table, nodes, level, 2)
+        if table[slot] == NONE:
             tokens, log_probs = ngrams_of(shelf, level)
             first, stop, passed = 0, len(tokens), -np.inf
             if level:
@@ -144,11 +146,11 @@ def layer_of(
                 first, stop = children[nodes[level - 1]], children[nodes[level - 1] + 1]
                 passed = power * backoffs[nodes[level - 1]] + sums[2 * layer]
             stop = min(stop, first + len(ngrams_of(shelf, 0)[0]))  # Only a damaged file has more.
-            record = _add(links, index, slot, stop - first, layer, stop - first)
+            record = _add(links, table, slot, stop - first, layer, stop - first)
             _fill_layer(
                 sums, links, record, tokens[first:stop], log_probs[first:stop], power, passed
             )
-        layer = index[slot]
+        layer = table[slot]
     return layer
 
 
@@ -172,24 +174,24 @@ def _fill_layer(
 
 
 @inline
-def _slot(index: I64, nodes: I32, depth: int, kind: int) -> int:
-    """Return where `index` holds the record of a context, claiming a place if it has none."""
+def _slot(table: I64, nodes: I32, depth: int, kind: int) -> int:
+    """Return where `table` holds the record of a context, claiming a place if it has none."""
     key = ((nodes[depth - 1] if depth else 0) << 7 | depth) << 2 | kind
-    mask = (len(index) - _TALLIES) // 2 - 1
+    mask = (len(table) - _TALLIES) // 2 - 1
     place = mix(0, key) & mask
-    while index[_TALLIES + 2 * place] != key and index[_TALLIES + 2 * place] != 0:
+    while table[_TALLIES + 2 * place] != key and table[_TALLIES + 2 * place] != 0:
         place = (place + 1) & mask
-    index[_TALLIES + 2 * place] = key
+    table[_TALLIES + 2 * place] = key
     return _TALLIES + 2 * place + 1
 
 
 @inline
-def _add(links: I32, index: I64, slot: int, size: int, shorter: int, looked_at: int) -> int:
-    record = index[slot] = index[_USED]
+def _add(links: I32, table: I64, slot: int, size: int, shorter: int, looked_at: int) -> int:
+    record = table[slot] = table[_USED]
     links[4 * record + 2], links[4 * record + 3] = size, shorter
-    index[_USED] += 1 + size
-    index[_RECORDS] += 1
-    index[WORK] += _STEPS_A_RECORD + looked_at // _TOKENS_A_STEP
+    table[_USED] += 1 + size
+    table[_RECORDS] += 1
+    table[WORK] += _STEPS_A_RECORD + looked_at // _TOKENS_A_STEP
     return record  # type: ignore[no-any-return]
 
 

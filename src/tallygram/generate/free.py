@@ -6,6 +6,7 @@ from tallygram.backoff.model import order_of
 from tallygram.generate.automata import DEAD
 from tallygram.generate.cache import (
     NONE,
+    OPENING,
     WORK,
     Cache,
     holds,
@@ -25,9 +26,12 @@ from tallygram.runtime.arrays import F64, I32, I64, Bool, Out
 from tallygram.runtime.intrinsics import local, prefetch
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
-from tallygram.text.spans import END
+from tallygram.text.vocabulary import SPECIALS
 
 _ATTEMPTS = 100
+_LANES = 64  # Samples that step together, so that their waits on memory overlap.
+_FEW = 1000  # So few are drawn one by one: asking for more then only adds to the list.
+_SCRATCH = 1 << 20
 
 
 class FreeSampler:
@@ -40,17 +44,19 @@ class FreeSampler:
     @property
     def work(self) -> int:
         """The steps taken so far, with the making of rows counted as steps too."""
-        return int(self._cache.index[WORK])
+        return int(self._cache.table[WORK])
 
     def draw(self, count: int, work: int) -> I32:
         """Return `count` samples, or fewer if they take more than `work`."""
         rules = self._rules
-        batch = np.empty(work + rules.longest + 1, np.int32)
+        lanes = 1 if count <= _FEW else min(_SCRATCH // (rules.longest + 1) + 1, _LANES)
+        drawn = np.empty(lanes * (rules.longest + 1), np.int32)
+        batch = np.empty(work + len(drawn), np.int32)
         with self._chance.lock:
             used = _draw(
                 *self._rows, *self._cache, self._chance.addresses, rules.history,
                 *rules.automaton.flat, rules.shortest, rules.longest, rules.look_ahead,
-                count, self.work + work, batch,
+                count, self.work + work, drawn, batch,
             )  # fmt: skip
         return batch[:used]
 
@@ -82,59 +88,70 @@ def _through_layers(sums: F64, links: I32, top: int, chance: I64) -> int:
 @kernel
 def _draw(
     shelf: I64, shape: F64, ranked: I32, ints: Out[I32], reals: Out[F64], sums: Out[F64],
-    links: Out[I32], index: Out[I64], chance: I64, history: I32, classes: I32, moves: I32,
+    links: Out[I32], table: Out[I64], chance: I64, history: I32, classes: I32, moves: I32,
     accepts: Bool, shortest: int, longest: int, look_ahead: bool, count: int, work: int,
-    batch: Out[I32],
+    drawn: Out[I32], batch: Out[I32],
 ) -> int:  # fmt: skip
-    nodes = local(MAX_ORDER, np.int32)
-    listed, width = is_listed(shape), len(moves) // len(accepts)
+    """Draw groups of samples, each in its own lane of `drawn`. Return how much of `batch` is used.
+
+    A group is kept in lane order, since keeping the first to finish would favour short samples.
+    """
+    nodes, running = local(MAX_ORDER, np.int32), local(_LANES, np.int32)
+    # For each lane: its last cell, its automaton's state, and its length once it has stopped.
+    cells, states, lengths = (
+        local(_LANES, np.int32),
+        local(_LANES, np.int32),
+        local(_LANES, np.int32),
+    )
+    listed, width, stride = is_listed(shape), len(moves) // len(accepts), longest + 1
     most_records = order_of(shelf) + 1
-    most_cells = most_records * (len(classes) + 1)
-    used, opening = 0, NONE
-    while count and index[WORK] < work:
-        at, state, record, previous, stop = used, 0, opening, NONE, STUCK
-        while True:
-            cell = NONE
-            if record != NONE:
-                if listed:
-                    cell = pick(sums, links, record, uniform(chance))
-                else:
-                    cell = _through_layers(sums, links, record, chance)
-            if cell == NONE:
-                if make_room(sums, index, most_cells, most_records):
-                    opening = previous = NONE
-                depth = contexts_after(shelf, history, batch[used:at], nodes)
-                if record == NONE and not listed:
-                    record = layer_of(shelf, shape, sums, links, index, nodes, depth)
-                    whole = NONE
-                else:
-                    whole = list_of(
-                        shelf, shape, ranked, ints, reals, sums, links, index, nodes, depth
-                    )
-                if listed or whole == NONE:
-                    record = whole if listed else record
-                    if previous != NONE:
-                        set_link(links, previous, record)
-                    opening = record if at == used else opening
-                if whole == NONE:
-                    continue
-                cell = pick(sums, links, whole, uniform(chance))
-                if cell == NONE:
-                    break
-            token = token_at(links, cell)
-            if token == END or at - used == longest:
-                stop = ENDED if token == END else TRUNCATED
+    used = 0
+    while count and table[WORK] < work:
+        alive = lanes = min(count, len(drawn) // stride)
+        for lane in range(lanes):
+            running[lane], cells[lane], states[lane] = lane, OPENING, 0
+        for length in range(stride):
+            stepping, alive = alive, 0
+            for lane in running[:stepping]:
+                at, record, cell = lane * stride + length, link_at(links, cells[lane]), NONE
+                for is_retry in (False, True):
+                    if record == NONE or is_retry:
+                        if make_room(sums, links, table, most_records, len(classes)):
+                            for other in range(lanes):
+                                cells[other] = NONE
+                        depth = contexts_after(shelf, history, drawn[at - length : at], nodes)
+                        if listed or is_retry:
+                            record = list_of(
+                                shelf, shape, ranked, ints, reals, sums, links, table, nodes, depth
+                            )
+                        else:
+                            record = layer_of(shelf, shape, sums, links, table, nodes, depth)
+                        if cells[lane] != NONE and not is_retry:
+                            set_link(links, cells[lane], record)
+                    if listed or is_retry:
+                        cell = pick(sums, links, record, uniform(chance))
+                    else:
+                        cell = _through_layers(sums, links, record, chance)
+                    if cell != NONE:
+                        break
+                token = STUCK if cell == NONE else token_at(links, cell)
+                if token >= SPECIALS:
+                    states[lane] = moves[states[lane] * width + classes[token]]
+                    token = TRUNCATED if length == longest or states[lane] == DEAD else token
+                drawn[at], cells[lane], lengths[lane], running[alive] = token, cell, length, lane
+                alive += token >= SPECIALS
+                prefetch(sums, 2 * link_at(links, cell))
+                prefetch(sums, 2 * link_at(links, cell) + 8)
+                prefetch(sums, 2 * link_at(links, cell) + 14)
+            table[WORK] += stepping
+            if not alive:
                 break
-            state = moves[state * width + classes[token]]
-            if state == DEAD:
-                break
-            batch[at] = token
-            at += 1
-            record, previous = link_at(links, cell), cell
-            prefetch(sums, 2 * record + 8)  # The record's second cache line.
-        index[WORK] += at - used + 1
-        if not look_ahead or (stop == ENDED and accepts[state] and at - used >= shortest):
-            batch[at] = stop
-            used = at + 1
-            count -= 1
+        for lane in range(lanes):
+            sample = drawn[lane * stride : lane * stride + lengths[lane] + 1]
+            is_whole = sample[-1] == ENDED and lengths[lane] >= shortest
+            if not look_ahead or (is_whole and accepts[states[lane]]):
+                for token in sample:
+                    batch[used] = token
+                    used += 1
+                count -= 1
     return used

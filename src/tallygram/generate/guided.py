@@ -69,12 +69,12 @@ class GuidedSampler:
             links, logs = np.zeros(8 * room, np.int32), np.zeros(6 * room)
             links[: len(self._links)], logs[: len(self._logs)] = self._links, self._logs
             self._links, self._logs = links, logs
+        given = (
+            *self._rows, *self._lookahead, self._links, self._logs, self._children, self._nodes,
+            self._chance.addresses, rules.history, rules.longest, rule_out, replay, count, batch,
+        )  # fmt: skip
         with self._chance.lock:
-            used, self._nodes, self.gave_up = _walk(
-                *self._rows, *self._lookahead, self._links, self._logs, self._children, self._nodes,
-                self._chance.addresses, rules.history, rules.longest, rule_out, replay, count,
-                batch,
-            )  # fmt: skip
+            used, self._nodes, self.gave_up = _walk(*given)
         return used
 
 

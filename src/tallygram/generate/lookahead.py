@@ -151,7 +151,7 @@ class _Backward:
             *self._graph[:-1], self._stages.classes, moves, factors, self.values.ravel(),
             self._terms, self._bounds, self._marks, self._sums,
         )  # fmt: skip
-        return self._sums  # type: ignore[no-any-return]
+        return self._sums
 
 
 @kernel

@@ -69,7 +69,7 @@ def matching(pattern: str, prefix: str, vocabulary: Vocabulary) -> Automaton:
     for kind in typed:
         start = int(moves[start, kind])
     accepts = np.array([state in machine.finals for state in states])
-    return over_drawable(np.pad(ordinary, (SPECIALS, 0)), moves, accepts, start)
+    return over_drawable(np.pad(ordinary, (SPECIALS, 0)).astype(np.int32), moves, accepts, start)
 
 
 def _pieces(pattern: str) -> Sequence[tuple[str, str]]:

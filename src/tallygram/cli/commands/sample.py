@@ -76,10 +76,10 @@ def _show(samples: "Samples", *, json: bool) -> None:
     for start in range(0, len(samples), _LINES):
         part = samples[start : start + _LINES]
         if json:
-            sys.stdout.write(b"".join(map(json_line, part)).decode())
+            sys.stdout.write("".join(json_line(sample).decode() for sample in part))
             continue
         lines = list(map(str, part)) if part.truncated.any() else part.texts
-        if sys.stdout.isatty():
+        if sys.stdout.isatty() or "\n" in "".join(lines):
             lines = list(map(plain, lines))
         sys.stdout.write("\n".join(lines) + "\n")
     sys.stdout.flush()
