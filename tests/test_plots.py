@@ -95,7 +95,8 @@ def test_markup_and_dollars_stay_text(tmp_path):
 
 @pytest.mark.parametrize("listed", [True, False], ids=["font listed", "font installed since"])
 def test_chinese_uses_an_installed_font(listed, tmp_path, caplog, monkeypatch):
-    require(any("CJK" in path for path in font_manager.findSystemFonts()), "needs fonts-noto-cjk")
+    installed = " ".join(font_manager.findSystemFonts())
+    require("CJK" in installed or "wqy" in installed, "needs fonts-noto-cjk or fonts-wqy-microhei")
     if not listed:
         bundled = [font for font in font_manager.fontManager.ttflist if "mpl-data" in font.fname]
         monkeypatch.setattr(font_manager.fontManager, "ttflist", bundled)
