@@ -9,19 +9,19 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 
 
-def is_arpa(path: PathLike) -> bool:
+def _is_arpa(path: PathLike) -> bool:
     """Tell whether a name ends in `.arpa` or `.lm`, compressed or not."""
     return extension(path) in (".arpa", ".lm")
 
 
 def read_model(path: PathLike, preparation: Preparation, resources: Resources) -> BackoffModel:
     """Read a model. `preparation` is for a format that does not store its own."""
-    return read_arpa(path, preparation, resources) if is_arpa(path) else native.read_model(path)
+    return read_arpa(path, preparation, resources) if _is_arpa(path) else native.read_model(path)
 
 
 def write_model(model: BackoffModel, path: PathLike, resources: Resources) -> None:
     """Replace `path` with the model."""
-    if is_arpa(path):
+    if _is_arpa(path):
         write_arpa(model, path, resources)
     else:
         native.write_model(model, path)

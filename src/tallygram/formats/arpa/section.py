@@ -99,9 +99,10 @@ class Section:
     def _adopt(self, keys: I64, tables: Tables) -> None:
         """Insert the contexts that the file leaves out, which renumbers those after them."""
         contexts, rows = np.hstack(self._orphans), np.flatnonzero(keys < 0)
-        places = tables.insert(contexts)
+        size = len(tables.tokens[-1])
+        shifts = np.bincount(tables.insert(contexts), minlength=size + 1).cumsum()
         for part in spans(len(keys)):
-            keys[part] += np.searchsorted(places, keys[part] >> 32, side="right") << 32
+            keys[part] += shifts.take(keys[part] >> 32) << 32
         keys[rows] = paired(tables.find(contexts), rows)
 
     def _repeats(self, keys: I64, rows: I64, tokens: I32) -> I64:

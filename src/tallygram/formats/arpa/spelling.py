@@ -22,7 +22,8 @@ _CAPITALS = {mark.upper(): mark for mark in _SPECIAL_IDS}
 _MISLEADING = ("<s>", "</s>", "<UNK>")
 _ESCAPE = re.compile(r"<U\+([0-9A-F]{4})>")
 _MIGHT_ESCAPE = re.compile(r"[\s\0]|<(?=U\+([0-9A-F]{4})>)")
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_UNDECODED = re.compile(r"[\udc80-\udcff]")
+_NOT_IN_WORDS = re.compile(r"[\s\udc80-\udcff]")
 
 
 def spellings(vocabulary: Vocabulary, unit: str) -> Spans:
@@ -39,7 +40,7 @@ def meanings(written: Vocabulary, unit: str, name: str, *, has_unk: bool) -> tup
     A token takes its usual spelling, which is NFC or a special token in small letters, unless the
     file has that too.
     """
-    tokens = _doubtful(written, beyond_ascii=True)
+    tokens = _doubtful(written, beyond_ascii=not _are_words(written))
     _check_encoding(tokens.values(), name)
     usual, taken = dict(tokens), {"<unk>"} if has_unk else set()
     for index, token in tokens.items():
@@ -105,8 +106,13 @@ def _respelled(vocabulary: Vocabulary, old: Mapping[int, str], new: Mapping[int,
 
 
 def _is_word(token: str) -> bool:
-    whole = token.split() == [token] and not _UNDECODED.search(token)
-    return whole and unicodedata.is_normalized("NFC", token)
+    return not _NOT_IN_WORDS.search(token) and unicodedata.is_normalized("NFC", token)
+
+
+def _are_words(vocabulary: Vocabulary) -> bool:
+    """Test all the tokens at once, as one word with full stops between them."""
+    joined = np.insert(vocabulary.text, vocabulary.offsets[1:], ord("."))
+    return _is_word(joined.tobytes().decode(errors="surrogateescape"))
 
 
 def _check_encoding(tokens: Collection[str], name: str) -> None:
