@@ -25,7 +25,7 @@ def attempt(name: str, data: Path, runs: int) -> Rows:
             yield from JOBS[name](Bench(Path(scratch), data, runs))
     except MissingDataError as error:
         yield Row(name, result=f"skipped: {error}")
-    except Exception as error:  # noqa: BLE001 (one job must not stop the others)
+    except Exception as error:
         print(f"{name}: {type(error).__name__}: {error}", file=sys.stderr)
         yield Row(name, result="**failed**")
 

@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
+from tallygram.adapt import traffic
+from tallygram.adapt.normalising import as_draft, normalised, weigh
+from tallygram.adapt.pruning import keeping
 from tallygram.backoff.predict import distribution
 from tallygram.counts.trie import Trie, owners
-from tallygram.estimate import traffic
-from tallygram.estimate.normalising import as_draft, normalised, weigh
-from tallygram.estimate.pruning import keeping
 from tallygram.runtime.resources import Resources
 from tallygram.text.spans import END, START, UNKNOWN
 

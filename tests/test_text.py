@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from xopen import xopen
 
 import tallygram as tg
-from tallygram.text import batches, decoding
+from tallygram.records import batches, decoding
 from tallygram.text.vocabulary import Vocabulary
 
 SPACES = [chr(code) for code in range(sys.maxunicode) if chr(code).isspace()]
@@ -121,7 +121,11 @@ def test_compressed_files_are_read_whole_or_refused(extension, names, tmp_path, 
         file.write(names.read_bytes())
     assert saved(tg.train(path)) == saved(tg.train(names))
     whole = path.read_bytes()
-    for damaged in (whole[: len(whole) // 2], b"not compressed at all"):
+    for damaged in (
+        whole[: len(whole) // 2],
+        whole[:20] + bytes(50) + whole[70:],
+        b"not compressed",
+    ):
         path.write_bytes(damaged)
         with pytest.raises(tg.DataError, match=rf"names\.txt\.{extension} is cut short or damaged"):
             tg.train(path)

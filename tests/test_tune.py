@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from reference import END, Reference
 
 import tallygram as tg
-from tallygram.jobs import splitting
-from tallygram.jobs.held_out import gather
+from tallygram.jobs.tune import splitting
+from tallygram.jobs.tune.held_out import gather
+from tallygram.records.batches import Batch
+from tallygram.records.sources import read
 from tallygram.runtime.resources import Resources
-from tallygram.text.batches import Batch
-from tallygram.text.sources import read
 
 QUICK = {"order": [2, 3], "smoothing": "kneser-ney"}
 

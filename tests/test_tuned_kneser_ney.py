@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.backoff.score import score_tokens
-from tallygram.estimate import visits
-from tallygram.estimate.features import Pair
-from tallygram.estimate.fitting import Fitter
-from tallygram.jobs.held_out import gather
+from tallygram.estimate.tuned import visits
+from tallygram.estimate.tuned.features import Pair
+from tallygram.estimate.tuned.fitting import Fitter
+from tallygram.jobs.tune.held_out import gather
 from tallygram.runtime.resources import Resources
 
 

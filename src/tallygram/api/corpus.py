@@ -12,12 +12,12 @@ from tallygram.counts.merging import restrict
 from tallygram.counts.table import CountTable
 from tallygram.formats import container, native
 from tallygram.jobs.counting import count_all
+from tallygram.records.sources import Reading, Source, describe
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import MAX_ORDER, whole_number
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
-from tallygram.text.sources import Reading, Source, describe
 from tallygram.text.spans import UNKNOWN
 from tallygram.text.token_list import read_token_list
 from tallygram.text.vocabulary import SPECIALS, Vocabulary

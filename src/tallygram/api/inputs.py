@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable
 from typing import TypeAlias
 
+from tallygram.records.sources import FileSource, Reading, Source
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import PathLike, extension
 from tallygram.text.preparation import Preparation
-from tallygram.text.sources import FileSource, Reading, Source
 
 Text: TypeAlias = PathLike | Iterable[str] | Iterable[os.PathLike[str]]
 """One path, a list of `Path` objects, or any iterable of strings, each a sequence."""

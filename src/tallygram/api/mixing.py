@@ -6,21 +6,21 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tallygram.adapt import mixing
+from tallygram.adapt.normalising import normalised
+from tallygram.adapt.parts import EVEN, parts_of
 from tallygram.api.inputs import Field, Text, preparation_of, sources_of
 from tallygram.api.model import Model
 from tallygram.backoff.model import BackoffModel
-from tallygram.estimate import mixing
-from tallygram.estimate.normalising import normalised
-from tallygram.estimate.parts import EVEN, parts_of
 from tallygram.formats.container import is_container
 from tallygram.formats.models import read_model
 from tallygram.jobs.blending import HeldOut
+from tallygram.records.sources import Reading
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import real_number
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
-from tallygram.text.sources import Reading
 from tallygram.text.vocabulary import SPECIALS
 
 _UNSAID = Preparation("word")  # How an ARPA file is read when nothing says otherwise.

@@ -19,15 +19,15 @@ from tallygram.formats.models import read_model, write_model
 from tallygram.jobs.evaluation import Evaluation, evaluate
 from tallygram.jobs.filtering import Rule, filter_records
 from tallygram.jobs.scoring import Scored, Scorer, TokenScore, score_batch
+from tallygram.records.batches import batches_of
+from tallygram.records.sources import Reading
 from tallygram.runtime.arrays import F32, F64
 from tallygram.runtime.display import Tabular
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import thread_count
-from tallygram.text.batches import batches_of
 from tallygram.text.preparation import Preparation
-from tallygram.text.sources import Reading
 from tallygram.text.vocabulary import Label
 
 if TYPE_CHECKING:

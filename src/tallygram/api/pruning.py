@@ -2,9 +2,9 @@
 
 import os
 
+from tallygram.adapt import pruning
+from tallygram.adapt.normalising import normalised
 from tallygram.api.model import Model, load
-from tallygram.estimate import pruning
-from tallygram.estimate.normalising import normalised
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import real_number, whole_number

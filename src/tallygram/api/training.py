@@ -10,10 +10,10 @@ from tallygram.api.model import Model
 from tallygram.estimate.interpolation import Smoother, estimate
 from tallygram.estimate.kneser_ney import KneserNey
 from tallygram.estimate.smoothers import smoother_of
+from tallygram.records.sources import Reading
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.resources import Resources
-from tallygram.text.sources import Reading
 
 
 def count(
@@ -95,7 +95,7 @@ def train(
     table = parts.count(preparation, order, resources, scheduler)
     table = listed.apply(table, parts.name, resources, open_vocabulary or smoother.always_open)
     if valid is not None:
-        from tallygram.jobs.tuning import fit_kneser_ney
+        from tallygram.jobs.tune.kneser_ney import fit_kneser_ney
 
         smoother = fit_kneser_ney(table, held_out(valid, reading), resources)
     return Model(estimate(table, smoother, resources, is_open=open_vocabulary))

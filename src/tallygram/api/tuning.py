@@ -12,14 +12,15 @@ from tallygram.api.inputs import Field, Text, held_out
 from tallygram.api.model import Model
 from tallygram.counts.table import CountTable
 from tallygram.estimate.interpolation import Smoother, estimate
-from tallygram.jobs import splitting
 from tallygram.jobs.counting import count_all
 from tallygram.jobs.evaluation import evaluate
-from tallygram.jobs.held_out import gather
 from tallygram.jobs.scoring import Scorer
-from tallygram.jobs.search import Candidate, search
-from tallygram.jobs.splitting import Spool
-from tallygram.jobs.trials import Grid
+from tallygram.jobs.tune import splitting
+from tallygram.jobs.tune.held_out import gather
+from tallygram.jobs.tune.search import Candidate, search
+from tallygram.jobs.tune.splitting import Spool
+from tallygram.jobs.tune.trials import Grid
+from tallygram.records.sources import Parsed, Reading, describe, read
 from tallygram.runtime.display import Tabular
 from tallygram.runtime.errors import DataError, LimitError, UsageError
 from tallygram.runtime.files import PathLike
@@ -27,7 +28,6 @@ from tallygram.runtime.limits import MAX_ORDER, whole_number
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import stream
 from tallygram.text.preparation import Preparation
-from tallygram.text.sources import Reading, describe, read
 
 Seed: TypeAlias = int | np.random.Generator
 _FEWEST_SEQUENCES = 10  # Distinct ones in the training part of a split.
@@ -67,7 +67,7 @@ class Tuning(Tabular):
     """If true, the model was trained again on all the text, and the figures are from before."""
 
     def __repr__(self) -> str:
-        return f"<Tuning: {self._table()[0]}>"
+        return f"<Tuning: {self._table()[0].partition('. ')[0]}>"
 
     def _table(self) -> tuple[str, Sequence[Sequence[object]]]:
         test = "" if self.test_loss is None else f", test loss {self.test_loss:.6f}"
@@ -75,6 +75,8 @@ class Tuning(Tabular):
             f"order {self.best.order}, {self.best.method}; validation loss {self.valid_loss:.6f}"
             f"{test}, uniform {self.uniform_loss:.6f}{'; from before the refit' * self.refit}"
         )
+        if any(candidate.tuned for candidate in self.candidates):
+            caption += ". Tuned rows are cross-validated, so they read a little higher"
         ranked = sorted(self.candidates, key=lambda candidate: candidate.valid_loss)
         rows = [(c.order, c.method, c.train_loss, c.valid_loss) for c in ranked]
         return caption, [("order", "smoothing", "training loss", "validation loss"), *rows]
@@ -238,7 +240,7 @@ def _count_split(
         read(parts.sources),
         resources.threads,
     )
-    source = splitting.Part.of(parts.name, lambda: splitting.training_part(divided, *spools))
+    source = Parsed(parts.name, lambda: splitting.training_part(divided, *spools))
     table = count_all([], [source], preparation, order, resources, scheduler)
     if not (table.sequences or spools[0]):
         raise DataError(f"{parts.name} has no text to count: it is empty, or every line is blank")

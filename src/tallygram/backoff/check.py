@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.runs import Run, each_run
 from tallygram.backoff.search import suffix_links
+from tallygram.counts.runs import Run, each_run
 from tallygram.counts.trie import Trie
 from tallygram.runtime.arrays import F32, F64, I32
 

@@ -61,9 +61,10 @@ class BackoffModel:
     def summary(self) -> str:
         """The settings that belong beside any figure from this model."""
         alpha = f", alpha {self.settings['alpha']:g}" if "alpha" in self.settings else ""
+        tuned = "tuned " if self.settings.get("tuned") else ""
         kind = "open" if self.is_open else "closed"
         return (
-            f"order {self.order}, {self.preparation}, {self.settings['smoothing']}{alpha}, "
+            f"order {self.order}, {self.preparation}, {tuned}{self.settings['smoothing']}{alpha}, "
             f"{kind} vocabulary of {self.vocabulary_size:,}"
         )
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from tallygram.counts.trie import Trie, owners
-from tallygram.runtime.arrays import I32, Out, group_blocks
+from tallygram.counts.runs import Run, each_run
+from tallygram.counts.trie import Trie
+from tallygram.runtime.arrays import I32, Out
 from tallygram.runtime.intrinsics import (
     choose,
     equal_among_sixteen,
@@ -12,7 +13,6 @@ from tallygram.runtime.intrinsics import (
     trailing_zeros,
 )
 from tallygram.runtime.kernels import inline, kernel
-from tallygram.runtime.threads import each
 
 LANES = 512
 """Searches that step together. Waiting on memory is the whole cost, and their waits overlap."""
@@ -142,16 +142,17 @@ def find_children(trie: Trie, level: int, parents: I32, tokens: I32) -> I32:
 def suffix_links(trie: Trie, threads: int) -> list[I32]:
     """Return, for each level, the node of each n-gram less its first token. Level 0 has zeros."""
     links = [np.zeros(trie.sizes[0], np.int32), *trie.tokens[1:2]]
+
+    def link(run: Run) -> None:
+        shorter, tokens = (
+            links[-2][run.contexts].take(run.owners),
+            trie.tokens[run.level][run.nodes],
+        )
+        links[-1][run.nodes] = find_children(trie, run.level - 1, shorter, tokens)
+
     for level in range(2, trie.order):
         links.append(np.empty(trie.sizes[level], np.int32))
-
-        def link(block: tuple[int, int], level: int = level) -> None:
-            offsets = trie.rows(level)[block[0] : block[1] + 1]
-            nodes = slice(offsets[0], offsets[-1])
-            shorter = links[level - 1][block[0] : block[1]].take(owners(offsets))
-            links[level][nodes] = find_children(trie, level - 1, shorter, trie.tokens[level][nodes])
-
-        each(link, group_blocks(trie.rows(level)), threads)
+        each_run(link, trie, level, threads)
     return links
 
 

@@ -38,10 +38,7 @@ def build() -> typer.Typer:
     )
     app.callback()(_top)
     for name in _COMMANDS:
-        try:
-            command = importlib.import_module(f"tallygram.cli.commands.{name}").run
-        except ModuleNotFoundError:
-            continue
+        command = importlib.import_module(f"tallygram.cli.commands.{name}").run
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:

@@ -9,11 +9,13 @@ import inspect
 import typing
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, TypedDict, TypeVar
 
 from typer import Argument, Option
 
 from tallygram.runtime.errors import UsageError
+
+_Value = TypeVar("_Value")
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A .tally or ARPA file.")]
 Corpora = Annotated[
@@ -34,6 +36,12 @@ StreamOutput = Annotated[
 Order = Annotated[
     int | None,
     Option(metavar="N", help="Tokens in an n-gram.  [default: 5, or that of the counts given]"),
+]
+Vocab = Annotated[
+    Path | None, Option(metavar="FILE", help="Know exactly these tokens, listed one a line.")
+]
+OpenVocabulary = Annotated[
+    bool, Option("--open-vocabulary", help="Keep probability for unknown tokens.")
 ]
 Json = Annotated[bool, Option("--json", help="Write JSON.")]
 Threads = Annotated[int | None, Option(metavar="N", help="[default: the cores available]")]
@@ -86,6 +94,16 @@ class Budget(TypedDict, total=False):
     scratch: Annotated[
         Path, Option(metavar="FOLDER", help="For what does not fit.  [default: the output's]")
     ]
+
+
+def listed(
+    name: str, text: str | None, parse: Callable[[str], _Value], example: str
+) -> list[_Value] | None:
+    """Parse an option's values, which have commas between."""
+    try:
+        return None if text is None else [parse(item) for item in text.split(",")]
+    except ValueError:
+        raise UsageError(f"{name} takes a list with commas, such as {example}, not {text!r}") from None
 
 
 def check_output(output: Path, inputs: Iterable[Path | None] = ()) -> None:

@@ -10,7 +10,7 @@ from tallygram.counts.table import CountTable
 from tallygram.counts.trie import owners
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import I32, I64, Array, Out, offsets_of, spans
-from tallygram.runtime.intrinsics import prefetch
+from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import check_count
 from tallygram.runtime.resources import Resources
@@ -19,8 +19,6 @@ from tallygram.text.lexicon import Lexicon
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END, START
 from tallygram.text.vocabulary import union
-
-_AHEAD = 32  # Occurrences between a prefetch and its use.
 
 
 class Encoded(NamedTuple):
@@ -143,8 +141,7 @@ def _tally(cells: I32, start: int, stop: int, tallies: Out[I32]) -> None:
 @kernel
 def _place(cells: I32, start: int, stop: int, cursors: Out[I32], following: Out[I32]) -> None:
     for position in range(start, stop):
-        if position + _AHEAD < stop:
-            prefetch(following, cursors[cells[2 * (position + _AHEAD)]])
+        prefetch(following, cursors[ahead(cells, 2 * position)])  # A node is still its token.
         token = cells[2 * position]
         if token != END:
             following[cursors[token]] = position + 1
@@ -158,7 +155,7 @@ def _gather(
 ) -> None:  # fmt: skip
     bits = index_bits(keys)
     for i in range(len(positions)):
-        prefetch(cells, 2 * positions[min(i + _AHEAD, len(positions) - 1)])
+        prefetch(cells, 2 * ahead(positions, i))
         position = positions[i]
         keys[i] = pack(parents[i], cells[2 * position], i, bits)
         counts[i] = weights[position] if len(weights) else 1
@@ -173,7 +170,7 @@ def _advance(
     """Record each occurrence's node, and list the next position of those that go on."""
     bits = index_bits(keys)
     for i in range(len(keys)):
-        prefetch(cells, 2 * origins[min(i + _AHEAD, len(keys) - 1)])
+        prefetch(cells, 2 * ahead(origins, i))
         cells[2 * origins[i] + 1] = nodes[i]
     for i in range(len(keys)):
         _, token, index = unpack(keys[i], bits)

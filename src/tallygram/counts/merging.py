@@ -10,14 +10,12 @@ from tallygram.counts.table import CountTable
 from tallygram.counts.trie import Trie, owners
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import I32, I64, Array, Out, spans
-from tallygram.runtime.intrinsics import prefetch
+from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import check_count
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
 from tallygram.text.vocabulary import Vocabulary, union
-
-_AHEAD = 32  # N-grams between a prefetch and its use.
 
 
 def merge(tables: Sequence[CountTable], resources: Resources) -> CountTable:
@@ -163,6 +161,6 @@ def _gather(
 ) -> None:  # fmt: skip
     bits = index_bits(keys)
     for i in range(len(tokens)):
-        prefetch(below, suffixes[min(i + _AHEAD, len(tokens) - 1)])
+        prefetch(below, ahead(suffixes, i))
         keys[filled + i] = pack(parents[groups[i]] - first, renaming[tokens[i]], filled + i, bits)
         block_counts[filled + i], block_suffixes[filled + i] = counts[i], below[suffixes[i]]

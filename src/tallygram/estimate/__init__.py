@@ -1,1 +1,1 @@
-"""From counts, or from other models, to probability tables."""
+"""From counts to probability tables: one file a smoother, over one shared interpolation."""

@@ -7,7 +7,7 @@ import numpy as np
 from tallygram.counts.table import CountTable
 from tallygram.estimate.interpolation import Masses, Rows
 from tallygram.runtime.arrays import F64, I32, I64, Array, Out, spans
-from tallygram.runtime.intrinsics import prefetch
+from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
@@ -15,7 +15,6 @@ from tallygram.runtime.threads import each
 Nodes: TypeAlias = slice | Array
 """Some nodes of a level, in rising order."""
 FIXED_DISCOUNTS = (0.5, 1.0, 1.5)
-_AHEAD = 32  # N-grams between a prefetch and its use.
 
 
 def discount(rows: Rows, adjusted: I64, discounts: F64) -> Masses:
@@ -80,7 +79,7 @@ class AdjustedCounts:
 @kernel
 def _tally(suffixes: I32, tallies: Out[I32]) -> None:
     for i in range(len(suffixes)):
-        prefetch(tallies, suffixes[min(i + _AHEAD, len(suffixes) - 1)])
+        prefetch(tallies, ahead(suffixes, i))
         tallies[suffixes[i]] += 1
 
 

@@ -14,44 +14,24 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
+from tallygram.counts.runs import Run, each_run
 from tallygram.counts.table import CountTable
-from tallygram.counts.trie import owners, sum_by
 from tallygram.runtime import progress
-from tallygram.runtime.arrays import F32, F64, I32, I64, Out, group_blocks
-from tallygram.runtime.intrinsics import prefetch
+from tallygram.runtime.arrays import F32, F64, I32, I64, Out
+from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
-from tallygram.runtime.threads import each
 from tallygram.text.spans import START, UNKNOWN
-
-_AHEAD = 32  # N-grams between a prefetch and its use.
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Some contexts of one length, each with all the n-grams that extend it."""
+class Rows(Run):
+    """A run of contexts, with what a smoother reads."""
 
-    level: int
-    """The n-grams' level in the trie, which is also the length of the contexts."""
-    contexts: slice
-    """The contexts' nodes in the level below."""
-    nodes: slice
-    """The n-grams' nodes."""
-    owners: I32
-    """Each n-gram's context, counted from the first of these."""
     counts: I64
     """Each n-gram's raw count."""
     shorter: F64
     """Each n-gram's p(w|h without its first token)."""
-
-    @property
-    def size(self) -> int:
-        """The number of contexts."""
-        return int(self.contexts.stop - self.contexts.start)
-
-    def sum(self, values: F64) -> F64:
-        """Add up a value of each n-gram by context."""
-        return sum_by(self.owners, values, self.size)
 
 
 class Masses(NamedTuple):
@@ -96,8 +76,8 @@ def estimate(
     log_probs: list[F32] = []
     backoffs: list[F32] = []
 
-    def work(block: tuple[int, int]) -> None:
-        rows = _rows(table, level, block, log_probs[level - 1] if level else floor)
+    def work(run: Run) -> None:
+        rows = _rows(table, run, log_probs[level - 1] if level else floor)
         probs, weights = interpolate(rows, estimator.masses(rows))
         with np.errstate(divide="ignore"):
             log_probs[level][rows.nodes] = np.log(probs, out=probs)
@@ -106,10 +86,9 @@ def estimate(
 
     with progress.task("Smoothing", sum(table.trie.sizes)) as advance:
         for level, size in enumerate(table.trie.sizes):
-            offsets = table.trie.rows(level)
             log_probs.append(resources.empty(size, np.float32))
-            backoffs.append(resources.empty(len(offsets) - 1, np.float32))
-            each(work, group_blocks(offsets), resources.threads)
+            backoffs.append(resources.empty(len(table.trie.rows(level)) - 1, np.float32))
+            each_run(work, table.trie, level, resources.threads)
             log_probs[0][[START] if is_open else [START, UNKNOWN]] = -np.inf
 
     return BackoffModel(
@@ -134,23 +113,21 @@ def interpolate(rows: Rows, masses: Masses) -> tuple[F64, F64]:
     return probs, weights
 
 
-def _rows(table: CountTable, level: int, block: tuple[int, int], below: F32 | float) -> Rows:
-    offsets = table.trie.rows(level)[block[0] : block[1] + 1]
-    nodes = slice(int(offsets[0]), int(offsets[-1]))
-    shorter = np.empty(nodes.stop - nodes.start)
+def _rows(table: CountTable, run: Run, below: F32 | float) -> Rows:
+    shorter = np.empty(len(run.owners))
     if isinstance(below, float):
         shorter[:] = below
     else:
         # From the stored values, so that rounding to float32 does not add up over the levels.
-        _take(below, table.suffixes[level][nodes], shorter)
+        _take(below, table.suffixes[run.level][run.nodes], shorter)
         np.exp(shorter, out=shorter)
-    return Rows(level, slice(*block), nodes, owners(offsets), table.counts[level][nodes], shorter)
+    return Rows(**vars(run), counts=table.counts[run.level][run.nodes], shorter=shorter)
 
 
 @kernel
 def _take(values: F32, indexes: I32, taken: Out[F64]) -> None:
     for i in range(len(indexes)):
-        prefetch(values, indexes[min(i + _AHEAD, len(indexes) - 1)])
+        prefetch(values, ahead(indexes, i))
         taken[i] = values[indexes[i]]
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from tallygram.counts.table import CountTable
 from tallygram.estimate.discounting import AdjustedCounts, discount
-from tallygram.estimate.features import Features, Fit, reweigh
 from tallygram.estimate.interpolation import Estimator, Masses, Rows, Smoother
+from tallygram.estimate.tuned.features import Features, Fit, reweigh
 from tallygram.runtime.resources import Resources
 from tallygram.text.spans import UNKNOWN
 

@@ -12,8 +12,8 @@ import safetensors.numpy
 import xxhash
 
 from tallygram.runtime.arrays import Array
-from tallygram.runtime.errors import DataError
-from tallygram.runtime.files import PathLike, reading, replacing
+from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.files import PathLike, is_compressed, reading, replacing
 from tallygram.runtime.threads import each, thread_count
 
 VERSION = 1
@@ -32,6 +32,11 @@ def is_container(path: PathLike) -> bool:
 
 def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
     """Replace `path`. The same header and arrays always give the same bytes."""
+    if is_compressed(path):
+        raise UsageError(
+            f"{os.fspath(path)}: only ARPA files can be compressed, since others are mapped into "
+            "memory; drop the last extension"
+        )
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     header = {**header, "version": VERSION}
     # One key, because safetensors writes several in random order.

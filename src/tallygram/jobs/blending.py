@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallygram.adapt.parts import EVEN, Part
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.score import score_tokens
-from tallygram.estimate.parts import EVEN, Part
+from tallygram.records.sources import Source, describe, read
 from tallygram.runtime.arrays import F64, I32, Bool
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.threads import each
-from tallygram.text.sources import Source, describe, read
 from tallygram.text.spans import START, UNKNOWN
 from tallygram.text.vocabulary import Vocabulary
 

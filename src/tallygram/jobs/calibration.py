@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.jobs.scoring import Scored, Scorer
+from tallygram.records.sources import Source, describe
 from tallygram.runtime.arrays import F64, Bool
 from tallygram.runtime.errors import DataError
-from tallygram.text.sources import Source, describe
 
 _ENOUGH = 1 << 20  # Records. Past twice this, every other one is dropped.
 

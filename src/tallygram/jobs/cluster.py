@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeAlias, TypeVar
 
+from tallygram.records.batches import BATCH_SIZE, Batch
+from tallygram.records.sources import FileSource, Source, read
 from tallygram.runtime import progress
 from tallygram.runtime.errors import DataError, MissingExtraError
 from tallygram.runtime.resources import Resources
-from tallygram.text.batches import BATCH_SIZE, Batch
-from tallygram.text.sources import FileSource, Source, read
 
 try:
     import distributed

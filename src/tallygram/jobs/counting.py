@@ -10,14 +10,14 @@ import numpy as np
 from tallygram.counts.counting import Encoded, bytes_per_token, count
 from tallygram.counts.merging import merge
 from tallygram.counts.table import CountTable
+from tallygram.records.batches import Batch
+from tallygram.records.sources import Source, read
 from tallygram.runtime.arrays import I64
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import stream
-from tallygram.text.batches import Batch
 from tallygram.text.hashing import hash_sequences, hash_tokens
 from tallygram.text.lexicon import Lexicon
 from tallygram.text.preparation import Preparation
-from tallygram.text.sources import Source, read
 
 _LARGEST_PIECE = 1 << 30  # Tokens. With one more batch, positions still fit in 32 bits.
 _PART = 1 << 28  # Bytes of a file that one task on a cluster counts.

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.jobs.scoring import Scored, Scorer
+from tallygram.records.sources import Source, describe
 from tallygram.runtime.display import Tabular
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import check_count
-from tallygram.text.sources import Source, describe
 from tallygram.text.spans import END, START
 
 _EXAMPLES = 5

@@ -12,12 +12,12 @@ import numpy as np
 
 from tallygram.jobs.calibration import Cutoff, calibrate
 from tallygram.jobs.scoring import Scored, Scorer
+from tallygram.records.batches import Batch
+from tallygram.records.sources import FileSource, Source, describe, originals, read
 from tallygram.runtime.arrays import I64, Bool, spans
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.limits import check_count, real_number
 from tallygram.runtime.resources import Resources
-from tallygram.text.batches import Batch
-from tallygram.text.sources import FileSource, Source, describe, originals, read
 
 _DIGIT = 16  # Bits of the threshold found in each pass over the losses.
 

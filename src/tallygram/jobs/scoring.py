@@ -9,10 +9,10 @@ import numpy as np
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.score import LineScores, TokenScores, score_tokens, sum_lines
 from tallygram.jobs.unknown import UnknownShare
+from tallygram.records.batches import Batch
+from tallygram.records.sources import Source, read
 from tallygram.runtime.arrays import F64, I32, I64, Bool
 from tallygram.runtime.threads import stream
-from tallygram.text.batches import Batch
-from tallygram.text.sources import Source, read
 from tallygram.text.spans import END, START, UNKNOWN, Spans
 from tallygram.text.vocabulary import Label, Special
 

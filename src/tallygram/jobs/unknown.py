@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
+from tallygram.records.sources import Source, describe
 from tallygram.runtime.arrays import I32
-from tallygram.text.sources import Source, describe
 from tallygram.text.spans import UNKNOWN
 from tallygram.text.vocabulary import SPECIALS
 

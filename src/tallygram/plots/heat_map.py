@@ -85,8 +85,8 @@ def _frequencies(source: Counts | Model) -> I64 | F64:
     """Return how common each entry of the vocabulary is. For a model, in the text it generates."""
     if isinstance(source, Counts):
         return source.totals()
-    from tallygram.estimate.normalising import as_draft, normalised
-    from tallygram.estimate.traffic import traffic
+    from tallygram.adapt.normalising import as_draft, normalised
+    from tallygram.adapt.traffic import traffic
 
     model, resources = source._backoff, Resources()
     summed = normalised(model, "the model", resources)

@@ -11,10 +11,10 @@ from tallygram.api.views import shown
 from tallygram.jobs.scoring import Scored, Scorer
 from tallygram.plots import canvas
 from tallygram.plots.lettering import Lettering
+from tallygram.records.sources import Reading, describe
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import DataError, LimitError
 from tallygram.runtime.threads import thread_count
-from tallygram.text.sources import Reading, describe
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -22,10 +22,15 @@ def display_name(path: PathLike) -> str:
     return "standard input" if str(path) == STANDARD_INPUT else os.fspath(path)
 
 
+def is_compressed(path: PathLike) -> bool:
+    """Tell whether a name asks for compression."""
+    return os.fspath(path).lower().endswith(_COMPRESSIONS)
+
+
 def extension(path: PathLike) -> str:
     """Return the extension that says what a file holds: `.csv` for `a.CSV.gz`."""
     name = Path(os.fspath(path).lower())
-    return (name.with_suffix("") if name.suffix in _COMPRESSIONS else name).suffix
+    return (name.with_suffix("") if is_compressed(path) else name).suffix
 
 
 @contextlib.contextmanager
@@ -56,7 +61,9 @@ def reading(path: PathLike) -> Iterator[IO[bytes]]:
 def _is_damage(error: Exception) -> bool:
     """Tell a decompressor's complaint. Each has its own class, and xopen picks among several."""
     known = isinstance(error, OSError | EOFError | zlib.error | lzma.LZMAError)
-    return known or any(name in type(error).__module__ for name in ("isal", "zlib", "zstd"))
+    return known or any(
+        name in type(error).__module__ for name in ("isal", "igzip", "zlib", "zstd")
+    )
 
 
 def check_writable(path: PathLike) -> None:

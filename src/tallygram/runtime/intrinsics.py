@@ -14,6 +14,7 @@ from tallygram.runtime.arrays import I64, Array
 from tallygram.runtime.kernels import inline
 
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic(prefer_literal=True)
+_AHEAD = 24
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -47,6 +48,12 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(function, [pointer, _I32(0), _I32(3), _I32(1)])
 
     return types.void(array, types.int64), emit
+
+
+@inline
+def ahead(values: Any, index: int) -> Any:
+    """Return the value that a loop will reach once a prefetch made now has had time to land."""
+    return values[np.uint64(min(index + _AHEAD, len(values) - 1))]
 
 
 @_intrinsic

@@ -1,1 +1,1 @@
-"""From files and strings to token ids."""
+"""From text to token ids."""

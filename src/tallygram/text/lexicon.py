@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallygram.runtime.arrays import I32, I64, U8, Out
-from tallygram.runtime.intrinsics import prefetch
+from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import check_vocabulary
 from tallygram.text.hashing import hash_token
@@ -11,7 +11,6 @@ from tallygram.text.spans import UNKNOWN, Spans, head
 
 SPECIAL_TEXT = np.frombuffer(b"<s></s><unk>", np.uint8)
 SPECIAL_OFFSETS = np.array([0, 3, 7, 12], np.int64)
-_AHEAD = 16  # Tokens between a slot's prefetch and its use.
 _ID = (1 << 32) - 1
 
 
@@ -107,7 +106,7 @@ def _find(
     ids: Out[I32],
 ) -> None:  # fmt: skip
     for i in range(len(ids)):
-        prefetch_token(slots, hashes[min(i + _AHEAD, len(ids) - 1)])
+        prefetch_token(slots, ahead(hashes, i))
         ids[i] = find_token(slots, text, offsets, data, starts[i], lengths[i], hashes[i])
 
 
@@ -118,7 +117,7 @@ def _add(
 ) -> tuple[int, int]:  # fmt: skip
     """Fill ids[first:] until room runs out; return the tokens done and the lexicon's size."""
     for i in range(first, len(ids)):
-        prefetch_token(slots, hashes[min(i + _AHEAD, len(ids) - 1)])
+        prefetch_token(slots, ahead(hashes, i))
         start, length = starts[i], lengths[i]
         if length < 0:
             ids[i] = ~length
@@ -141,10 +140,8 @@ def _add(
 def _index(slots: Out[I64], text: U8, offsets: I64, size: int) -> None:
     """Enter distinct tokens in an empty table."""
     for token in range(UNKNOWN, size):
-        later = token + _AHEAD
-        if later < size:
-            start = offsets[later]
-            prefetch_token(slots, hash_token(text, start, offsets[later + 1] - start))
+        start = ahead(offsets[:size], token)
+        prefetch_token(slots, hash_token(text, start, ahead(offsets[1 : size + 1], token) - start))
         start, length = offsets[token], offsets[token + 1] - offsets[token]
         slot = _home(slots, hash_token(text, start, length))
         while slots[slot + 1]:

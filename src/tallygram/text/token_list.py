@@ -1,8 +1,8 @@
 """Read a fixed vocabulary: one token a line."""
 
+from tallygram.records.sources import Source, describe, read
 from tallygram.runtime.errors import DataError
 from tallygram.text.preparation import Preparation
-from tallygram.text.sources import Source, describe, read
 from tallygram.text.vocabulary import Special, Vocabulary
 
 _SPECIAL = {str(special) for special in Special}

@@ -41,8 +41,8 @@ def run(
     from tallygram.api.inputs import held_out, sources_of
     from tallygram.jobs.filtering import Rule, filter_records
     from tallygram.jobs.scoring import Scorer
+    from tallygram.records.sources import Reading
     from tallygram.runtime.resources import Resources
-    from tallygram.text.sources import Reading
 
     if output is not None:
         options.check_output(output, [path, *texts, calibrate])

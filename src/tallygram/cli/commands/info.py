@@ -31,6 +31,7 @@ def run(
         print_json(facts | checked)
     else:
         names = [*(name for name in facts if name not in info.settings), *info.settings]
+        names = [name for name in names if not name.endswith("_weights")]  # Hundreds of numbers.
         print(table(([plain(name.replace("_", " ")), _shown(facts[name])] for name in names), "<<"))
         if found:
             unseen = f", but for {found.unseen:,} that were never seen" * bool(found.unseen)

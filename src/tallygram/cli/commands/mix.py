@@ -9,7 +9,6 @@ from typer import Argument, Option
 import tallygram as tg
 from tallygram.cli import options
 from tallygram.cli.output import plain, print_json, saved, table
-from tallygram.runtime.errors import UsageError
 
 
 def run(
@@ -29,7 +28,7 @@ def run(
 ) -> None:
     """Interpolate models into one."""
     options.check_output(output, [*paths, valid])
-    numbers = None if weights is None else _numbers(weights)
+    numbers = options.listed("--weights", weights, float, "0.7,0.3")
     model = tg.mix(paths, weights=numbers, valid=valid, threads=threads, **loading, **reading)
     model.save(output, threads=threads)
     info = model.info()
@@ -46,12 +45,3 @@ def run(
                 row += ["inf"] * 2 if loss is None else [f"{loss:.6f}", f"{math.exp(loss):.4f}"]
         print(table(rows, "<>>>"[: len(rows[0])]), flush=True)
     saved(output, model)
-
-
-def _numbers(weights: str) -> list[float]:
-    try:
-        return [float(weight) for weight in weights.split(",")]
-    except ValueError:
-        raise UsageError(
-            f"--weights must be numbers with commas between, such as 0.7,0.3, not {weights!r}"
-        ) from None

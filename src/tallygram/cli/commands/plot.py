@@ -8,7 +8,6 @@ from typer import Argument, Option, Typer
 
 import tallygram as tg
 from tallygram.cli import options
-from tallygram.cli.commands.tune import _values
 from tallygram.cli.output import note
 
 if TYPE_CHECKING:
@@ -96,7 +95,7 @@ def alpha(
         valid=valid,
         seed=seed,
         order=order,
-        alpha=_values("--alpha", alpha, float, "0.1,0.3,1"),
+        alpha=options.listed("--alpha", alpha, float, "0.1,0.3,1"),
         **preparing,
         **reading,
         **running,
@@ -111,7 +110,7 @@ def order(
     output: Picture,
     order: Annotated[
         str | None,
-        Option(metavar="N,N", help="Orders to try.  [default: 1 to 8; for words, 1 to 5]"),
+        Option(metavar="N,N", help="Orders to try.  [default: as for tune]"),
     ] = None,
     smoothing: Annotated[
         str, Option(metavar="A,B", help="Any of kneser-ney, witten-bell, additive and uniform.")
@@ -128,8 +127,8 @@ def order(
         corpus,
         valid=valid,
         seed=seed,
-        order=_values("--order", order, int, "2,3,4"),
-        smoothing=_values("--smoothing", smoothing, str.strip, "kneser-ney,additive"),
+        order=options.listed("--order", order, int, "2,3,4"),
+        smoothing=options.listed("--smoothing", smoothing, str.strip, "kneser-ney,additive"),
         **preparing,
         **reading,
         **running,

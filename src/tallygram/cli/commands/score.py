@@ -34,8 +34,8 @@ def run(
     """Give the loss of each line or record."""
     from tallygram.api.inputs import sources_of
     from tallygram.jobs.scoring import Scorer
+    from tallygram.records.sources import Reading
     from tallygram.runtime.threads import thread_count
-    from tallygram.text.sources import Reading
 
     if output is not None:
         options.check_output(output, [path, *texts])
@@ -102,7 +102,7 @@ def _objects(explain: bool, scored: "Scored") -> bytes:
 
 def _annotated(key: str, explain: bool, scored: "Scored") -> bytes:
     """Splice the figures in before each closing brace, so that the rest stays as it was."""
-    from tallygram.text.json_lines import parse_record
+    from tallygram.records.json_lines import parse_record
 
     if scored.batch.kind != "jsonl":
         raise tg.UsageError("--annotate writes JSON Lines records back; for other text use --json")

@@ -21,12 +21,8 @@ def run(
     alpha: Annotated[
         float | None, Option(metavar="X", help="What additive smoothing adds.  [default: 1]")
     ] = None,
-    vocab: Annotated[
-        Path | None, Option(metavar="FILE", help="Know exactly these tokens, listed one a line.")
-    ] = None,
-    open_vocabulary: Annotated[
-        bool, Option("--open-vocabulary", help="Keep probability for unknown tokens.")
-    ] = False,
+    vocab: options.Vocab = None,
+    open_vocabulary: options.OpenVocabulary = False,
     valid: Annotated[
         Path | None, Option(metavar="FILE", help="Tune Kneser-Ney on this held-out text.")
     ] = None,

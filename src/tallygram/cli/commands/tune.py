@@ -1,17 +1,13 @@
 """`tallygram tune`."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from typer import Option
 
 import tallygram as tg
 from tallygram.cli import options
 from tallygram.cli.output import print_json, saved, table
-from tallygram.runtime.errors import UsageError
-
-_Value = TypeVar("_Value")
 
 
 def run(
@@ -42,12 +38,8 @@ def run(
     refit: Annotated[
         bool, Option("--refit", help="Then train the chosen settings on all the text.")
     ] = False,
-    vocab: Annotated[
-        Path | None, Option(metavar="FILE", help="Know exactly these tokens, listed one a line.")
-    ] = None,
-    open_vocabulary: Annotated[
-        bool, Option("--open-vocabulary", help="Keep probability for unknown tokens.")
-    ] = False,
+    vocab: options.Vocab = None,
+    open_vocabulary: options.OpenVocabulary = False,
     json: options.Json = False,
     preparing: options.Preparing,
     reading: options.Reading,
@@ -61,9 +53,9 @@ def run(
         valid=valid,
         test=test,
         seed=seed,
-        order=_values("--order", order, int, "2,3,4"),
-        smoothing=_values("--smoothing", smoothing, str.strip, "kneser-ney,additive"),
-        alpha=_values("--alpha", alpha, float, "0.1,0.3,1"),
+        order=options.listed("--order", order, int, "2,3,4"),
+        smoothing=options.listed("--smoothing", smoothing, str.strip, "kneser-ney,additive"),
+        alpha=options.listed("--alpha", alpha, float, "0.1,0.3,1"),
         refit=refit,
         vocab=vocab,
         open_vocabulary=open_vocabulary,
@@ -78,15 +70,6 @@ def run(
     else:
         print(_candidates(result), _choice(result), sep="\n\n", flush=True)
     saved(output, result.model)
-
-
-def _values(
-    name: str, text: str | None, parse: Callable[[str], _Value], example: str
-) -> list[_Value] | None:
-    try:
-        return None if text is None else [parse(item) for item in text.split(",")]
-    except ValueError:
-        raise UsageError(f"{name} takes a list such as {example}, not {text!r}") from None
 
 
 def _candidates(result: "tg.Tuning") -> str:

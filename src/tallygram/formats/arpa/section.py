@@ -9,7 +9,7 @@ from tallygram.counts.levels import index_bits, pack, unpack
 from tallygram.formats.arpa.layout import Layout
 from tallygram.formats.arpa.tables import Tables, paired
 from tallygram.runtime.arrays import F32, I32, I64, Array, Out, group_blocks, spans
-from tallygram.runtime.intrinsics import prefetch
+from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
@@ -18,7 +18,6 @@ _ROW = (1 << 32) - 1
 _FIELDS = 4
 _TOKEN, _LOG_PROB, _BACKOFF, _LINE = range(_FIELDS)
 """The 32-bit fields of a record. They lie together, as the sort reads records at random."""
-_AHEAD = 24  # Records between a prefetch and its use.
 
 
 class Records(NamedTuple):
@@ -141,7 +140,7 @@ def _pack(keys: I64, fields: I32, first: int, order: Out[I64]) -> None:
     """Make the keys that sort a block, whose parents begin at `first`, by token too."""
     bits = index_bits(keys)
     for i in range(len(keys)):
-        prefetch(fields, (keys[min(i + _AHEAD, len(keys) - 1)] & _ROW) * _FIELDS)
+        prefetch(fields, (ahead(keys, i) & _ROW) * _FIELDS)
         token = fields[(keys[i] & _ROW) * _FIELDS + _TOKEN]
         order[i] = pack((keys[i] >> 32) - first, token, i, bits)
 

@@ -9,17 +9,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tallygram.adapt.normalising import NOISE, Draft
 from tallygram.backoff.check import exp
-from tallygram.backoff.runs import Run, each_run
-from tallygram.estimate.normalising import NOISE, Draft
+from tallygram.counts.runs import Run, each_run
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F32, F64, I32, Out
-from tallygram.runtime.intrinsics import prefetch
+from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
 from tallygram.text.spans import END, START
 
-_AHEAD = 32  # N-grams between a prefetch and its use.
 _SETTLING = 3  # Rounds after the first guess has left the longest context. More gain nothing.
 
 
@@ -108,14 +107,14 @@ class _Chain:
 def _add_to(totals: Out[F64], links: I32, values: F64) -> None:
     """Add each value to the total that its link names."""
     for i in range(len(links)):
-        prefetch(totals, links[min(i + _AHEAD, len(links) - 1)])
+        prefetch(totals, ahead(links, i))
         totals[links[i]] += values[i]
 
 
 @kernel
 def _pass_down(shorter: Out[F64], links: I32, arriving: F64, weights: F64) -> None:
     for i in range(len(links)):
-        prefetch(shorter, links[min(i + _AHEAD, len(links) - 1)])
+        prefetch(shorter, ahead(links, i))
         shorter[links[i]] += arriving[i] * weights[i]
 
 
@@ -127,7 +126,7 @@ def _flow(
     """`flows` comes in as the arrivals that cannot use each n-gram, and `shorter` leaves so."""
     ended = 0.0
     for i in range(len(links)):
-        prefetch(shorter, links[min(i + _AHEAD, len(links) - 1)])
+        prefetch(shorter, ahead(links, i))
         mass = arriving[contexts[i]]
         shorter[links[i]] += mass * weights[contexts[i]]
         flow = probs[i] * max(mass - flows[i], 0.0)

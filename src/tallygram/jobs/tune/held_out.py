@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.counts.table import CountTable
+from tallygram.records.batches import Batch
+from tallygram.records.sources import Source, describe, read
 from tallygram.runtime.arrays import F64, I32, I64, offsets_of
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.threads import stream
-from tallygram.text.batches import Batch
 from tallygram.text.hashing import hash_sequences, hash_tokens
-from tallygram.text.sources import Source, describe, read
 
 MOST_IDS = 1 << 22
 """Of a longer text, the sequences with the lowest hashes are kept: a random sample."""

@@ -3,52 +3,24 @@
 The hash is of the prepared tokens, so the split ignores line order and copies stay together.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
 
 import numpy as np
 
-from tallygram.runtime import progress
+from tallygram.records.batches import Batch
+from tallygram.records.sources import Parsed, Source, describe, read
 from tallygram.runtime.arrays import I64, Array, Out
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
-from tallygram.text.batches import Batch
-from tallygram.text.decoding import TextFile
 from tallygram.text.hashing import hash_sequences, hash_tokens, mix
 from tallygram.text.preparation import Preparation
-from tallygram.text.sources import FileSource, Reading, Source, describe, read
 
 TRAIN, VALID, TEST = range(3)
 EIGHTY_TEN_TEN = (TRAIN,) * 8 + (VALID, TEST)
 NINETY_TEN = (TRAIN,) * 8 + (VALID, TRAIN)
 _LEAST_SPILL = 1 << 24  # Bytes. Each spill holds a file open.
-
-
-@dataclass(frozen=True)
-class _Unnamed(TextFile):
-    """A file that no other process can open. Its path serves only in messages."""
-
-    @property
-    def is_regular(self) -> bool:
-        return False
-
-
-@dataclass(frozen=True)
-class Part(FileSource):
-    """A source whose records have been read and parsed already."""
-
-    produce: Callable[[], Iterator[Batch]]
-
-    @staticmethod
-    def of(name: str, produce: Callable[[], Iterator[Batch]]) -> "Part":
-        """Name the batches that `produce` yields."""
-        return Part(_Unnamed(name), Reading(), produce)
-
-    def batches(self, advance: progress.Advance = lambda _: None) -> Iterator[Batch]:
-        """Yield the records."""
-        return self.produce()
 
 
 class Spool:
@@ -82,9 +54,9 @@ class Spool:
             raise DataError(f"{self._name} has no text to hold out: it is empty or blank")
 
     @property
-    def source(self) -> Part:
+    def source(self) -> Parsed:
         """The text kept, to be read any number of times."""
-        return Part.of(self._name, self._batches)
+        return Parsed(self._name, self._batches)
 
     def _batches(self) -> Iterator[Batch]:
         arrays = self._spilled + self._held

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from tallygram.records.batches import Batch
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import MAX_COUNT
-from tallygram.text.batches import Batch
 
 # 1,234 and 1.000 are left out: each is a thousand in one country and about one in another.
 _WHOLE = re.compile(r"\+?(\d{1,3}(?:[ \u00a0\u202f']\d{3})+|\d{1,20})(?:[.,]00?)?")

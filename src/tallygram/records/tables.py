@@ -7,11 +7,9 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from tallygram.runtime.errors import DataError, UsageError
-from tallygram.runtime.limits import MAX_LINE
-from tallygram.text.batches import BATCH_SIZE, Batch
-from tallygram.text.decoding import TextFile
-from tallygram.text.fields import (
+from tallygram.records.batches import BATCH_SIZE, Batch
+from tallygram.records.decoding import TextFile
+from tallygram.records.fields import (
     RowError,
     batch_of_rows,
     listed,
@@ -19,6 +17,8 @@ from tallygram.text.fields import (
     needs_field,
     parse_weight,
 )
+from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.limits import MAX_LINE
 
 _LOOK_AHEAD = 100  # Lines in which to find the header and the separator.
 _Field = str | int | None

@@ -1,26 +1,33 @@
 """Work through a level of a trie, a cache's worth of whole contexts at a time."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from tallygram.counts.trie import Trie, owners, sum_by
 from tallygram.runtime.arrays import F64, I32, group_blocks
 from tallygram.runtime.threads import each
 
 
-class Run(NamedTuple):
+@dataclass(frozen=True)
+class Run:
     """Consecutive contexts of one length, with all the n-grams that extend them."""
 
     level: int
     """The n-grams' level, which is also the length of the contexts."""
     contexts: slice
+    """The contexts' nodes in the level below."""
     nodes: slice
     owners: I32
     """Each n-gram's context, counted from the first of these."""
 
+    @property
+    def size(self) -> int:
+        """The number of contexts."""
+        return int(self.contexts.stop - self.contexts.start)
+
     def sum(self, values: F64) -> F64:
         """Add up a value of each n-gram by context."""
-        return sum_by(self.owners, values, self.contexts.stop - self.contexts.start)
+        return sum_by(self.owners, values, self.size)
 
 
 def each_run(work: Callable[[Run], None], trie: Trie, level: int, threads: int) -> None:
@@ -29,6 +36,6 @@ def each_run(work: Callable[[Run], None], trie: Trie, level: int, threads: int) 
 
     def start(block: tuple[int, int]) -> None:
         offsets = rows[block[0] : block[1] + 1]
-        work(Run(level, slice(*block), slice(offsets[0], offsets[-1]), owners(offsets)))
+        work(Run(level, slice(*block), slice(*offsets[[0, -1]].tolist()), owners(offsets)))
 
     each(start, group_blocks(rows), threads)

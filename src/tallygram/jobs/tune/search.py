@@ -12,13 +12,13 @@ from tallygram.backoff.score import score_tokens
 from tallygram.counts.table import CountTable
 from tallygram.estimate.additive import Additive
 from tallygram.estimate.interpolation import Smoother, estimate
-from tallygram.jobs.held_out import HeldOut, gather, warn_of_overlap
-from tallygram.jobs.trials import Grid, Trial
+from tallygram.jobs.tune.held_out import HeldOut, gather, warn_of_overlap
+from tallygram.jobs.tune.trials import Grid, Trial
+from tallygram.records.sources import Source
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64, spans
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.runtime.resources import Resources
-from tallygram.text.sources import Source
 from tallygram.text.spans import START, UNKNOWN
 
 _logger = logging.getLogger("tallygram")
@@ -104,7 +104,7 @@ def _try(
 ) -> Tried:
     smoother, flattery = trial.smoother, np.empty(0)
     if trial.tuned:
-        from tallygram.jobs.tuning import fit_and_cross_validate
+        from tallygram.jobs.tune.kneser_ney import fit_and_cross_validate
 
         smoother, flattery = fit_and_cross_validate(table, valid, resources)
     model = estimate(table, smoother, resources, is_open=is_open)

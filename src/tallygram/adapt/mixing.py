@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from tallygram.adapt.normalising import NOISE, Draft, Summed, escaping, weigh
+from tallygram.adapt.parts import Part
 from tallygram.backoff.check import exp
 from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.runs import Run, each_run
 from tallygram.backoff.search import MISSING, find_children
 from tallygram.counts.merging import unite
+from tallygram.counts.runs import Run, each_run
 from tallygram.counts.table import CountTable
-from tallygram.estimate.normalising import NOISE, Draft, Summed, escaping, weigh
-from tallygram.estimate.parts import Part
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64, I32, Array
 from tallygram.runtime.resources import Resources
@@ -82,7 +82,7 @@ def _add(draft: Draft, part: Part, weight: float, shares: F64, resources: Resour
     draft.masses[0][:] += weight * probs
 
     def work(run: Run) -> None:
-        backoffs = np.ones(run.contexts.stop - run.contexts.start)
+        backoffs = np.ones(run.size)
         own_totals = totals.take(links[level - 1][run.contexts])
         own = probs.take(links[level][run.nodes])
         rest = own_totals - run.sum(own)

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import IO
 
+from tallygram.records.batches import BATCH_SIZE, check_length, line_feeds, unencodable
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import STANDARD_INPUT, display_name, reading
 from tallygram.runtime.limits import MAX_LINE
 from tallygram.runtime.progress import Advance
-from tallygram.text.batches import BATCH_SIZE, check_length, line_feeds, unencodable
 
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 

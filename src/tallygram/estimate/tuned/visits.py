@@ -9,8 +9,8 @@ from tallygram.backoff.search import MISSING, find_children
 from tallygram.counts.table import CountTable
 from tallygram.counts.trie import owners
 from tallygram.estimate.discounting import AdjustedCounts, discount
-from tallygram.estimate.features import Features, Pair
 from tallygram.estimate.interpolation import Masses, Rows
+from tallygram.estimate.tuned.features import Features, Pair
 from tallygram.runtime.arrays import F64, I32, Array, Bool, group_blocks, offsets_of
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from tallygram.counts.table import CountTable
-from tallygram.estimate.fitting import Fitter
 from tallygram.estimate.interpolation import Smoother
 from tallygram.estimate.kneser_ney import KneserNey
-from tallygram.jobs.held_out import HeldOut, gather, warn_of_overlap
+from tallygram.estimate.tuned.fitting import Fitter
+from tallygram.jobs.tune.held_out import HeldOut, gather, warn_of_overlap
+from tallygram.records.sources import Source
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
-from tallygram.text.sources import Source
 
 FITTED_IDS = 1 << 17
 """The most validation text that a fit reads. More would slow it, and gains under 0.1%."""

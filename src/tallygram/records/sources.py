@@ -2,16 +2,16 @@
 
 import dataclasses
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import TypeAlias
 
+from tallygram.records.batches import BYTE_ORDER_MARK, Batch, batches_of, line_feeds
+from tallygram.records.decoding import TextFile
 from tallygram.runtime import progress
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import extension
-from tallygram.text.batches import BYTE_ORDER_MARK, Batch, batches_of, line_feeds
-from tallygram.text.decoding import TextFile
 
 FORMATS = ("text", "csv", "tsv", "tabs", "jsonl")
 _BY_EXTENSION = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
@@ -47,6 +47,11 @@ class FileSource:
     reading: Reading
 
     @property
+    def name(self) -> str:
+        """The file's name in messages."""
+        return self.file.name
+
+    @property
     def format(self) -> str | None:
         """The format, where the options or the file's name say it."""
         named = self.reading.format or _BY_EXTENSION.get(extension(self.file.path))
@@ -74,15 +79,23 @@ class FileSource:
             return map(_plain, chunks)
         fields = self.reading.field, self.reading.weight_field
         if self.format == "jsonl" or (self.format is None and first.lstrip().startswith("{")):
-            from tallygram.text.json_lines import read_json_lines
+            from tallygram.records.json_lines import read_json_lines
 
             return read_json_lines(self.file, chunks, *fields)
-        from tallygram.text.tables import read_table
+        from tallygram.records.tables import read_table
 
         return read_table(self.file, chunks, self.format, *fields)
 
 
-Source: TypeAlias = FileSource | Iterable[str]
+@dataclass(frozen=True)
+class Parsed:
+    """Records that have been read already."""
+
+    name: str
+    batches: Callable[[], Iterator[Batch]]
+
+
+Source: TypeAlias = FileSource | Parsed | Iterable[str]
 
 
 def _plain(chunk: str) -> Batch:
@@ -99,7 +112,7 @@ def originals(batch: Batch) -> Sequence[str]:
 
 def describe(sources: Sequence[Source]) -> str:
     """Name sources in a message."""
-    names = [s.file.name if isinstance(s, FileSource) else "the text given" for s in sources]
+    names = [s.name if isinstance(s, FileSource | Parsed) else "the text given" for s in sources]
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
@@ -108,6 +121,7 @@ def read(sources: Sequence[Source], label: str = "Reading") -> Iterator[Batch]:
     sizes = [s.file.size if isinstance(s, FileSource) else None for s in sources]
     with progress.task(label, None if None in sizes else sum(filter(None, sizes))) as advance:
         for source in sources:
-            yield from (
-                source.batches(advance) if isinstance(source, FileSource) else batches_of(source)
-            )
+            if isinstance(source, FileSource):
+                yield from source.batches(advance)
+            else:
+                yield from source.batches() if isinstance(source, Parsed) else batches_of(source)

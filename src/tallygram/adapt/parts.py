@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.estimate.normalising import Summed
+from tallygram.adapt.normalising import Summed
 from tallygram.runtime.arrays import F64, I32
 from tallygram.text.spans import UNKNOWN
 from tallygram.text.vocabulary import Vocabulary, union

@@ -12,9 +12,9 @@ from scipy.optimize import minimize
 
 from tallygram.backoff.search import MISSING
 from tallygram.counts.table import CountTable
-from tallygram.estimate.features import Fit, Pair, reweigh
 from tallygram.estimate.interpolation import interpolate
-from tallygram.estimate.visits import Visits, visit
+from tallygram.estimate.tuned.features import Fit, Pair, reweigh
+from tallygram.estimate.tuned.visits import Visits, visit
 from tallygram.runtime.arrays import F32, F64, I32, Array, Out
 from tallygram.runtime.intrinsics import local
 from tallygram.runtime.kernels import kernel

@@ -7,8 +7,8 @@ with varying sets of options, and each round is a minorise-maximise step for suc
 
 import numpy as np
 
+from tallygram.adapt.normalising import NOISE, Draft
 from tallygram.counts.trie import owners, sum_by
-from tallygram.estimate.normalising import NOISE, Draft
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each

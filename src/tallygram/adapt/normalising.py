@@ -8,8 +8,8 @@ import numpy as np
 
 from tallygram.backoff.check import context_sums, defects, exp, rests
 from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.runs import Run, each_run
 from tallygram.backoff.search import suffix_links
+from tallygram.counts.runs import Run, each_run
 from tallygram.counts.trie import Trie
 from tallygram.runtime.arrays import F32, F64, I32, spans
 from tallygram.runtime.errors import DataError

@@ -7,10 +7,9 @@ from typing import Any
 
 import orjson
 
-from tallygram.runtime.errors import DataError
-from tallygram.text.batches import Batch, unencodable
-from tallygram.text.decoding import TextFile
-from tallygram.text.fields import (
+from tallygram.records.batches import Batch, unencodable
+from tallygram.records.decoding import TextFile
+from tallygram.records.fields import (
     RowError,
     batch_of_rows,
     listed,
@@ -18,6 +17,7 @@ from tallygram.text.fields import (
     needs_field,
     parse_weight,
 )
+from tallygram.runtime.errors import DataError
 
 
 def read_json_lines(

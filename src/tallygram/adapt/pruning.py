@@ -5,20 +5,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tallygram.adapt.normalising import NOISE, Draft, Summed, as_draft, weigh
+from tallygram.adapt.refitting import refit
+from tallygram.adapt.traffic import traffic
 from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.runs import Run, each_run
+from tallygram.counts.runs import Run, each_run
 from tallygram.counts.trie import Trie
-from tallygram.estimate.normalising import NOISE, Draft, Summed, as_draft, weigh
-from tallygram.estimate.refitting import refit
-from tallygram.estimate.traffic import traffic
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F32, F64, I32, Array, Bool, Out
-from tallygram.runtime.intrinsics import prefetch
+from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
 
-_AHEAD = 32  # N-grams between a prefetch and its use.
 _TINY = 1e-150  # Keeps 0 ln 0 at 0.
 
 
@@ -154,5 +153,5 @@ def _kept_before(kept: Bool) -> I32:
 @kernel
 def _raise_to(bounds: Out[F32], links: I32, values: F32) -> None:
     for i in range(len(links)):
-        prefetch(bounds, links[min(i + _AHEAD, len(links) - 1)])
+        prefetch(bounds, ahead(links, i))
         bounds[links[i]] = max(bounds[links[i]], values[i])

@@ -1,0 +1,1 @@
+"""Make models from models: mixing and pruning."""

@@ -1,0 +1,1 @@
+"""Kneser-Ney with weights fitted to held-out text."""

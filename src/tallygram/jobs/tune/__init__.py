@@ -1,0 +1,1 @@
+"""Split a corpus, and compare settings on the part held out."""

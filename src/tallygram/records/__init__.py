@@ -1,0 +1,1 @@
+"""From files and strings to batches of records: lines, table cells or JSON fields."""
