@@ -15,6 +15,7 @@ import tallygram as tg
 from tallygram.counts import levels
 from tallygram.counts.trie import owners
 from tallygram.jobs import counting
+from tallygram.records.batches import BATCH_SIZE, batches_of
 from tallygram.runtime import limits
 from tallygram.runtime.resources import Resources
 
@@ -140,3 +141,10 @@ def test_the_default_budget_obeys_a_container(monkeypatch):
     monkeypatch.setattr("sys.platform", "linux")
     pytest.importorskip("resource")
     assert 0 < Resources().budget < 2 << 30
+
+
+def test_long_strings_after_short_ones_still_come_in_small_batches():
+    texts = ["a"] * 300 + ["b" * 100_000] * 300 + ["c"]
+    batches = list(batches_of(iter(texts)))
+    assert [text for batch in batches for text in batch.texts()] == texts
+    assert max(len(batch.text) for batch in batches) <= 16 * BATCH_SIZE

@@ -149,7 +149,7 @@ def test_what_is_not_a_corpus_is_named(tmp_path, write):
         (write("a.csv", "id,name\n1,x\n"), "'id', 'name'.*--field"),
         (write("a.jsonl", '{"id": 1, "text": "x"}\n'), "'id', 'text'.*--field"),
         (["a", ["b"]], "item 1 is of type list"),
-        (["a", "\ud800"], "item 1 holds a lone surrogate"),
+        (["a", "b\ud800"], r"'b\\ud800' holds a lone surrogate"),
         (7, "not int"),
     ]:
         with pytest.raises(tg.TallygramError, match=cause):

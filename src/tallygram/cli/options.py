@@ -103,7 +103,9 @@ def listed(
     try:
         return None if text is None else [parse(item) for item in text.split(",")]
     except ValueError:
-        raise UsageError(f"{name} takes a list with commas, such as {example}, not {text!r}") from None
+        raise UsageError(
+            f"{name} takes a list with commas, such as {example}, not {text!r}"
+        ) from None
 
 
 def check_output(output: Path, inputs: Iterable[Path | None] = ()) -> None:

@@ -2,8 +2,6 @@
 
 from tallygram.backoff.model import BackoffModel
 from tallygram.formats import native
-from tallygram.formats.arpa.reading import read_arpa
-from tallygram.formats.arpa.writing import write_arpa
 from tallygram.runtime.files import PathLike, extension
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
@@ -16,12 +14,18 @@ def _is_arpa(path: PathLike) -> bool:
 
 def read_model(path: PathLike, preparation: Preparation, resources: Resources) -> BackoffModel:
     """Read a model. `preparation` is for a format that does not store its own."""
-    return read_arpa(path, preparation, resources) if _is_arpa(path) else native.read_model(path)
+    if _is_arpa(path):
+        from tallygram.formats.arpa.reading import read_arpa
+
+        return read_arpa(path, preparation, resources)
+    return native.read_model(path)
 
 
 def write_model(model: BackoffModel, path: PathLike, resources: Resources) -> None:
     """Replace `path` with the model."""
     if _is_arpa(path):
+        from tallygram.formats.arpa.writing import write_arpa
+
         write_arpa(model, path, resources)
     else:
         native.write_model(model, path)

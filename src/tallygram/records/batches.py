@@ -76,32 +76,24 @@ def check_length(length: int, place: str) -> None:
         raise LimitError(f"{place} is over {MAX_LINE:,} characters long; break it into lines")
 
 
-def unencodable(text: str) -> int | None:
-    """Return where `text` holds half a surrogate pair, or a byte that was not decoded."""
-    if not text.isascii():
-        try:
-            text.encode()
-        except UnicodeEncodeError as error:
-            return error.start
-    return None
-
-
 def batches_of(texts: Iterable[str]) -> Iterator[Batch]:
     """Gather Python strings into batches."""
-    iterator, done, step = iter(texts), 0, 16
-    while records := list(islice(iterator, step)):
+    iterator, done, step = iter(texts), 0, 256
+    put_back: list[str] = []
+    while records := put_back[:step] or list(islice(iterator, step)):
+        del put_back[:step]
         try:
             # A file opened as plain UTF-8 leaves its byte-order mark on the first line.
             first = records[0] if done else str.removeprefix(records[0], BYTE_ORDER_MARK)
-            batch = Batch.of([first, *records[1:]] if first is not records[0] else records)
+            batch = Batch.of(records if first is records[0] else [first, *records[1:]])
         except TypeError:
             index, item = next(p for p in enumerate(records, done) if not isinstance(p[1], str))
             raise DataError(
                 f"item {index} is of type {type(item).__name__}; give each sequence as one string"
             ) from None
-        if unencodable(batch.text) is not None:
-            index = next(i for i, text in enumerate(records, done) if unencodable(text) is not None)
-            raise DataError(f"item {index} holds a lone surrogate; decode it with its own encoding")
+        step = min(len(records) * BATCH_SIZE // len(batch.text) + 1, step * 64)
+        if len(batch.text) > 16 * BATCH_SIZE and len(records) > step:  # Longer than those before.
+            put_back[:0] = records
+            continue
         yield dataclasses.replace(batch, originals=records)
         done += len(records)
-        step = min(step * BATCH_SIZE // len(batch.text) + 1, step * 64)

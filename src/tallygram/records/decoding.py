@@ -9,13 +9,17 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import IO
 
-from tallygram.records.batches import BATCH_SIZE, check_length, line_feeds, unencodable
+from tallygram.records.batches import BATCH_SIZE, check_length, line_feeds
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import STANDARD_INPUT, display_name, reading
 from tallygram.runtime.limits import MAX_LINE
 from tallygram.runtime.progress import Advance
 
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+_UNDECODED = "\udcff"  # Half a surrogate pair, which no text holds.
+_MARK_ERRORS = "tallygram.mark"
+# A strict decoder fails a whole buffer at once, and so cannot tell the line.
+codecs.register_error(_MARK_ERRORS, lambda error: (_UNDECODED, error.end))
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ class TextFile:
         """Yield the text with its own line ends and byte-order mark."""
         with reading(self.path) as binary:
             source = _Range(binary, *self.part) if self.part else binary
-            text = io.TextIOWrapper(source, self.encoding, "surrogateescape", newline="")  # type: ignore[type-var]
+            text = io.TextIOWrapper(source, self.encoding, _MARK_ERRORS, newline="")  # type: ignore[type-var]
             lines = 0
             try:
                 while chunk := text.read(BATCH_SIZE):
@@ -100,8 +104,8 @@ class TextFile:
             raise DataError(f"{self.name} is a model or counts file, not text; give a text file")
         # UTF-16 with no byte-order mark can pass for UTF-8, but has a zero byte in each line end.
         is_wide = lines == 0 and "\0" in chunk and chunk.count("\0") >= chunk.count("\n")
-        bad = chunk.index("\0") if is_wide else unencodable(chunk)
-        if bad is not None:
+        bad = chunk.find("\0" if is_wide else _UNDECODED)
+        if bad >= 0:
             raise self._undecodable(self.place(lines + 1 + _count_lines(chunk[:bad])))
         if len(chunk) > MAX_LINE:
             longest = max(map(len, line_feeds(chunk).split("\n")))

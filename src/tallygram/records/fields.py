@@ -46,9 +46,11 @@ def needs_field(name: str, fields: Iterable[str]) -> DataError:
 
 def parse_weight(value: object) -> int:
     """Return a cell or a JSON value as a whole number."""
+    if type(value) is str and value.isdecimal() and len(value) < 16:
+        return int(value)
     number = value
     if isinstance(value, str) and (match := _WHOLE.fullmatch(value.strip())):
-        number = int(value) if value.isdecimal() else int(re.sub(r"\D", "", match[1]))
+        number = int(re.sub(r"\D", "", match[1]))
     elif isinstance(value, str) and _SCIENTIFIC.fullmatch(value.strip()):
         number = float(value.replace(",", "."))
     if isinstance(number, float) and number.is_integer():

@@ -2,12 +2,13 @@
 
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import orjson
 
-from tallygram.records.batches import Batch, unencodable
+from tallygram.records.batches import Batch
 from tallygram.records.decoding import TextFile
 from tallygram.records.fields import (
     RowError,
@@ -84,6 +85,6 @@ def _text(value: object, field: str | int) -> str:
         return ""
     if not isinstance(value, str):
         raise RowError(f"the field {field!r} is not a string; choose another or mend the row")
-    if unencodable(value) is not None:
+    if re.search("[\ud800-\udfff]", value):
         raise RowError(f"the field {field!r} holds half of a surrogate pair; mend the row")
     return value

@@ -51,7 +51,13 @@ class Preparation:
         prepared = self.normalise(lines)
         if self.tokenizer is not None:
             return self._subwords().split(prepared)
-        return split(prepared.encode(), words=self.unit == "word")
+        try:
+            return split(prepared.encode(), words=self.unit == "word")
+        except UnicodeEncodeError as error:
+            near = prepared[max(error.start - 20, 0) : error.start + 1].rpartition("\n")[2]
+            raise DataError(
+                f"the text {near!a} holds a lone surrogate; decode it with its own encoding"
+            ) from None
 
     def tokens(self, context: str) -> list[str]:
         """Split the beginning of a sequence. Unlike a line, it is not stripped."""

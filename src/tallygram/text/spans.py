@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.runtime.arrays import I32, U8, Out
+from tallygram.runtime.errors import LimitError
 from tallygram.runtime.intrinsics import eight_bytes, trailing_zeros
 from tallygram.runtime.kernels import inline, kernel
 
@@ -15,7 +16,7 @@ _NEWLINE = ord("\n")
 _START_MARK = int.from_bytes(b"<s>", "little")
 _END_MARK = int.from_bytes(b"</s>", "little")
 _EACH_BYTE = 0x0101010101010101
-_HIGH_BITS = 0x80 * _EACH_BYTE - (1 << 64)
+_HIGH_BITS, _EACH_C2, _EACH_E0 = (byte * _EACH_BYTE - (1 << 64) for byte in (0x80, 0xC2, 0xE0))
 
 
 class Spans(NamedTuple):
@@ -36,6 +37,8 @@ def split(text: bytes, *, words: bool) -> Spans:
     data = np.frombuffer(text, np.uint8)
     newlines = int(np.count_nonzero(data == _NEWLINE))
     room = (len(data) // 2 if words else len(data)) + 2 * newlines + 1
+    if max(len(data), room) >= 1 << 31:  # Preparation can make a line within the limit longer.
+        raise LimitError("a line takes over 2 GB once prepared; break it into shorter lines")
     starts, lengths = np.empty(room, np.int32), np.empty(room, np.int32)
     lines = np.zeros(newlines + 1, np.int32)
     _split_lines(data, words, starts, lengths, lines)
@@ -96,17 +99,23 @@ def _character_width(lead: int) -> int:
 
 
 @inline
+def _below(word: int, limit: int) -> int:
+    """Flag the bytes of a word that are below `limit`. Only the lowest flag is sure."""
+    return (np.uint64(word) - np.uint64(limit * _EACH_BYTE)) & np.uint64(~word & _HIGH_BITS)  # type: ignore[return-value]
+
+
+@inline
 def _word_length(data: U8, start: int) -> int:
     at = start
     while True:
-        # Skip printable ASCII eight bytes at a time. Only the lowest flag is sure, and used.
+        # Go eight bytes at a time to one that could begin a space: below 21, C2, or E0 to E3.
         word = eight_bytes(data, at)
-        flags = ((word & ~_HIGH_BITS) - 0x21 * _EACH_BYTE | word) & _HIGH_BITS
+        flags = _below(word, 0x21) | _below(word ^ _EACH_C2, 1) | _below(word ^ _EACH_E0, 4)
         at += trailing_zeros(flags) >> 3
         if flags:
             if _space_width(data, at):
                 return at - start  # type: ignore[no-any-return]
-            at += _character_width(data[at])
+            at += 1
 
 
 @inline
