@@ -160,7 +160,10 @@ def test_counts_merge_on_the_command_line(cli, write, tmp_path):
         ("predict one.tally a --top -1", 2, "--top"),
         ("filter one.tally a.txt", 2, "exactly one"),
         ("filter one.tally a.txt --keep 30", 2, "from 0 to 1"),
-        ("filter one.tally - --keep 0.3", 2, "only once"),
+        ("filter one.tally - --calibrate -", 2, "cannot be both"),
+        ("sample one.tally --suffix a --suffix b", 2, "--suffix once"),
+        ("train a.txt -o -", 2, "name a file"),
+        ("train a.txt -o m --scratch absent", 1, "absent"),
         ("score one.tally a.txt --annotate k", 2, "JSON Lines"),
     ],
 )

@@ -92,6 +92,7 @@ def test_a_repeated_line_is_counted_in_flat_memory():
         tracemalloc.stop()
         return most
 
+    peak(100)  # Loading kernels takes memory too.
     assert peak(2_000_000) < 1.25 * peak(200_000)
 
 
@@ -144,7 +145,7 @@ def test_the_default_budget_obeys_a_container(monkeypatch):
 
 
 def test_long_strings_after_short_ones_still_come_in_small_batches():
-    texts = ["a"] * 300 + ["b" * 100_000] * 300 + ["c"]
+    texts = ["a"] * 70_000 + ["b" * 10_000] * 3000 + ["c"]
     batches = list(batches_of(iter(texts)))
     assert [text for batch in batches for text in batch.texts()] == texts
-    assert max(len(batch.text) for batch in batches) <= 16 * BATCH_SIZE
+    assert max(len(batch.text) for batch in batches) <= 6 * BATCH_SIZE

@@ -26,6 +26,8 @@ def words(corpus, **options):
         ("a.tsv", "n\tname\r9.0\ta b\r1\tc, d\r"),
         ("a.csv", '\ufeff"Names, 2026\n,\n\nName ,N\n\na b, 9\n,\n"c, d",1,\n'),
         ("a.csv", "sep=;\nid;NAME;n\n1;a b;4\n2;c, d;1\n3;a b;5,0E+00\n"),
+        ("a.csv", 'id,"Birth\nyear",name,n,"x\ny"\n1,2,a b,9,\n1,2,"c, d",1,\n'),
+        ("a.csv", 'Name,,\n,,\nrank,name,n\n1,a b,9\n2,"c, d",1\n'),
         ("a.txt", "name|n\na b|9\nc, d|1\n"),
         ("a.jsonl", '{"name": "a b", "n": 9}\r\n\r\n{"n": 1.0, "name": "c, d", "x": NaN}'),
         (
@@ -98,6 +100,8 @@ def test_large_weights_do_not_wrap(write):
         ("a.csv", "name,n\na, b,1\n", "line 2: the row has 3 cells"),
         ("a.csv", 'name,n\na,1\n"b,1\nc,1\n', "line 3: a quoted cell"),
         ("a.tsv", 'name\tn\n"Hi" he said\t1\n', "line 2: .*--format tabs"),
+        ("a.tsv", 'n\tname\n1\t"Hi\n2\t6 ft 2"\n', "line 2: .*--format tabs"),
+        ("a.json", '[{"name": "a", "n": 1}]', "line 1: not a JSON object"),
         ("a.csv", "name,name,n\na,b,1\n", "line 1: 2 columns are named"),
         ("a.csv", "title\nid,word\n1,a\n", "no field 'name'.*'id', 'word'"),
         ("a.csv", "name,count\na,1\n", "no field 'n' among 'name', 'count'"),
@@ -120,6 +124,18 @@ def test_the_format_option_overrides_the_name(write, saved):
     quoted = write("a.tsv", 'name\tn\n"Hi" he said\t1\n')
     assert saved(words(quoted, field="name", format="tabs")) == saved(words(['"Hi" he said']))
     assert saved(words(write("a.csv", "c, d\n"), format="text")) == saved(words(["c, d"]))
+
+
+def test_one_column_of_a_tsv_keeps_its_commas(write, saved):
+    lines = ["I came, I saw", "hello", "well, no"]
+    assert saved(words(write("a.tsv", "\n".join(lines)), field=1)) == saved(words(lines))
+
+
+def test_json_lines_are_not_taken_for_text_under_another_name(cli, write):
+    record = b'{"text": "a"}\n'
+    for name in ("-", write("shard.json", record)):
+        assert "--field" in cli("train", name, "-o", "m.tally", stdin=record, status=1).err
+    assert tg.count(write("a.txt", record)).sequences == 1
 
 
 def test_an_ambiguous_separator_is_refused(write):

@@ -120,3 +120,26 @@ def test_calibration_needs_enough_text_and_finite_losses():
     closed = tg.train(["aba"], smoothing="additive")
     with pytest.raises(tg.DataError, match="probability zero"):
         closed.filter(["aba"], calibrate=["aba", "z"] * 100)
+
+
+def test_the_best_share_of_a_pipe(cli):
+    assert cli("filter", "m.tally", "-", "--keep", 0.5, stdin=b"zz\naba\r\n").out == "aba\r\n"
+    assert list(MODEL.filter(iter(["zz", "aba"]), keep=0.5)) == ["aba"]
+
+
+def test_a_heavy_record_that_crosses_the_share_is_kept(write):
+    path = write("a.csv", "t,n\naba,90\nzz,10\n")
+    assert list(MODEL.filter(path, field="t", weight_field="n", keep=0.8)) == ["aba,90\n"]
+
+
+def test_a_calibrated_word_model_rejects_what_it_does_not_know(zipf, caplog):
+    lines = [line for line in zipf.read_text("utf-8").splitlines() if line.count(" ") > 4]
+    model = tg.train(lines[:20_000], unit="word", order=2)
+    assert not list(
+        model.filter(
+            ["床前明月光\n疑是地上霜\n" * 4, "foreign words only"], calibrate=lines[-3000:]
+        )
+    )
+    assert "training text, so" not in caplog.text
+    model.filter([], calibrate=lines[:3000])
+    assert "training text, so" in caplog.text

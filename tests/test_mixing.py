@@ -270,3 +270,11 @@ def test_command(cli, files):
 def test_command_refuses(cli, files, tmp_path, options, status, message):
     assert message in cli(*files, *options, "-o", "m.tally", status=status).err
     assert not (tmp_path / "m.tally").exists()
+
+
+def test_parts_in_different_cases_get_a_warning(caplog):
+    lower, upper, more = (tg.train([text], unit="word") for text in ("a b", "A B", "a b c"))
+    tg.mix([lower, more], weights=[1, 1])
+    assert not caplog.text
+    tg.mix([lower, upper], weights=[1, 1])
+    assert "letter case" in caplog.text

@@ -151,11 +151,26 @@ def test_what_is_not_a_corpus_is_named(tmp_path, write):
         (["a", ["b"]], "item 1 is of type list"),
         (["a", "b\ud800"], r"'b\\ud800' holds a lone surrogate"),
         (7, "not int"),
+        ({"text": ["a"]}, "not dict; pick out one column"),
+        (write("m.txt", "\n\\data\\\nngram 1=3\n"), "is a model"),
     ]:
         with pytest.raises(tg.TallygramError, match=cause):
             tg.train(corpus)
     with pytest.raises(tg.DataError, match="is a model or counts file"):
         MODEL.evaluate(tmp_path / "m.tally")
+
+
+def test_several_files_in_python(write, tmp_path, caplog):
+    paths = [write("a.txt", "ab\n"), write("b.txt", "c\nd\n")]
+    assert tg.count(tmp_path.glob("*.txt")).sequences == 3
+    assert len(MODEL.score_many(iter(paths))) == 3
+    assert not caplog.text
+    assert tg.count(list(map(str, paths))).sequences == 2
+    assert "pathlib.Path" in caplog.text
+
+
+def test_another_models_vocabulary_can_be_fixed():
+    assert words(["b c"], vocab=MODEL.vocabulary).vocabulary == MODEL.vocabulary
 
 
 def test_a_line_past_the_limit_is_refused(write, monkeypatch):

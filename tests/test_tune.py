@@ -1,5 +1,6 @@
 """Choosing a model: the split, the comparison, the report, and that nothing leaks."""
 
+import dataclasses
 import json
 import math
 import pickle
@@ -116,6 +117,9 @@ def test_held_out_sequences_reach_neither_the_counts_nor_the_vocabulary(saved):
     train, valid, test = tg.split(corpus, unit="word")
     result = tg.tune(corpus, unit="word", order=3, smoothing="witten-bell")
     plain = tg.train(train, unit="word", order=3, smoothing="witten-bell")
+    # Only the hashes that `novel` reads cover the whole corpus.
+    hashes = tg.train(corpus, unit="word")._backoff.sequence_hashes
+    plain = tg.Model(dataclasses.replace(plain._backoff, sequence_hashes=hashes))
     assert saved(result.model) == saved(plain)
     tuned = tg.tune(corpus, unit="word").model
     assert not {line.split()[1] for line in valid + test} & set(tuned.vocabulary)
@@ -253,3 +257,9 @@ def test_held_out_text_spills_past_the_budget(monkeypatch):
     for _ in range(2):
         found = [(batch.text, batch.weights[0]) for batch in read([spool.source])]
         assert found == list(zip(texts, range(5), strict=True))
+
+
+def test_novel_samples_avoid_the_held_out_parts_too(names):
+    listed = names.read_text().split()
+    texts = tg.tune(names, order=4).model.sample(1000, seed=0, novel=True).texts
+    assert not set(texts) & set(listed)

@@ -14,9 +14,9 @@ import numpy as np
 
 from tallygram.adapt.normalising import NOISE, Draft, Summed, escaping, weigh
 from tallygram.adapt.parts import Part
-from tallygram.backoff.check import exp
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.search import MISSING, find_children
+from tallygram.backoff.sums import exp
 from tallygram.counts.merging import unite
 from tallygram.counts.runs import Run, each_run
 from tallygram.counts.table import CountTable

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.check import context_sums, defects, exp, rests
+from tallygram.backoff.check import defects
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.search import suffix_links
+from tallygram.backoff.sums import context_sums, exp, rests
 from tallygram.counts.runs import Run, each_run
 from tallygram.counts.trie import Trie
 from tallygram.runtime.arrays import F32, F64, I32, spans

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tallygram.adapt.normalising import NOISE, Draft
-from tallygram.backoff.check import exp
+from tallygram.backoff.sums import exp
 from tallygram.counts.runs import Run, each_run
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F32, F64, I32, Out

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tallygram.api.counts import Counts
-from tallygram.api.inputs import Text, preparation_of, sources_of
+from tallygram.api.inputs import Text, items_of, preparation_of, source_of
 from tallygram.counts.merging import restrict
 from tallygram.counts.table import CountTable
 from tallygram.formats import container, native
@@ -20,7 +20,7 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import UNKNOWN
 from tallygram.text.token_list import read_token_list
-from tallygram.text.vocabulary import SPECIALS, Vocabulary
+from tallygram.text.vocabulary import SPECIALS, Special, Vocabulary
 
 Corpus: TypeAlias = Text | Counts | Iterable[Counts | os.PathLike[str]]
 """Text, counts, a counts file, or a list of `Path` objects and counts."""
@@ -31,21 +31,15 @@ class Parts:
     """A corpus, sorted into counts and text."""
 
     def __init__(self, corpus: object, reading: Reading) -> None:
-        several = (
-            isinstance(corpus, list | tuple)
-            and len(corpus) > 0
-            and all(isinstance(item, Counts | os.PathLike) for item in corpus)
-        )
-        items: Any = corpus if several else [corpus]
         self.tables: list[tuple[str, CountTable]] = []
         self.sources: list[Source] = []
-        for item in items:
+        for item in items_of(corpus, Counts | os.PathLike):
             if isinstance(item, Counts):
                 self.tables.append(("the counts given", item._counts))
             elif isinstance(item, str | os.PathLike) and container.is_container(item):
                 self.tables.append((os.fspath(item), native.read_counts(item)))
             else:
-                self.sources += sources_of(item, reading)
+                self.sources.append(source_of(item, reading))
         self.name = describe(self.sources) or self.tables[0][0]
 
     def preparation(
@@ -88,7 +82,9 @@ class Listed:
     ) -> None:
         self._fixed, self.has_unknown = None, False
         if vocab is not None:
-            (source,) = sources_of(vocab, Reading(encoding, format="text"))
+            if not isinstance(vocab, str | os.PathLike):  # Another model's vocabulary will do.
+                vocab = (str(token) if isinstance(token, Special) else token for token in vocab)
+            source = source_of(vocab, Reading(encoding, format="text"))
             self._fixed, self.has_unknown = read_token_list(source, preparation)
 
     def apply(

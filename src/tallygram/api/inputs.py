@@ -1,8 +1,10 @@
 """Make sense of what callers pass as text and as options."""
 
+import logging
 import os
-from collections.abc import Iterable
-from typing import TypeAlias
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from typing import Any, TypeAlias
 
 from tallygram.records.sources import FileSource, Reading, Source
 from tallygram.runtime.errors import UsageError
@@ -14,17 +16,44 @@ Text: TypeAlias = PathLike | Iterable[str] | Iterable[os.PathLike[str]]
 Field: TypeAlias = str | int | None
 
 
+def items_of(text: object, kinds: Any = os.PathLike) -> list[Any]:
+    """Return the files that a text lists, or the text alone. An iterator is not used up."""
+    if isinstance(text, Iterator):
+        first = list(islice(text, 1))
+        text = [*first, *text] if first and isinstance(first[0], kinds) else chain(first, text)
+    if isinstance(text, list | tuple | set) and text and all(isinstance(p, kinds) for p in text):
+        return list(text)
+    return [text]
+
+
 def sources_of(text: object, reading: Reading) -> list[Source]:
     """Return the sources that a Text stands for."""
+    return [source_of(item, reading) for item in items_of(text)]
+
+
+def source_of(text: object, reading: Reading) -> Source:
+    """Return the source for one path, or for strings."""
     if isinstance(text, str | os.PathLike):
-        return [reading.file(os.fspath(text))]
-    if isinstance(text, list | tuple) and text and all(isinstance(p, os.PathLike) for p in text):
-        return [reading.file(os.fspath(path)) for path in text]
-    if isinstance(text, bytes) or not isinstance(text, Iterable):
-        raise UsageError(f"give a path or an iterable of strings, not {type(text).__name__}")
+        return reading.file(os.fspath(text))
+    # Iterating over a mapping or a data frame would give its keys, and no error.
+    is_keyed = isinstance(text, Mapping) or hasattr(text, "columns")
+    if is_keyed or isinstance(text, bytes) or not isinstance(text, Iterable):
+        raise UsageError(
+            f"give a path or an iterable of strings, not {type(text).__name__}"
+            + "; pick out one column, or use a Counter's elements()" * is_keyed
+        )
     if reading.field is not None:
         raise UsageError("field applies to files; give a path, or pick the strings out yourself")
-    return [text]
+    if isinstance(text, list | tuple) and text and all(map(_names_a_file, text)):
+        logging.getLogger("tallygram").warning(
+            "%r is taken as text, not as a file's name; for files, give pathlib.Path objects",
+            text[0],
+        )
+    return text
+
+
+def _names_a_file(text: object) -> bool:
+    return isinstance(text, str) and "." in text and os.path.isfile(text)
 
 
 def held_out(text: object, reading: Reading) -> list[Source]:

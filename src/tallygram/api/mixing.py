@@ -1,6 +1,7 @@
 """Mix models into one."""
 
 import dataclasses
+import logging
 import math
 import os
 from collections.abc import Iterable, Sequence
@@ -14,13 +15,15 @@ from tallygram.api.model import Model
 from tallygram.backoff.model import BackoffModel
 from tallygram.formats.container import is_container
 from tallygram.formats.models import read_model
-from tallygram.jobs.blending import HeldOut
+from tallygram.jobs.blending import MixtureText
 from tallygram.records.sources import Reading
+from tallygram.runtime.arrays import I32
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import real_number
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
+from tallygram.text.spans import UNKNOWN
 from tallygram.text.vocabulary import SPECIALS
 
 _UNSAID = Preparation("word")  # How an ARPA file is read when nothing says otherwise.
@@ -67,13 +70,14 @@ def mix(
     loaded = _alike(given, names, (unit, lowercase, tokenizer), resources)
     used = [n for n, share in enumerate(shares) if share]
     vocabulary, parts = parts_of([normalised(loaded[n], names[n], resources) for n in used])
+    _warn_of_strangers([part.ids for part in parts], [names[n] for n in used])
     kinds = [{"order": model.order, "smoothing": model.settings["smoothing"]} for model in loaded]
     settings: dict[str, Any] = {"parts": kinds, "weights": shares}
     if sources is None:
         kept = [EVEN] * len(parts)
         return Model(mixing.mix(parts, [shares[n] for n in used], kept, settings, resources))
 
-    text = HeldOut(sources, vocabulary, parts, resources.threads)
+    text = MixtureText(sources, vocabulary, parts, resources.threads)
     settings["weights"], kept, _ = text.fit(used)
     settings["part_losses"] = [_finite(text.alone(n)) for n in used]
     mixed = mixing.mix(parts, settings["weights"], kept, settings, resources)
@@ -137,6 +141,17 @@ def _adopting(model: BackoffModel, preparation: Preparation, name: str) -> Backo
                     f"{preparation}; if it has that unit too, give its ARPA file itself"
                 )
     return dataclasses.replace(model, preparation=preparation)
+
+
+def _warn_of_strangers(renamings: Sequence[I32], names: Sequence[str]) -> None:
+    """Warn of a model that shares few tokens with the first. `renamings` go from joint ids."""
+    first, *others = (ids[SPECIALS:] != UNKNOWN for ids in renamings)
+    for known, name in zip(others, names[1:], strict=True):
+        if (first & known).sum() < min(first.sum(), known.sum()) / 5:
+            logging.getLogger("tallygram").warning(
+                "%s and %s share few tokens; check that their letter case and language agree",
+                *(names[0], name),
+            )
 
 
 def _finite(loss: float) -> float | None:

@@ -1,5 +1,6 @@
 """The public model."""
 
+import copy
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -17,7 +18,7 @@ from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.score import short_line_scorer
 from tallygram.formats.models import read_model, write_model
 from tallygram.jobs.evaluation import Evaluation, evaluate
-from tallygram.jobs.filtering import Rule, filter_records
+from tallygram.jobs.filtering import Criterion, filter_records
 from tallygram.jobs.scoring import Scored, Scorer, TokenScore, score_batch
 from tallygram.records.batches import batches_of
 from tallygram.records.sources import Reading
@@ -75,6 +76,11 @@ class Model(Tabular):
         """The length of the longest n-grams."""
         return self._backoff.order
 
+    @property
+    def summary(self) -> str:
+        """One line of the settings that belong beside any figure from this model."""
+        return self._backoff.summary
+
     @functools.cached_property
     def vocabulary(self) -> tuple[Label, ...]:
         """`tg.END`, the tokens in code-point order and, if the model is open, `tg.UNKNOWN`."""
@@ -82,7 +88,7 @@ class Model(Tabular):
 
     def info(self) -> Info:
         """Describe the model."""
-        model, settings = self._backoff, dict(self._backoff.settings)
+        model, settings = self._backoff, copy.deepcopy(dict(self._backoff.settings))
         return Info(
             model.order,
             model.preparation.unit,
@@ -193,7 +199,7 @@ class Model(Tabular):
         """
         reading, resources = Reading(encoding, field, weight_field, format), Resources(threads)
         good = None if calibrate is None else held_out(calibrate, reading)
-        rule = Rule(max_loss, keep, good, false_alarms, invert)
+        rule = Criterion(max_loss, keep, good, false_alarms, invert)
         scorer = Scorer(self._backoff, resources.threads, scheduler)
         _, batches = filter_records(scorer, sources_of(texts, reading), rule, resources)
         return (record for kept in batches for record in kept.records)

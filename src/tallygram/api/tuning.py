@@ -1,5 +1,6 @@
 """Choose a model on held-out text."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
@@ -10,6 +11,7 @@ import numpy as np
 from tallygram.api.corpus import Corpus, Listed, Parts
 from tallygram.api.inputs import Field, Text, held_out
 from tallygram.api.model import Model
+from tallygram.counts.levels import sorted_distinct
 from tallygram.counts.table import CountTable
 from tallygram.estimate.interpolation import Smoother, estimate
 from tallygram.jobs.counting import count_all
@@ -158,6 +160,12 @@ def tune(
         table = count_all([table], sources, preparation, model.order, resources, scheduler)
         table = listed.apply(table, describe(sources), resources, model.is_open)
         model = estimate(table, found.best.smoother, resources, is_open=model.is_open)
+    elif valid is None:
+        # To its owner, a line of the corpus is not novel, whichever part it fell in.
+        own = sources if test is None else sources[:1]
+        hashes = count_all([], own, preparation, 1, resources).sequence_hashes
+        hashes = sorted_distinct([table.sequence_hashes, hashes], resources)
+        model = dataclasses.replace(model, sequence_hashes=hashes)
     return Tuning(
         model=Model(model),
         best=found.best.candidate,

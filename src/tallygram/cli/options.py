@@ -118,7 +118,14 @@ def check_output(output: Path, inputs: Iterable[Path | None] = ()) -> None:
 
 
 def beside(output: Path, budget: Budget) -> Budget:
-    """Put scratch files beside the output unless told otherwise: /tmp is often memory."""
+    """Put scratch files beside the output unless told otherwise: /tmp is often memory.
+
+    Counting is long, so this also refuses now a name that saving would refuse later.
+    """
+    from tallygram.formats import container, models
+
+    if not models.is_arpa(output):
+        container.check_name(output)
     return {"scratch": output.resolve().parent, **budget}
 
 

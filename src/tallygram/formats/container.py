@@ -13,7 +13,7 @@ import xxhash
 
 from tallygram.runtime.arrays import Array
 from tallygram.runtime.errors import DataError, UsageError
-from tallygram.runtime.files import PathLike, is_compressed, reading, replacing
+from tallygram.runtime.files import STANDARD_INPUT, PathLike, is_compressed, reading, replacing
 from tallygram.runtime.threads import each, thread_count
 
 VERSION = 1
@@ -24,19 +24,24 @@ _DTYPES = {"U8": np.uint8, "I32": np.int32, "I64": np.int64, "F32": np.float32}
 
 def is_container(path: PathLike) -> bool:
     """Tell a model or counts file by its first bytes. A pipe is not opened."""
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+    if str(path) == STANDARD_INPUT or not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
     with open(path, "rb") as file:
         return file.read(8 + len(_SIGNATURE))[8:] == _SIGNATURE
 
 
-def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
-    """Replace `path`. The same header and arrays always give the same bytes."""
+def check_name(path: PathLike) -> None:
+    """Refuse to write under a name that asks for compression."""
     if is_compressed(path):
         raise UsageError(
             f"{os.fspath(path)}: only ARPA files can be compressed, since others are mapped into "
             "memory; drop the last extension"
         )
+
+
+def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+    """Replace `path`. The same header and arrays always give the same bytes."""
+    check_name(path)
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     header = {**header, "version": VERSION}
     # One key, because safetensors writes several in random order.
@@ -54,7 +59,8 @@ def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:
         with reading(path):
             raise DataError(
                 f"{os.fspath(path)} is not a Tallygram model, or is cut short or compressed. "
-                "Make one with `tallygram train`; an ARPA file's name must end in .arpa or .lm"
+                "Make one with `tallygram train`; an ARPA file's name must end in .arpa or .lm, "
+                "and other toolkits' binary files cannot be read"
             )
     try:
         with safetensors.safe_open(path, "numpy") as opened:  # It checks the layout.

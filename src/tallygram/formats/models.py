@@ -2,19 +2,19 @@
 
 from tallygram.backoff.model import BackoffModel
 from tallygram.formats import native
-from tallygram.runtime.files import PathLike, extension
+from tallygram.runtime.files import ARPA_EXTENSIONS, PathLike, extension
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 
 
-def _is_arpa(path: PathLike) -> bool:
+def is_arpa(path: PathLike) -> bool:
     """Tell whether a name ends in `.arpa` or `.lm`, compressed or not."""
-    return extension(path) in (".arpa", ".lm")
+    return extension(path) in ARPA_EXTENSIONS
 
 
 def read_model(path: PathLike, preparation: Preparation, resources: Resources) -> BackoffModel:
     """Read a model. `preparation` is for a format that does not store its own."""
-    if _is_arpa(path):
+    if is_arpa(path):
         from tallygram.formats.arpa.reading import read_arpa
 
         return read_arpa(path, preparation, resources)
@@ -23,7 +23,7 @@ def read_model(path: PathLike, preparation: Preparation, resources: Resources) -
 
 def write_model(model: BackoffModel, path: PathLike, resources: Resources) -> None:
     """Replace `path` with the model."""
-    if _is_arpa(path):
+    if is_arpa(path):
         from tallygram.formats.arpa.writing import write_arpa
 
         write_arpa(model, path, resources)

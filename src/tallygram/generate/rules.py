@@ -105,6 +105,8 @@ def _named(model: BackoffModel, request: Request) -> Iterator[tuple[str, Rule]]:
             automaton = finding(wanted, ids, prefix, len(vocabulary), at_end=option == "--suffix")
             unknown = [wanted[i] for i in np.flatnonzero(ids == UNKNOWN)]
             hint = f"the model does not know {unknown[0]!r}" if unknown else ""
+            if "|" in unknown:
+                hint += ", and only --pattern takes alternatives"
             yield f"{option} {text!r}", Rule(automaton, hint=hint)
     if request.pattern is not None:
         from tallygram.generate.patterns import matching

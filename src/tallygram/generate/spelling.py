@@ -10,7 +10,7 @@ import numpy as np
 from tallygram.backoff.model import BackoffModel
 from tallygram.runtime.arrays import I32, I64, U8, Bool, Out, spans
 from tallygram.runtime.kernels import kernel
-from tallygram.text.hashing import hash_sequences, hash_tokens
+from tallygram.text.hashing import are_among, hash_sequences, hash_tokens
 from tallygram.text.spans import END, START, UNKNOWN
 from tallygram.text.vocabulary import SPECIALS
 
@@ -56,7 +56,7 @@ def are_seen(model: BackoffModel, texts: list[str]) -> Bool:
                 lines = "\n".join(text.replace("\n", " ") for text in texts[part])
             tokens = model.preparation.split(lines + "\n")
             hashes = hash_sequences(hash_tokens(tokens), tokens.lines)
-            seen[part] = known.take(np.searchsorted(known, hashes), mode="clip") == hashes
+            seen[part] = are_among(hashes, known)
     return seen
 
 

@@ -30,7 +30,7 @@ class Blend(NamedTuple):
     loss: float
 
 
-class HeldOut:
+class MixtureText:
     """A text's predictions, with each part's probability for them.
 
     Those that are impossible in every part say nothing of the weights, and are left out.

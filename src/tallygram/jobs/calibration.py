@@ -1,5 +1,7 @@
 """Set a filter's cut-off from text that is known to be good."""
 
+import functools
+import logging
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,22 +12,31 @@ from tallygram.jobs.scoring import Scored, Scorer
 from tallygram.records.sources import Source, describe
 from tallygram.runtime.arrays import F64, Bool
 from tallygram.runtime.errors import DataError
+from tallygram.text.hashing import are_among, hash_sequences, hash_tokens
 
 _ENOUGH = 1 << 20  # Records. Past twice this, every other one is dropped.
 
 
 class Cutoff(NamedTuple):
-    """A record passes if its mean loss is at most `loss + allowance / predictions`."""
+    """A record passes if its loss is at most `loss + allowance / predictions`."""
 
     loss: float
     allowance: float = 0.0
+    surcharge: float = 0.0
+    """Nats added to the loss, times the share of a record's tokens that are unknown."""
+
+    def losses(self, scored: Scored) -> F64:
+        """Return each record's loss, with the surcharge."""
+        tokens = scored.records.predictions - scored.sequences
+        return scored.losses + self.surcharge * scored.records.unknown / tokens
 
     def passes(self, scored: Scored) -> Bool:
-        """Judge each record."""
-        return scored.losses - self.allowance / scored.records.predictions <= self.loss
+        """Judge each record. The allowance is for short text, not for none."""
+        allowance = self.allowance * ~scored.blank / scored.records.predictions
+        return self.losses(scored) - allowance <= self.loss
 
     def __str__(self) -> str:
-        return f"loss <= {self.loss:.4f}" + f" {self.allowance:+.4f} / predictions" * bool(self[1])
+        return f"loss <= {self.loss:.4f} + {self.allowance:.4f} / predictions"
 
 
 def calibrate(scorer: Scorer, good: Sequence[Source], false_alarms: float) -> Cutoff:
@@ -36,7 +47,16 @@ def calibrate(scorer: Scorer, good: Sequence[Source], false_alarms: float) -> Cu
     """
     from scipy.optimize import minimize_scalar
 
-    losses, lengths, weights = _measure(scorer, good)
+    # The unknown class stands for many tokens. Without a share for each, text of which a model
+    # knows nothing can score better than rare text that it knows.
+    base = Cutoff(0, surcharge=math.log(scorer.model.vocabulary_size))
+    losses, lengths, weights, seen = _measure(scorer, good, base)
+    if (weights * seen).sum() > weights.sum() / 2:
+        logging.getLogger("tallygram").warning(
+            "most of %s is the model's training text, so the cut-off will reject far more good "
+            "text than asked; calibrate on held-out text",
+            describe(good),
+        )
     total, needed = weights.sum(), math.ceil(1 / false_alarms)
     if total < needed:
         raise DataError(
@@ -65,13 +85,13 @@ def calibrate(scorer: Scorer, good: Sequence[Source], false_alarms: float) -> Cu
         most = float((losses * lengths)[finite].max()) + 1e-9
         best = minimize_scalar(lambda a: fit(a)[1], bounds=(0, most), options={"xatol": 1e-3})
         allowance = float(best.x)
-    return Cutoff(fit(allowance)[0], allowance)
+    return base._replace(loss=fit(allowance)[0], allowance=allowance)
 
 
-def _measure(scorer: Scorer, good: Sequence[Source]) -> F64:
-    """Return the loss, length and weight of evenly spaced records, as three rows."""
-    kept, size, seen, step = [np.empty((3, 0))], 0, 0, 1
-    for rows in scorer.map(_rows, good):
+def _measure(scorer: Scorer, good: Sequence[Source], base: Cutoff) -> F64:
+    """Return the columns of `_rows` for evenly spaced records."""
+    kept, size, seen, step = [np.empty((4, 0))], 0, 0, 1
+    for rows in scorer.map(functools.partial(_rows, base), good):
         kept.append(rows[:, -seen % step :: step])
         seen, size = seen + rows.shape[1], size + kept[-1].shape[1]
         if size > 2 * _ENOUGH:
@@ -80,6 +100,10 @@ def _measure(scorer: Scorer, good: Sequence[Source]) -> F64:
     return np.hstack(kept)
 
 
-def _rows(scored: Scored) -> F64:
-    counted = ~scored.blank & (scored.weights > 0)
-    return np.stack([scored.losses, scored.records.predictions, scored.weights])[:, counted]
+def _rows(base: Cutoff, scored: Scored) -> F64:
+    """Return each record's loss, length and weight, and the share of it that training holds."""
+    hashes = hash_sequences(hash_tokens(scored.spans), scored.spans.lines)
+    seen = scored.by_record(are_among(hashes, scored.model.sequence_hashes).astype(np.int64))
+    share = seen / scored.sequences.clip(1)
+    rows = base.losses(scored), scored.records.predictions, scored.weights, share
+    return np.stack(rows)[:, ~scored.blank & (scored.weights > 0)]

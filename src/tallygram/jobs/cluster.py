@@ -21,7 +21,7 @@ except ImportError as error:
 
 _Result = TypeVar("_Result")
 _Task: TypeAlias = FileSource | list[Batch]
-_PATIENCE = 10  # Seconds to wait for a scheduler.
+_PATIENCE = 10  # Seconds to wait for a scheduler, and for its first worker.
 _SMALLEST_PART = 1 << 16
 _SHIPPED = 1 << 23  # Characters in a task that carries its text.
 
@@ -41,6 +41,10 @@ def spread(
     that cannot be cut if it is no larger, or if `whole_files`. The rest is read here and sent.
     """
     with _connected(scheduler) as client, progress.task("On the cluster", None) as advance:
+        try:
+            client.wait_for_workers(1, _PATIENCE)
+        except TimeoutError:
+            raise DataError("the cluster has no workers; start some with `dask worker`") from None
         slots = max(sum(client.nthreads().values()), 1)
         total = sum(s.file.size or 0 for s in sources if isinstance(s, FileSource))
         step = min(max(total // (2 * slots), _SMALLEST_PART), largest_part)
@@ -110,12 +114,12 @@ def _tasks(
 
 @contextlib.contextmanager
 def _connected(scheduler: Any) -> Iterator[Any]:
-    if not isinstance(scheduler, str):
+    if isinstance(scheduler, distributed.Client):
         yield scheduler
         return
     try:
         client = distributed.Client(scheduler, timeout=_PATIENCE, set_as_default=False)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, TypeError) as error:
         raise DataError(
             f"no Dask scheduler answers at {scheduler}; start one with `dask scheduler`, "
             "or leave out --scheduler"

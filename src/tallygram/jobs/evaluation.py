@@ -92,11 +92,9 @@ def evaluate(scorer: Scorer, sources: Sequence[Source], *, warn: bool = True) ->
 
 def _summarise(scored: Scored) -> tuple[_Totals, list[str]]:
     counted = ~scored.blank & (scored.weights > 0)
-    weights, documents = scored.weights[counted], scored.batch.documents
+    weights = scored.weights[counted]
     check_count((weights * scored.records.predictions[counted].astype(np.float64)).sum())
-    sequences = (np.diff(scored.spans.lines) > 0).astype(np.int64)
-    if documents is not None:
-        sequences = np.add.reduceat(sequences, documents[:-1])
+    sequences = scored.sequences
     totals = _Totals._make(
         (c[counted] * weights).sum().item() for c in (*scored.records, sequences)
     )

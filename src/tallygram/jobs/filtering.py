@@ -1,9 +1,10 @@
 """Keep the records that a model finds likely."""
 
+import contextlib
 import functools
 import mmap
-import os
-from collections.abc import Iterator, Sequence
+import pickle
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import NamedTuple
@@ -13,7 +14,7 @@ import numpy as np
 from tallygram.jobs.calibration import Cutoff, calibrate
 from tallygram.jobs.scoring import Scored, Scorer
 from tallygram.records.batches import Batch
-from tallygram.records.sources import FileSource, Source, describe, originals, read
+from tallygram.records.sources import FileSource, Parsed, Source, describe, originals, read
 from tallygram.runtime.arrays import I64, Bool, spans
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.limits import check_count, real_number
@@ -32,7 +33,7 @@ class Kept(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rule:
+class Criterion:
     """Exactly one way to choose records."""
 
     max_loss: float | None = None
@@ -61,29 +62,32 @@ class Rule:
 
 
 def filter_records(
-    scorer: Scorer, sources: Sequence[Source], rule: Rule, resources: Resources
+    scorer: Scorer, sources: Sequence[Source], rule: Criterion, resources: Resources
 ) -> tuple[Cutoff | None, Iterator[Kept]]:
     """Return the cut-off, where there is one, and what each batch keeps."""
     if cutoff := rule.cutoff(scorer):
         return cutoff, scorer.map(functools.partial(_by_cutoff, cutoff, rule.invert), sources)
-    for source in sources:
-        if _reads_once(source):
-            raise UsageError(
-                f"--keep reads the text twice, and {describe([source])} can be read only once; "
-                "save it to a file or a list first, or use --max-loss"
-            )
     return None, _best_fraction(scorer, sources, rule, resources)
 
 
-def _reads_once(source: Source) -> bool:
-    if not isinstance(source, FileSource):
-        return isinstance(source, Iterator)
-    path = source.file.path
-    return not source.file.is_regular and (path == "-" or os.path.exists(path))
+def _rereadable(source: Source, files: contextlib.ExitStack, resources: Resources) -> Source:
+    """Copy a pipe or an iterator to scratch space, so that it can be read twice."""
+    if source.file.is_regular if isinstance(source, FileSource) else isinstance(source, Collection):
+        return source
+    file, batches = files.enter_context(resources.scratch_file()), 0
+    for batch in read([source]):
+        pickle.dump(batch, file)
+        batches += 1
+
+    def replay() -> Iterator[Batch]:
+        file.seek(0)
+        return (pickle.load(file) for _ in range(batches))
+
+    return Parsed(describe([source]), replay)
 
 
 def _kept(batch: Batch, passes: Bool, invert: bool) -> Kept:
-    records = list(compress(originals(batch), (passes != invert).tolist()))
+    records = list(compress(originals(batch), (passes != bool(invert)).tolist()))
     return Kept(records, len(passes), batch.preamble)
 
 
@@ -92,7 +96,15 @@ def _by_cutoff(cutoff: Cutoff, invert: bool, scored: Scored) -> Kept:
 
 
 def _best_fraction(
-    scorer: Scorer, sources: Sequence[Source], rule: Rule, resources: Resources
+    scorer: Scorer, sources: Sequence[Source], rule: Criterion, resources: Resources
+) -> Iterator[Kept]:
+    with contextlib.ExitStack() as files:
+        sources = [_rereadable(source, files, resources) for source in sources]
+        yield from _two_passes(scorer, sources, rule, resources)
+
+
+def _two_passes(
+    scorer: Scorer, sources: Sequence[Source], rule: Criterion, resources: Resources
 ) -> Iterator[Kept]:
     """Score once into a scratch file, then read again. Among equals, earlier records win."""
     with resources.scratch_file() as file:
@@ -110,7 +122,9 @@ def _best_fraction(
         if done > len(keys):
             break
         tied = np.where(keys[here] == threshold, weights[here], 0).cumsum()
-        passes = (keys[here] < threshold) | (keys[here] == threshold) & (tied <= room)
+        passes = (keys[here] < threshold) | (keys[here] == threshold) & (
+            tied - weights[here] < room
+        )
         room -= int(tied.max(initial=0))
         yield _kept(batch, passes, rule.invert)
     if done != len(keys):

@@ -57,6 +57,16 @@ class Scored:
         weights = self.batch.weights
         return np.ones(len(self.blank), np.int64) if weights is None else weights
 
+    def by_record(self, line_values: I64) -> I64:
+        """Add up a value of each line over each record."""
+        documents = self.batch.documents
+        return line_values if documents is None else np.add.reduceat(line_values, documents[:-1])
+
+    @property
+    def sequences(self) -> I64:
+        """How many of each record's lines are not blank."""
+        return self.by_record((np.diff(self.spans.lines) > 0).astype(np.int64))
+
     def positions(self, record: int) -> range:
         """Return where a record's tokens are in `ids`."""
         documents = self.batch.documents

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.predict import context_ids
 from tallygram.records.sources import Source, describe
 from tallygram.runtime.arrays import I32
 from tallygram.text.spans import UNKNOWN
@@ -48,6 +49,17 @@ class UnknownShare:
             )
 
 
+def warn_of_context(model: BackoffModel, context: str, name: str) -> None:
+    """Warn if much of the beginning of a sequence is unknown."""
+    ids = context_ids(model, context)
+    if context == "." and ids[-1] == UNKNOWN:
+        logging.getLogger("tallygram").warning(
+            "a full stop is an ordinary token, unknown to this model; for the start, give ''"
+        )
+    else:
+        UnknownShare.of(context, ids).warn(model, name)
+
+
 def _cause(model: BackoffModel, sample: str) -> str:
     def share(text: str) -> float:
         ids = model.vocabulary.find(model.preparation.split(text + "\n"))
@@ -59,8 +71,8 @@ def _cause(model: BackoffModel, sample: str) -> str:
     if model.preparation.unit == "word":
         if share(re.sub(r"([^\w\s])", r" \1 ", sample)) < half:
             return "punctuation joined to words. Split it off, as in the training text"
-        labels = map(model.vocabulary.label, range(SPECIALS, min(len(model.vocabulary), 1000)))
-        if all(len(str(label)) == 1 for label in labels) or share(" ".join(sample)) < half:
+        some = range(SPECIALS, len(model.vocabulary), len(model.vocabulary) // 1000 + 1)
+        if sum(len(str(model.vocabulary.label(token))) == 1 for token in some) > 0.9 * len(some):
             return "the unit. The model reads words, but knows characters; use --unit char"
         if re.search(r"[\u3040-\u30ff\u4e00-\u9fff]{8}", sample):
             return "text with no spaces between words. Segment it, or train with --unit char"

@@ -78,22 +78,23 @@ def check_length(length: int, place: str) -> None:
 
 def batches_of(texts: Iterable[str]) -> Iterator[Batch]:
     """Gather Python strings into batches."""
-    iterator, done, step = iter(texts), 0, 256
-    put_back: list[str] = []
-    while records := put_back[:step] or list(islice(iterator, step)):
-        del put_back[:step]
+    iterator, step = iter(texts), 8
+    records: list[str] = []
+    done = size = 0
+    # A few at a time, since the next may be far longer than those before.
+    while more := list(islice(iterator, step)):
         try:
-            # A file opened as plain UTF-8 leaves its byte-order mark on the first line.
-            first = records[0] if done else str.removeprefix(records[0], BYTE_ORDER_MARK)
-            batch = Batch.of(records if first is records[0] else [first, *records[1:]])
+            added = len("".join(more)) + len(more)
         except TypeError:
-            index, item = next(p for p in enumerate(records, done) if not isinstance(p[1], str))
+            index, item = next(p for p in enumerate(more, done) if not isinstance(p[1], str))
             raise DataError(
                 f"item {index} is of type {type(item).__name__}; give each sequence as one string"
             ) from None
-        step = min(len(records) * BATCH_SIZE // len(batch.text) + 1, step * 64)
-        if len(batch.text) > 16 * BATCH_SIZE and len(records) > step:  # Longer than those before.
-            put_back[:0] = records
-            continue
-        yield dataclasses.replace(batch, originals=records)
-        done += len(records)
+        step = min(len(more) * BATCH_SIZE // (8 * added) + 1, 256)
+        records += more
+        done, size = done + len(more), size + added
+        if size >= BATCH_SIZE:
+            yield dataclasses.replace(Batch.of(records), originals=records)
+            records, size = [], 0
+    if records:
+        yield dataclasses.replace(Batch.of(records), originals=records)

@@ -11,7 +11,13 @@ from typing import IO
 
 from tallygram.records.batches import BATCH_SIZE, check_length, line_feeds
 from tallygram.runtime.errors import DataError, UsageError
-from tallygram.runtime.files import STANDARD_INPUT, display_name, reading
+from tallygram.runtime.files import (
+    ARPA_EXTENSIONS,
+    STANDARD_INPUT,
+    display_name,
+    extension,
+    reading,
+)
 from tallygram.runtime.limits import MAX_LINE
 from tallygram.runtime.progress import Advance
 
@@ -100,7 +106,8 @@ class TextFile:
                 text.detach()
 
     def _check(self, chunk: str, lines: int) -> None:
-        if lines == 0 and '{"__metadata__"' in chunk[:32]:
+        is_arpa = extension(self.path) in ARPA_EXTENSIONS or chunk[:32].split()[:1] == ["\\data\\"]
+        if lines == 0 and (is_arpa or '{"__metadata__"' in chunk[:32]):
             raise DataError(f"{self.name} is a model or counts file, not text; give a text file")
         # UTF-16 with no byte-order mark can pass for UTF-8, but has a zero byte in each line end.
         is_wide = lines == 0 and "\0" in chunk and chunk.count("\0") >= chunk.count("\n")

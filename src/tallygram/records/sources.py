@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -15,6 +16,7 @@ from tallygram.runtime.files import extension
 
 FORMATS = ("text", "csv", "tsv", "tabs", "jsonl")
 _BY_EXTENSION = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 
 
 @dataclass(frozen=True)
@@ -75,10 +77,12 @@ class FileSource:
             mark = ""
 
     def _parse(self, first: str, chunks: Iterator[str]) -> Iterator[Batch]:
-        if self.format == "text":
+        is_named = self.reading.format or extension(self.file.path) in (".txt", *_BY_EXTENSION)
+        is_json = (not is_named or self.format is None) and _JSON_START.match(first)
+        if self.format == "text" and not is_json:
             return map(_plain, chunks)
         fields = self.reading.field, self.reading.weight_field
-        if self.format == "jsonl" or (self.format is None and first.lstrip().startswith("{")):
+        if self.format == "jsonl" or is_json:
             from tallygram.records.json_lines import read_json_lines
 
             return read_json_lines(self.file, chunks, *fields)

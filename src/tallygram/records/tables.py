@@ -93,6 +93,8 @@ def _rows(
     line = layout.skipped + 1
     try:
         for cells in _reader(map(take, lines), layout.separator, form, strict=True):
+            if form != "csv" and len(taken) > 1 and _are_whole_rows(taken, layout):
+                raise csv.Error("it runs over lines that look like whole rows")
             if "".join(cells).strip():
                 yield line, cells, "".join(taken)
             line += len(taken)
@@ -103,6 +105,11 @@ def _rows(
             f"{file.place(line)}: a quoted cell is not closed properly ({error}); "
             f"double each quote inside a quoted cell{other}"
         ) from None
+
+
+def _are_whole_rows(lines: list[str], layout: _Layout) -> bool:
+    tabs = len(layout.header) - 1
+    return layout.separator == "\t" and tabs > 0 and all(line.count("\t") == tabs for line in lines)
 
 
 def _check_width(cells: list[str], needed: int, layout: _Layout) -> None:
@@ -117,19 +124,16 @@ def _check_width(cells: list[str], needed: int, layout: _Layout) -> None:
 
 def _find_layout(file: TextFile, top: list[str], form: str | None, field: _Field) -> _Layout:
     """Find the first row that holds the field or, for a column number, the likeliest separator."""
-    separators = {"tabs": "\t", "tsv": "\t,;|"}.get(form or "", ",\t;|")
-    # Each line is parsed alone, so that a stray quote in a title cannot hide the header.
-    parsed = {
-        separator: [next(_reader(iter([line]), separator, form, strict=False)) for line in top]
-        for separator in separators
-    }
     number = _number(field)
+    only_tabs = form == "tabs" or (form == "tsv" and number is not None)
+    separators = "\t" if only_tabs else "\t,;|" if form == "tsv" else ",\t;|"
     if field is not None and number is None:
-        for index in range(len(top)):
-            found = [s for s in separators if matching(parsed[s][index], str(field))]
-            if found:
-                separator = max(found, key=lambda s: len(parsed[s][index]))
-                return _Layout(separator, parsed[separator][index], index + 1)
+        starts = [index for index, line in enumerate(top) if line.strip("\r\n\t ,;|")]
+        headers = (_header_at(top, index, separators, form, str(field)) for index in starts)
+        for header in filter(None, headers):
+            # A title can be the field's name too. Then the header comes next, and has more in it.
+            following = next(headers, None) if len(list(filter(None, header.header))) == 1 else None
+            return following if following and any(following.header[1:]) else header
 
     shapes = {separator: _usual_width(top, separator, form) for separator in separators}
     fits = {separator: share for separator, (share, width) in shapes.items() if width > 1}
@@ -143,13 +147,29 @@ def _find_layout(file: TextFile, top: list[str], form: str | None, field: _Field
                 "add a header row and give --field a name"
             )
         return _Layout(separator, [""] * width, 0)
-    names = next((row for row in parsed[separator] if len(row) >= width and all(row[:2])), [])
+    rows = _reader(iter(top), separator, form, strict=False)
+    names = next((row for row in rows if len(row) >= width and all(row[:2])), [])
     if field is None:
         raise needs_field(file.name, names)
     raise DataError(
         f"{file.name} has no field {field!r} in its first {_LOOK_AHEAD} lines, only "
         f"{listed(names)}; give --field one of those, or a column number"
     )
+
+
+def _header_at(
+    top: list[str], index: int, separators: str, form: str | None, field: str
+) -> _Layout | None:
+    """Return the layout if a row that holds the field starts at this line.
+
+    Each start is parsed afresh, so that a stray quote in a title cannot hide the header.
+    """
+    found = []
+    for separator in separators:
+        reader: Any = _reader(iter(top[index:]), separator, form, strict=False)
+        if matching(cells := next(reader), field):
+            found.append(_Layout(separator, cells, index + reader.line_num))
+    return max(found, key=lambda layout: len(layout.header), default=None)
 
 
 def _usual_width(top: list[str], separator: str, form: str | None) -> tuple[float, int]:
@@ -162,7 +182,7 @@ def _usual_width(top: list[str], separator: str, form: str | None) -> tuple[floa
 
 def _number(field: _Field) -> int | None:
     """Return a field as a column number, if it is one."""
-    if not str(field).lstrip("-").isdecimal():
+    if not str(field).removeprefix("-").isdecimal():
         return None
     if int(str(field)) < 1:
         raise UsageError(f"column numbers start at 1, so there is no column {field}")

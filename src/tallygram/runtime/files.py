@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, TypeAlias
 
-from tallygram.runtime.errors import DataError, StorageError
+from tallygram.runtime.errors import DataError, StorageError, UsageError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 STANDARD_INPUT = "-"
+ARPA_EXTENSIONS = (".arpa", ".lm")
 _COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 
 
@@ -39,6 +40,8 @@ def reading(path: PathLike) -> Iterator[IO[bytes]]:
     from xopen import xopen
 
     name = display_name(path)
+    if str(path) == STANDARD_INPUT and sys.stdin is None:
+        raise DataError("standard input is closed; name a file")
     if os.path.isdir(path):
         raise DataError(f"{name} is a folder; name the files in it")
     try:
@@ -69,6 +72,8 @@ def _is_damage(error: Exception) -> bool:
 def check_writable(path: PathLike) -> None:
     """Refuse an output path now, rather than after the work."""
     folder = Path(path).resolve().parent
+    if str(path) == STANDARD_INPUT:
+        raise UsageError("this cannot be written to standard output; name a file")
     if os.path.isdir(path):
         raise StorageError(f"{os.fspath(path)} is a folder; name a file in it")
     if not folder.is_dir():

@@ -38,6 +38,8 @@ class Resources:
     ) -> None:
         self.threads = thread_count(threads)
         self.memory = None if memory is None else _parse_size(memory)
+        if scratch is not None and not os.path.isdir(scratch):
+            raise StorageError(f"{os.fspath(scratch)}: no such folder for --scratch; create it")
         self._scratch = scratch
         self._held: dict[int, int] = {}
 

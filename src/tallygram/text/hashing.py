@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tallygram.runtime.arrays import I32, I64, U8, Out
+from tallygram.runtime.arrays import I32, I64, U8, Bool, Out
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.text.spans import Spans, head
 
@@ -43,6 +43,13 @@ def hash_sequences(token_hashes: I64, lines: I32) -> I64:
     hashes = np.empty(len(lines) - 1, np.int64)
     _hash_sequences(token_hashes, lines, hashes)
     return hashes
+
+
+def are_among(hashes: I64, ordered: I64 | None) -> Bool:
+    """Tell which hashes are in a sorted array."""
+    if ordered is None or not len(ordered):
+        return np.zeros(len(hashes), np.bool_)
+    return np.equal(ordered.take(np.searchsorted(ordered, hashes), mode="clip"), hashes)
 
 
 @kernel

@@ -15,6 +15,7 @@ START, END, UNKNOWN = 0, 1, 2
 _NEWLINE = ord("\n")
 _START_MARK = int.from_bytes(b"<s>", "little")
 _END_MARK = int.from_bytes(b"</s>", "little")
+_BYTE_ORDER_MARK = int.from_bytes("\ufeff".encode(), "little")
 _EACH_BYTE = 0x0101010101010101
 _HIGH_BITS, _EACH_C2, _EACH_E0 = (byte * _EACH_BYTE - (1 << 64) for byte in (0x80, 0xC2, 0xE0))
 
@@ -65,6 +66,8 @@ def split_line(
     """
     size = kept = first + 1
     may_be_mark = words
+    if head(data, at, 3) == _BYTE_ORDER_MARK:  # As in files that were joined, or opened by hand.
+        at += 3
     while data[at] != _NEWLINE:
         width = _space_width(data, at)
         if width and (words or size == first + 1):

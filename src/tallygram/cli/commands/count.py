@@ -23,7 +23,8 @@ def run(
     """Count a corpus, or merge counts, to train on later."""
     from tallygram.formats.container import is_container
 
-    options.check_output(output, [path for path in corpus if not is_container(path)])
+    texts = [path for path in corpus if not is_container(path)]
+    options.check_output(output, [preparing.get("tokenizer"), *texts])
     budget = options.beside(output, budget)
     counts = tg.count(corpus, order=order, **preparing, **reading, **running, **budget)
     counts.save(output)

@@ -25,7 +25,7 @@ def run(
     caption, (header, *rows) = result._table()
     figures = [[str(name), *(f"{value:.6f}" for value in values)] for name, *values in rows]
     print(table([list(map(str, header)), *figures], "<>>>"))
-    print(f"\ntext:  {caption}\nmodel: {plain(model._backoff.summary)}")
+    print(f"\ntext:  {caption}\nmodel: {plain(model.summary)}")
     if result.impossible:
         remedies = ["--open-vocabulary"] * (result.unknown > 0 and not model.info().open_vocabulary)
         remedies += ["--alpha above 0"] * (result.impossible > result.unknown or not remedies)

@@ -39,16 +39,18 @@ def run(
 ) -> None:
     """Write the records that a model finds likely, untouched."""
     from tallygram.api.inputs import held_out, sources_of
-    from tallygram.jobs.filtering import Rule, filter_records
+    from tallygram.jobs.filtering import Criterion, filter_records
     from tallygram.jobs.scoring import Scorer
     from tallygram.records.sources import Reading
     from tallygram.runtime.resources import Resources
 
-    if output is not None:
+    if output and str(output) != "-":
         options.check_output(output, [path, *texts, calibrate])
+    if calibrate == Path("-") and calibrate in texts:
+        raise tg.UsageError("standard input cannot be both the text and --calibrate; save one")
     how, resources = Reading(**reading), Resources(running.get("threads"))
     good = None if calibrate is None else held_out(calibrate, how)
-    rule = Rule(max_loss, keep, good, false_alarms, invert)
+    rule = Criterion(max_loss, keep, good, false_alarms, invert)
     model = tg.load(path, threads=resources.threads, **loading)
     scorer = Scorer(model._backoff, resources.threads, running.get("scheduler"))
     with destination(output) as file:
@@ -72,7 +74,7 @@ def _write(batches: Iterable["Kept"], file: IO[bytes], encoding: str) -> tuple[i
         own_header = "".join(preamble.lstrip("\ufeff").splitlines()[-1:])
         if header is None:
             header, text = own_header, preamble + text
-        elif own_header not in ("", header):
+        elif own_header and _names(own_header) != _names(header):
             raise tg.DataError(
                 f"the files have different headers, {header!r} and {own_header!r}; "
                 "filter them one at a time"
@@ -82,3 +84,7 @@ def _write(batches: Iterable["Kept"], file: IO[bytes], encoding: str) -> tuple[i
             ended = text.endswith(("\n", "\r"))
         written, read = written + len(records), read + size
     return written, read
+
+
+def _names(header: str) -> str:
+    return "".join(header.replace('"', "").casefold().split())

@@ -19,13 +19,10 @@ def run(
     loading: options.Loading,
 ) -> None:
     """Show the likeliest next tokens."""
-    from tallygram.backoff.predict import context_ids
-    from tallygram.jobs.unknown import UnknownShare
+    from tallygram.jobs.unknown import warn_of_context
 
     model = tg.load(path, threads=threads, **loading)
-    UnknownShare.of(context, context_ids(model._backoff, context)).warn(
-        model._backoff, "the context"
-    )
+    warn_of_context(model._backoff, context, "the context")
     likeliest = model.predict(context).top(top)
     if json:
         kinds: dict[object, str] = {tg.END: "end", tg.UNKNOWN: "unknown"}

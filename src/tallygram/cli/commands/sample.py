@@ -1,7 +1,7 @@
 """`tallygram sample`."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 from typer import Option
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tallygram.generate.samples import Samples
 
 _LINES = 1 << 14
+_Rule = list[str] | None  # A list, so that a second use is refused rather than obeyed alone.
 
 
 class Shaping(TypedDict, total=False):
@@ -30,12 +31,6 @@ class Shaping(TypedDict, total=False):
 class Demands(TypedDict, total=False):
     """What every sample must be."""
 
-    prefix: Annotated[str, Option(metavar="TEXT", help="Begin with this.")]
-    suffix: Annotated[str, Option(metavar="TEXT", help="End with this.")]
-    contains: Annotated[str, Option(metavar="TEXT", help="Hold this somewhere.")]
-    pattern: Annotated[
-        str, Option(metavar="REGEX", help="Match this as a whole. For character models.")
-    ]
     min_length: Annotated[int, Option(metavar="N", help="In tokens, the prefix included.")]
     max_length: Annotated[int, Option(metavar="N", help="In tokens, the prefix included.")]
     unique: Annotated[bool, Option("--unique", help="Give no sample twice.")]
@@ -50,6 +45,12 @@ def run(
     truncate_at: Annotated[
         int, Option(metavar="N", help="Stop and mark a sample that has not ended after N tokens.")
     ] = 1000,
+    prefix: Annotated[_Rule, Option(metavar="TEXT", help="Begin with this.")] = None,
+    suffix: Annotated[_Rule, Option(metavar="TEXT", help="End with this.")] = None,
+    contains: Annotated[_Rule, Option(metavar="TEXT", help="Hold this somewhere.")] = None,
+    pattern: Annotated[
+        _Rule, Option(metavar="REGEX", help="Match this as a whole. For character models.")
+    ] = None,
     json: options.Json = False,
     shaping: Shaping,
     demands: Demands,
@@ -57,15 +58,21 @@ def run(
     loading: options.Loading,
 ) -> None:
     """Generate sequences, freely or under rules."""
-    from tallygram.backoff.predict import context_ids
     from tallygram.generate.request import Request
-    from tallygram.jobs.unknown import UnknownShare
+    from tallygram.jobs.unknown import warn_of_context
 
-    prefix = Request(n=n, truncate_at=truncate_at, **shaping, **demands).prefix
+    asked: dict[str, Any] = {"n": n, "truncate_at": truncate_at, **shaping, **demands}
+    rules = {"prefix": prefix, "suffix": suffix, "contains": contains, "pattern": pattern}
+    for name, values in rules.items():
+        if values and len(values) > 1:
+            raise tg.UsageError(f"give --{name} once; for several, use --pattern, as in '.*(a|b)'")
+        if values:
+            asked[name] = values[0]
+    request = Request(**asked)  # Bad options are refused before a large model loads.
     model = tg.load(path, threads=threads, **loading)
-    UnknownShare.of(prefix, context_ids(model._backoff, prefix)).warn(model._backoff, "the prefix")
+    warn_of_context(model._backoff, request.prefix, "the prefix")
     try:
-        samples = model.sample(n, seed=seed, truncate_at=truncate_at, **shaping, **demands)
+        samples = model.sample(seed=seed, **asked)
     except tg.NotEnoughSamplesError as error:
         _show(error.samples, json=json)
         raise

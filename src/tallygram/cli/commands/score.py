@@ -37,7 +37,7 @@ def run(
     from tallygram.records.sources import Reading
     from tallygram.runtime.threads import thread_count
 
-    if output is not None:
+    if output and str(output) != "-":
         options.check_output(output, [path, *texts])
     sources, threads = sources_of(texts, Reading(**reading)), thread_count(running.get("threads"))
     scorer = Scorer(
@@ -45,6 +45,8 @@ def run(
     )
     render: Callable[[Scored], bytes] = _explained if explain else _rows
     if annotate is not None:
+        if not annotate.isprintable():
+            raise tg.UsageError(f"--annotate needs a printable key, not {annotate!a}")
         render = functools.partial(_annotated, annotate, explain)
     elif json:
         render = functools.partial(_objects, explain)
@@ -105,7 +107,7 @@ def _annotated(key: str, explain: bool, scored: "Scored") -> bytes:
     from tallygram.records.json_lines import parse_record
 
     if scored.batch.kind != "jsonl":
-        raise tg.UsageError("--annotate writes JSON Lines records back; for other text use --json")
+        raise tg.UsageError("--annotate needs JSON Lines and --field; for other text use --json")
     written, name = [], json_line(key).rstrip()
     for row, figure in zip(scored.batch.originals, _figures(scored, explain), strict=True):
         if (key in row or "\\u" in row) and key in parse_record(row):

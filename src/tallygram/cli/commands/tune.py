@@ -47,7 +47,7 @@ def run(
     budget: options.Budget,
 ) -> None:
     """Compare orders and smoothers on held-out text, and save the best model."""
-    options.check_output(output, [*corpus, vocab, valid, test])
+    options.check_output(output, [*corpus, vocab, valid, test, preparing.get("tokenizer")])
     result = tg.tune(
         corpus,
         valid=valid,

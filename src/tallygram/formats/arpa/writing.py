@@ -90,3 +90,5 @@ def _say_what_is_lost(model: BackoffModel, name: str) -> None:
         log.info("ARPA has no zero: other toolkits will give unknown tokens the probability 1e-99")
     if model.order == 1:
         log.info("KenLM does not load models of order 1")
+    if model.order > 6:
+        log.info("KenLM loads orders above 6 only if it was compiled for them")

@@ -12,7 +12,7 @@ from tallygram.records.sources import Source, describe, read
 from tallygram.runtime.arrays import F64, I32, I64, offsets_of
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.threads import stream
-from tallygram.text.hashing import hash_sequences, hash_tokens
+from tallygram.text.hashing import are_among, hash_sequences, hash_tokens
 
 MOST_IDS = 1 << 22
 """Of a longer text, the sequences with the lowest hashes are kept: a random sample."""
@@ -51,7 +51,7 @@ def gather(
     total = shared = 0.0
     for more in stream(lambda batch: _encode(table, batch), read(sources), threads):
         total += more.weights.sum()
-        shared += more.weights[_is_among(more.hashes, table.sequence_hashes)].sum()
+        shared += more.weights[are_among(more.hashes, table.sequence_hashes)].sum()
         kept.append(more)
         if sum(len(part.ids) for part in kept) > 2 * most:
             kept = [_lowest(kept, most)]
@@ -84,12 +84,6 @@ def _encode(table: CountTable, batch: Batch) -> _Sequences:
     ids = table.vocabulary.lexicon.find(spans, token_hashes)[np.repeat(counted, sizes)]
     hashes = hash_sequences(token_hashes, spans.lines)
     return _Sequences(hashes[counted], weights[counted], sizes[counted], ids)
-
-
-def _is_among(hashes: I64, ordered: I64) -> I64:
-    """Return the indexes of the hashes that are in `ordered`."""
-    places = np.minimum(np.searchsorted(ordered, hashes), len(ordered) - 1)
-    return np.flatnonzero(ordered[places] == hashes)
 
 
 def _lowest(parts: Sequence[_Sequences], most: int) -> _Sequences:

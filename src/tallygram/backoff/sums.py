@@ -1,0 +1,45 @@
+"""The total probability of every context, in time linear in the model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tallygram.backoff.model import BackoffModel
+from tallygram.counts.runs import Run, each_run
+from tallygram.runtime.arrays import F32, F64, I32
+
+
+def context_sums(model: BackoffModel, links: Sequence[I32], threads: int) -> list[F64]:
+    """Return the total probability after each context, by its length.
+
+    sum(h) = sum of p(w|h) over stored w + backoff(h) rest(h)
+    """
+    sums = [model.unigram_probs.sum(keepdims=True)]
+
+    def add_up(run: Run) -> None:
+        stored = run.sum(exp(model.log_probs[run.level][run.nodes]))
+        rest = rests(run, links, model.log_probs[run.level - 1], sums[-2])
+        with np.errstate(over="ignore", invalid="ignore"):
+            weights = exp(model.backoffs[run.level - 1][run.contexts])
+            sums[-1][run.contexts] = stored + weights * rest
+
+    for level in range(1, model.order):
+        sums.append(np.empty(model.trie.sizes[level - 1]))
+        each_run(add_up, model.trie, level, threads)
+    return sums
+
+
+def rests(run: Run, links: Sequence[I32], shorter_log_probs: F32, shorter_sums: F64) -> F64:
+    """Return what the shorter context h' has for the tokens that h does not store.
+
+    rest(h) = sum(h') - sum of p(w|h') over the w stored after h
+    """
+    covered = run.sum(exp(shorter_log_probs.take(links[run.level][run.nodes])))
+    with np.errstate(invalid="ignore"):
+        return np.maximum(shorter_sums.take(links[run.level - 1][run.contexts]) - covered, 0)
+
+
+def exp(logs: F32) -> F64:
+    """Leave the logarithms of a table, in double precision."""
+    with np.errstate(over="ignore"):
+        return np.exp(logs, dtype=np.float64)
