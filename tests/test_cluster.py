@@ -23,7 +23,7 @@ except ImportError:
 @pytest.fixture(scope="module")
 def client():
     require(distributed, "needs the dask extra")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with (
         distributed.LocalCluster(n_workers=2, **options) as cluster,
         distributed.Client(cluster, set_as_default=False) as connected,

@@ -219,9 +219,25 @@ def test_what_no_automaton_expresses_is_refused(model, pattern, feature):
 
 
 def test_a_pattern_that_blows_up_is_refused(model, monkeypatch):
-    monkeypatch.setattr(patterns, "_MAX_SECONDS", 0.2)
+    monkeypatch.setattr(patterns, "_MAX_CALLS", 100_000)
     with pytest.raises(tg.LimitError, match="--pattern"):
         model.sample(pattern=".*a.{30}")
+
+
+def test_many_alternatives_after_a_counted_repeat(model):
+    pattern = "[a-z]{2,8}(burg|dorf|hausen|heim|stadt|bach|berg|feld|ingen|stein|walde|hofen|rode)"
+    texts = model.sample(20, pattern=pattern, seed=0).texts
+    assert len([text for text in texts if re.fullmatch(pattern, text)]) == 20
+
+
+def test_a_prefix_that_breaks_the_pattern_is_refused(model):
+    with pytest.raises(tg.NotEnoughSamplesError):
+        model.sample(prefix="zb", pattern="ab*")
+
+
+def test_posix_classes_are_refused(model):
+    with pytest.raises(tg.UsageError, match="Python's syntax"):
+        model.sample(pattern="[[:upper:]]a")
 
 
 def test_patterns_are_for_characters():

@@ -1,28 +1,30 @@
 """Turn a regular expression into an automaton that agrees with `re.fullmatch`.
 
 `re` decides which characters each atom matches. Characters that no atom tells apart become one
-symbol, and greenery builds the automaton of the same expression over those symbols.
+symbol, and automata-lib builds the automaton of the same expression over those symbols.
 """
 
 import itertools
 import re
 import sys
-import time
 import unicodedata
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import greenery
 import numpy as np
+from automata.fa.dfa import DFA
+from automata.fa.nfa import NFA
 
 from tallygram.generate.automata import Automaton, over_drawable
 from tallygram.runtime.errors import LimitError, UsageError
 from tallygram.text.vocabulary import SPECIALS, Vocabulary
 
-_MAX_SECONDS = 2
+_MAX_CALLS = 3_000_000  # Python calls in building an automaton: a few seconds' worth.
 _MAX_LENGTH = 10_000
 _FIRST_SYMBOL = 0x10000
+_NO_SYMBOL = "x"
 _PIECE = re.compile(
     r"""
       (?P<ignored>  \(\?[aisum]+\) | \(\?\#[^)]*\) )
@@ -47,9 +49,12 @@ def matching(pattern: str, prefix: str, vocabulary: Vocabulary) -> Automaton:
     if len(pattern) > _MAX_LENGTH:
         raise LimitError(f"--pattern is over the limit of {_MAX_LENGTH:,} characters; shorten it")
     try:
-        flags = re.compile(pattern).flags
-    except (re.error, OverflowError, RecursionError) as error:
-        raise UsageError(f"--pattern {pattern!r} is not a regular expression: {error}") from None
+        with warnings.catch_warnings(action="error"):  # As for [[:upper:]], which `re` misreads.
+            flags = re.compile(pattern).flags
+    except (re.error, Warning, OverflowError, RecursionError) as error:
+        raise UsageError(
+            f"--pattern {pattern!r} is not a regular expression in Python's syntax: {error}"
+        ) from None
     pieces = _pieces(pattern)
     atoms = list(dict.fromkeys(text for kind, text in pieces if kind == "atom"))
     characters = [*map(str, vocabulary.labels[SPECIALS:]), *prefix]
@@ -58,22 +63,30 @@ def matching(pattern: str, prefix: str, vocabulary: Vocabulary) -> Automaton:
         matched[:, column] = list(map(bool, map(re.compile(atom, flags).fullmatch, characters)))
     kinds, classes = np.unique(matched, axis=0, return_inverse=True)
     symbols = np.array([chr(_FIRST_SYMBOL + kind) for kind in range(len(kinds))])
-    spelled = {atom: f"[{''.join(symbols[kinds[:, i]])}]" for i, atom in enumerate(atoms)}
-    machine = _build("".join(spelled[text] if kind == "atom" else text for kind, text in pieces))
+    spelled = {atom: "|".join(symbols[kinds[:, i]]) or _NO_SYMBOL for i, atom in enumerate(atoms)}
+    machine = _build(_expression(pieces, spelled), {_NO_SYMBOL, *symbols.tolist()})
 
-    columns = [next(part for part in machine.alphabet if part.accepts(s)) for s in symbols.tolist()]
-    states = range(len(machine.states))
-    moves = np.array([[machine.map[state][part] for part in columns] for state in states], np.int32)
+    # States are numbered as a search meets them, because the library's own numbers vary by run.
+    # None is where a missing transition leads.
+    states, numbers = [None, machine.initial_state], {None: 0, machine.initial_state: 1}
+    rows = []
+    for state in states:
+        targets = list(map(machine.transitions.get(state, {}).get, symbols.tolist()))
+        for target in targets:
+            if numbers.setdefault(target, len(states)) == len(states):
+                states.append(target)
+        rows.append([numbers[target] for target in targets])
+    moves = np.array(rows, np.int32)
     ordinary, typed = np.split(classes.ravel(), [len(vocabulary) - SPECIALS])
-    start = machine.initial
+    start = numbers[machine.initial_state]
     for kind in typed:
         start = int(moves[start, kind])
-    accepts = np.array([state in machine.finals for state in states])
+    accepts = np.array([state in machine.final_states for state in states])
     return over_drawable(np.pad(ordinary, (SPECIALS, 0)).astype(np.int32), moves, accepts, start)
 
 
 def _pieces(pattern: str) -> Sequence[tuple[str, str]]:
-    """Split a valid pattern into atoms, and the structure around them in greenery's spelling."""
+    """Split a valid pattern into atoms, and the structure around them."""
     found = [(str(match.lastgroup), match[0]) for match in _PIECE.finditer(pattern)]
     found = [("bar", ""), *(piece for piece in found if piece[0] != "ignored"), ("bar", "")]
     pieces, depth = [], 0
@@ -87,12 +100,36 @@ def _pieces(pattern: str) -> Sequence[tuple[str, str]]:
         elif kind == "repeat":
             if len(text) > 1 and text.endswith("+"):
                 raise _refusal(text, "a possessive repeat")
-            pieces.append(
-                (kind, re.sub(r"\d+", lambda n: str(int(n[0])), text).replace("{,", "{0,"))
-            )
+            pieces.append((kind, text.removesuffix("?") or text))  # Lazy matches the same wholes.
         else:
-            pieces.append((kind, "(" if kind == "open" else text))
+            pieces.append((kind, text))
     return pieces
+
+
+def _expression(pieces: Sequence[tuple[str, str]], spelled: Mapping[str, str]) -> str:
+    """Write the pieces in automata-lib's syntax, where the empty string must be spelled ()."""
+    groups = [["()"]]
+    for kind, text in pieces:
+        if kind == "open":
+            groups.append(["()"])
+        elif kind == "close":
+            inside = "".join(groups.pop())
+            groups[-1].append(f"({inside})")
+        elif kind == "bar":
+            groups[-1].append("|()")
+        elif kind == "repeat":
+            groups[-1][-1] = _repeated(groups[-1][-1], text)
+        else:
+            groups[-1].append(f"({spelled[text]})")
+    return "".join(groups[0])
+
+
+def _repeated(operand: str, repeat: str) -> str:
+    if not repeat.startswith("{"):
+        return operand + repeat
+    bounds = repeat[1:-1].split(",")
+    least, most = int(bounds[0] or 0), bounds[-1] and int(bounds[-1])
+    return "()" if most == 0 else f"{operand}{{{least},{most}}}"
 
 
 def _feature(text: str) -> str:
@@ -112,29 +149,28 @@ def _refusal(text: str, feature: str) -> UsageError:
     )
 
 
-def _build(expression: str) -> Any:
-    """Run greenery, and stop it if the automaton blows up.
+def _build(expression: str, symbols: set[str]) -> Any:
+    """Build the smallest deterministic automaton, and stop if it blows up.
 
-    It has no limit of its own, so a trace function watches the processor time that it takes. That
-    needs a thread of its own, where no debugger's trace function is displaced.
+    The library has no limit of its own, so a trace function counts its calls. That needs a thread
+    of its own, where no debugger's trace function is displaced.
     """
 
     def build() -> Any:
-        calls, deadline = itertools.count(), time.thread_time() + _MAX_SECONDS
+        calls = itertools.count()
 
         def watch(*_: object) -> None:
-            if next(calls) % 128 == 0 and time.thread_time() > deadline:
+            if next(calls) > _MAX_CALLS:
                 raise TimeoutError
 
         sys.settrace(watch)
-        return greenery.parse(expression).to_fsm()
+        return DFA.from_nfa(NFA.from_regex(expression, input_symbols=symbols))
 
     with ThreadPoolExecutor(1) as pool:
         try:
             return pool.submit(build).result()
         except (TimeoutError, RecursionError):
             raise LimitError(
-                f"--pattern needs a larger automaton than the limit of {_MAX_SECONDS} seconds can "
-                "build; use fewer alternatives or smaller repeats, and set lengths with "
-                "--min-length and --max-length"
+                "--pattern needs too large an automaton; use fewer alternatives or smaller "
+                "repeats, and set lengths with --min-length and --max-length"
             ) from None

@@ -29,5 +29,6 @@ class MissingExtraError(TallygramError, ImportError):
         """Say how to install the extra that `feature` needs."""
         return cls(
             f"{feature} needs the '{extra}' extra. "
-            f'In a checkout of Tallygram, run: pip install ".[{extra}]"'
+            f'In a checkout of Tallygram, run: pip install ".[{extra}]"; '
+            "or put the path or address that you installed from in place of the dot"
         )

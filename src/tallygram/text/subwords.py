@@ -18,7 +18,7 @@ from tallygram.text.vocabulary import Special, spans_of
 try:
     from tokenizers import Tokenizer
 except ImportError as error:
-    raise MissingExtraError.of("A subword model", "subword") from error
+    raise MissingExtraError.of("a subword model", "subword") from error
 
 _MOST_TOKENS = 1 << 24
 _MOST_BYTES = 1 << 28
