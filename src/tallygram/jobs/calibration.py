@@ -72,10 +72,12 @@ def calibrate(scorer: Scorer, good: Sequence[Source], false_alarms: float) -> Cu
             "train it with Kneser-Ney, or with --open-vocabulary and an --alpha above 0"
         )
 
+    unequal = None if (weights == 1).all() else weights  # Weights would make it sort.
+
     def fit(allowance: float) -> tuple[float, float]:
         """Return the best `loss` for an allowance, and their pinball loss."""
         rest = losses - allowance / lengths
-        loss = float(np.quantile(rest, quantile, weights=weights, method="inverted_cdf"))
+        loss = float(np.quantile(rest, quantile, weights=unequal, method="inverted_cdf"))
         over = rest[finite] - loss
         return loss, float((weights[finite] * over * ((over > 0) - false_alarms)).sum())
 

@@ -111,7 +111,7 @@ def _transition(scored: Scored, position: int) -> str:
     first = position
     while position - first < scored.model.order - 1 and scored.ids[first] != START:
         first -= 1
-    context = [str(scored.label(at)) for at in range(first, position)]
-    token = "the end" if scored.ids[position] == END else repr(scored.label(position))
+    *context, last = map(str, scored.labels(slice(first, position + 1)))
+    token = "the end" if scored.ids[position] == END else repr(last)
     joined = ("" if scored.model.preparation.unit == "char" else " ").join(context)
     return f"{token} after {joined!r}" if context else token

@@ -18,6 +18,8 @@ from tallygram.text.vocabulary import Label, Special
 
 _Result = TypeVar("_Result")
 _PART = 1 << 24  # Bytes of a file that one task on a cluster scores.
+_SPECIALS = list(Special)
+_KINDS = {END: "end", UNKNOWN: "unknown"}
 _EMPTY_SEQUENCE = np.array([START, END], np.int32)
 
 
@@ -73,34 +75,35 @@ class Scored:
         first, stop = (record, record + 1) if documents is None else documents[record : record + 2]
         return range(self.spans.lines[first], self.spans.lines[stop])
 
-    def label(self, position: int) -> Label:
-        """Return the token at a position, as the prepared text has it."""
-        start, length = int(self.spans.starts[position]), int(self.spans.lengths[position])
-        if length < 0:
-            return list(Special)[~length]
-        return self.spans.data[start : start + length].tobytes().decode()
+    def labels(self, positions: slice) -> list[Label]:
+        """Return the tokens at some positions, as the prepared text has them."""
+        data = self.spans.data.data
+        places = self.spans.starts[positions].tolist(), self.spans.lengths[positions].tolist()
+        return [
+            _SPECIALS[~length] if length < 0 else str(data[start : start + length], "utf-8")
+            for start, length in zip(*places, strict=True)
+        ]
 
     def explain(self, record: int) -> list[TokenScore]:
         """Return each of a record's predictions."""
         if self.blank[record]:
-            return [_token_score(Special.END, END, score_tokens(self.model, _EMPTY_SEQUENCE), 1)]
-        return [
-            _token_score(self.label(position), self.ids[position], self.tokens, position)
-            for position in self.positions(record)
-            if self.ids[position] != START
-        ]
+            empty = score_tokens(self.model, _EMPTY_SEQUENCE)
+            return _token_scores([Special.START, Special.END], _EMPTY_SEQUENCE, empty)
+        positions = self.positions(record)
+        here = slice(positions.start, positions.stop)
+        tokens = TokenScores(self.tokens.log_probs[here], self.tokens.matched[here])
+        return _token_scores(self.labels(here), self.ids[here], tokens)
 
 
-def kind_of(token: int) -> str:
-    """Name the kind of an id that can be predicted."""
-    return {END: "end", UNKNOWN: "unknown"}.get(token, "token")
-
-
-def _token_score(label: Label, token: int, scores: TokenScores, position: int) -> TokenScore:
-    log_prob, matched = scores.log_probs[position], int(scores.matched[position])
-    return TokenScore(
-        label, kind_of(token), float(np.exp(log_prob)), 0.0 - float(log_prob), matched
-    )
+def _token_scores(labels: list[Label], ids: I32, scores: TokenScores) -> list[TokenScore]:
+    columns = ids, np.exp(scores.log_probs), 0.0 - scores.log_probs, scores.matched
+    return [
+        TokenScore(label, _KINDS.get(token, "token"), probability, loss, matched)
+        for label, token, probability, loss, matched in zip(
+            labels, *(column.tolist() for column in columns), strict=True
+        )
+        if token != START
+    ]
 
 
 def score_batch(model: BackoffModel, batch: Batch) -> Scored:

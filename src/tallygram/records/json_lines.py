@@ -1,5 +1,6 @@
 """Read one field of each JSON object in a file with an object a line."""
 
+import contextlib
 import io
 import json
 import re
@@ -59,7 +60,10 @@ def _lines(chunk: str) -> list[str]:
 
 
 def parse_record(row: str) -> dict[str, Any]:
-    """Parse a row as Python's `json` does, which also takes the NaN that it writes."""
+    """Parse a row. Python's own parser is slower, but also takes the NaN that it writes."""
+    with contextlib.suppress(ValueError):
+        if type(record := orjson.loads(row)) is dict:
+            return record
     try:
         record = json.loads(row, strict=False)
     except (ValueError, RecursionError) as error:

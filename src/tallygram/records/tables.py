@@ -4,7 +4,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from typing import Any, NamedTuple
 
 from tallygram.records.batches import BATCH_SIZE, Batch
@@ -53,9 +53,10 @@ def read_table(
     rows: list[str] = []
     size = 0
     needed = max(column, weight_column or 0) + 1
+    usual = len(layout.header) if len(layout.header) >= needed else None
     for line, cells, row in _rows(file, chain(top[layout.skipped :], lines), layout, form):
         try:
-            if len(cells) != len(layout.header) or len(cells) < needed:
+            if len(cells) != usual:
                 _check_width(cells, needed, layout)
             if weight_column is not None:
                 weights.append(parse_weight(cells[weight_column]))
@@ -84,21 +85,21 @@ def _rows(
     file: TextFile, lines: Iterator[str], layout: _Layout, form: str | None
 ) -> Iterator[tuple[int, list[str], str]]:
     """Yield each row's first line number, its cells, and its text in the file."""
-    taken: list[str] = []
-
-    def take(text: str) -> str:
-        taken.append(text)
-        return text
-
-    line = layout.skipped + 1
+    parsed, originals = tee(lines)
+    reader: Any = _reader(parsed, layout.separator, form, strict=True)
+    first = line = layout.skipped + 1
     try:
-        for cells in _reader(map(take, lines), layout.separator, form, strict=True):
-            if form != "csv" and len(taken) > 1 and _are_whole_rows(taken, layout):
-                raise csv.Error("it runs over lines that look like whole rows")
+        for cells, row in zip(reader, originals, strict=True):
+            last = line
+            if first + reader.line_num > line + 1:  # A quoted cell ran over more lines.
+                last = first + reader.line_num - 1
+                taken = [row, *islice(originals, last - line)]
+                if form != "csv" and _are_whole_rows(taken, layout):
+                    raise csv.Error("it runs over lines that look like whole rows")
+                row = "".join(taken)
             if "".join(cells).strip():
-                yield line, cells, "".join(taken)
-            line += len(taken)
-            taken.clear()
+                yield line, cells, row
+            line = last + 1
     except csv.Error as error:
         other = ", or use --format tabs if quotes are plain text" * (layout.separator == "\t")
         raise DataError(

@@ -99,7 +99,10 @@ def _figures(scored: "Scored", explain: bool) -> list[dict[str, Any]]:
 
 
 def _objects(explain: bool, scored: "Scored") -> bytes:
-    return b"".join(map(json_line, _figures(scored, explain)))
+    written = bytearray()
+    for figure in _figures(scored, explain):
+        written += json_line(figure)  # Not a join: each line holds kilobytes until it is freed.
+    return bytes(written)
 
 
 def _annotated(key: str, explain: bool, scored: "Scored") -> bytes:
