@@ -139,10 +139,13 @@ def nltk_bigram(names: str) -> float:
     return model.entropy([pair for line in lines for pair in bigrams(pad_both_ends(line, n=2))])
 
 
-def train_repeated(count: str) -> None:
+def train_repeated(count: str) -> float:
+    """Return the peak in MB. Unlike `wait4`, this figure leaves out the parent's own."""
     import tallygram as tg
 
     tg.train(repeat("the quick brown fox jumps over the lazy dog", int(count)), unit="word")
+    (peak,) = (line for line in read("/proc/self/status") if line.startswith("VmHWM"))
+    return int(peak.split()[1]) * 1024 / 1e6
 
 
 if __name__ == "__main__":

@@ -64,8 +64,8 @@ def train_bounded(bench: Bench) -> Rows:
 def train_repeated(bench: Bench) -> Rows:
     """Memory stays flat on an iterator that repeats one line."""
     script("train_repeated", 1000)  # Compiling kernels would add to the peak.
-    few, many = (script("train_repeated", count).megabytes for count in (3_000_000, 10_000_000))
-    yield within("one line 10 M times: peak memory; ours at 3 M", many, few, "MB", times=1.25)
+    few, many = (script("train_repeated", count).json() for count in (1_000_000, 10_000_000))
+    yield within("one line 10 M times: peak memory; ours at 1 M", many, few, "MB", times=1.25)
 
 
 @job

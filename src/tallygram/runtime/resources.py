@@ -20,6 +20,7 @@ from tallygram.runtime.errors import StorageError, UsageError
 from tallygram.runtime.threads import thread_count
 
 _SMALL = 1 << 20  # Smaller arrays are neither tracked nor worth a file.
+_RESERVE = 1 << 29  # For vocabularies, threads, and what the C allocator holds on to.
 _LEAST_BUDGET = 1 << 20
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -46,7 +47,10 @@ class Resources:
     @functools.cached_property
     def budget(self) -> int:
         """Bytes that large arrays may take; the rest is left to the interpreter and to blocks."""
-        return (self.memory or _available_memory()) * 3 // 4
+        if self.memory is not None:
+            return self.memory * 3 // 4
+        room = _available_memory()  # A hard limit, so leave more: passing it is fatal.
+        return max(room * 3 // 4 - _RESERVE, room // 4)
 
     def empty(self, size: int, dtype: DTypeLike) -> Array:
         """Return an uninitialised flat array."""
