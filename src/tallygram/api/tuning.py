@@ -32,7 +32,7 @@ from tallygram.runtime.threads import stream
 from tallygram.text.preparation import Preparation
 
 Seed: TypeAlias = int | np.random.Generator
-_FEWEST_SEQUENCES = 10  # Distinct ones in the training part of a split.
+FEWEST_SEQUENCES = 10  # Distinct ones in the training part of a split.
 _MOST_COPIES = 1 << 28  # Strings in the lists of `split`: 2 GB of references.
 
 
@@ -252,7 +252,7 @@ def _count_split(
     table = count_all([], [source], preparation, order, resources, scheduler)
     if not (table.sequences or spools[0]):
         raise DataError(f"{parts.name} has no text to count: it is empty, or every line is blank")
-    if len(table.sequence_hashes) < _FEWEST_SEQUENCES or not all(spools):
+    if len(table.sequence_hashes) < FEWEST_SEQUENCES or not all(spools):
         raise DataError(
             f"{parts.name} has too few different lines to split into training, validation and "
             "test parts; give more (50 nearly always do), name held-out text with --valid, "

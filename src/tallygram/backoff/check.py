@@ -8,7 +8,7 @@ import numpy as np
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.search import suffix_links
 from tallygram.backoff.sums import context_sums
-from tallygram.counts.trie import Trie
+from tallygram.counts.trie import ngram_ids
 from tallygram.runtime.arrays import I32
 
 TOLERANCE = 1e-4
@@ -45,7 +45,8 @@ def check(model: BackoffModel, threads: int) -> Check:
         largest = max(largest, float(errors.max(initial=0)))
         if wrong := np.count_nonzero(~(errors <= TOLERANCE)):
             worst = int(errors.argmax())
-            shown = " ".join(str(model.vocabulary.label(t)) for t in _ids(model.trie, level, worst))
+            ids = ngram_ids(model.trie, level - 1, slice(worst, worst + 1))[:, 0] if level else ()
+            shown = " ".join(str(model.vocabulary.label(token)) for token in ids)
             problems.append(
                 f"{wrong:,} of {len(sums):,} contexts of length {level} do not sum to 1; "
                 f"{shown!r} sums to {sums[worst]:.6g}"
@@ -66,11 +67,3 @@ def defects(model: BackoffModel, links: Sequence[I32]) -> list[str]:
     if any(level.min(initial=0) < 0 for level in links):
         problems.append("an n-gram is stored without its suffix, or out of order")
     return problems
-
-
-def _ids(trie: Trie, length: int, node: int) -> list[int]:
-    ids = []
-    for level in reversed(range(length)):
-        ids.append(int(trie.tokens[level][node]))
-        node = int(np.searchsorted(trie.rows(level), node, side="right")) - 1
-    return ids[::-1]

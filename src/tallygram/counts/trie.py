@@ -64,6 +64,21 @@ def owners(offsets: I32) -> I32:
     return groups[:-1]
 
 
+def ngram_ids(trie: Trie, level: int, nodes: slice) -> I32:
+    """Return the ids of some consecutive n-grams, a column for each."""
+    ids = np.empty((level + 1, nodes.stop - nodes.start), np.int32)
+    ids[level] = trie.tokens[level][nodes]
+    ends, ancestors = np.array([nodes.start, nodes.stop - 1], np.int32), None
+    for below in reversed(range(level)):
+        parents = trie.children[below].searchsorted(ends, side="right").astype(np.int32) - 1
+        offsets = trie.children[below][parents[0] : parents[1] + 2]
+        groups = owners(offsets.clip(ends[0], ends[1] + 1))
+        ancestors = groups if ancestors is None else groups.take(ancestors)
+        trie.tokens[below][parents[0] :].take(ancestors, out=ids[below], mode="clip")
+        ends = parents
+    return ids
+
+
 def sum_by(groups: I32, values: F64, size: int) -> F64:
     """Add up values by their group, for `size` groups. Unlike `np.bincount`, it frees the GIL."""
     sums = np.zeros(size)

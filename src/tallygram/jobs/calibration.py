@@ -108,4 +108,4 @@ def _rows(base: Cutoff, scored: Scored) -> F64:
     seen = scored.by_record(are_among(hashes, scored.model.sequence_hashes).astype(np.int64))
     share = seen / scored.sequences.clip(1)
     rows = base.losses(scored), scored.records.predictions, scored.weights, share
-    return np.stack(rows)[:, ~scored.blank & (scored.weights > 0)]
+    return np.stack(rows)[:, scored.counted]

@@ -63,10 +63,10 @@ class _Totals(NamedTuple):
     sequences: int = 0
 
 
-def evaluate(scorer: Scorer, sources: Sequence[Source], *, warn: bool = True) -> Evaluation:
+def evaluate(scorer: Scorer, sources: Sequence[Source]) -> Evaluation:
     """Pool the scores of every record that is not blank."""
     total, examples = _Totals(), dict[str, None]()
-    for more, new in scorer.map(_summarise, sources, warn=warn):
+    for more, new in scorer.map(_summarise, sources):
         total = _Totals._make(a + b for a, b in zip(total, more, strict=True))
         if len(examples) < _EXAMPLES:
             examples |= dict.fromkeys(new)
@@ -91,12 +91,11 @@ def evaluate(scorer: Scorer, sources: Sequence[Source], *, warn: bool = True) ->
 
 
 def _summarise(scored: Scored) -> tuple[_Totals, list[str]]:
-    counted = ~scored.blank & (scored.weights > 0)
+    counted = scored.counted
     weights = scored.weights[counted]
     check_count((weights * scored.records.predictions[counted].astype(np.float64)).sum())
-    sequences = scored.sequences
     totals = _Totals._make(
-        (c[counted] * weights).sum().item() for c in (*scored.records, sequences)
+        (c[counted] * weights).sum().item() for c in (*scored.records, scored.sequences)
     )
     examples = [
         _transition(scored, position)

@@ -59,6 +59,11 @@ class Scored:
         weights = self.batch.weights
         return np.ones(len(self.blank), np.int64) if weights is None else weights
 
+    @property
+    def counted(self) -> Bool:
+        """Which records belong in a figure for the whole text: not blank, and of some weight."""
+        return ~self.blank & (self.weights > 0)
+
     def by_record(self, line_values: I64) -> I64:
         """Add up a value of each line over each record."""
         documents = self.batch.documents

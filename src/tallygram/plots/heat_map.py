@@ -62,7 +62,7 @@ def table(
     if isinstance(source, Counts):
         title, values = "Counts of pairs", source.matrix(tokens)
     else:
-        title, detail = "Probability of the next token", f"{source._backoff.summary}\n{detail}"
+        title, detail = "Probability of the next token", f"{source.summary}\n{detail}"
         values = source.matrix(tokens) if source.order <= 2 else _openings(source, tokens)
         if source.order > 2:
             rows = columns.after(BOUNDARY, [token is not END for token in tokens])

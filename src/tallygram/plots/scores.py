@@ -50,7 +50,7 @@ def tokens(model: Model, text: str, *, ax: "Axes | None" = None) -> "Axes":
     Lettering([shown(score.token) for score in scores]).put(ax.xaxis)
     ax.set(xlabel="token (“.” is the end)", ylabel=canvas.LOSS)
     ax.set(xlim=(-0.7, len(scores) - 0.3), ylim=(0, ceiling))
-    canvas.heading(ax, "Loss, token by token", model._backoff.summary)
+    canvas.heading(ax, "Loss, token by token", model.summary)
     canvas.legend(ax)
     return ax
 
@@ -76,7 +76,7 @@ def losses(
     if not len(loss):
         raise DataError(f"{describe(sources)} has no text to plot: it is empty or blank")
     total, finite = weights.sum(), np.isfinite(loss)
-    detail = f"{model._backoff.summary}\n{total:,.0f} sequence{'s' * int(total != 1)}"
+    detail = f"{model.summary}\n{total:,.0f} sequence{'s' * int(total != 1)}"
     if not finite.all():
         detail += f", of which {weights[~finite].sum():,.0f} with infinite loss cannot be drawn"
     ax = canvas.axes(ax)
@@ -96,4 +96,4 @@ def losses(
 
 
 def _weighted_losses(scored: Scored) -> F64:
-    return np.array([scored.losses, scored.weights])[:, ~scored.blank & (scored.weights > 0)]
+    return np.array([scored.losses, scored.weights])[:, scored.counted]

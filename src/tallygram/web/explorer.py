@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tallygram as tg
+from tallygram.api.tuning import FEWEST_SEQUENCES
 from tallygram.api.views import TABLE_SIZE, most_frequent, shown
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import DataError, LimitError, UsageError
@@ -23,7 +24,6 @@ MOST_TOKENS = 200
 """In one sample."""
 MOST_TEXT = 1000
 """Characters in any one box."""
-_FEWEST = 10  # Distinct training sequences, below which nothing is held out.
 _CHOICES = 7  # Of the likeliest tokens, shown at each step of a draw.
 _TEXT_RULES = "prefix", "suffix", "contains", "pattern"
 _NUMBER_RULES = "min_length", "max_length", "temperature", "top_p"
@@ -71,7 +71,7 @@ class Explorer:
         name = ", ".join(display_name(path.name) for path in corpus)
         name = name.encode(errors="replace").decode()  # A file's name need not be Unicode.
         train, valid, test = tg.split(corpus, seed=seed, **preparing, **reading)
-        if not (valid and test and len(set(train)) >= _FEWEST):
+        if not (valid and test and len(set(train)) >= FEWEST_SEQUENCES):
             train, valid, test = train + valid + test, [], []
         if not train:
             raise DataError(f"{name} has no text to count: it is empty, or every line is blank")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallygram.backoff.search import MISSING, find_children, suffix_links
-from tallygram.counts.trie import Trie, owners
+from tallygram.counts.trie import Trie, ngram_ids, owners
 from tallygram.formats.arpa.numbers import LN_10, ZERO
 from tallygram.runtime.arrays import F32, I32, I64, Array, spans
 from tallygram.runtime.resources import Resources
@@ -83,21 +83,6 @@ class Tables:
         is_new[places + np.arange(len(places))] = True
         grown[is_new], grown[~is_new] = values, array
         return grown
-
-
-def ngram_ids(trie: Trie, level: int, nodes: slice) -> I32:
-    """Return the ids of some consecutive n-grams, a column for each."""
-    ids = np.empty((level + 1, nodes.stop - nodes.start), np.int32)
-    ids[level] = trie.tokens[level][nodes]
-    ends, ancestors = np.array([nodes.start, nodes.stop - 1], np.int32), None
-    for below in reversed(range(level)):
-        parents = trie.children[below].searchsorted(ends, side="right").astype(np.int32) - 1
-        offsets = trie.children[below][parents[0] : parents[1] + 2]
-        groups = owners(offsets.clip(ends[0], ends[1] + 1))
-        ancestors = groups if ancestors is None else groups.take(ancestors)
-        trie.tokens[below][parents[0] :].take(ancestors, out=ids[below], mode="clip")
-        ends = parents
-    return ids
 
 
 def paired(parents: I32, values: Array) -> I64:
