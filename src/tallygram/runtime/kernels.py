@@ -4,21 +4,28 @@
 once, on first use, for mapped and ordinary arrays alike. `@inline` marks a function that only
 compiled code calls. Neither holds the GIL, checks an index or allocates: callers pass in the
 outputs, and `intrinsics.local` gives small scratch arrays. NUMBA_BOUNDSCHECK=1 checks indexes.
+
+A kernel takes `int`, `float`, `bool`, `bytes`, the arrays that `arrays.py` names, and NamedTuples
+of any of these, nested or not.
 """
 
-import contextlib
 import functools
 import inspect
-import logging
+import pickle
 import threading
 import typing
-import zlib
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+import numpy as np
+from numba.core import serialize
+from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numpy.typing import NDArray
+
+from tallygram.runtime import kernel_cache
+from tallygram.runtime.stamps import stamp
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -28,6 +35,7 @@ _SCALARS = {
     bool: numba.boolean,
     bytes: numba.typeof(b""),
 }
+_ARRAYS = (np.ndarray, NDArray)  # What NDArray[...] reports as its origin varies with NumPy.
 _compiling = threading.Lock()
 
 
@@ -47,6 +55,11 @@ def kernel(function: _Function) -> _Function:
         if dispatcher is None:
             with _compiling:
                 dispatcher = _compile(function)
+        try:
+            return dispatcher(*arguments)
+        except TypeError:
+            if not _admit_tuples(dispatcher, arguments):
+                raise
         return dispatcher(*arguments)
 
     return cast("_Function", call)
@@ -61,63 +74,73 @@ def unchecked(wrapped: _Function) -> _Function:
 
 @functools.cache
 def _compile(function: Callable[..., Any]) -> Any:
+    signature = tuple(map(_numba_type, _hints(function)))
     dispatcher = numba.njit(**_OPTIONS)(function)
-    try:
-        dispatcher._cache = _Cache(function)
-    except RuntimeError:
-        _announce("compiling, as on every run: set NUMBA_CACHE_DIR to a folder that can be written")
-    hints = typing.get_type_hints(function, include_extras=True)
-    dispatcher.compile(tuple(_numba_type(hint) for name, hint in hints.items() if name != "return"))
+    digest = stamp(dispatcher, (list(map(_layout, signature)), _compile.__wrapped__.__code__))
+    name = f"{function.__name__}-{digest}"
+    if code := kernel_cache.load(name):
+        # Numba's own cache would first import its whole compiler and SciPy, which takes 0.3 s.
+        with global_compiler_lock:
+            compiled = CompileResult._rebuild(dispatcher.targetctx, *pickle.loads(code))
+        dispatcher.add_overload(compiled)
+    else:
+        kernel_cache.announce_compiling()
+        function.__qualname__ = (
+            name  # Loaded code is found by name, so versions must not share one.
+        )
+        dispatcher.compile(signature)
+        compiled = dispatcher.overloads[signature]
+        if compiled.library.has_dynamic_globals:
+            raise TypeError(f"{function.__name__} holds an address; pass it as an argument")
+        with global_compiler_lock:
+            kernel_cache.save(name, serialize.dumps(compiled._reduce()))
     dispatcher.disable_compile()
     return dispatcher
+
+
+def _hints(annotated: Any) -> list[Any]:
+    """Return the types of a function's arguments, or of a NamedTuple's fields."""
+    hints = typing.get_type_hints(annotated, include_extras=True)
+    return [hint for name, hint in hints.items() if name != "return"]
 
 
 def _numba_type(hint: Any) -> Any:
     if hint in _SCALARS:
         return _SCALARS[hint]
+    if hasattr(hint, "_fields"):
+        return numba.types.BaseTuple.from_types(list(map(_numba_type, _hints(hint))), hint)
     written = typing.get_origin(hint) is typing.Annotated
     array = typing.get_args(hint)[0] if written else hint
+    if not typing.get_args(array) or typing.get_origin(array) not in _ARRAYS:
+        # Others, such as a Generator, need parts of Numba that a run from the cache never loads.
+        raise TypeError(f"a kernel cannot take {hint}")
     dtype = typing.get_args(array)[-1]
     (scalar,) = typing.get_args(dtype) or (dtype,)
     return numba.types.Array(numba.from_dtype(scalar), 1, "C", readonly=not written)
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's disk cache, quicker to load from and aware of callees in other files."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        files = sorted({callee.__code__.co_filename for callee in _callees(function)})
-        self._stamp = (*map(_checksum, files), numba.config.BOUNDSCHECK)
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), self._stamp
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba would first import its whole compiler and SciPy, 0.3 s that cached code never needs.
-        with contextlib.suppress(OSError):
-            if (compiled := self._load_overload(signature, context)) is not None:
-                return compiled
-        _announce("compiling for this machine; later runs start at once")
-        return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):  # A full disk costs only the next run's time.
-            super().save_overload(signature, compiled)
+def _layout(kind: Any) -> object:
+    """Describe a type in full: a NamedTuple's name alone leaves out its fields."""
+    if isinstance(kind, numba.types.BaseNamedTuple):
+        return kind.instance_class, list(map(_layout, kind))
+    return str(kind)
 
 
-def _callees(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
-    yield function
-    for name in function.__code__.co_names:
-        if callee := getattr(function.__globals__.get(name), "py_func", None):
-            yield from _callees(callee)
+def _admit_tuples(dispatcher: Any, arguments: tuple[Any, ...]) -> bool:
+    """Let NamedTuples pass where each field would, and tell whether any of the arguments is one.
 
+    Numba takes a writable array for a read-only one, but not inside a NamedTuple until told so.
+    """
 
-@functools.cache
-def _checksum(file: str) -> int:
-    return zlib.crc32(Path(file).read_bytes())
+    def fits(given: Any, wanted: Any) -> bool:
+        if not isinstance(wanted, numba.types.BaseNamedTuple):
+            return dispatcher.typingctx.can_convert(given, wanted) is not None
+        same_class = getattr(given, "instance_class", None) is wanted.instance_class
+        return same_class and all(map(fits, given, wanted))
 
-
-@functools.cache
-def _announce(message: str) -> None:
-    logging.getLogger("tallygram").info(message)
+    admitted = False
+    for argument, wanted in zip(arguments, dispatcher.signatures[0], strict=False):
+        if hasattr(argument, "_fields") and fits(given := numba.typeof(argument), wanted):
+            dispatcher.typingctx.tm.set_safe_convert(given, wanted)
+            admitted = True
+    return admitted

@@ -1,0 +1,90 @@
+"""Keep machine code on disk: one file for each stamp, with its own checksum and no index."""
+
+import contextlib
+import functools
+import hashlib
+import logging
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numba
+
+_SUFFIX = ".kernel"
+_CHECKSUM_SIZE = 32
+_UNUSED_SECONDS = 30 * 24 * 3600
+
+
+def load(name: str) -> bytes | None:
+    """Return what was saved under `name`, or None if it is missing or damaged."""
+    for folder in _folders():
+        file = folder / (name + _SUFFIX)
+        with contextlib.suppress(OSError):
+            entry = file.read_bytes()
+            if entry[:_CHECKSUM_SIZE] == _checksum(name, code := entry[_CHECKSUM_SIZE:]):
+                with contextlib.suppress(OSError):  # A cache that is read-only still serves.
+                    os.utime(file)
+                return code
+    return None
+
+
+def announce_compiling() -> None:
+    """Say, once, why this run is slow, and whether the next one will be."""
+    if _writable_folder():
+        _announce("compiling for this machine; later runs will reuse the result")
+    else:
+        _announce("compiling, as on every run: set NUMBA_CACHE_DIR to a folder that can be written")
+
+
+def save(name: str, code: bytes) -> None:
+    """Save `code` under `name`. A failure costs only the next run's time."""
+    if (folder := _writable_folder()) is None:
+        return
+    partial = folder / f"{os.urandom(8).hex()}.partial{_SUFFIX}"
+    try:
+        partial.write_bytes(_checksum(name, code) + code)
+        partial.replace(folder / (name + _SUFFIX))
+    except OSError as error:
+        _announce(
+            f"compiling will be repeated, as {folder} cannot keep the result: {error.strerror}. "
+            "Free some space, or set NUMBA_CACHE_DIR to another folder"
+        )
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def _folders() -> Iterator[Path]:
+    if numba.config.CACHE_DIR:
+        yield Path(numba.config.CACHE_DIR, "tallygram")
+        return
+    yield Path(__file__).parent / "__pycache__"
+    import platformdirs
+
+    yield platformdirs.user_cache_path("tallygram", appauthor=False)
+
+
+@functools.cache
+def _writable_folder() -> Path | None:
+    """Return the first folder that takes a file, cleared of entries that are no longer used."""
+    for folder in _folders():
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            for file in folder.glob("*" + _SUFFIX):
+                with contextlib.suppress(OSError):
+                    if file.stat().st_mtime < time.time() - _UNUSED_SECONDS:
+                        file.unlink()
+            return folder
+    return None
+
+
+def _checksum(name: str, code: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + code).digest()
+
+
+@functools.cache
+def _announce(message: str) -> None:
+    logging.getLogger("tallygram").info(message)

@@ -1,0 +1,123 @@
+"""Name a kernel's machine code by everything that goes into it.
+
+The stamp follows the objects that the function refers to, as they are in memory. So it changes
+with a callee, an intrinsic, an overload or a constant in any module, and with no other edit.
+"""
+
+import hashlib
+import sys
+from collections.abc import Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+from numba.core.typing.templates import builtin_registry
+
+_LIBRARIES = {"numba", "llvmlite", "numpy", *sys.stdlib_module_names}  # Known by their versions.
+_SETTINGS = (
+    "BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "USING_SVML", "DEBUGINFO_DEFAULT",
+)  # fmt: skip
+_PLAIN = (str, bytes, int, float, type(None))
+
+
+def stamp(dispatcher: Any, hints: object) -> str:
+    """Return a digest of a Numba function, its argument types, the compiler and the processor."""
+    compiler = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+    settings = [getattr(numba.config, name, None) for name in _SETTINGS]
+    processor = dispatcher.targetctx.codegen().magic_tuple()
+    description = _Description()
+    description.add((compiler, settings, processor, hints, dispatcher))
+    return hashlib.sha256("\n".join(description.lines).encode()).hexdigest()[:32]
+
+
+class _Description:
+    """Lines of text that differ whenever the values that were added do."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self._seen: dict[int, tuple[int, object]] = {}
+        # What @overload and @overload_method registered, by function and by attribute name.
+        self._overloads: dict[object, list[object]] = {}
+        for template in (*builtin_registry.functions, *builtin_registry.attributes):
+            chooser = getattr(template, "_overload_func", None)
+            if chooser and not _from_library(chooser):
+                key = getattr(template, "_attr", None) or id(template.key)
+                options = getattr(template, "_jit_options", None)
+                self._overloads.setdefault(key, []).append((chooser, options))
+
+    def add(self, value: Any) -> None:
+        if type(value) in _PLAIN:
+            self.lines.append(repr(value))
+            return
+        if callable(value):  # Functions and classes are shared, and may refer to themselves.
+            if id(value) in self._seen:
+                self.lines.append(f"as on line {self._seen[id(value)][0]}")
+                return
+            self._seen[id(value)] = len(self.lines), value
+        parts = [*self._parts(value), *self._overloads.get(id(value), ())]
+        self.lines.append(f"{type(value).__name__} of {len(parts)}")
+        for part in parts:
+            self.add(part)
+
+    def _parts(self, value: Any) -> Iterator[object]:
+        if not _from_library(type(value)):
+            yield type(value)
+        if isinstance(value, tuple | list):
+            yield from value
+        elif isinstance(value, dict):
+            yield from value.items()
+        elif isinstance(value, set | frozenset):
+            yield from sorted(value, key=repr)
+        elif isinstance(value, np.ndarray | np.generic):
+            yield from (str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).digest())
+        elif isinstance(value, CodeType):  # All but its place in the file.
+            yield from (value.co_qualname, value.co_code, value.co_exceptiontable, value.co_consts)
+            yield " ".join((*value.co_names, *value.co_varnames, str(value.co_argcount)))
+        elif isinstance(value, ModuleType):
+            yield value.__name__
+        elif hasattr(value, "__wrapped__") and not isinstance(value, FunctionType | type):
+            yield from (value.__wrapped__, getattr(value, "targetoptions", None))
+        elif isinstance(value, property):
+            yield value.fget
+        elif callable(value) and hasattr(value, "__qualname__"):
+            yield f"{getattr(value, '__module__', '')}.{value.__qualname__}"
+            if isinstance(value, FunctionType) and not _from_library(value):
+                yield from self._function(value)
+            elif isinstance(value, type) and not _from_library(value):
+                yield from (value.__bases__, getattr(value, "_fields", None))
+                yield getattr(value, "_field_defaults", None)
+                yield {name: v for name, v in vars(value).items() if not name.startswith("_")}
+            else:
+                yield repr(getattr(value, "__args__", None))  # As in NDArray[np.int32].
+        elif hasattr(value, "__dict__") and not _from_library(type(value)):
+            yield vars(value)
+        else:
+            yield repr(value)
+
+    def _function(self, function: FunctionType) -> Iterator[object]:
+        yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
+        names = list(dict.fromkeys(_names(function.__code__)))
+        found = [cell.cell_contents for cell in function.__closure__ or ()]
+        found += [function.__globals__[name] for name in names if name in function.__globals__]
+        modules = set()
+        for value in found:  # The list grows, to reach the likes of `package.module.CONSTANT`.
+            if isinstance(value, ModuleType) and not _from_library(value) and value not in modules:
+                modules.add(value)
+                found += [vars(value)[name] for name in names if name in vars(value)]
+        yield from found
+        yield from (self._overloads[name] for name in names if name in self._overloads)
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    """Yield the global and attribute names in a function and in those defined inside it."""
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)
+
+
+def _from_library(value: Any) -> bool:
+    module = value.__name__ if isinstance(value, ModuleType) else value.__module__
+    return str(module).partition(".")[0] in _LIBRARIES
