@@ -1,0 +1,45 @@
+"""Lay out results as text for a terminal, or as JSON."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
+
+def plain(text: str) -> str:
+    """Escape control characters, so that text cannot break a row or steer the terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def visible(token: object) -> str:
+    """Show a token so that white space can be seen."""
+    text = str(token)
+    return text if text.isprintable() and text == text.strip() else repr(text)
+
+
+def json_line(value: object) -> bytes:
+    """Return strict JSON, in which an infinite value is null, and a line feed."""
+    import orjson
+
+    return orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
+
+
+def table(rows: Iterable[Sequence[str]], align: str) -> str:
+    """Lay out rows in columns. `align` has a `<` or a `>` for each."""
+    rows = list(rows)
+    widths = [max(_width(row[column]) for row in rows) for column in range(len(align))]
+
+    def cell(text: str, width: int, side: str) -> str:
+        padding = " " * (width - _width(text))
+        return text + padding if side == "<" else padding + text
+
+    return "\n".join("  ".join(map(cell, row, widths, align)).rstrip() for row in rows)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(
+        1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c)
+    )
