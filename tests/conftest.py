@@ -95,6 +95,7 @@ def saved(tmp_path):
     """Return the bytes that a model or counts are saved as."""
 
     def to_bytes(thing):
+        (tmp_path / "saved.bin").unlink(missing_ok=True)
         thing.save(tmp_path / "saved.bin")
         return (tmp_path / "saved.bin").read_bytes()
 

@@ -52,6 +52,11 @@ def damaged_bytes(content, draw):
     return content[:at] + middle + content[at + skipped :]
 
 
+def mostly_damaged_bytes(content, draw):
+    """Leave one file in ten whole. A checksum stops the others, and refusing all must not pass."""
+    return content if draw.random() < 0.1 else damaged_bytes(content, draw)
+
+
 def damaged_arpa(content, draw):
     for _ in range(draw.randint(1, 3)):
         # Put a row, a number or a token in the place of another, or a scrap in its place.
@@ -156,12 +161,13 @@ def case(kind, draw, sources, folder):
         assert tg.load(folder / "out.arpa", unit=unit).info().ngrams == model.info().ngrams
     elif kind == "gzip":
         path, content = folder / "m.arpa.gz", (sources / f"{unit}.arpa").read_bytes()
-        path.write_bytes(damaged_bytes(gzip.compress(content, mtime=0), draw))
+        path.write_bytes(mostly_damaged_bytes(gzip.compress(content, mtime=0), draw))
         assert np.allclose(tg.load(path, unit=unit).score_many(LINES), sound.score_many(LINES))
     elif kind == "bytes":
         source = sources / f"{unit}.{draw.choice(['tally', 'counts'])}"
-        path.write_bytes(damaged_bytes(source.read_bytes(), draw))
-        use(tg.load(path) if source.suffix == ".tally" else tg.train(path), sound, folder)
+        path.write_bytes(mostly_damaged_bytes(source.read_bytes(), draw))
+        read = tg.load if source.suffix == ".tally" else tg.train
+        assert np.array_equal(read(path).score_many(LINES), read(source).score_many(LINES))
     elif kind == "model":
         rewrite(sources / f"{unit}.tally", path, draw)
         model = tg.load(path)

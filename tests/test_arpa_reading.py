@@ -188,7 +188,7 @@ FAULTS = [
     (T.replace("2=3", "2=3\nngram 3=1"), r"line 18: expected `\\3-grams:"),
     (T[: T.index("-0.221849")], "line 14: the file is cut short"),
     (T.replace("-0.187087", "nan"), "line 14: expected a log probability"),
-    (T.replace("-0.187087", "-0,187087"), "line 14: expected a log probability"),
+    (T.replace("-0.187087", "-0,187087"), "line 14: -0,187087 has a decimal comma"),
     (T.replace("-0.187087", "-1e"), "line 14: expected a log probability"),
     (T.replace("-0.187087", "0.65"), "line 14: the log probability 0.65 is above 0"),
     (T.replace("-0.187087", "inf"), "line 14: the log probability inf is above 0"),
@@ -225,8 +225,7 @@ def test_a_file_cut_anywhere_is_refused(load):
 
 
 def test_a_model_named_as_arpa_is_recognised(load, saved):
-    with pytest.raises(tg.DataError, match=r"end its name in \.tally"):
-        load(saved(load(T)), "model.lm")
+    assert saved(load(saved(load(T)), "model.lm")) == saved(load(T))
 
 
 @given(st.decimals(-98, 0), st.sampled_from(["", ".3f", ".12f", ".20e", "E"]))

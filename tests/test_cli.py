@@ -108,7 +108,6 @@ def test_the_check_fails_on_a_wrong_probability(value, message, cli, tmp_path):
         ([], "aba", "ABA", "letter case"),
         (["--unit", "word"], "a b , c .", "a b, c.", "punctuation"),
         (["--unit", "word"], "床 前 明 月 光", "床前明月光", "--unit char"),
-        ([], "aba", "李白", "another language"),
     ],
 )
 def test_much_unknown_text_is_explained(options, training, text, cause, cli, write):

@@ -1,5 +1,6 @@
 """Saving and loading: nothing is lost, and nothing damaged is trusted."""
 
+import mmap
 import multiprocessing
 import os
 import pickle
@@ -12,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
+from arpa_reference import T
 from conftest import ROOT
 
 import tallygram as tg
@@ -26,19 +28,28 @@ def model():
     return tg.train(["aba", "ada"], order=3)
 
 
-def test_a_model_survives_a_round_trip_and_is_mapped(model, tmp_path, saved):
+def test_a_model_survives_a_round_trip(model, tmp_path, saved):
     model.save(tmp_path / "m.tally")
     loaded = tg.load(tmp_path / "m.tally")
     assert (loaded.score("abd"), loaded.info()) == (model.score("abd"), model.info())
     assert saved(loaded) == saved(model)
-    assert not loaded._backoff.log_probs[0].flags.owndata
 
 
 @posix
-def test_a_loaded_model_outlives_its_file_being_replaced(model, tmp_path):
-    model.save(tmp_path / "m.tally")
-    loaded = tg.load(tmp_path / "m.tally")
-    tg.train(["z"]).save(tmp_path / "m.tally")
+def test_only_a_large_model_is_mapped(model, tmp_path, monkeypatch):
+    model.save(path := tmp_path / "m.tally")
+    for limit, is_mapped in (path.stat().st_size + 1, False), (path.stat().st_size, True):
+        monkeypatch.setattr(container, "MAPPED_FROM", limit)
+        loaded = tg.load(path)
+        assert isinstance(loaded._backoff.log_probs[0].base.obj, mmap.mmap) == is_mapped
+        tg.load(path).save(path)
+        assert loaded.score("aba") == model.score("aba")
+
+
+def test_a_loaded_model_outlives_its_file_being_overwritten(model, tmp_path):
+    model.save(path := tmp_path / "m.tally")
+    loaded = tg.load(path)
+    path.write_bytes(bytes(path.stat().st_size))  # In place, as cp does.
     assert loaded.score("aba") == model.score("aba")
 
 
@@ -104,7 +115,7 @@ def test_models_pickle_by_value_into_other_processes(method, model, tmp_path):
 def test_a_full_disk_leaves_the_old_output_and_nothing_else(options, zipf, write, tmp_path):
     import resource
 
-    old = write("m.tally", "old")
+    old = write("m.tally", T)
     done = subprocess.run(
         [*COMMAND, "train", zipf, "--unit", "word", "-o", old, *options],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20)),
@@ -113,11 +124,11 @@ def test_a_full_disk_leaves_the_old_output_and_nothing_else(options, zipf, write
     )
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert "ree some space" in done.stderr
-    assert (list(tmp_path.iterdir()), old.read_text()) == ([old], "old")
+    assert (list(tmp_path.iterdir()), old.read_text()) == ([old], T)
 
 
 @posix
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
 def test_a_signal_leaves_the_old_output_whole(name, model, write, tmp_path):
     model.save(tmp_path / "m.tally")
     old = write("kept.txt", "old")
@@ -126,7 +137,9 @@ def test_a_signal_leaves_the_old_output_whole(name, model, write, tmp_path):
         command,
         stdin=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=lambda: [
+            signal.signal(n, signal.SIG_DFL) for n in (signal.SIGINT, signal.SIGHUP)
+        ],
     ) as process:
         process.stdin.write(b"aba\n" * 2_000_000)  # It is writing by the time it has read this.
         process.stdin.flush()

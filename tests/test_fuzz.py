@@ -13,8 +13,8 @@ import pytest
     ("kind", "cases", "least_results"),
     [
         ("arpa", 600, 60),
-        ("gzip", 200, 0),
-        ("bytes", 400, 0),
+        ("gzip", 200, 10),
+        ("bytes", 400, 20),
         ("model", 250, 50),
         ("counts", 250, 20),
     ],

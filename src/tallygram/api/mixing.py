@@ -126,7 +126,7 @@ def _alike(
     return [
         _adopting(ready[n], preparation, name)
         if n in ready
-        else read_model(name, preparation, resources)
+        else read_model(name, preparation, resources, unit_given=bool(stated or options[0]))
         for n, name in enumerate(names)
     ]
 

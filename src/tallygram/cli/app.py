@@ -1,15 +1,15 @@
 """The `tallygram` command: its subcommands, and what becomes of errors."""
 
 import atexit
+import errno
 import gc
 import importlib
-import io
 import logging
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
@@ -72,21 +72,46 @@ def run(arguments: Sequence[str]) -> int:
     logger.addHandler(handler)
     try:
         with bars.shown() as listener, progress.reported_to(listener):
-            build()(args=list(arguments), prog_name="tallygram")
-    except SystemExit as stop:
-        return int(stop.code or 0)
+            status = _status(arguments)
+        sys.stdout.flush()
+        return status
     except TallygramError as error:
         note(f"error: {error}")
         return 2 if isinstance(error, UsageError) else 1
     except MemoryError:
         note("error: out of memory; when counting, set a lower --memory")
         return 1
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        return 1
     except OSError as error:
-        note(f"error: {error.filename or 'standard output'}: {error.strerror or error}")
+        if error.errno == errno.EBADF and not error.filename:
+            note("error: standard output is closed; send it to a file, or to /dev/null")
+        else:
+            note(f"error: {error.filename or 'standard output'}: {error.strerror or error}")
         return 1
     finally:
         logger.removeHandler(handler)
+
+
+def _status(arguments: Sequence[str]) -> int:
+    try:
+        build()(args=list(arguments), prog_name="tallygram")
+    except SystemExit as stop:
+        return int(stop.code or 0)
     return 0
+
+
+def _open_standard_streams() -> tuple[TextIO, TextIO]:
+    """Return a standard output that writes every byte or fails, and a standard error.
+
+    Under PYTHONUNBUFFERED, Python's own output drops whatever the system does not take at once.
+    The null device stands in for a closed stream: read-only for results, so that writing fails.
+    """
+    descriptor = sys.stdout.fileno() if sys.stdout else os.open(os.devnull, os.O_RDONLY)
+    return (
+        open(descriptor, "w", encoding="utf-8", errors="backslashreplace", closefd=False),
+        sys.stderr or open(os.devnull, "w", errors="backslashreplace"),
+    )
 
 
 def main() -> None:
@@ -96,7 +121,15 @@ def main() -> None:
     # Importing Numba makes many objects and no garbage; searching them costs a tenth of a second.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    for name in "SIGTERM", "SIGHUP":
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:  # As it is under nohup.
+            signal.signal(number, signal.default_int_handler)  # Clean up as for Ctrl-C.
+    streams = sys.stdout, sys.stderr = _open_standard_streams()
+    status = run(sys.argv[1:])
+    for stream in streams:
+        try:
+            stream.flush()
+        except OSError:  # Discard what cannot be written, or Python would try again and complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(status)

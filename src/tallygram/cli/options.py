@@ -4,16 +4,24 @@ A command's parameter that is annotated with one of the groups stands for all of
 options, and receives those that were given: ready to pass on as keywords.
 """
 
+import contextlib
 import functools
+import glob
 import inspect
+import os
+import stat
+import sys
 import typing
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, TypedDict, TypeVar
+from typing import IO, TYPE_CHECKING, Annotated, Any, TypedDict, TypeVar
 
 from typer import Argument, Option
 
 from tallygram.runtime.errors import UsageError
+
+if TYPE_CHECKING:
+    from tallygram.formats.kinds import Kind
 
 _Value = TypeVar("_Value")
 
@@ -74,7 +82,7 @@ class Reading(TypedDict, total=False):
         str, Option(metavar="NAME", help="The field that says how many times a record counts.")
     ]
     format: Annotated[
-        str, Option(metavar="KIND", help="text, csv, tsv, tabs or jsonl.  [default: by file name]")
+        str, Option(metavar="KIND", help="text, csv, tsv, tabs, jsonl or json.  [default: by name]")
     ]
 
 
@@ -108,29 +116,57 @@ def listed(
         ) from None
 
 
-def check_output(output: Path, inputs: Iterable[Path | None] = ()) -> None:
-    """Refuse, before the work, an output that cannot be written or would replace an input."""
+def check_output(
+    output: Path | None, inputs: Iterable[Path | None] = (), kind: "Kind | None" = "results"
+) -> None:
+    """Refuse, before the work, an output that cannot be written or would harm another file.
+
+    Results with no `output`, or with `-`, go to standard output. A picture has no `kind`.
+    """
+    from tallygram.formats.kinds import check_target
     from tallygram.runtime.files import check_writable
 
-    check_writable(output)
-    if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
-        raise UsageError(f"{output} is also an input, and would be lost; write to another file")
+    is_standard = output is None or (str(output) == "-" and kind == "results")
+    target = _identity(sys.stdout if is_standard else output)
+    for path in filter(None, inputs):
+        if target and target == _identity(sys.stdin if str(path) == "-" else path):
+            name = f"{path}, where standard output goes," if is_standard else output
+            raise UsageError(f"{name} is also an input, and would be lost; write to another file")
+    if output is not None and not is_standard:
+        check_target(output, kind) if kind else check_writable(output)
+
+
+def _identity(file: Path | IO[str] | None) -> tuple[int, int] | None:
+    """Return what is the same for an ordinary file under any name, open or not."""
+    with contextlib.suppress(OSError, ValueError):
+        found = file and os.stat(file if isinstance(file, Path) else file.fileno())
+        if found and stat.S_ISREG(found.st_mode):
+            return found.st_dev, found.st_ino
+    return None
 
 
 def beside(output: Path, budget: Budget) -> Budget:
-    """Put scratch files beside the output unless told otherwise: /tmp is often memory.
+    """Put scratch files beside the output unless told otherwise: /tmp is often memory."""
+    from tallygram.runtime.files import is_stream
 
-    Counting is long, so this also refuses now a name that saving would refuse later.
+    return budget if is_stream(output) else {"scratch": output.resolve().parent, **budget}
+
+
+def _matches(path: Path) -> list[Path]:
+    """Expand `*` and `?`, which Windows leaves to each program. A file of that very name wins.
+
+    Typer can do this, but to every argument, `--pattern '.*'` included.
     """
-    from tallygram.formats import container, models
-
-    if not models.is_arpa(output):
-        container.check_name(output)
-    return {"scratch": output.resolve().parent, **budget}
+    if os.path.lexists(path) or not {"*", "?"} & set(str(path)):
+        return [path]
+    return sorted(map(Path, glob.glob(str(path).replace("[", "[[]")))) or [path]
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace each of a command's group parameters with the group's options."""
+    """Replace each of a command's group parameters with the group's options.
+
+    Wildcards in a list of paths are expanded too.
+    """
     parameters, groups = [], {}
     for name, parameter in inspect.signature(command).parameters.items():
         if typing.is_typeddict(parameter.annotation):
@@ -145,6 +181,9 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
+        for name, value in given.items():
+            if isinstance(value, list) and all(isinstance(item, Path) for item in value):
+                given[name] = [match for path in value for match in _matches(path)]
         for name, options in groups.items():
             values = {option: given.pop(option) for option in options}
             given[name] = {option: value for option, value in values.items() if value is not None}

@@ -1,4 +1,4 @@
-"""Named arrays and one JSON header in a safetensors file, checksummed and memory-mapped."""
+"""Named arrays and one JSON header in a safetensors file, with a checksum."""
 
 import json
 import mmap
@@ -12,36 +12,30 @@ import safetensors.numpy
 import xxhash
 
 from tallygram.runtime.arrays import Array
-from tallygram.runtime.errors import DataError, UsageError
-from tallygram.runtime.files import STANDARD_INPUT, PathLike, is_compressed, reading, replacing
+from tallygram.runtime.errors import DataError
+from tallygram.runtime.files import PathLike, first_bytes, replacing
 from tallygram.runtime.threads import each, thread_count
 
 VERSION = 1
+MAPPED_FROM = 1 << 28
+"""Bytes. A smaller file is copied into memory, where overwriting the file cannot harm it."""
 _KEY = "tallygram"
 _SIGNATURE = b'{"__metadata__":{"' + _KEY.encode()
 _DTYPES = {"U8": np.uint8, "I32": np.int32, "I64": np.int64, "F32": np.float32}
 
 
+def has_signature(head: bytes) -> bool:
+    """Tell whether these are the first bytes of a `.tally` or `.counts` file."""
+    return head.startswith(_SIGNATURE, 8)
+
+
 def is_container(path: PathLike) -> bool:
-    """Tell a model or counts file by its first bytes. A pipe is not opened."""
-    if str(path) == STANDARD_INPUT or not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return False
-    with open(path, "rb") as file:
-        return file.read(8 + len(_SIGNATURE))[8:] == _SIGNATURE
-
-
-def check_name(path: PathLike) -> None:
-    """Refuse to write under a name that asks for compression."""
-    if is_compressed(path):
-        raise UsageError(
-            f"{os.fspath(path)}: only ARPA files can be compressed, since others are mapped into "
-            "memory; drop the last extension"
-        )
+    """Tell a `.tally` or `.counts` file, whatever its name. A pipe is not opened."""
+    return has_signature(first_bytes(path))
 
 
 def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
     """Replace `path`. The same header and arrays always give the same bytes."""
-    check_name(path)
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     header = {**header, "version": VERSION}
     # One key, because safetensors writes several in random order.
@@ -55,13 +49,6 @@ def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]
 
 def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:
     """Return the header and read-only views of the arrays, having verified every byte of them."""
-    if not is_container(path):
-        with reading(path):
-            raise DataError(
-                f"{os.fspath(path)} is not a Tallygram model, or is cut short or compressed. "
-                "Make one with `tallygram train`; an ARPA file's name must end in .arpa or .lm, "
-                "and other toolkits' binary files cannot be read"
-            )
     try:
         with safetensors.safe_open(path, "numpy") as opened:  # It checks the layout.
             header = json.loads(opened.metadata()[_KEY], parse_int=_integer)
@@ -70,7 +57,7 @@ def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:
                 f"{os.fspath(path)} has format version {header['version']}, and this release "
                 f"reads up to {VERSION}; upgrade Tallygram"
             )
-        arrays = _views(path)
+        arrays = _views(_contents(path))
         intact = header.pop("checksum") == _checksum(header, arrays)
     except DataError:
         raise
@@ -93,16 +80,24 @@ def damaged(path: PathLike) -> DataError:
     return DataError(f"{os.fspath(path)} is cut short or damaged; copy it again or make it again")
 
 
-def _views(path: PathLike) -> dict[str, Array]:
-    """Map the arrays, which the library would copy."""
+def _contents(path: PathLike) -> memoryview:
+    """Return a file's bytes. Windows cannot replace a file that is mapped, so none is there."""
     with open(path, "rb") as file:
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    base = 8 + int.from_bytes(mapped[:8], "little")
-    layout = json.loads(mapped[8:base])
+        size = os.fstat(file.fileno()).st_size
+        if size >= MAPPED_FROM and os.name != "nt":
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        copy = np.empty(size, np.uint8).data  # NumPy asks for huge pages, which fill faster.
+        return copy[: file.readinto(copy)].toreadonly()
+
+
+def _views(contents: memoryview) -> dict[str, Array]:
+    """Find the arrays in place. The library would copy each."""
+    base = 8 + int.from_bytes(contents[:8], "little")
+    layout = json.loads(bytes(contents[8:base]))
     del layout["__metadata__"]
     views = {
         name: np.frombuffer(
-            mapped, _DTYPES[at["dtype"]], at["shape"][0], base + at["data_offsets"][0]
+            contents, _DTYPES[at["dtype"]], at["shape"][0], base + at["data_offsets"][0]
         )
         for name, at in layout.items()
     }

@@ -1,29 +1,35 @@
-"""Read or write a model in the format that its file name asks for."""
+"""Read a model in the format that its first bytes show; write it in the one that its name says."""
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.formats import native
-from tallygram.runtime.files import ARPA_EXTENSIONS, PathLike, extension
+from tallygram.formats import container, kinds, native
+from tallygram.runtime.errors import UsageError
+from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 
 
-def is_arpa(path: PathLike) -> bool:
-    """Tell whether a name ends in `.arpa` or `.lm`, compressed or not."""
-    return extension(path) in ARPA_EXTENSIONS
+def read_model(
+    path: PathLike, preparation: Preparation, resources: Resources, *, unit_given: bool = True
+) -> BackoffModel:
+    """Read a model. `preparation` is for a format that does not store its own.
 
+    If its unit is only a default, say so with `unit_given`, and a doubtful one gets a warning.
+    """
+    check_path(path)
+    if str(path) == STANDARD_INPUT:
+        raise UsageError("a model cannot be read from -, which is kept for text; name a file")
+    if container.is_container(path):
+        return native.read_model(path)
+    # ARPA comes last, since any prose may come before its header.
+    from tallygram.formats.arpa.reading import read_arpa
 
-def read_model(path: PathLike, preparation: Preparation, resources: Resources) -> BackoffModel:
-    """Read a model. `preparation` is for a format that does not store its own."""
-    if is_arpa(path):
-        from tallygram.formats.arpa.reading import read_arpa
-
-        return read_arpa(path, preparation, resources)
-    return native.read_model(path)
+    return read_arpa(path, preparation, resources, unit_given=unit_given)
 
 
 def write_model(model: BackoffModel, path: PathLike, resources: Resources) -> None:
-    """Replace `path` with the model."""
-    if is_arpa(path):
+    """Write the model to `path`, where it may replace only another model."""
+    kinds.check_target(path, "model")
+    if kinds.names_arpa(path):
         from tallygram.formats.arpa.writing import write_arpa
 
         write_arpa(model, path, resources)

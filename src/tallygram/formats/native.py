@@ -9,11 +9,11 @@ import numpy as np
 from tallygram.backoff.model import BackoffModel
 from tallygram.counts.table import CountTable
 from tallygram.counts.trie import Trie
-from tallygram.formats import container
+from tallygram.formats import container, kinds
 from tallygram.runtime.arrays import Array, is_offsets, within
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
-from tallygram.runtime.limits import MAX_COUNT, MAX_LINE, MAX_ORDER
+from tallygram.runtime.limits import MAX_COUNT, MAX_ORDER, MAX_VOCABULARY
 from tallygram.text.lexicon import SPECIAL_OFFSETS
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END, START
@@ -33,12 +33,13 @@ def write_model(model: BackoffModel, path: PathLike) -> None:
 
 
 def write_counts(table: CountTable, path: PathLike) -> None:
-    """Write a `.counts` file."""
+    """Write a `.counts` file, which may replace only other counts."""
+    kinds.check_target(path, "counts")
     _write(path, table, {"kind": "counts"}, {"counts": table.counts, "suffixes": table.suffixes})
 
 
 def read_model(path: PathLike) -> BackoffModel:
-    """Map a `.tally` file."""
+    """Read a `.tally` file."""
     file = _File(path, "model")
     sizes = file.trie.sizes
     log_probs = file.levels("log_probs", np.float32, sizes)
@@ -62,7 +63,7 @@ def read_model(path: PathLike) -> BackoffModel:
 
 
 def read_counts(path: PathLike) -> CountTable:
-    """Map a `.counts` file."""
+    """Read a `.counts` file."""
     file = _File(path, "counts")
     sizes = file.trie.sizes
     counts, suffixes = (
@@ -150,5 +151,5 @@ class _File:
         offsets = self.array("vocabulary.offsets", np.int64)
         self.require(np.array_equal(offsets[: len(SPECIAL_OFFSETS)], SPECIAL_OFFSETS))
         self.require(is_offsets(offsets, len(offsets) - 1, len(text)))
-        self.require(np.diff(offsets).max() <= 4 * MAX_LINE)
+        self.require(np.diff(offsets).max() <= MAX_VOCABULARY)
         return Vocabulary(text, offsets)

@@ -1,21 +1,63 @@
 """Open files, compressed or not, and replace them only once they are whole."""
 
 import contextlib
-import lzma
+import errno
 import os
+import re
 import stat
 import sys
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, TypeAlias
 
+from tallygram.runtime.compression import (
+    COMPRESSIONS,
+    HEAD,
+    compression_of,
+    decompressed,
+    is_damage,
+    peek,
+)
 from tallygram.runtime.errors import DataError, StorageError, UsageError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 STANDARD_INPUT = "-"
-ARPA_EXTENSIONS = (".arpa", ".lm")
-_COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
+ARPA_EXTENSIONS = (".arpa", ".lm", ".arpabo", ".arps")
+_LONGEST_PATH = 4096
+_MOST_LINKS = 40  # As many symbolic links as Linux follows in one path.
+_UNPACK = "unpack it, and name the files in it"
+_EXPORT = "export it as plain text, CSV or JSON Lines"
+# Each signature holds a control character, or a whole line, so that no text is mistaken for it.
+_UNREADABLE = {
+    rb".{257}ustar(\0|  \0)": f"a tar archive; {_UNPACK}",
+    rb"PK\x03\x04.{26}(\[Content_Types\]|_rels/|docProps/|xl/|word/|mimetype)|\xd0\xcf\x11\xe0": (
+        f"a spreadsheet or a word processor's document; {_EXPORT}"
+    ),
+    rb"PK(\x03\x04|\x05\x06)": f"a zip archive; {_UNPACK}",
+    rb"7z\xbc\xaf\x27\x1c": f"a 7z archive; {_UNPACK}",
+    rb"Rar!\x1a\x07": f"a RAR archive; {_UNPACK}",
+    rb"\x04\x22\x4d\x18": "compressed with LZ4; decompress it first",
+    rb"PAR1\x15": f"a Parquet file; {_EXPORT}",
+    rb"ARROW1\0": f"an Arrow file; {_EXPORT}",
+    rb"SQLite format 3\0": f"an SQLite database; {_EXPORT}",
+    rb"%PDF-\d\.\d[\r\n]": f"a PDF document; {_EXPORT}",
+}
+
+
+def check_path(path: object) -> None:
+    """Refuse anything that cannot be the name of a file."""
+    name = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(name, str):
+        raise UsageError(f"give a file's path, as a string or a Path, not {type(name).__name__}")
+    if not name:
+        raise UsageError("the path is empty; name a file")
+    try:
+        is_possible = b"\0" not in os.fsencode(name) and len(name) <= _LONGEST_PATH
+    except UnicodeError:
+        is_possible = False
+    if not is_possible:
+        shown = repr(name[:40]) + "..." * (len(name) > 40)
+        raise UsageError(f"{shown} cannot be a path; give the name of a file, not its contents")
 
 
 def display_name(path: PathLike) -> str:
@@ -23,85 +65,143 @@ def display_name(path: PathLike) -> str:
     return "standard input" if str(path) == STANDARD_INPUT else os.fspath(path)
 
 
-def is_compressed(path: PathLike) -> bool:
-    """Tell whether a name asks for compression."""
-    return os.fspath(path).lower().endswith(_COMPRESSIONS)
+def named_compression(path: PathLike) -> str | None:
+    """Return the compression that a name asks for: `gz` for `a.CSV.GZ`."""
+    last = Path(path).suffix.lower().removeprefix(".")
+    return last if last in COMPRESSIONS else None
 
 
 def extension(path: PathLike) -> str:
     """Return the extension that says what a file holds: `.csv` for `a.CSV.gz`."""
     name = Path(os.fspath(path).lower())
-    return (name.with_suffix("") if is_compressed(path) else name).suffix
+    return (name.with_suffix("") if named_compression(path) else name).suffix
+
+
+def first_bytes(path: PathLike) -> bytes:
+    """Return the start of an ordinary file as it is stored; of a pipe or a missing file, none."""
+    if str(path) != STANDARD_INPUT and os.path.isfile(path):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            return file.read(HEAD)
+    return b""
+
+
+def holds_compressed(path: PathLike) -> bool:
+    """Tell whether `reading` would decompress an ordinary file, whatever its name."""
+    return compression_of(first_bytes(path)) is not None
 
 
 @contextlib.contextmanager
 def reading(path: PathLike) -> Iterator[IO[bytes]]:
     """Open a file, or `-`, as decompressed bytes. A failure to read becomes a DataError."""
-    from xopen import xopen
-
-    name = display_name(path)
-    if str(path) == STANDARD_INPUT and sys.stdin is None:
+    check_path(path)
+    name, standard = display_name(path), str(path) == STANDARD_INPUT
+    if standard and sys.stdin is None:
         raise DataError("standard input is closed; name a file")
-    if os.path.isdir(path):
+    if not standard and os.path.isdir(path):
         raise DataError(f"{name} is a folder; name the files in it")
     try:
         with contextlib.ExitStack() as stack:
-            standard = str(path) == STANDARD_INPUT
             raw = sys.stdin.buffer if standard else stack.enter_context(open(path, "rb"))
-            # With threads, xopen starts a subprocess and can miss that a file is cut short.
-            file = xopen(raw, "rb", threads=0)
-            yield file if file is raw else stack.enter_context(file)
-    except FileNotFoundError as error:
-        raise DataError(f"{name}: no such file; check the path") from error
+            head, file = peek(raw)
+            if compression := compression_of(head):
+                head, file = peek(stack.enter_context(decompressed(file, compression)))
+            _check_readable(head, name)
+            # Plain text under such a name is read: a browser may have decompressed it.
+            if named_compression(path) and not compression and (b"\n" not in head or b"\0" in head):
+                raise EOFError("it does not begin as a compressed file does")
+            yield file
     except Exception as error:
         if isinstance(error, OSError) and error.errno:
+            # Windows calls a name with a wildcard in it invalid.
+            if error.errno in (errno.ENOENT, errno.EINVAL) and not os.path.exists(path):
+                raise DataError(f"{name}: no such file; check the path") from error
             raise DataError(f"{name}: cannot be read: {error.strerror}") from error
-        if not _is_damage(error):
+        if not is_damage(error):
             raise
         raise DataError(f"{name} is cut short or damaged ({error}); get a whole copy") from error
 
 
-def _is_damage(error: Exception) -> bool:
-    """Tell a decompressor's complaint. Each has its own class, and xopen picks among several."""
-    known = isinstance(error, OSError | EOFError | zlib.error | lzma.LZMAError)
-    return known or any(
-        name in type(error).__module__ for name in ("isal", "igzip", "zlib", "zstd")
-    )
+def _check_readable(head: bytes, name: str) -> None:
+    """Refuse, by its first bytes once decompressed, a file that would be misread as text."""
+    if compression_of(head):
+        raise DataError(f"{name} is compressed twice; decompress it once first")
+    for signature, what in _UNREADABLE.items():
+        if re.match(signature, head, re.DOTALL):
+            raise DataError(f"{name} is {what}")
+
+
+def descriptor_of(path: PathLike) -> int | None:
+    """Return the open file that a name stands for: 1 for `/dev/stdout`, 63 for `/dev/fd/63`."""
+    link, descriptors = os.fspath(path), os.path.realpath("/dev/fd")
+    for _ in range(_MOST_LINKS):
+        folder, name = os.path.split(link)
+        if name.isdecimal() and os.path.realpath(folder) == descriptors:
+            return int(name)
+        if not os.path.islink(link):
+            break
+        link = os.path.join(folder, os.readlink(link))
+    return None
+
+
+def is_stream(path: PathLike) -> bool:
+    """Tell an output to write into, not replace: a pipe, `/dev/null` or `/dev/stdout`, say."""
+    with contextlib.suppress(OSError):
+        mode = os.stat(path).st_mode
+        return stat.S_ISFIFO(mode) or stat.S_ISCHR(mode) or descriptor_of(path) is not None
+    return False
 
 
 def check_writable(path: PathLike) -> None:
     """Refuse an output path now, rather than after the work."""
-    folder = Path(path).resolve().parent
-    if str(path) == STANDARD_INPUT:
+    check_path(path)
+    name = os.fspath(path)
+    if name == STANDARD_INPUT:
         raise UsageError("this cannot be written to standard output; name a file")
+    if is_stream(path):
+        return
     if os.path.isdir(path):
-        raise StorageError(f"{os.fspath(path)} is a folder; name a file in it")
-    if not folder.is_dir():
-        raise StorageError(f"{os.fspath(path)}: its folder does not exist; create it first")
+        raise StorageError(f"{name} is a folder; name a file in it")
+    if not os.path.isdir(os.path.dirname(os.path.realpath(path))):
+        raise StorageError(f"{name}: its folder does not exist; create it first")
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise StorageError(f"{name} is a disk or a socket; name an ordinary file")
+    # Renaming over a file needs no permission from the file, so its protection is honoured here.
+    if os.path.exists(path) and not os.access(path, os.W_OK):
+        raise StorageError(f"{name} is read-only; make it writable, or choose another path")
 
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Give a temporary path, with the same extension, that replaces `path` if all goes well."""
+    """Give a temporary path. If all goes well, what is written there becomes `path`."""
     check_writable(path)
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise StorageError(f"{os.fspath(path)} is a device or a pipe; name an ordinary file")
-    target = Path(path).resolve()
-    temporary = target.with_name(f".{os.urandom(4).hex()}-{Path(path).name[-100:]}")
+    if is_stream(path):
+        import shutil
+        import tempfile
+
+        with _opened_stream(path) as stream, tempfile.TemporaryDirectory() as folder:
+            yield (temporary := Path(folder, "output"))
+            with temporary.open("rb") as file:
+                shutil.copyfileobj(file, stream)
+        return
+    target = Path(os.path.realpath(path))
+    temporary = target.with_name(f".{os.urandom(4).hex()}-{Path(path).name[-60:]}")
     try:
         temporary.touch(exist_ok=False)
         mode = stat.S_IMODE((target if target.exists() else temporary).stat().st_mode)
         temporary.chmod(0o600)
         yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
+        with temporary.open("rb+") as whole:
+            os.fsync(whole.fileno())
         temporary.chmod(mode)
         temporary.replace(target)
     except OSError as error:
-        raise StorageError(
-            f"{os.fspath(path)}: cannot be written: {error.strerror or error}. "
-            "Nothing was replaced; free some space or choose another path"
-        ) from error
+        if isinstance(error, PermissionError):
+            remedy = "get permission, close any program that has it open, or choose another path"
+        elif error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None):
+            remedy = "free some space or choose another path"
+        else:
+            remedy = "choose another path"
+        raise StorageError(f"{_unwritten(path, error)}. Nothing was replaced; {remedy}") from error
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
@@ -109,8 +209,30 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def writing(path: PathLike) -> Iterator[IO[bytes]]:
-    """Open a file that replaces `path` once whole, compressed as its extension says."""
-    from xopen import xopen
+    """Open a stream, or a file that replaces `path` once whole, compressed as its name says."""
+    check_writable(path)
+    with contextlib.ExitStack() as stack:
+        if is_stream(path):
+            file = stack.enter_context(_opened_stream(path))
+        else:
+            file = stack.enter_context(open(stack.enter_context(replacing(path)), "wb"))
+        if compression := named_compression(path):
+            from xopen import xopen
 
-    with replacing(path) as temporary, xopen(temporary, "wb", threads=0) as file:
+            file = stack.enter_context(xopen(file, "wb", threads=0, format=compression))
         yield file
+
+
+@contextlib.contextmanager
+def _opened_stream(path: PathLike) -> Iterator[IO[bytes]]:
+    # Opening /dev/stdout by name would empty a file that the shell opened for appending.
+    descriptor = descriptor_of(path)
+    try:
+        with open(path if descriptor is None else os.dup(descriptor), "wb") as file:
+            yield file
+    except OSError as error:
+        raise StorageError(f"{_unwritten(path, error)}. The output is not whole") from error
+
+
+def _unwritten(path: PathLike, error: OSError) -> str:
+    return f"{os.fspath(path)}: cannot be written: {error.strerror or error}"

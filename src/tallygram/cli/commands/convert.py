@@ -12,8 +12,8 @@ def run(
     threads: options.Threads = None,
     loading: options.Loading,
 ) -> None:
-    """Convert a model between ARPA and .tally, as the file names say."""
-    options.check_output(output, [path, loading.get("tokenizer")])
+    """Convert a model between ARPA and .tally, as the output's name says."""
+    options.check_output(output, [path, loading.get("tokenizer")], "model")
     model = tg.load(path, threads=threads, **loading)
     model.save(output, threads=threads)
     saved(output, model)

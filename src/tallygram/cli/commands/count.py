@@ -24,7 +24,7 @@ def run(
     from tallygram.formats.container import is_container
 
     texts = [path for path in corpus if not is_container(path)]
-    options.check_output(output, [preparing.get("tokenizer"), *texts])
+    options.check_output(output, [preparing.get("tokenizer"), *texts], "counts")
     budget = options.beside(output, budget)
     counts = tg.count(corpus, order=order, **preparing, **reading, **running, **budget)
     counts.save(output)

@@ -7,7 +7,8 @@ import typer
 
 import tallygram as tg
 from tallygram.cli import options
-from tallygram.cli.output import note, plain, print_json, table
+from tallygram.cli.output import note, print_json
+from tallygram.runtime.layout import plain, table
 
 
 def run(

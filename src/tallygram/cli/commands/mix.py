@@ -8,7 +8,8 @@ from typer import Argument, Option
 
 import tallygram as tg
 from tallygram.cli import options
-from tallygram.cli.output import plain, print_json, saved, table
+from tallygram.cli.output import print_json, saved
+from tallygram.runtime.layout import plain, table
 
 
 def run(
@@ -27,7 +28,7 @@ def run(
     reading: options.Reading,
 ) -> None:
     """Interpolate models into one."""
-    options.check_output(output, [*paths, valid])
+    options.check_output(output, [*paths, valid], "model")
     numbers = options.listed("--weights", weights, float, "0.7,0.3")
     model = tg.mix(paths, weights=numbers, valid=valid, threads=threads, **loading, **reading)
     model.save(output, threads=threads)

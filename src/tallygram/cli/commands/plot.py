@@ -34,7 +34,7 @@ def _prepare(output: Path, inputs: Iterable[Path | None]) -> None:
     from tallygram.plots import canvas
 
     canvas.format_of(output)
-    options.check_output(output, inputs)
+    options.check_output(output, inputs, kind=None)
     canvas.require_matplotlib()
     import matplotlib
 
@@ -64,10 +64,10 @@ def table(
     loading: options.Loading,
 ) -> None:
     """The table of probabilities or counts, as a heat map."""
-    from tallygram.formats import container
+    from tallygram.formats.kinds import kind_of
 
     _prepare(output, [path])
-    is_counts = container.is_container(path) and container.read(path)[0].get("kind") == "counts"
+    is_counts = kind_of(path) == "counts"
     source = tg.count(path, **loading) if is_counts else tg.load(path, **loading)
     _write(tg.plots.table(source, top=top, numbers=numbers), output)
 

@@ -6,7 +6,8 @@ from typer import Argument, Option
 
 import tallygram as tg
 from tallygram.cli import options
-from tallygram.cli.output import print_json, table, visible
+from tallygram.cli.output import print_json
+from tallygram.runtime.layout import table, visible
 
 
 def run(

@@ -7,7 +7,8 @@ from typer import Option
 
 import tallygram as tg
 from tallygram.cli import options
-from tallygram.cli.output import print_json, saved, table
+from tallygram.cli.output import print_json, saved
+from tallygram.runtime.layout import table
 
 
 def run(
@@ -29,7 +30,7 @@ def run(
     from tallygram.api.pruning import goal
 
     goal(size, threshold)  # Before the model is read, which can take long.
-    options.check_output(output, [path])
+    options.check_output(output, [path], "model")
     model = tg.load(path, threads=threads, **loading)
     pruned = tg.prune(model, size=size, threshold=threshold, threads=threads)
     pruned.save(output, threads=threads)

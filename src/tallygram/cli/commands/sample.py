@@ -7,7 +7,8 @@ from typer import Option
 
 import tallygram as tg
 from tallygram.cli import options
-from tallygram.cli.output import json_line, note, plain
+from tallygram.cli.output import note
+from tallygram.runtime.layout import json_line, plain
 
 if TYPE_CHECKING:
     from tallygram.generate.samples import Samples

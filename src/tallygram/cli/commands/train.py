@@ -32,7 +32,7 @@ def run(
     budget: options.Budget,
 ) -> None:
     """Count a corpus and save a model."""
-    options.check_output(output, [*corpus, vocab, valid, preparing.get("tokenizer")])
+    options.check_output(output, [*corpus, vocab, valid, preparing.get("tokenizer")], "model")
     model = tg.train(
         corpus,
         order=order,

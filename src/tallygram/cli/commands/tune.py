@@ -7,7 +7,8 @@ from typer import Option
 
 import tallygram as tg
 from tallygram.cli import options
-from tallygram.cli.output import print_json, saved, table
+from tallygram.cli.output import print_json, saved
+from tallygram.runtime.layout import table
 
 
 def run(
@@ -47,7 +48,7 @@ def run(
     budget: options.Budget,
 ) -> None:
     """Compare orders and smoothers on held-out text, and save the best model."""
-    options.check_output(output, [*corpus, vocab, valid, test, preparing.get("tokenizer")])
+    options.check_output(output, [*corpus, vocab, valid, test, preparing.get("tokenizer")], "model")
     result = tg.tune(
         corpus,
         valid=valid,

@@ -6,6 +6,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from tallygram.formats.kinds import MOST_PROSE
 from tallygram.runtime.arrays import U8
 from tallygram.runtime.errors import DataError, LimitError
 from tallygram.runtime.kernels import kernel
@@ -13,7 +14,6 @@ from tallygram.runtime.limits import MAX_LINE, MAX_NGRAMS, MAX_ORDER
 
 REMEDY = "If the file is cut short, get a whole copy; otherwise correct the line"
 _CHUNK = 1 << 20
-_MOST_PROSE = 1 << 20  # Bytes before the header.
 _NEWLINE, _SPACE, _BACKSLASH = b"\n \\"
 _COUNT = re.compile(rb"ngram\s+(\d{1,30})\s*=\s*(\d{1,30})")
 _MARK = re.compile(rb"\n[ \t\r]*\\")
@@ -22,7 +22,9 @@ _OTHER_FORMATS = {
     rb"\s*qARPA\b": "is IRSTLM's quantised qARPA, not ARPA; give the file that it was made from",
     rb"mmap lm ": "is a KenLM binary; give the ARPA file that it was built from",
     rb"Trie Language Model": "is a Sphinx binary; convert it with `sphinx_lm_convert -ofmt arpa`",
-    rb'.{0,8}\{"__metadata__"': "is a Tallygram file, not ARPA; end its name in .tally",
+    rb'.{0,8}\{"__metadata__"': (
+        "is a Tallygram file that is compressed, piped or damaged; give a whole, uncompressed file"
+    ),
     rb"\xff\xfe|\xfe\xff": "is UTF-16; convert it with `iconv -f utf-16 -t utf-8`",
 }
 
@@ -82,7 +84,7 @@ class Layout:
             pass
 
     def _skip_prose(self) -> None:
-        room = _MOST_PROSE
+        room = MOST_PROSE
         while line := self._file.readline(room):
             room -= len(line)
             self.line += 1
@@ -94,8 +96,8 @@ class Layout:
                     raise DataError(f"{self.name} {what}")
         raise self.error(
             max(self.line, 1),
-            "no \\data\\ line so far, so this is not an ARPA file, or it is cut short; "
-            "give a model, or make one with `tallygram train`",
+            "no \\data\\ line so far, so this is not an ARPA file, and not a Tallygram model. "
+            "If it is cut short, get a whole copy; if it is text, use `tallygram train` on it",
         )
 
     def _read_counts(self) -> bytes:

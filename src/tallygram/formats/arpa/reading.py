@@ -11,7 +11,7 @@ from tallygram.formats.arpa.layout import REMEDY, Chunk, Layout
 from tallygram.formats.arpa.numbers import LN_10
 from tallygram.formats.arpa.rows import Rows, parse
 from tallygram.formats.arpa.section import Records, Section
-from tallygram.formats.arpa.spelling import meanings
+from tallygram.formats.arpa.spelling import meanings, warn_if_characters
 from tallygram.formats.arpa.tables import Tables
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F32, I32, Array
@@ -29,7 +29,9 @@ _UNK = np.frombuffer(b"<unk>", np.uint8)
 _Part = TypeVar("_Part", Rows, Records)
 
 
-def read_arpa(path: PathLike, preparation: Preparation, resources: Resources) -> BackoffModel:
+def read_arpa(
+    path: PathLike, preparation: Preparation, resources: Resources, *, unit_given: bool
+) -> BackoffModel:
     """Read a file in one pass. The probabilities are as written, whether or not they sum to 1."""
     with reading(path) as file:
         layout = Layout(file, display_name(path))
@@ -40,6 +42,8 @@ def read_arpa(path: PathLike, preparation: Preparation, resources: Resources) ->
             for order in range(2, len(layout.counts) + 1):
                 reader.read_ngrams(order)
         layout.finish()
+    if not unit_given and preparation.unit == "word":
+        warn_if_characters(vocabulary, layout.name)
     tables = reader.tables
     tables.add_suffixes()
     return BackoffModel(

@@ -1,5 +1,6 @@
 """Parse the rows of one section: a log probability, some tokens, and perhaps a weight."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from tallygram.runtime.kernels import inline, kernel
 from tallygram.text.spans import Spans
 
 _TAB, _NEWLINE, _RETURN, _SPACE = b"\t\n\r "
+_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _EACH_BYTE = 0x0101010101010101
 _HIGH_BITS = 0x80 * _EACH_BYTE - (1 << 64)
 
@@ -41,8 +43,15 @@ def parse(layout: Layout, chunk: Chunk, order: int, mark: int) -> Rows:
     size, bad = _parse(chunk.data, order, starts, lengths, log_probs, backoffs, lines)
     if bad >= 0:
         text = chunk.data[bad : bad + 200].tobytes().partition(b"\n")[0].decode(errors="replace")
+        line, fields = chunk.line + int(lines[size]), text.split()
+        for number in filter(_DECIMAL_COMMA.fullmatch, fields[:1] + fields[order + 1 :]):
+            raise layout.error(
+                line,
+                f"{number} has a decimal comma, and ARPA needs a point. "
+                "Make the file again with LC_ALL=C set, or change the commas in its numbers",
+            )
         raise layout.error(
-            chunk.line + int(lines[size]),
+            line,
             f"expected a log probability, {order} token(s) and perhaps a weight below {-ZERO}, "
             f"not {text.strip()!r}. {REMEDY}",
         )

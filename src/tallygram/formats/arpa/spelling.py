@@ -65,6 +65,19 @@ def meanings(written: Vocabulary, unit: str, name: str, *, has_unk: bool) -> tup
     return vocabulary, ids[indexes]
 
 
+def warn_if_characters(vocabulary: Vocabulary, name: str) -> None:
+    """Warn if the tokens of a file that was read as words are all single characters."""
+    lengths = np.diff(vocabulary.offsets[SPECIALS:])
+    if not len(lengths) or lengths.max() > len("<U+0020>"):
+        return
+    if all(len(_unescaped(str(token), "char")) == 1 for token in vocabulary.labels[SPECIALS:]):
+        logging.getLogger("tallygram").warning(
+            "every token of %s is one character, but it is read as words, with spaces between "
+            "them. Give --unit char for text such as `anna`, or --unit word for `a n n a`",
+            name,
+        )
+
+
 def _is_escaped(character: str, unit: str) -> bool:
     """Tell whether an escape stands for a character. Words have no white space of our making."""
     return character in "<\0" or (unit != "word" and character.isspace())

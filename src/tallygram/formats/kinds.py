@@ -1,0 +1,81 @@
+"""What a file holds, what its name promises, and so what may be written over it."""
+
+import contextlib
+import os
+import re
+from typing import Literal, TypeAlias
+
+from tallygram.formats.container import has_signature
+from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.files import (
+    ARPA_EXTENSIONS,
+    PathLike,
+    check_writable,
+    extension,
+    first_bytes,
+    is_stream,
+    named_compression,
+    reading,
+)
+
+Kind: TypeAlias = Literal["model", "counts", "results"]
+"""Results are the lines of text that `score` and `filter` write."""
+
+MOST_PROSE = 1 << 20
+"""Bytes that may come before an ARPA file's header."""
+_ARPA_HEADER = re.compile(rb"^(\xef\xbb\xbf)?[ \t]*\\data\\\s+ngram\s", re.MULTILINE)
+_STORED_COUNTS = rb"\"kind\":\"counts\""  # The header is JSON inside a JSON string.
+
+_NOUNS = {"model": "a model", "counts": "counts", "results": "lines of text"}
+_GOOD_NAMES = {"model": ".tally or .arpa", "counts": ".counts", "results": ".txt, .tsv or .jsonl"}
+# What may be written under each extension. One that is not listed promises nothing.
+_PROMISES: dict[str, Kind | None] = {
+    **dict.fromkeys((".tally", *ARPA_EXTENSIONS), "model"),
+    ".counts": "counts",
+    **dict.fromkeys((".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".md"), "results"),
+    **dict.fromkeys((".parquet", ".arrow", ".feather", ".xls", ".xlsx", ".docx", ".sqlite", ".db")),
+    **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".rar", ".lz4", ".lzma", ".br", ".zstd")),
+    **dict.fromkeys((".pkl", ".pickle", ".npy", ".npz", ".pt", ".onnx", ".gguf", ".klm", ".fst")),
+    **dict.fromkeys((".png", ".jpg", ".svg", ".pdf")),
+}
+
+
+def names_arpa(path: PathLike) -> bool:
+    """Tell whether a name asks for ARPA, compressed or not."""
+    return extension(path) in ARPA_EXTENSIONS
+
+
+def kind_of(path: PathLike) -> Kind | None:
+    """Tell whether an ordinary file holds a model or counts, even one that is cut short."""
+    head = first_bytes(path)
+    if head and not has_signature(head):
+        with contextlib.suppress(DataError), reading(path) as file:
+            head = file.read(len(head))
+            head += file.read(MOST_PROSE)
+    if has_signature(head):
+        return "counts" if _STORED_COUNTS in head else "model"
+    return "model" if b"\\data\\" in head and _ARPA_HEADER.search(head) else None
+
+
+def check_target(path: PathLike, kind: Kind) -> None:
+    """Refuse to write `kind` over a file of another kind, or under the name of another format."""
+    check_writable(path)
+    name = os.fspath(path)
+    if not is_stream(path) and os.path.isfile(path) and os.path.getsize(path):
+        held = kind_of(path)
+        if (held or "results") != kind:
+            what = f"holds {_NOUNS[held]}" if held else f"does not hold {_NOUNS[kind]}"
+            raise UsageError(
+                f"{name} exists and {what}, so it is not replaced with {_NOUNS[kind]}; "
+                "write to another file, or delete this one first"
+            )
+    if _PROMISES.get(extension(path), kind) != kind:
+        raise UsageError(
+            f"{name}: Tallygram cannot write {_NOUNS[kind]} as {extension(path)}; "
+            f"end the name in {_GOOD_NAMES[kind]}"
+        )
+    if kind != "results" and named_compression(path) and not names_arpa(path):
+        raise UsageError(
+            f"{name}: only ARPA files can be compressed; drop the last extension"
+            + ", or put .arpa before it" * (kind == "model")
+        )
