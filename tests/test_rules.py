@@ -240,6 +240,17 @@ def test_posix_classes_are_refused(model):
         model.sample(pattern="[[:upper:]]a")
 
 
+@pytest.mark.parametrize("pattern", [r"a(?#x\)y)b", r"a(?#\\)b", "a(?#[(|)b", r"a(?#\))+b(?#)"])
+def test_a_comment_ends_where_re_ends_it(model, pattern):
+    assert everything(model, pattern=pattern, max_length=2) == ["ab"]
+
+
+@pytest.mark.parametrize("pattern", ["(?a)(?u)a", "a{" + "9" * 5000 + "}"], ids=len)
+def test_every_complaint_of_re_is_a_usage_error(model, pattern):
+    with pytest.raises(tg.UsageError, match="not a regular expression"):
+        model.sample(pattern=pattern)
+
+
 def test_patterns_are_for_characters():
     with pytest.raises(tg.UsageError, match="character models"):
         unsmoothed("a b").sample(pattern="a")

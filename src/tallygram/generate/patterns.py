@@ -27,7 +27,7 @@ _FIRST_SYMBOL = 0x10000
 _NO_SYMBOL = "x"
 _PIECE = re.compile(
     r"""
-      (?P<ignored>  \(\?[aisum]+\) | \(\?\#[^)]*\) )
+      (?P<ignored>  \(\?[aisum]+\) | \(\?\# (?: \\. | [^)\\] )* \) )
     | (?P<open>     \((?!\?) | \(\?: | \(\?P<[^>]*> )
     | (?P<close>    \) )
     | (?P<bar>      \| )
@@ -51,7 +51,7 @@ def matching(pattern: str, prefix: str, vocabulary: Vocabulary) -> Automaton:
     try:
         with warnings.catch_warnings(action="error"):  # As for [[:upper:]], which `re` misreads.
             flags = re.compile(pattern).flags
-    except (re.error, Warning, OverflowError, RecursionError) as error:
+    except (re.error, Warning, ValueError, OverflowError, RecursionError) as error:
         raise UsageError(
             f"--pattern {pattern!r} is not a regular expression in Python's syntax: {error}"
         ) from None
