@@ -6,12 +6,14 @@ import json
 import os
 import signal
 import socket
+import time
 
 import numpy as np
 import pytest
 from conftest import require
 
 import tallygram as tg
+from tallygram.records.batches import BATCH_SIZE
 from tallygram.runtime import progress
 
 try:
@@ -99,6 +101,55 @@ def test_a_worker_killed_midway_changes_nothing(client, zipf, model, saved):
         trained = tg.train([zipf] * 3, unit="word", scheduler=client)
     assert len(alive) == 1
     assert saved(trained) == saved(tg.train([zipf] * 3, unit="word"))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+@pytest.mark.parametrize("workers", [2, 1])
+def test_the_job_outlives_the_last_copy_of_its_model(client, zipf, model, workers, monkeypatch):
+    monkeypatch.setattr("tallygram.jobs.cluster._SHIPPED", BATCH_SIZE)
+    client.wait_for_workers(2, 30)
+    client.cluster.scale(workers)
+    killed = []
+
+    def holders(dask_scheduler):
+        (copy,) = (task for key, task in dask_scheduler.tasks.items() if "_Opaque" in key)
+        return [worker.address for worker in copy.who_has]
+
+    def lines():
+        for part in range(3):
+            yield from zipf.read_text("utf-8").splitlines()
+            if part == 1:
+                while len(holding()) > 1:
+                    client.amm.run_once()  # As Dask does every two seconds.
+                killed.extend(client.run(os.getpid, workers=holding()).values())
+                os.kill(killed[0], signal.SIGKILL)
+
+    def holding():
+        return client.run_on_scheduler(holders)
+
+    while len(client.nthreads()) != workers:
+        time.sleep(0.05)
+    scores = model.score_many(lines(), scheduler=client)
+    assert len(killed) == 1
+    assert np.array_equal(scores, np.tile(model.score_many(zipf), 3))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs /dev/fd")
+def test_a_name_for_an_open_file_is_read_here(client, names, tmp_path):
+    model = tg.train(names)
+    (tmp_path / "descriptors").symlink_to("/dev/fd")
+    for folder in ("/dev/fd", tmp_path / "descriptors", None):
+        with open(names) as file:
+            path = f"{folder or '/dev/fd'}/{file.fileno()}"
+            if folder is None:  # A link to a descriptor, as /dev/stdin is.
+                os.symlink(path, path := tmp_path / "stdin")
+            assert np.array_equal(model.score_many(path, scheduler=client), model.score_many(names))
+
+
+def test_a_worker_refuses_another_file_of_the_same_name(client, names, monkeypatch):
+    monkeypatch.setattr(os.path, "getsize", lambda _: 5)  # Here, and not on the workers.
+    with pytest.raises(tg.DataError, match="sees a file of another size"):
+        tg.count(names, scheduler=client)
 
 
 def test_no_scheduler_is_a_clear_error(monkeypatch):

@@ -6,9 +6,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from tallygram.records.batches import BATCH_SIZE, Batch
+from tallygram.records.decoding import TextFile
 from tallygram.records.sources import FileSource, Source, read
 from tallygram.runtime import progress
 from tallygram.runtime.errors import DataError, MissingExtraError
@@ -20,8 +22,10 @@ except ImportError as error:
     raise MissingExtraError.of("--scheduler", "dask") from error
 
 _Result = TypeVar("_Result")
-_Task: TypeAlias = FileSource | list[Batch]
+_Task: TypeAlias = tuple[FileSource, int] | list[Batch]  # A file comes with its size here.
 _PATIENCE = 10  # Seconds to wait for a scheduler, and for its first worker.
+_RESTART_PATIENCE = 60  # Seconds to wait for a worker once all have been lost.
+_MAX_LOSSES = 4  # In a row, with no result between: by then it is the job that kills the workers.
 _SMALLEST_PART = 1 << 16
 _SHIPPED = 1 << 23  # Characters in a task that carries its text.
 
@@ -41,31 +45,70 @@ def spread(
     that cannot be cut if it is no larger, or if `whole_files`. The rest is read here and sent.
     """
     with _connected(scheduler) as client, progress.task("On the cluster", None) as advance:
-        try:
-            client.wait_for_workers(1, _PATIENCE)
-        except TimeoutError:
-            raise DataError("the cluster has no workers; start some with `dask worker`") from None
-        slots = max(sum(client.nthreads().values()), 1)
+        slots = _slots(client, _PATIENCE)
         total = sum(s.file.size or 0 for s in sources if isinstance(s, FileSource))
         step = min(max(total // (2 * slots), _SMALLEST_PART), largest_part)
-        # Every worker gets a copy, so the job outlives any one of them.
-        (copy,) = client.scatter([_Opaque(shared)], broadcast=True, hash=False)
-        running: deque[Any] = deque()
-        try:
-            for task in _tasks(sources, step, largest_part, whole_files=whole_files):
-                running.append(client.submit(_run, work, _Opaque(task), copy, pure=False))
-                if len(running) > 2 * slots:
-                    yield running.popleft().result()
+        tasks = _tasks(sources, step, largest_part, whole_files=whole_files)
+        unfinished: deque[_Task] = deque()
+        losses = 0
+        while True:
+            try:
+                for result in _attempt(client, work, shared, tasks, unfinished):
+                    losses = 0
+                    yield result
                     advance(1)
-            while running:
-                yield running.popleft().result()
-                advance(1)
-        except (distributed.KilledWorker, distributed.CancelledError) as error:
-            raise DataError(
-                f"the cluster lost this job ({error}); check the workers' logs and memory"
-            ) from error
-        finally:
+                return
+            except (distributed.KilledWorker, distributed.CancelledError) as error:
+                losses += 1
+                gave_up = isinstance(error, distributed.KilledWorker) or client.status != "running"
+                if gave_up or losses == _MAX_LOSSES:
+                    raise DataError(
+                        f"the cluster lost this job ({error}); check the workers' logs and memory"
+                    ) from error
+
+
+def _attempt(
+    client: Any,
+    work: Callable[[Iterable[Batch], Any], _Result],
+    shared: object,
+    tasks: Iterator[_Task],
+    unfinished: deque[_Task],
+) -> Iterator[_Result]:
+    """Send `shared`, and yield the results of the unfinished tasks and then of the rest.
+
+    Dask drops spare copies of what was sent, and cancels the tasks if the last copy is lost with
+    its worker. They are then still in `unfinished`, for the next attempt.
+    """
+    slots = _slots(client, _RESTART_PATIENCE)
+    try:
+        (copy,) = client.scatter([_Opaque(shared)], broadcast=True, hash=False)
+    except OSError as error:  # A worker died as its copy was on the way.
+        raise distributed.CancelledError(error) from error
+    running: deque[Any] = deque()
+    try:
+        while True:
+            for task in islice(unfinished, len(running), None):
+                running.append(client.submit(_run, work, _Opaque(task), copy, pure=False))
+            if len(running) <= 2 * slots and (following := next(tasks, None)) is not None:
+                unfinished.append(following)
+            elif running:
+                yield running[0].result()
+                running.popleft()
+                unfinished.popleft()
+            else:
+                return
+    finally:
+        if client.status == "running":
             client.cancel([*running, copy])
+
+
+def _slots(client: Any, patience: float) -> int:
+    """Wait for a worker, and return how many tasks the cluster can run at once."""
+    try:
+        client.wait_for_workers(1, patience)
+    except TimeoutError:
+        raise DataError("the cluster has no workers; start some with `dask worker`") from None
+    return max(int(sum(client.nthreads().values())), 1)
 
 
 def worker_resources(memory: int | str | None) -> Resources:
@@ -73,7 +116,9 @@ def worker_resources(memory: int | str | None) -> Resources:
     worker = distributed.get_worker()
     if memory is None and (limit := worker.memory_manager.memory_limit):
         memory = limit // (2 * worker.state.nthreads)
-    return Resources(1, memory, worker.local_directory)
+    resources = Resources(1, memory, worker.local_directory)
+    resources.how_to_move_scratch = "`dask worker --local-directory`"
+    return resources
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -86,30 +131,45 @@ class _Opaque:
 def _run(
     work: Callable[[Iterable[Batch], Any], _Result], task: _Opaque, shared: _Opaque
 ) -> _Result:
-    if not isinstance(task.value, FileSource):
+    if isinstance(task.value, list):
         return work(task.value, shared.value)
-    if not os.path.exists(task.value.file.path):
+    source, size = task.value
+    if not os.path.isfile(path := source.file.path) or os.path.getsize(path) != size:
         raise DataError(
-            f"a worker cannot see {task.value.file.path}; "
-            "put it on storage that every worker has at that path"
+            f"a worker cannot see {path}, or sees a file of another size; "
+            "put it on storage that every worker has at that path, and leave it unchanged"
         )
-    return work(task.value.batches(), shared.value)
+    return work(source.batches(), shared.value)
 
 
 def _tasks(
     sources: Sequence[Source], step: int, largest: int, *, whole_files: bool
 ) -> Iterator[_Task]:
     for source in sources:
-        parts: Sequence[Source] = [source]
-        if isinstance(source, FileSource) and source.file.is_regular:
-            file = dataclasses.replace(source.file, path=os.path.abspath(source.file.path))
-            parts = FileSource(file, source.reading).parts(step)
-            if len(parts) > 1 or whole_files or os.path.getsize(file.path) <= largest:
-                yield from parts
+        if isinstance(source, FileSource) and _workers_can_open(source.file):
+            file = dataclasses.replace(source.file, path=str(Path(source.file.path).absolute()))
+            pieces, size = FileSource(file, source.reading).parts(step), os.path.getsize(file.path)
+            if len(pieces) > 1 or whole_files or size <= largest:
+                yield from ((piece, size) for piece in pieces)
                 continue
-        batches = read(parts)
+        batches = read([source])
         while shipped := list(islice(batches, _SHIPPED // BATCH_SIZE)):
             yield shipped
+
+
+def _workers_can_open(file: TextFile) -> bool:
+    """Tell a file from a pipe, and from /dev/stdin or /dev/fd/3, which differ in each process."""
+    if not file.is_regular:
+        return False
+    path = Path(file.path).absolute()
+    while not any(path.is_relative_to(folder) for folder in ("/dev/fd", "/proc")):
+        if (located := path.parent.resolve() / path.name) != path:
+            path = located
+        elif path.is_symlink():
+            path = path.parent / path.readlink()
+        else:
+            return True
+    return False
 
 
 @contextlib.contextmanager
