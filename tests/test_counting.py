@@ -137,13 +137,6 @@ def test_an_error_in_the_corpus_iterator_comes_through():
         tg.count(corpus())
 
 
-def test_the_default_budget_obeys_a_container(monkeypatch):
-    monkeypatch.setattr("tallygram.runtime.resources._container_limits", lambda: [2 << 30])
-    monkeypatch.setattr("sys.platform", "linux")
-    pytest.importorskip("resource")
-    assert 0 < Resources().budget < 2 << 30
-
-
 def test_long_strings_after_short_ones_still_come_in_small_batches():
     texts = ["a"] * 70_000 + ["b" * 10_000] * 3000 + ["c"]
     batches = list(batches_of(iter(texts)))

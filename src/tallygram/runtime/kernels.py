@@ -24,7 +24,7 @@ from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
-from tallygram.runtime import kernel_cache
+from tallygram.runtime import host, kernel_cache
 from tallygram.runtime.stamps import stamp
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -84,6 +84,7 @@ def _compile(function: Callable[..., Any]) -> Any:
             compiled = CompileResult._rebuild(dispatcher.targetctx, *pickle.loads(code))
         dispatcher.add_overload(compiled)
     else:
+        host.make_room_for_scipy()  # The compiler imports it.
         kernel_cache.announce_compiling()
         function.__qualname__ = (
             name  # Loaded code is found by name, so versions must not share one.

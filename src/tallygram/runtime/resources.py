@@ -1,6 +1,7 @@
 """What a job may use: threads, a memory budget, and a scratch folder for what does not fit."""
 
 import contextlib
+import errno
 import functools
 import mmap
 import os
@@ -9,20 +10,20 @@ import sys
 import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import IO
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tallygram.runtime import host
 from tallygram.runtime.arrays import Array
-from tallygram.runtime.errors import StorageError, UsageError
+from tallygram.runtime.errors import LimitError, StorageError, UsageError
 from tallygram.runtime.threads import thread_count
 
 _SMALL = 1 << 20  # Smaller arrays are neither tracked nor worth a file.
 _RESERVE = 1 << 29  # For vocabularies, threads, and what the C allocator holds on to.
 _LEAST_BUDGET = 1 << 20
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_LEAST_ROOM = 1 << 26
 
 
 class Resources:
@@ -42,6 +43,8 @@ class Resources:
         if scratch is not None and not os.path.isdir(scratch):
             raise StorageError(f"{os.fspath(scratch)}: no such folder for --scratch; create it")
         self._scratch = scratch
+        # Every command that has --scratch names a folder, so advice never names a missing option.
+        self.how_to_move_scratch = "--scratch" if scratch else "the TMPDIR environment variable"
         self._held: dict[int, int] = {}
 
     @functools.cached_property
@@ -49,7 +52,8 @@ class Resources:
         """Bytes that large arrays may take; the rest is left to the interpreter and to blocks."""
         if self.memory is not None:
             return self.memory * 3 // 4
-        room = _available_memory()  # A hard limit, so leave more: passing it is fatal.
+        # A hard limit, so leave more: passing it is fatal.
+        room = max(host.available_memory(), _LEAST_ROOM)
         return max(room * 3 // 4 - _RESERVE, room // 4)
 
     def empty(self, size: int, dtype: DTypeLike) -> Array:
@@ -103,9 +107,11 @@ class Resources:
             with tempfile.TemporaryFile(dir=folder) as file:
                 yield file
         except OSError as error:
+            if error.errno == errno.ENOMEM:  # No room to map the file, however empty the disk.
+                raise LimitError(host.out_of_memory()) from error
             raise StorageError(
                 f"{folder}: cannot write scratch files: {error.strerror}. "
-                "Free some space, raise --memory, or name another folder with --scratch"
+                f"Free some space, or name another folder with {self.how_to_move_scratch}"
             ) from error
 
 
@@ -116,30 +122,3 @@ def _parse_size(size: int | str) -> int:
         if nbytes >= _LEAST_BUDGET:
             return nbytes
     raise UsageError(f"--memory must be a size of 1M or more, such as 500M or 4G, not {size!r}")
-
-
-def _available_memory() -> int:
-    """Return the least of what the machine, the container and the process limits leave."""
-    import psutil
-
-    used = psutil.Process().memory_info()
-    room = [psutil.virtual_memory().available]
-    if sys.platform == "linux":
-        import resource
-
-        room += [limit - used.rss for limit in _container_limits()]
-        for kind, taken in ((resource.RLIMIT_DATA, used.data), (resource.RLIMIT_AS, used.vms)):
-            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-                room.append(limit - taken)
-    return max(int(min(room)), 64 * _LEAST_BUDGET)
-
-
-def _container_limits() -> Iterator[int]:
-    """Yield the limits of this process's control group and of those above it."""
-    files = [Path(name) for name in _CONTAINER_LIMITS]
-    with contextlib.suppress(OSError):
-        group = Path(Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
-        files += [files[0].parent / folder / files[0].name for folder in (group, *group.parents)]
-    for file in files:
-        with contextlib.suppress(OSError, ValueError):  # Absent, or "max".
-            yield int(file.read_text())

@@ -1,6 +1,5 @@
 """Run kernels on several cores. Pools last for one call, so a forked process inherits none."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TypeVar
 
+from tallygram.runtime import host
 from tallygram.runtime.limits import MAX_THREADS, whole_number
 
 _Task = TypeVar("_Task")
@@ -18,9 +18,7 @@ def thread_count(threads: int | None) -> int:
     """Check a requested number of threads; None means the cores that this process may use."""
     if threads is not None:
         return whole_number("--threads", threads, 1, MAX_THREADS)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return host.cores()
 
 
 def each(work: Callable[[_Task], _Result], tasks: Sequence[_Task], threads: int) -> list[_Result]:

@@ -8,13 +8,13 @@ The fit minimises the loss of the known tokens, plus a prior that pulls every fa
 from itertools import pairwise
 
 import numpy as np
-from scipy.optimize import minimize
 
 from tallygram.backoff.search import MISSING
 from tallygram.counts.table import CountTable
 from tallygram.estimate.interpolation import interpolate
 from tallygram.estimate.tuned.features import Fit, Pair, reweigh
 from tallygram.estimate.tuned.visits import Visits, visit
+from tallygram.runtime import host
 from tallygram.runtime.arrays import F32, F64, I32, Array, Out
 from tallygram.runtime.intrinsics import local
 from tallygram.runtime.kernels import kernel
@@ -72,6 +72,9 @@ class Fitter:
         return round(max(float(np.expm1(np.average(lost, weights=counted[used]))), 0.0), _DIGITS)
 
     def _minimise(self, weights: F64) -> list[Pair]:
+        host.make_room_for_scipy()
+        from scipy.optimize import minimize
+
         # Copies of a sequence are no more evidence than one. This is Kish's effective size.
         size = weights.sum() ** 2 / np.square(weights).sum()
         shares = weights / weights.sum()
