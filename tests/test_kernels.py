@@ -34,7 +34,8 @@ class Pair(NamedTuple):
     second: int
 
 def _constant(context):
-    return context.get_constant(types.int64, 1000)
+    from main import LATE as late
+    return context.get_constant(types.int64, 1000 + late)
 
 @intrinsic
 def machine(_):
@@ -58,6 +59,8 @@ MAIN = """
 import parts
 from parts import IMPORTED, Pair, callee
 from tallygram.runtime.kernels import kernel
+
+LATE = 0
 
 @kernel
 def total(pair: Pair) -> int:
@@ -97,6 +100,7 @@ def test_every_edit_that_matters_gives_new_code():
         ("UNUSED = 7", "\n\nUNUSED = 8"),
         ("IMPORTED = 1", "IMPORTED = 2"),
         ("DOTTED = 10", "DOTTED = 20"),
+        ("LATE = 0", "LATE = 1"),
         ("[100]", "[200]"),
         ("int64, 1000", "int64, 2000"),
         ("lambda: 10000", "lambda: 20000"),
@@ -112,19 +116,19 @@ def test_every_edit_that_matters_gives_new_code():
     def ask(name):
         raise AskedError(name)
 
-    def name_of(source):
+    def name_of(edit):
         with pytest.MonkeyPatch.context() as patch, pytest.raises(AskedError) as asked:
             patch.setattr(kernel_cache, "load", ask)
             for kind in ("functions", "attributes", "globals"):
                 patch.setattr(registry, kind, [])
-            for name, text in (("parts", source), ("main", MAIN)):
+            for name, text in (("parts", PARTS), ("main", MAIN)):
                 patch.setitem(sys.modules, name, module := type(sys)(name))
-                exec(text, vars(module))
+                exec(text.replace(*edit), vars(module))
             module.total()
         return str(asked.value)
 
-    harmless, *others = (name_of(PARTS.replace(*edit)) for edit in edits)
-    assert harmless == name_of(PARTS)
+    harmless, *others = map(name_of, edits)
+    assert harmless == name_of(("", ""))
     assert len({harmless, *others}) == len(edits)
 
 
@@ -244,6 +248,28 @@ def test_named_tuples_pass_cold_and_cached(cache):
             with pytest.raises(TypeError, match="No matching definition"):
                 run(wrong, 1)
     assert len(list(cache.iterdir())) == 1
+
+
+def test_a_script_of_its_own_passes_named_tuples_to_cached_code(write):
+    script = """if True:
+        import logging, typing, numpy as np
+        from tallygram.runtime.arrays import I64, Out
+        from tallygram.runtime.kernels import kernel
+
+        Job = typing.NamedTuple("Job", [("source", I64), ("times", int), ("out", Out[I64])])
+
+        @kernel
+        def work(job: Job) -> None:
+            job.out[0] = job.source[0] * job.times
+
+        logging.basicConfig(level="INFO")
+        work(job := Job(np.array([6]), np.int32(7), np.array([0])))
+        print(job.out[0])
+    """
+    command = [sys.executable, write("script.py", script)]
+    for cold in (True, False):
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert (done.stdout, "compiling" in done.stderr) == ("42\n", cold), done.stderr
 
 
 def test_a_generator_is_refused_before_it_is_compiled():

@@ -82,7 +82,9 @@ def _compile(function: Callable[..., Any]) -> Any:
         # Numba's own cache would first import its whole compiler and SciPy, which takes 0.3 s.
         with global_compiler_lock:
             compiled = CompileResult._rebuild(dispatcher.targetctx, *pickle.loads(code))
-        dispatcher.add_overload(compiled)
+        # A NamedTuple that cannot be imported is unpickled as a copy, which nothing matches.
+        ours = compiled.signature.replace(args=signature)
+        dispatcher.add_overload(compiled._replace(signature=ours))
     else:
         host.make_room_for_scipy()  # The compiler imports it.
         kernel_cache.announce_compiling()

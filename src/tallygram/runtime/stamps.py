@@ -4,7 +4,9 @@ The stamp follows the objects that the function refers to, as they are in memory
 with a callee, an intrinsic, an overload or a constant in any module, and with no other edit.
 """
 
+import dis
 import hashlib
+import importlib
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
@@ -19,6 +21,7 @@ _LIBRARIES = {"numba", "llvmlite", "numpy", *sys.stdlib_module_names}  # Known b
 _SETTINGS = (
     "BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "USING_SVML", "DEBUGINFO_DEFAULT",
 )  # fmt: skip
+_IMPORT = dis.opmap["IMPORT_NAME"]
 _PLAIN = (str, bytes, int, float, type(None))
 
 
@@ -88,7 +91,9 @@ class _Description:
             elif isinstance(value, type) and not _from_library(value):
                 yield from (value.__bases__, getattr(value, "_fields", None))
                 yield getattr(value, "_field_defaults", None)
-                yield {name: v for name, v in vars(value).items() if not name.startswith("_")}
+                for name, member in vars(value).items():
+                    if isinstance(member, FunctionType) or not name.startswith("_"):
+                        yield name, member
             else:
                 yield repr(getattr(value, "__args__", None))  # As in NDArray[np.int32].
         elif hasattr(value, "__dict__") and not _from_library(type(value)):
@@ -98,9 +103,11 @@ class _Description:
 
     def _function(self, function: FunctionType) -> Iterator[object]:
         yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
-        names = list(dict.fromkeys(_names(function.__code__)))
+        codes = list(_nested(function.__code__))
+        names = list(dict.fromkeys(name for code in codes for name in code.co_names))
         found = [cell.cell_contents for cell in function.__closure__ or ()]
         found += [function.__globals__[name] for name in names if name in function.__globals__]
+        found += [module for code in codes for module in _imported(code)]
         modules = set()
         for value in found:  # The list grows, to reach the likes of `package.module.CONSTANT`.
             if isinstance(value, ModuleType) and not _from_library(value) and value not in modules:
@@ -110,12 +117,20 @@ class _Description:
         yield from (self._overloads[name] for name in names if name in self._overloads)
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    """Yield the global and attribute names in a function and in those defined inside it."""
-    yield from code.co_names
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    """Yield a function's code, and that of the functions defined inside it."""
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from _nested(constant)
+
+
+def _imported(code: CodeType) -> Iterator[ModuleType]:
+    """Yield the modules that code imports as it runs, which that of an intrinsic may do."""
+    if _IMPORT in code.co_code[::2]:  # Far quicker than taking every function apart.
+        for instruction in dis.get_instructions(code):
+            if instruction.opcode == _IMPORT:
+                yield importlib.import_module(instruction.argval)
 
 
 def _from_library(value: Any) -> bool:
