@@ -17,7 +17,7 @@ import tallygram
 from tallygram.cli import bars
 from tallygram.cli.options import with_groups
 from tallygram.cli.output import note
-from tallygram.runtime import progress
+from tallygram.runtime import host, progress
 from tallygram.runtime.errors import TallygramError, UsageError
 
 # Each is `run` in the module of its name: a function, or a Typer with commands of its own.
@@ -78,16 +78,10 @@ def run(arguments: Sequence[str]) -> int:
     except TallygramError as error:
         note(f"error: {error}")
         return 2 if isinstance(error, UsageError) else 1
-    except MemoryError:
-        note("error: out of memory; when counting, set a lower --memory")
-        return 1
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         return 1
-    except OSError as error:
-        if error.errno == errno.EBADF and not error.filename:
-            note("error: standard output is closed; send it to a file, or to /dev/null")
-        else:
-            note(f"error: {error.filename or 'standard output'}: {error.strerror or error}")
+    except (MemoryError, OSError) as error:
+        note(f"error: {_explained(error)}")
         return 1
     finally:
         logger.removeHandler(handler)
@@ -99,6 +93,14 @@ def _status(arguments: Sequence[str]) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     return 0
+
+
+def _explained(error: MemoryError | OSError) -> str:
+    if isinstance(error, MemoryError) or error.errno == errno.ENOMEM:
+        return host.out_of_memory()
+    if error.errno == errno.EBADF and not error.filename:
+        return "standard output is closed; send it to a file, or to /dev/null"
+    return f"{error.filename or 'standard output'}: {error.strerror or error}"
 
 
 def _open_standard_streams() -> tuple[TextIO, TextIO]:
