@@ -92,12 +92,12 @@ def python_jobs(folder: Path, lines: list[str], unit: str, order: int) -> Jobs:
 
 def cli_jobs(folder: Path, lines: list[str], unit: str, order: int) -> Jobs:
     text, model, out = folder / "text.txt", folder / "m.tally", folder / "out.tally"
-    options = "--unit", unit, "--order", order, "-o", out
+    options = "--unit", unit, "--order", order
     records = folder / "text.jsonl", "--field", "text"
     commands = {
-        "train": ("train", text, *options),
-        "count": ("count", text, *options),
-        "tune": ("tune", text, *options),
+        "train": ("train", text, *options, "-o", out),
+        "count": ("count", text, *options, "-o", folder / "out.counts"),
+        "tune": ("tune", text, *options, "-o", out),
         "eval": ("eval", model, text),
         "score": ("score", model, text),
         "score --json": ("score", model, text, "--json"),
