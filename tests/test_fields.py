@@ -1,4 +1,4 @@
-"""CSV, TSV and JSON Lines: fields, weights and documents."""
+"""CSV, TSV, JSON and JSON Lines: fields, weights and documents."""
 
 import csv
 import io
@@ -28,6 +28,12 @@ def words(corpus, **options):
         ("a.csv", "sep=;\nid;NAME;n\n1;a b;4\n2;c, d;1\n3;a b;5,0E+00\n"),
         ("a.csv", 'id,"Birth\nyear",name,n,"x\ny"\n1,2,a b,9,\n1,2,"c, d",1,\n'),
         ("a.csv", 'Name,,\n,,\nrank,name,n\n1,a b,9\n2,"c, d",1\n'),
+        ("a.csv", 'Births, 2026\nname,n\na b,9\n"c, d",1\n'),
+        ("a.csv", 'Source,census\nname,n\na b,9\n"c, d",1\n'),
+        ("a.csv", '\ufeff"name",n\na b,9\n\ufeff"name",n\n"c, d",1\n'),
+        ("a.jsonl", '\ufeff{"name": "a b", "n": 9}\n\ufeff{"name": "c, d", "n": 1}\n\ufeff'),
+        ("a.json", '[{"name": "a b", "n": 9}, {"name": "c, d", "n": 1}]'),
+        ("a.json", '{\r"rows": [\r{"name": "a b", "n": 9},\r{"name": "c, d", "n": 1}]}'),
         ("a.txt", "name|n\na b|9\nc, d|1\n"),
         ("a.jsonl", '{"name": "a b", "n": 9}\r\n\r\n{"n": 1.0, "name": "c, d", "x": NaN}'),
         (
@@ -101,7 +107,11 @@ def test_large_weights_do_not_wrap(write):
         ("a.csv", 'name,n\na,1\n"b,1\nc,1\n', "line 3: a quoted cell"),
         ("a.tsv", 'name\tn\n"Hi" he said\t1\n', "line 2: .*--format tabs"),
         ("a.tsv", 'n\tname\n1\t"Hi\n2\t6 ft 2"\n', "line 2: .*--format tabs"),
-        ("a.json", '[{"name": "a", "n": 1}]', "line 1: not a JSON object"),
+        ("a.json", '[{"name": "a", "n": 1},\n{"n": 1}]', "item 2: no field 'name' among 'n'"),
+        ("a.json", '[\n"a",\n]', "line [23], column .*not valid JSON"),
+        ("a.json", '["a"]', "item 1: 'a' has no fields"),
+        ("a.json", "[[1]]", "item 1: .* is not a string or an object"),
+        ("a.json", "[" * 100_000, "too deeply nested"),
         ("a.csv", "name,name,n\na,b,1\n", "line 1: 2 columns are named"),
         ("a.csv", "title\nid,word\n1,a\n", "no field 'name'.*'id', 'word'"),
         ("a.csv", "name,count\na,1\n", "no field 'n' among 'name', 'count'"),
@@ -141,3 +151,65 @@ def test_json_lines_are_not_taken_for_text_under_another_name(cli, write):
 def test_an_ambiguous_separator_is_refused(write):
     with pytest.raises(tg.DataError, match="could be separated by any of ',', ';'"):
         words(write("a.csv", "a,b;1\nc,d;2\n"), field=1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,type,body\n1,photo,xqzvk\n2,text,anna\n3,text,maria\n",
+        "id,type,body\n\n1,text,anna\n\n2,text,maria\n",
+        "Posts of 2026\nid;type;body\na;text;anna\nb;photo;maria\n",
+        "id, type, body\n1, text, NA\n2, photo, 5\n",
+        'id,type,body\n1,note,"a\ntext\nb"\n',
+        "type\nphoto\ntext\nvideo\n",
+    ],
+)
+def test_a_record_is_not_taken_for_the_header(text, write):
+    with pytest.raises(tg.DataError, match=r"line [12]: no field 'text' among .*'type'"):
+        tg.count(write("a.csv", text), field="text")
+
+
+@pytest.mark.parametrize(
+    "title", ["Posts", "Posts,,", "Posts, 2026", "Source:,web", "Saved,2026-01-31\n", "a\nb\n,"]
+)
+def test_a_title_may_stand_above_the_header(title, write, saved):
+    path = write("a.csv", f"{title}\ntype,text\nnote,anna\ntext,bob\n")
+    assert saved(tg.count(path, field="text")) == saved(tg.count(["anna", "bob"]))
+
+
+@pytest.mark.parametrize("title", ["Posts of 2026", "Posts\n", "Posts, by day"])
+def test_a_title_may_stand_above_one_column(title, write):
+    assert tg.count(write("a.csv", f"{title}\ntext\nanna\n"), field="text").sequences == 1
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("name", ["a.json", "a.dat"])
+@pytest.mark.parametrize(
+    ("value", "field"),
+    [
+        (["anna", "李\nb", None], None),
+        ({"about": "x", "names": ["anna", "李\nb", ""], "years": [1]}, None),
+        ({"towns": ["x"], "Names": ["anna", "李\nb", ""]}, "names"),
+        ([{"text": "anna"}, {"text": "李\nb"}, {"text": None}], "text"),
+    ],
+)
+def test_a_json_array_is_read(value, field, name, indent, write):
+    model, path = tg.train(["anna"]), write(name, json.dumps(value, indent=indent))
+    expected = model.score_many(["anna", "李\nb", ""]).tolist()
+    assert model.score_many(path, field=field).tolist() == expected
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_an_object_with_two_arrays_needs_a_field(indent, write):
+    path = write("a.json", json.dumps({"towns": ["a"], "cities": ["b"]}, indent=indent))
+    with pytest.raises(tg.DataError, match=r"'towns', 'cities'.*--field"):
+        tg.count(path)
+    with pytest.raises(tg.DataError, match="no field 'x' among 'towns', 'cities'"):
+        tg.count(path, field="x")
+
+
+def test_published_json_lists(data):
+    path = data / "lists" / "dinosaurs.json"
+    assert tg.count(path).sequences == len(json.loads(path.read_bytes())["dinosaurs"])
+    path = data / "lists" / "english_towns_cities.json"
+    assert tg.count(path, field="towns").sequences == len(json.loads(path.read_bytes())["towns"])

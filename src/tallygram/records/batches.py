@@ -31,7 +31,7 @@ class Batch:
     preamble: str = ""
     """What the file has before these records: a byte-order mark, a title, a header."""
     kind: str = "text"
-    """The format of the originals: text, csv or jsonl."""
+    """The format of the originals: text, csv, jsonl, or json for the elements of an array."""
 
     @staticmethod
     def of(texts: Sequence[str]) -> "Batch":

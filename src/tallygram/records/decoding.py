@@ -16,12 +16,12 @@ from tallygram.runtime.files import (
     STANDARD_INPUT,
     display_name,
     extension,
+    holds_compressed,
     reading,
 )
-from tallygram.runtime.limits import MAX_LINE
+from tallygram.runtime.limits import MAX_LINE, shown
 from tallygram.runtime.progress import Advance
 
-_COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 _UNDECODED = "\udcff"  # Half a surrogate pair, which no text holds.
 _MARK_ERRORS = "tallygram.mark"
 # A strict decoder fails a whole buffer at once, and so cannot tell the line.
@@ -39,9 +39,10 @@ class TextFile:
     def __post_init__(self) -> None:
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
-        except LookupError:
+        except (LookupError, TypeError, ValueError):
             raise UsageError(
-                f"--encoding {self.encoding} is not known; try utf-8, utf-16, gb18030 or cp1252"
+                f"--encoding {shown(self.encoding)} is not known; "
+                "try utf-8, utf-16, gb18030 or cp1252"
             ) from None
 
     @property
@@ -61,8 +62,8 @@ class TextFile:
             return self.part[1] - self.part[0]
         if not self.is_regular:
             return None
-        with contextlib.suppress(OSError), open(self.path, "rb") as file:
-            if not file.read(6).startswith(_COMPRESSED):
+        with contextlib.suppress(OSError):
+            if not holds_compressed(self.path):
                 return os.path.getsize(self.path)
         return None
 

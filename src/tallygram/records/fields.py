@@ -1,4 +1,4 @@
-"""What tables and JSON Lines share: finding a field by name, and reading weights."""
+"""What tables and JSON share: finding a field by name, and reading weights."""
 
 import dataclasses
 import re
@@ -9,7 +9,7 @@ import numpy as np
 
 from tallygram.records.batches import Batch
 from tallygram.runtime.errors import DataError
-from tallygram.runtime.limits import MAX_COUNT
+from tallygram.runtime.limits import MAX_COUNT, shown
 
 # 1,234 and 1.000 are left out: each is a thousand in one country and about one in another.
 _WHOLE = re.compile(r"\+?(\d{1,3}(?:[ \u00a0\u202f']\d{3})+|\d{1,20})(?:[.,]00?)?")
@@ -32,8 +32,8 @@ def _folded(name: str) -> str:
 
 def listed(names: Iterable[str]) -> str:
     """Show some field names in a message."""
-    shown = [repr(name[:40]) for name in names]
-    return ", ".join(shown[:20]) + (", ..." if len(shown) > 20 else "")
+    quoted = [repr(name[:40]) for name in names]
+    return ", ".join(quoted[:20]) + (", ..." if len(quoted) > 20 else "")
 
 
 def needs_field(name: str, fields: Iterable[str]) -> DataError:
@@ -56,9 +56,11 @@ def parse_weight(value: object) -> int:
     if isinstance(number, float) and number.is_integer():
         number = int(number)
     if type(number) is not int or number < 0:
-        raise RowError(f"the weight {value!r} is not a whole number; write it like 0, 7 or 1234")
+        raise RowError(
+            f"the weight {shown(value)} is not a whole number; write it like 0, 7 or 1234"
+        )
     if number > MAX_COUNT:
-        raise RowError(f"the weight {value!r} is over {MAX_COUNT:,}; scale the weights down")
+        raise RowError(f"the weight {shown(value)} is over {MAX_COUNT:,}; scale the weights down")
     return number
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from tallygram.records.batches import Batch
+from tallygram.records.batches import BYTE_ORDER_MARK, Batch
 from tallygram.records.decoding import TextFile
 from tallygram.records.fields import (
     RowError,
@@ -20,6 +20,7 @@ from tallygram.records.fields import (
     parse_weight,
 )
 from tallygram.runtime.errors import DataError
+from tallygram.runtime.limits import shown
 
 
 def read_json_lines(
@@ -43,9 +44,9 @@ def read_json_lines(
                     record = parse_record(row)
                     if field is None:
                         raise needs_field(file.name, record)
-                    text = _text(_value(record, field), field)
+                    text = text_of(value_of(record, field), field)
                 if weight_field is not None:
-                    weights.append(parse_weight(_value(record, weight_field)))
+                    weights.append(parse_weight(value_of(record, weight_field)))
                 texts.append(text)
         except RowError as error:
             line = done + lines.index(rows[len(texts)]) + 1
@@ -56,7 +57,10 @@ def read_json_lines(
 
 
 def _lines(chunk: str) -> list[str]:
-    return io.StringIO(chunk, newline="").readlines()
+    lines = io.StringIO(chunk, newline="").readlines()
+    if BYTE_ORDER_MARK in chunk:  # Files that were joined keep theirs, at the start of a line.
+        return [line.lstrip(BYTE_ORDER_MARK) or "\n" for line in lines]
+    return lines
 
 
 def parse_record(row: str) -> dict[str, Any]:
@@ -70,25 +74,31 @@ def parse_record(row: str) -> dict[str, Any]:
         reason = getattr(error, "msg", "too deeply nested, or a number too long")
         raise RowError(f"not valid JSON ({reason}); each line must be one whole object") from None
     if not isinstance(record, dict):
-        raise RowError("not a JSON object; each line must be one object, in braces")
+        raise RowError(
+            "not a JSON object; put one on each line, or give --format json for an array"
+        )
     return record
 
 
-def _value(record: dict[str, Any], field: str | int) -> object:
+def value_of(record: dict[str, Any], field: str | int) -> object:
+    """Return a field of an object."""
     if field in record:
         return record[str(field)]
     names = list(record)
     found = matching(names, str(field))
     if len(found) != 1:
-        raise RowError(f"no field {field!r} among {listed(names)}; check the name or mend the row")
+        raise RowError(
+            f"no field {shown(field)} among {listed(names)}; check the name or mend the row"
+        )
     return record[names[found[0]]]
 
 
-def _text(value: object, field: str | int) -> str:
+def text_of(value: object, field: str | int) -> str:
+    """Return a field's value as a text."""
     if value is None:
         return ""
     if not isinstance(value, str):
-        raise RowError(f"the field {field!r} is not a string; choose another or mend the row")
+        raise RowError(f"the field {shown(field)} is not a string; choose another or mend the row")
     if re.search("[\ud800-\udfff]", value):
-        raise RowError(f"the field {field!r} holds half of a surrogate pair; mend the row")
+        raise RowError(f"the field {shown(field)} holds half of a surrogate pair; mend the row")
     return value

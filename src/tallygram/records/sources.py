@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import TypeAlias
 
 from tallygram.records.batches import BYTE_ORDER_MARK, Batch, batches_of, line_feeds
@@ -13,10 +13,11 @@ from tallygram.records.decoding import TextFile
 from tallygram.runtime import progress
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import extension
+from tallygram.runtime.limits import shown
 
-FORMATS = ("text", "csv", "tsv", "tabs", "jsonl")
+FORMATS = ("text", "csv", "tsv", "tabs", "json", "jsonl")
 _BY_EXTENSION = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
-_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
+_JSON_START = re.compile(r'\s*((\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"([^"\\\n]|\\.){0,9999}"\s*[,\]])')
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,9 @@ class Reading:
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):
-            raise UsageError(f"--format must be one of {', '.join(FORMATS)}, not {self.format!r}")
+            raise UsageError(
+                f"--format must be one of {', '.join(FORMATS)}, not {shown(self.format)}"
+            )
         if self.weight_field is not None and self.field is None:
             raise UsageError("--weight-field needs --field, to name the text that it weighs")
         if self.format == "text" and self.field is not None:
@@ -61,7 +64,8 @@ class FileSource:
 
     def parts(self, step: int) -> list["FileSource"]:
         """Cut into parts of about `step` bytes, unless a record could span lines."""
-        if self.format not in ("text", "jsonl"):
+        may_be_array = not self.reading.format and extension(self.file.path) == ".json"
+        if may_be_array or self.format not in ("text", "jsonl"):
             return [self]
         return [FileSource(part, self.reading) for part in self.file.parts(step)]
 
@@ -77,18 +81,28 @@ class FileSource:
             mark = ""
 
     def _parse(self, first: str, chunks: Iterator[str]) -> Iterator[Batch]:
-        is_named = self.reading.format or extension(self.file.path) in (".txt", *_BY_EXTENSION)
-        is_json = (not is_named or self.format is None) and _JSON_START.match(first)
-        if self.format == "text" and not is_json:
+        form, fields = self._format_of(first), (self.reading.field, self.reading.weight_field)
+        if form == "text":
             return map(_plain, chunks)
-        fields = self.reading.field, self.reading.weight_field
-        if self.format == "jsonl" or is_json:
+        if form in ("json", "jsonl"):
+            from tallygram.records.json_arrays import is_json_lines, read_json_array
             from tallygram.records.json_lines import read_json_lines
 
-            return read_json_lines(self.file, chunks, *fields)
+            ahead = list(islice(chunks, 1 if form == "jsonl" else 2))  # One line can fill a chunk.
+            is_lines = form == "jsonl" or is_json_lines("".join(ahead), self.reading.field)
+            read_json = read_json_lines if is_lines else read_json_array
+            return read_json(self.file, chain(ahead, chunks), *fields)
         from tallygram.records.tables import read_table
 
-        return read_table(self.file, chunks, self.format, *fields)
+        return read_table(self.file, chunks, form, *fields)
+
+    def _format_of(self, start: str) -> str | None:
+        """Return the format, which is JSON if nothing says otherwise and the text starts so."""
+        suffix = extension(self.file.path)
+        if self.format and (self.reading.format or suffix in (".txt", *_BY_EXTENSION)):
+            return self.format
+        is_json = suffix == ".json" and start.lstrip().startswith(("[", "{"))
+        return "json" if is_json or _JSON_START.match(start) else self.format
 
 
 @dataclass(frozen=True)

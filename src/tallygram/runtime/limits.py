@@ -1,17 +1,28 @@
 """Stated limits, and the checks on numeric options."""
 
 import math
+import reprlib
 from numbers import Integral, Real
 
 from tallygram.runtime.errors import LimitError, UsageError
 
 MAX_ORDER = 64
-MAX_LINE = 1 << 28  # Characters. Their UTF-8 offsets then fit in 32 bits.
+MAX_LINE = 1 << 27  # Characters. The text8 corpus, one line of 100 million, fits.
+MAX_MARKS = 1000  # Combining marks in a row. Normalising sorts them, in quadratic time.
 MAX_NGRAMS = (1 << 31) - 2  # In one order: offsets are 32-bit.
 MAX_VOCABULARY = (1 << 31) - 1  # Bytes of distinct tokens. Their ids then fit in 32 bits too.
 MAX_COUNT = 1 << 53  # All weighted predictions together; float64 holds any such count exactly.
 MAX_MATRIX = 1 << 14  # Rows of a dense table: 2 GB of float64.
 MAX_THREADS = 1024
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 80
+_BRIEF.maxlevel = 1
+
+
+def shown(value: object) -> str:
+    """Quote a caller's value in a message, with its middle left out if it is long."""
+    return _BRIEF.repr(value)
 
 
 def whole_number(name: str, value: object, least: int, most: float = math.inf) -> int:
@@ -19,7 +30,7 @@ def whole_number(name: str, value: object, least: int, most: float = math.inf) -
     if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
         return int(value)
     span = f"of {least} or more" if most == math.inf else f"from {least} to {most:,}"
-    raise UsageError(f"{name} must be a whole number {span}, not {value!r}")
+    raise UsageError(f"{name} must be a whole number {span}, not {shown(value)}")
 
 
 def real_number(name: str, value: object, least: float, most: float = math.inf) -> float:
@@ -27,7 +38,7 @@ def real_number(name: str, value: object, least: float, most: float = math.inf) 
     if isinstance(value, Real) and math.isfinite(value) and least <= float(value) <= most:
         return float(value)
     span = f"of {least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
-    raise UsageError(f"{name} must be a number {span}, not {value!r}")
+    raise UsageError(f"{name} must be a number {span}, not {shown(value)}")
 
 
 def check_ngrams(size: int, order: int) -> None:

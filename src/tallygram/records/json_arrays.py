@@ -1,0 +1,120 @@
+"""Read a file that is one JSON value: an array of strings or objects, or an object with one."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from tallygram.records.batches import BATCH_SIZE, Batch, line_feeds
+from tallygram.records.decoding import TextFile
+from tallygram.records.fields import (
+    RowError,
+    batch_of_rows,
+    matching,
+    needs_field,
+    parse_weight,
+)
+from tallygram.records.json_lines import parse_record, text_of, value_of
+from tallygram.runtime.errors import DataError, LimitError
+from tallygram.runtime.limits import MAX_LINE, shown
+
+_Field = str | int | None
+_FIRST_LINE = re.compile(r"\s*([^\r\n]*)\s*")
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def is_json_lines(start: str, field: _Field) -> bool:
+    """Tell from its start whether JSON has an object a line. A lone object may hold the array."""
+    match = _FIRST_LINE.match(start)
+    if not match or not match[1].startswith("{"):
+        return False
+    try:
+        record = parse_record(match[1])
+    except RowError:
+        return False
+    return match.end() < len(start) or _array_in(record, field) is None
+
+
+def read_json_array(
+    file: TextFile, chunks: Iterable[str], field: _Field, weight_field: _Field
+) -> Iterator[Batch]:
+    """Yield a record for each element. Its original is the element as one line of JSON."""
+    value = _parse(file, chunks)
+    items = _array_in(value, field) if isinstance(value, dict) else value
+    is_named = isinstance(value, dict) and field is not None and matching(list(value), str(field))
+    texts: list[str] = []
+    weights: list[int] = []
+    rows: list[str] = []
+    size = 0
+    for number, item in enumerate(items if isinstance(items, list) else [value], 1):
+        try:
+            if isinstance(item, dict):
+                if field is None:
+                    raise needs_field(file.name, item)
+                texts.append(text_of(value_of(item, field), field))
+                if weight_field is not None:
+                    weights.append(parse_weight(value_of(item, weight_field)))
+            elif not isinstance(item, str | None):
+                raise RowError(f"{shown(item)} is not a string or an object; put it in quotes")
+            elif weight_field is not None or not (field is None or is_named):
+                raise RowError(f"{shown(item)} has no fields; leave out --field and --weight-field")
+            else:
+                texts.append(text_of(item, field or "text"))
+        except RowError as error:
+            place = f", item {number}" if isinstance(items, list) else ""
+            raise DataError(f"{file.name}{place}: {error}") from None
+        rows.append(_line(item, file.encoding))
+        size += len(rows[-1])
+        if size >= BATCH_SIZE:
+            yield batch_of_rows("json", texts, weights, rows)
+            texts, weights, rows, size = [], [], [], 0
+    if rows:
+        yield batch_of_rows("json", texts, weights, rows)
+
+
+def _parse(file: TextFile, chunks: Iterable[str]) -> object:
+    held, size = [], 0
+    for chunk in chunks:
+        held.append(line_feeds(chunk))
+        if (size := size + len(chunk)) > MAX_LINE:
+            raise LimitError(
+                f"{file.name} is one JSON value of over {MAX_LINE:,} characters; "
+                "save it as JSON Lines, with one object a line"
+            )
+    try:
+        return json.loads("".join(held), strict=False)
+    except json.JSONDecodeError as error:
+        raise DataError(
+            f"{file.place(error.lineno)}, column {error.colno}: not valid JSON ({error.msg}); "
+            "give one whole array, or one object a line, or read whole lines with --format text"
+        ) from None
+    except (ValueError, RecursionError):
+        raise DataError(
+            f"{file.name} is too deeply nested, or has a number too long; save a flat array"
+        ) from None
+
+
+def _array_in(record: dict[str, Any], field: _Field) -> list[Any] | None:
+    """Return the array that the field names, or else the only one that could hold the texts."""
+    names = list(record)
+    if field is not None and (found := matching(names, str(field))):
+        values = [record[names[index]] for index in found]
+    else:
+        values = _arrays_of(record, str) if field is None else []
+        values = values or _arrays_of(record, dict)
+    return values[0] if len(values) == 1 and isinstance(values[0], list) else None
+
+
+def _arrays_of(record: dict[str, Any], kind: type) -> list[Any]:
+    arrays = (value for value in record.values() if isinstance(value, list))
+    return [array for array in arrays if any(isinstance(item, kind) for item in array)]
+
+
+def _line(item: object, encoding: str) -> str:
+    """Write an element as JSON, with escapes if the file's encoding needs them."""
+    line = _as_json(item)
+    try:
+        line.encode(encoding)
+    except UnicodeError:
+        line = json.dumps(item)
+    return line + "\n"

@@ -1,0 +1,170 @@
+"""Work out a table's separator, header and columns from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tallygram.records.decoding import TextFile
+from tallygram.records.fields import RowError, listed, matching, needs_field
+from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.limits import shown
+
+LOOK_AHEAD = 100  # Lines in which to find the header and the separator.
+_BLANK = "\r\n\t ,;|"  # What an empty row is made of.
+_NUMBER = re.compile(r"\s*[-+]?\d[\d.,:/ -]*")  # Or a date.
+Field = str | int | None
+
+
+class Layout(NamedTuple):
+    """How a table is laid out."""
+
+    separator: str
+    header: list[str]
+    """The header's cells; or, with no header, as many empty cells as most rows have."""
+    skipped: int
+    """Lines before the first record."""
+
+
+def cell_reader(
+    lines: Iterator[str], separator: str, form: str | None, *, strict: bool
+) -> Iterator[list[str]]:
+    """Return a reader of each row's cells."""
+    quoting: Any = csv.QUOTE_NONE if form == "tabs" else csv.QUOTE_MINIMAL
+    return csv.reader(
+        lines, delimiter=separator, quoting=quoting, strict=strict, skipinitialspace=True
+    )
+
+
+def find_layout(file: TextFile, top: list[str], form: str | None, field: Field) -> Layout:
+    """Find the first row that holds the field or, for a column number, the likeliest separator."""
+    number = _number(field)
+    only_tabs = form == "tabs" or (form == "tsv" and number is not None)
+    separators = "\t" if only_tabs else "\t,;|" if form == "tsv" else ",\t;|"
+    if field is not None and number is None:
+        starts = [index for index, line in enumerate(top) if line.strip(_BLANK)]
+        headers = (_header_at(top, index, separators, form, str(field)) for index in starts)
+        for start, header in zip(starts, headers, strict=False):
+            if header is None:
+                continue
+            _require_title(file, top, start, header, form, field)
+            # A title can be the field's name too. Then the header comes next, and has more in it.
+            following = next(headers, None) if _filled(header.header) == 1 else None
+            return following if following and any(following.header[1:]) else header
+
+    shapes = {separator: _usual_width(top, separator, form) for separator in separators}
+    fits = {separator: share for separator, (share, width) in shapes.items() if width > 1}
+    best = [separator for separator in fits if fits[separator] == max(fits.values())]
+    separator = "\t" if "\t" in best else [*best, separators[0]][0]
+    width = shapes[separator][1]
+    if number is not None:
+        if len(best) > 1 and separator != "\t":
+            raise DataError(
+                f"{file.name}: its columns could be separated by any of {listed(best)}; "
+                "add a header row and give --field a name"
+            )
+        return Layout(separator, [""] * width, 0)
+    rows = cell_reader(iter(top), separator, form, strict=False)
+    names = next((row for row in rows if len(row) >= width and all(row[:2])), [])
+    if field is None:
+        raise needs_field(file.name, names)
+    raise DataError(
+        f"{file.name} has no field {shown(field)} in its first {LOOK_AHEAD} lines, only "
+        f"{listed(names)}; give --field one of those, or a column number"
+    )
+
+
+def _require_title(
+    file: TextFile, top: list[str], start: int, layout: Layout, form: str | None, field: Field
+) -> None:
+    """Refuse a header at line `start` if it could well be a record under a header further up."""
+    if start == 0:
+        return
+    separators = layout.separator if len(layout.header) > 1 else ",\t;|"
+    for index, line in enumerate(top[:start]):
+        rows = (next(cell_reader(iter([line]), each, form, strict=False)) for each in separators)
+        cells = max(rows, key=len)
+        is_set_off = not all(each.strip(_BLANK) for each in top[index:start])
+        if _is_like_a_row(line, cells, is_set_off, layout) and not _heads_numbers(
+            top, layout, form
+        ):
+            raise DataError(
+                f"{file.place(index + 1)}: no field {shown(field)} among {listed(cells)}; give "
+                f"--field one of those or, if line {start + 1} is the header, delete those above it"
+            )
+
+
+def _is_like_a_row(line: str, cells: list[str], is_set_off: bool, layout: Layout) -> bool:
+    """Tell a row of the table from a title. It is set off if an empty row comes after it."""
+    if len(layout.header) == 1:
+        is_prose = " " in line.strip() and len(cells) <= 1 + line.count(", ")
+        return not (is_set_off or is_prose)
+    if _filled(cells) < max(2, _filled(layout.header) - 1) or len(cells) < len(layout.header):
+        return False
+    if _NUMBER.fullmatch(layout.header[0]):
+        return True
+    # A title can hold the separator, as in "Births, 2026", "Source:,census" or "Saved,2026-01-31".
+    is_label = cells[0].rstrip().endswith(":") or line.startswith("#")
+    is_dated = bool(_NUMBER.fullmatch(cells[1])) and (is_set_off or ", " in line)
+    return not (is_label or (is_dated and _filled(cells) == 2))
+
+
+def _heads_numbers(top: list[str], layout: Layout, form: str | None) -> bool:
+    """Tell whether a row is all names, one of them over a column of numbers, as no record is."""
+    rows = cell_reader(iter(top[layout.skipped :]), layout.separator, form, strict=False)
+    columns = zip(layout.header, *filter(_filled, rows), strict=False)
+    return not any(map(_NUMBER.fullmatch, layout.header)) and any(
+        name.strip() and cells and all(map(_NUMBER.fullmatch, cells)) for name, *cells in columns
+    )
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _header_at(
+    top: list[str], index: int, separators: str, form: str | None, field: str
+) -> Layout | None:
+    """Return the layout if a row that holds the field starts at this line.
+
+    Each start is parsed afresh, so that a stray quote in a title cannot hide the header.
+    """
+    found = []
+    for separator in separators:
+        reader: Any = cell_reader(iter(top[index:]), separator, form, strict=False)
+        if matching(cells := next(reader), field):
+            found.append(Layout(separator, cells, index + reader.line_num))
+    return max(found, key=lambda layout: len(layout.header), default=None)
+
+
+def _usual_width(top: list[str], separator: str, form: str | None) -> tuple[float, int]:
+    """Return the share of rows that have the commonest number of cells, and that number."""
+    rows = cell_reader(iter(top), separator, form, strict=False)
+    widths = Counter(len(row) for row in rows if "".join(row).strip())
+    width, rows_with_it = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
+    return rows_with_it / max(widths.total(), 1), width
+
+
+def _number(field: Field) -> int | None:
+    """Return a field as a column number, if it is one."""
+    if not str(field).removeprefix("-").isdecimal():
+        return None
+    if int(str(field)) < 1:
+        raise UsageError(f"column numbers start at 1, so there is no column {field}")
+    return int(str(field))
+
+
+def find_column(layout: Layout, field: Field) -> int:
+    """Return a field's column, counted from 0."""
+    found = matching(layout.header, str(field))
+    if len(found) > 1:
+        raise RowError(f"{len(found)} columns are named {shown(field)}; rename all but one")
+    if found:
+        return found[0]
+    if (number := _number(field)) is None:
+        names = listed(filter(None, layout.header)) or "unnamed columns"
+        raise RowError(
+            f"no field {shown(field)} among {names}; give both fields by name, or both by number"
+        )
+    return number - 1
