@@ -117,6 +117,25 @@ def test_samples_are_decoded_text(tokenizer):
     assert set(model.sample(30, seed=1, prefix="the red").texts) == set(LINES[:2])
 
 
+def test_a_prefix_that_ends_in_a_space_goes_on_with_a_new_word(tokenizer):
+    model = tg.train(LINES, order=30, smoothing=tg.Additive(0), tokenizer=tokenizer)
+    assert set(model.sample(30, seed=1, prefix="the red ").texts) == set(LINES[:2])
+    model = tg.train(
+        ["the hen sits", "the hens sit"],
+        order=30,
+        alpha=0,
+        smoothing="additive",
+        tokenizer=tokenizer,
+    )
+    assert set(model.sample(30, seed=1, prefix="the hen ").texts) == {"the hen sits"}
+
+
+def test_the_text_behind_a_tokenizers_unknown_token_is_found(tmp_path):
+    model = tg.train(LINES, tokenizer=write(tmp_path / "tokenizer.json", word_piece()))
+    hidden = model._backoff.preparation.hidden_by_tokenizer(" café ☃x the\nred\n\nZ\n")
+    assert hidden == ["☃x", "Z"]
+
+
 def test_the_model_carries_its_tokenizer(tokenizer, cli, tmp_path):
     (tmp_path / "text.txt").write_text("\n".join(LINES), "utf-8")
     cli("train", "text.txt", "--tokenizer", tokenizer, "--lowercase", "-o", "m.tally")

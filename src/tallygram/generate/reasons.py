@@ -2,6 +2,7 @@
 
 from tallygram.generate.request import Request
 from tallygram.generate.rules import Rules
+from tallygram.runtime.limits import shown
 
 
 def impossible(request: Request, rules: Rules, *, by_model: bool) -> str:
@@ -38,8 +39,7 @@ def too_few(request: Request, rules: Rules, found: int) -> str:
 
 
 def _names(request: Request, rules: Rules) -> list[str]:
-    prefix = request.prefix if len(request.prefix) <= 40 else request.prefix[:40] + "..."
-    return [*([f"--prefix {prefix!r}"] if prefix else []), *rules.named]
+    return [*([f"--prefix {shown(request.prefix)}"] if request.prefix else []), *rules.named]
 
 
 def _cuts(request: Request) -> str:

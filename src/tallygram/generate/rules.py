@@ -9,10 +9,12 @@ import numpy as np
 
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.predict import context_ids
-from tallygram.generate.automata import DEAD, MAX_STATES, Automaton, finding
+from tallygram.generate.automata import DEAD, MAX_STATES, Automaton, finding, over_drawable
 from tallygram.generate.request import Request
+from tallygram.generate.spelling import follow_a_space, stem_of
 from tallygram.runtime.arrays import I32
 from tallygram.runtime.errors import UsageError
+from tallygram.runtime.limits import shown
 from tallygram.text.spans import UNKNOWN
 
 
@@ -43,7 +45,8 @@ class Rules:
     @staticmethod
     def of(model: BackoffModel, request: Request) -> "Rules":
         """Read the rules of a request."""
-        named, history = dict(_named(model, request)), context_ids(model, request.prefix)
+        stem = stem_of(model, request.prefix)
+        named, history = dict(_named(model, request, stem)), context_ids(model, stem)
         return Rules(named, history, int(request.truncate_at), len(model.vocabulary), bool(named))
 
     @functools.cached_property
@@ -96,18 +99,22 @@ class Rules:
         return rules
 
 
-def _named(model: BackoffModel, request: Request) -> Iterator[tuple[str, Rule]]:
+def _named(model: BackoffModel, request: Request, stem: str) -> Iterator[tuple[str, Rule]]:
     preparation, vocabulary = model.preparation, model.vocabulary
-    prefix = preparation.tokens(request.prefix)
+    prefix = preparation.tokens(stem)
+    if prefix and stem != request.prefix and (spaced := follow_a_space(model, stem)).any():
+        moves = np.array([[DEAD, 1], [1, 1]], np.int32)  # The first token must begin a word.
+        automaton = over_drawable(spaced.astype(np.int32), moves, np.array([False, True]), 0)
+        yield "the space that ends it", Rule(automaton)
     for option, text in ("--suffix", request.suffix), ("--contains", request.contains):
-        if wanted := preparation.tokens(text):
+        if wanted := preparation.tokens(text, is_end=option == "--suffix"):
             ids = vocabulary.ids(wanted)
             automaton = finding(wanted, ids, prefix, len(vocabulary), at_end=option == "--suffix")
             unknown = [wanted[i] for i in np.flatnonzero(ids == UNKNOWN)]
-            hint = f"the model does not know {unknown[0]!r}" if unknown else ""
+            hint = f"the model does not know {shown(unknown[0])}" if unknown else ""
             if "|" in unknown:
                 hint += ", and only --pattern takes alternatives"
-            yield f"{option} {text!r}", Rule(automaton, hint=hint)
+            yield f"{option} {shown(text)}", Rule(automaton, hint=hint)
     if request.pattern is not None:
         from tallygram.generate.patterns import matching
 
@@ -118,7 +125,8 @@ def _named(model: BackoffModel, request: Request) -> Iterator[tuple[str, Rule]]:
             )
         automaton = matching(request.pattern, request.prefix, vocabulary)
         hint = "" if len(automaton.accepts) else "the model's characters cannot complete a match"
-        yield f"--pattern '{request.pattern}'", Rule(automaton, hint=hint)
+        pattern = request.pattern[:80] + "..." * (len(request.pattern) > 80)
+        yield f"--pattern '{pattern}'", Rule(automaton, hint=hint)
     if request.min_length:
         yield f"--min-length {request.min_length}", Rule(shortest=int(request.min_length))
     if request.max_length is not None:

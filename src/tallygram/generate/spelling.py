@@ -24,6 +24,21 @@ def stops_of(batch: I32) -> I64:
     return np.flatnonzero(batch < SPECIALS)
 
 
+def stem_of(model: BackoffModel, prefix: str) -> str:
+    """Return the part of a prefix to draw after. A subword holds the space that comes before it."""
+    if model.preparation.tokenizer is None:
+        return prefix
+    return prefix.removesuffix(" ") if prefix.strip() else ""
+
+
+def follow_a_space(model: BackoffModel, stem: str) -> Bool:
+    """Tell, for each id, whether its text begins with a space when it comes after `stem`."""
+    join, last = model.preparation.join, model.preparation.tokens(stem)[-1:]
+    skipped = len(join(last))
+    texts = (join([*last, str(label)])[skipped:] for label in model.vocabulary.labels[SPECIALS:])
+    return np.array([False] * SPECIALS + [text.startswith(" ") for text in texts])
+
+
 def spell(model: BackoffModel, prefix: str, batch: I32, stops: I64) -> list[str]:
     """Return the text of each sample, with the prefix as it was typed."""
     preparation, vocabulary = model.preparation, model.vocabulary
@@ -37,13 +52,14 @@ def spell(model: BackoffModel, prefix: str, batch: I32, stops: I64) -> list[str]
             lead = prefix + " " if words and prefix[-1:].strip() else prefix
             return [lead + text if text else prefix for text in texts] if prefix else texts
     # A tokenizer spells a token by its neighbours, so the prefix is decoded too, then replaced.
-    given, labels, ids = preparation.tokens(prefix), vocabulary.labels, batch.tolist()
-    skipped = len(preparation.join(given))
-    return [
-        prefix
-        + preparation.join([*given, *(str(labels[i]) for i in ids[before + 1 : stop])])[skipped:]
+    stem, labels, ids = stem_of(model, prefix), vocabulary.labels, batch.tolist()
+    given = preparation.tokens(stem)
+    skipped, typed_space = len(preparation.join(given)), prefix[len(stem) :]
+    drawn = (
+        preparation.join([*given, *(str(labels[i]) for i in ids[before + 1 : stop])])[skipped:]
         for before, stop in pairwise([-1, *stops.tolist()])
-    ]
+    )
+    return [prefix + text.removeprefix(typed_space) for text in drawn]
 
 
 def are_seen(model: BackoffModel, texts: list[str]) -> Bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tallygram.generate.automata import DEAD, check_size
 from tallygram.generate.rules import Rules
+from tallygram.runtime import host
 from tallygram.runtime.arrays import I32
 from tallygram.text.spans import END
 
@@ -69,6 +70,7 @@ def _cycles(moves: I32, distances: I32) -> list[I32]:
     """Return the strongly connected components, last first, each from nearest to acceptance."""
     if len(moves) == 1:
         return [np.zeros(1, np.int32)]
+    host.make_room_for_scipy()
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 

@@ -10,7 +10,7 @@ import numpy as np
 from tallygram.counts.counting import Encoded, bytes_per_token, count
 from tallygram.counts.merging import merge
 from tallygram.counts.table import CountTable
-from tallygram.records.batches import Batch
+from tallygram.records.batches import BATCH_SIZE, Batch
 from tallygram.records.sources import Source, read
 from tallygram.runtime.arrays import I64
 from tallygram.runtime.resources import Resources
@@ -18,6 +18,7 @@ from tallygram.runtime.threads import stream
 from tallygram.text.hashing import hash_sequences, hash_tokens
 from tallygram.text.lexicon import Lexicon
 from tallygram.text.preparation import Preparation
+from tallygram.text.spans import Allocate
 
 _LARGEST_PIECE = 1 << 30  # Tokens. With one more batch, positions still fit in 32 bits.
 _PART = 1 << 28  # Bytes of a file that one task on a cluster counts.
@@ -119,7 +120,7 @@ def _encode_piece(
     def work(batch: Batch) -> Encoded:
         lexicon = idle.get()
         try:
-            return _encode(batch, preparation, lexicon)
+            return _encode(batch, preparation, lexicon, resources)
         finally:
             idle.put(lexicon)
 
@@ -129,19 +130,24 @@ def _encode_piece(
     return texts, exhausted
 
 
-def _encode(batch: Batch, preparation: Preparation, lexicon: Lexicon) -> Encoded:
+def _encode(
+    batch: Batch, preparation: Preparation, lexicon: Lexicon, resources: Resources
+) -> Encoded:
+    # Only a very long line makes a batch large enough to matter to the budget.
+    empty: Allocate = resources.empty if len(batch.text) > 4 * BATCH_SIZE else np.empty
     weights = batch.line_weights()
     if weights is not None and not weights.all():
-        return _encode(_weighted(zip(_lines(batch), weights, strict=True)), preparation, lexicon)
-    spans = preparation.split(batch.text)
-    hashes = hash_tokens(spans)
+        counted = _weighted(zip(_lines(batch), weights, strict=True))
+        return _encode(counted, preparation, lexicon, resources)
+    spans = preparation.split(batch.text, empty)
+    hashes = hash_tokens(spans, empty)
     sizes = np.diff(spans.lines)
     sequences = np.sort(hash_sequences(hashes, spans.lines)[sizes > 0])
     distinct = sequences[np.r_[True, sequences[1:] != sequences[:-1]][: len(sequences)]]
     if weights is None and len(sequences) > _REPETITIVE * len(distinct):
-        return _encode(_weighted(Counter(_lines(batch)).items()), preparation, lexicon)
+        return _encode(_weighted(Counter(_lines(batch)).items()), preparation, lexicon, resources)
     each_id: I64 | None = None if weights is None else np.repeat(weights, sizes)
-    return Encoded(lexicon, lexicon.add(spans, hashes), each_id, distinct)
+    return Encoded(lexicon, lexicon.add(spans, hashes, empty), each_id, distinct)
 
 
 def _lines(batch: Batch) -> list[str]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from tallygram.runtime.arrays import I32, I64, U8, Bool, Out
 from tallygram.runtime.kernels import inline, kernel
-from tallygram.text.spans import Spans, head
+from tallygram.text.spans import Allocate, Spans, head
 
 _ODD = np.uint64(0xD6E8FEB86659FD93)
 _HALF = np.uint64(32)
@@ -31,9 +31,9 @@ def hash_token(data: U8, start: int, length: int) -> int:
     return state
 
 
-def hash_tokens(spans: Spans) -> I64:
+def hash_tokens(spans: Spans, empty: Allocate = np.empty) -> I64:
     """Hash every token. Boundaries get 0."""
-    hashes = np.empty(len(spans.starts), np.int64)
+    hashes: I64 = empty(len(spans.starts), np.int64)
     _hash_tokens(spans.data, spans.starts, spans.lengths, hashes)
     return hashes
 

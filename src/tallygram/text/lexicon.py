@@ -7,7 +7,7 @@ from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import check_vocabulary
 from tallygram.text.hashing import hash_token
-from tallygram.text.spans import UNKNOWN, Spans, head
+from tallygram.text.spans import UNKNOWN, Allocate, Spans, head
 
 SPECIAL_TEXT = np.frombuffer(b"<s></s><unk>", np.uint8)
 SPECIAL_OFFSETS = np.array([0, 3, 7, 12], np.int64)
@@ -32,9 +32,9 @@ class Lexicon:
         _find(self.slots, self.text, self.offsets, *spans[:3], hashes, ids)
         return ids
 
-    def add(self, spans: Spans, hashes: I64) -> I32:
+    def add(self, spans: Spans, hashes: I64, empty: Allocate = np.empty) -> I32:
         """Return each token's id, giving the next free ones to new tokens."""
-        ids = np.empty(len(hashes), np.int32)
+        ids: I32 = empty(len(hashes), np.int32)
         done = 0
         while done < len(ids):
             self._make_room(max(int(spans.lengths[done]), 0))

@@ -1,13 +1,16 @@
 """How text becomes tokens. A model stores its preparation and applies it to all later text."""
 
-import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from tallygram.runtime.errors import DataError, UsageError
-from tallygram.text.spans import Spans, split
+import numpy as np
+
+from tallygram.runtime.errors import DataError, LimitError, UsageError
+from tallygram.runtime.limits import MAX_LINE, MAX_MARKS, shown
+from tallygram.text.spans import Allocate, Spans, split, split_context
 
 if TYPE_CHECKING:
     from tallygram.text.subwords import Subwords
@@ -26,7 +29,7 @@ class Preparation:
 
     def __post_init__(self) -> None:
         if self.unit not in UNITS:
-            raise UsageError(f"--unit must be char or word, not {self.unit!r}")
+            raise UsageError(f"--unit must be char or word, not {shown(self.unit)}")
         if (self.unit == "subword") != (self.tokenizer is not None):
             raise UsageError("--tokenizer sets the unit to subword; give it without --unit")
 
@@ -44,29 +47,40 @@ class Preparation:
 
     def normalise(self, text: str) -> str:
         """Apply everything but the splitting."""
+        if len(text) > MAX_MARKS and not text.isascii():
+            _check_marks(text)
         return unicodedata.normalize("NFC", text.lower() if self.lowercase else text)
 
-    def split(self, lines: str) -> Spans:
+    def split(self, lines: str, empty: Allocate = np.empty) -> Spans:
         """Prepare and split text in which every line ends with a line feed."""
         prepared = self.normalise(lines)
         if self.tokenizer is not None:
             return self._subwords().split(prepared)
-        try:
-            return split(prepared.encode(), words=self.unit == "word")
-        except UnicodeEncodeError as error:
-            near = prepared[max(error.start - 20, 0) : error.start + 1].rpartition("\n")[2]
-            raise DataError(
-                f"the text {near!a} holds a lone surrogate; decode it with its own encoding"
-            ) from None
+        return split(_utf8(prepared), words=self.unit == "word", empty=empty)
 
-    def tokens(self, context: str) -> list[str]:
-        """Split the beginning of a sequence. Unlike a line, it is not stripped."""
+    def hidden_by_tokenizer(self, lines: str) -> list[str]:
+        """Return the text behind each token of `split` that the tokenizer itself does not know."""
+        return [] if self.tokenizer is None else self._subwords().hidden(self.normalise(lines))
+
+    def begin(self, context: str) -> Spans:
+        """Split the beginning of a sequence into START and its tokens. It is not stripped."""
+        if len(context) > MAX_LINE:
+            raise LimitError(f"the context is over {MAX_LINE:,} characters long; give its end")
+        if self.lowercase and self.unit != "word":
+            # Σ becomes ς at the end of a word and σ inside one, and this word may go on.
+            context = (context + "a").lower()[:-1]
         prepared = self.normalise(context)
         if self.tokenizer is not None:
-            return self._subwords().tokens(prepared)
-        if self.unit == "word":
-            return re.sub(r"^\s*<s>(?!\S)", "", prepared).split()
-        return list(prepared)
+            return self._subwords().begin(prepared)
+        return split_context(_utf8(prepared), words=self.unit == "word")
+
+    def tokens(self, text: str, *, is_end: bool = False) -> list[str]:
+        """Return the tokens of a part of a sequence, which goes on unless `is_end`."""
+        if self.lowercase and is_end:
+            text = ("a" + text).lower()[1:]  # So a last Σ becomes ς, even if it stands alone.
+        data, starts, lengths, _ = self.begin(text)
+        places = zip(starts[1:].tolist(), lengths[1:].tolist(), strict=True)
+        return [str(data.data[start : start + length], "utf-8") for start, length in places]
 
     def join(self, tokens: Sequence[str]) -> str:
         """Turn tokens back into text."""
@@ -78,3 +92,31 @@ class Preparation:
         from tallygram.text.subwords import subwords
 
         return subwords(self.tokenizer or "")
+
+
+def _utf8(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        near = text[max(error.start - 20, 0) : error.start + 1].rpartition("\n")[2]
+        raise DataError(
+            f"the text {near!a} holds a lone surrogate; decode it with its own encoding"
+        ) from None
+
+
+def _check_marks(text: str) -> None:
+    """Refuse too long a run of combining marks. It would cover one of the few places tried."""
+    for at in range(MAX_MARKS, len(text), MAX_MARKS):
+        if _is_mark(text[at]):
+            before = len(list(takewhile(_is_mark, reversed(text[at - MAX_MARKS : at]))))
+            after = len(list(takewhile(_is_mark, text[at : at + MAX_MARKS + 1])))
+            if before + after > MAX_MARKS:
+                near = text[max(at - before - 20, 0) : at - before + 2].rpartition("\n")[2]
+                raise LimitError(
+                    f"the text {near!a}... has over {MAX_MARKS:,} combining marks in a row, "
+                    "which no writing needs; remove them"
+                )
+
+
+def _is_mark(character: str) -> bool:
+    return unicodedata.category(character)[0] == "M"

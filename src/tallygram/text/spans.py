@@ -1,16 +1,20 @@
 """Find the tokens of UTF-8 text, as places in its bytes."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tallygram.runtime.arrays import I32, U8, Out
+from tallygram.runtime.arrays import I32, U8, Array, Out
 from tallygram.runtime.errors import LimitError
 from tallygram.runtime.intrinsics import eight_bytes, trailing_zeros
 from tallygram.runtime.kernels import inline, kernel
 
 START, END, UNKNOWN = 0, 1, 2
 """The special ids. Ordinary tokens follow them."""
+
+Allocate: TypeAlias = Callable[[int, Any], Array]
+"""Makes a flat array of a size and a type, as `np.empty` and `Resources.empty` do."""
 
 _NEWLINE = ord("\n")
 _START_MARK = int.from_bytes(b"<s>", "little")
@@ -33,17 +37,31 @@ class Spans(NamedTuple):
     lines: I32
 
 
-def split(text: bytes, *, words: bool) -> Spans:
+def split(text: bytes, *, words: bool, empty: Allocate = np.empty) -> Spans:
     """Split valid UTF-8, each line ended by a line feed, into words or characters."""
     data = np.frombuffer(text, np.uint8)
     newlines = int(np.count_nonzero(data == _NEWLINE))
     room = (len(data) // 2 if words else len(data)) + 2 * newlines + 1
     if max(len(data), room) >= 1 << 31:  # Preparation can make a line within the limit longer.
         raise LimitError("a line takes over 2 GB once prepared; break it into shorter lines")
-    starts, lengths = np.empty(room, np.int32), np.empty(room, np.int32)
+    starts, lengths = empty(room, np.int32), empty(room, np.int32)
     lines = np.zeros(newlines + 1, np.int32)
     _split_lines(data, words, starts, lengths, lines)
     return Spans(data, starts[: lines[-1]], lengths[: lines[-1]], lines)
+
+
+def split_context(text: bytes, *, words: bool) -> Spans:
+    """Split the beginning of a sequence into START and its tokens."""
+    data = np.frombuffer(text + b"\n", np.uint8)
+    starts, lengths = np.empty(len(data) + 1, np.int32), np.empty(len(data) + 1, np.int32)
+    size = _split_context(data, words, starts, lengths)
+    return Spans(data, starts[:size], lengths[:size], np.array([0, size], np.int32))
+
+
+@kernel
+def _split_context(data: U8, words: bool, starts: Out[I32], lengths: Out[I32]) -> int:
+    starts[0], lengths[0] = 0, ~START
+    return _split_tokens(data, 0, words, True, starts, lengths, 1)[1]
 
 
 @kernel
@@ -60,34 +78,41 @@ def _split_lines(
 def split_line(
     data: U8, at: int, words: bool, starts: I32, lengths: I32, first: int
 ) -> tuple[int, int]:
-    """Write the framed line at data[at] from slot `first`; return the next line and free slot.
+    """Write the framed line at data[at] from slot `first`; return the next line and free slot."""
+    at, kept = _split_tokens(data, at, words, False, starts, lengths, first + 1)
+    if kept == first + 1:
+        return at, first
+    starts[first], lengths[first] = 0, ~START
+    starts[kept], lengths[kept] = 0, ~END
+    return at, kept + 1
 
-    White space around the line is dropped, and so are a first word `<s>` and a last word `</s>`.
+
+@inline
+def _split_tokens(
+    data: U8, at: int, words: bool, is_context: bool, starts: I32, lengths: I32, first: int
+) -> tuple[int, int]:
+    """Write a line's tokens from slot `first`; return the next line and free slot.
+
+    Leading words `<s>` and trailing words `</s>` are dropped, and so is white space around the
+    line. A context keeps that white space, and runs on to the last line feed of the data.
     """
-    size = kept = first + 1
-    may_be_mark = words
+    size = kept = first
     if head(data, at, 3) == _BYTE_ORDER_MARK:  # As in files that were joined, or opened by hand.
         at += 3
-    while data[at] != _NEWLINE:
-        width = _space_width(data, at)
-        if width and (words or size == first + 1):
+    while at < len(data) - 1 if is_context else data[at] != _NEWLINE:
+        width = _space_width(data, at) if words or not is_context else 0
+        if width and (words or size == first):
             at += width
             continue
         length = _word_length(data, at) if words else _character_width(data[at])
-        if not (may_be_mark and length == 3 and head(data, at, length) == _START_MARK):
+        if not (size == first and length == 3 and head(data, at, 3) == _START_MARK):
             starts[size], lengths[size] = at, length
             size += 1
             kept = kept if width else size
-        may_be_mark = False
         at += length
-    last = kept - 1
-    if words and last > first and lengths[last] == 4 and head(data, starts[last], 4) == _END_MARK:
-        kept = last
-    if kept == first + 1:
-        return at + 1, first
-    starts[first], lengths[first] = 0, ~START
-    starts[kept], lengths[kept] = 0, ~END
-    return at + 1, kept + 1
+    while kept > first and lengths[kept - 1] == 4 and head(data, starts[kept - 1], 4) == _END_MARK:
+        kept -= 1
+    return at + 1, kept
 
 
 @inline

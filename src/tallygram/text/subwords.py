@@ -3,12 +3,15 @@
 import contextlib
 import functools
 import json
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
+from tallygram.records.batches import BYTE_ORDER_MARK
 from tallygram.runtime.arrays import offsets_of
 from tallygram.runtime.errors import DataError, MissingExtraError
 from tallygram.runtime.files import PathLike, display_name, reading
@@ -42,11 +45,12 @@ class Subwords:
         if (unknown := model.get("unk_id", self._ids.get(model.get("unk_token")))) is not None:
             self._tokens[unknown] = str(Special.UNKNOWN)
             self._ids[str(Special.UNKNOWN)] = unknown
+        self._unknown: int | None = unknown
         self._spans = spans_of(self._tokens)
 
     def split(self, text: str) -> Spans:
         """Split lines, each ended by a line feed."""
-        encodings = self._encode(list(map(str.strip, text.split("\n")[:-1])))
+        encodings = self._encode(_lines(text))
         sizes = np.fromiter(map(len, encodings), np.int64, len(encodings))
         ids = np.fromiter(chain.from_iterable(line.ids for line in encodings), np.int64)
         lines = offsets_of(sizes + 2 * (sizes > 0)).astype(np.int32)
@@ -56,9 +60,41 @@ class Subwords:
         starts[inside], lengths[inside] = self._spans.starts[ids], self._spans.lengths[ids]
         return Spans(self._spans.data, starts, lengths, lines)
 
-    def tokens(self, text: str) -> list[str]:
-        """Split one text as it stands."""
-        return [self._tokens[index] for index in self._encode([text])[0].ids]
+    def hidden(self, text: str) -> list[str]:
+        """Return the text behind each token that `split` gives as the unknown class.
+
+        From version 1.0 the library gives no offsets. So this is what the known tokens of each
+        word leave unspelled, shared evenly where it is not one stretch for each unknown token.
+        """
+        found, lines = [], _lines(text)
+        unspelled = functools.cache(self._unspelled)
+        for line, encoding in zip(lines, self._encode(lines), strict=True):
+            if wanted := list(encoding.ids).count(self._unknown):
+                stretches = list(chain.from_iterable(map(unspelled, line.split())))
+                if len(stretches) != wanted:
+                    rest = "".join(stretches)
+                    cuts = pairwise(len(rest) * i // wanted for i in range(wanted + 1))
+                    stretches = [rest[start:stop] for start, stop in cuts]
+                found += stretches
+        return found
+
+    def _unspelled(self, word: str) -> list[str]:
+        ids = self._encode([word])[0].ids
+        if self._unknown not in ids:
+            return []
+        known = self.join([self._tokens[index] for index in ids if index != self._unknown])
+        spelled, left = Counter(map(_base_letter, known)), []
+        for character in word:
+            spelled[letter := _base_letter(character)] -= 1
+            left.append(character if spelled[letter] < 0 else " ")
+        return "".join(left).split()
+
+    def begin(self, context: str) -> Spans:
+        """Split one text as it stands, into START and its tokens."""
+        ids = [0, *self._encode([context.removeprefix(BYTE_ORDER_MARK)])[0].ids]
+        starts, lengths = self._spans.starts.take(ids), self._spans.lengths.take(ids)
+        starts[0], lengths[0] = 0, ~START
+        return Spans(self._spans.data, starts, lengths, np.array([0, len(ids)], np.int32))
 
     def join(self, tokens: Sequence[str]) -> str:
         """Decode tokens to text."""
@@ -69,6 +105,15 @@ class Subwords:
     def _encode(self, texts: list[str]) -> list[Any]:
         with _refusing("the tokenizer cannot split this text", "give one with an unknown token"):
             return list(self._encode_batch(texts, add_special_tokens=False))
+
+
+def _base_letter(character: str) -> str:
+    """Drop the case and accents, as many tokenizers do."""
+    return unicodedata.normalize("NFKD", character).casefold()[0]
+
+
+def _lines(text: str) -> list[str]:
+    return [line.removeprefix(BYTE_ORDER_MARK).strip() for line in text.split("\n")[:-1]]
 
 
 _loaded = functools.lru_cache(maxsize=4)(Subwords)

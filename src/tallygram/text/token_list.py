@@ -2,6 +2,7 @@
 
 from tallygram.records.sources import Source, describe, read
 from tallygram.runtime.errors import DataError
+from tallygram.runtime.limits import shown
 from tallygram.text.preparation import Preparation
 from tallygram.text.vocabulary import Special, Vocabulary
 
@@ -20,9 +21,9 @@ def read_token_list(source: Source, preparation: Preparation) -> tuple[Vocabular
         token = line if preparation.unit == "char" and len(line) == 1 else line.strip()
         if token not in _SPECIAL and preparation.unit != "subword":
             token = preparation.normalise(token)
-            if len(preparation.tokens(token)) > 1:
+            if len(token.split() if preparation.unit == "word" else token) > 1:
                 raise DataError(
-                    f"{name}, line {number}: {line[:40]!r} is more than one token with "
+                    f"{name}, line {number}: {shown(line)} is more than one token with "
                     f"--unit {preparation.unit}; list one a line, or change the unit"
                 )
         tokens.append(token)

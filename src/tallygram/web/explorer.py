@@ -161,7 +161,7 @@ class Explorer:
         """Draw one sample, and give the choices that the model had at each of its tokens."""
         model, (sample,) = self._model(_Settings.of(request)), self._draw(request, 1)
         preparation = model._backoff.preparation
-        tokens = preparation.tokens(sample.text)
+        tokens = preparation.tokens(sample.text, is_end=True)
         draws: list[Label] = [*tokens] if sample.truncated else [*tokens, tg.END]
         steps = []
         for index, drawn in enumerate(draws):
