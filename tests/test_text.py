@@ -4,8 +4,10 @@ import bz2
 import gzip
 import lzma
 import sys
+import tracemalloc
 import unicodedata
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +15,7 @@ from xopen import xopen
 
 import tallygram as tg
 from tallygram.records import batches, decoding
+from tallygram.text.preparation import Preparation
 from tallygram.text.vocabulary import Vocabulary
 
 SPACES = [chr(code) for code in range(sys.maxunicode) if chr(code).isspace()]
@@ -38,6 +41,7 @@ def tokens(model, text):
         "\n\na b\n \t\n\nc\n\n",
         "  a b \t\n\u3000c\n",
         "<s> a b </s>\n<s> c </s>\n<s> </s>\n",
+        "<s> <s> a b </s> </s>\n<s> <s> c </s> </s>\n<s> <s> </s> </s>\n",
     ],
 )
 def test_untidy_files_give_the_same_model(text, write, saved):
@@ -167,6 +171,109 @@ def test_several_files_in_python(write, tmp_path, caplog):
     assert not caplog.text
     assert tg.count(list(map(str, paths))).sequences == 2
     assert "pathlib.Path" in caplog.text
+
+
+@pytest.mark.parametrize("kind", [iter, set, np.array, lambda names: dict.fromkeys(names).keys()])
+def test_file_names_as_strings_are_noticed_in_any_iterable(kind, write, caplog):
+    names = [str(write("a.txt", "x")), str(write("b.txt", "y"))]
+    assert tg.count(kind([*names, "c.txt"])).sequences == 3
+    assert not caplog.text
+    assert tg.count(kind(names)).sequences == 2
+    assert "pathlib.Path" in caplog.text
+
+
+@pytest.mark.parametrize("text", ["", "a\0b", "the cat", "a b\n" * 100_000], ids=len)
+def test_text_in_place_of_a_path_gets_a_short_error(text):
+    for call in (
+        tg.train,
+        tg.tune,
+        tg.split,
+        MODEL.score_many,
+        MODEL.evaluate,
+        lambda text: MODEL.filter(["a"], calibrate=text),
+        lambda text: tg.train(["a"], valid=text),
+        lambda text: tg.train(["a"], vocab=text),
+    ):
+        with pytest.raises(tg.DataError, match=r"taken as a path.*splitlines") as caught:
+            call(text)
+        assert len(str(caught.value)) < 300
+
+
+@pytest.mark.parametrize("option", ["order", "unit", "format", "encoding", "field", "tokenizer"])
+def test_a_long_option_is_not_repeated_whole(option, write):
+    with pytest.raises(tg.TallygramError) as caught:
+        tg.train(write("a.txt", "a,b\n"), **{option: ["x" * 9999] * 99})
+    assert len(str(caught.value)) < 700
+
+
+def test_counts_are_not_made_from_an_array():
+    with pytest.raises(tg.UsageError, match=r"ndarray.*tg\.count"):
+        tg.Counts(np.ones((2, 2)))
+
+
+@pytest.mark.parametrize(
+    ("text", "unit", "note"),
+    [
+        (
+            "今 天 天 气 很 好\n我 们 去 公 园\n",
+            "char",
+            "every second token is a space; use --unit word",
+        ),
+        ("今天天气很好\n我们去公园\n", "word", "no spaces between its words"),
+        (
+            "今天天气很好，我们去公园。 你来不来？\n好的，我马上就到。\n",
+            "word",
+            "no spaces between",
+        ),
+        ("Alma,Berta,Carla,Delia,Elena", "char", "only one sequence was read"),
+        ("Alma,Berta,Carla,Delia,Elena", "word", "not after a ','"),
+        ("今 天 天 气 很 好\n我 们 去 公 园\n", "word", ""),
+        ("今天 天气 很 好\n我们 去 公园\n", "word", ""),
+        ("今天 天气 很 好\n我们 去 公园\n", "char", ""),
+        ("I am a cat\nit is a hat\n", "char", ""),
+        ("anna\nbob\n", "word", ""),
+        ("anna\n", "char", ""),
+    ],
+)
+def test_a_note_names_a_unit_or_lines_that_do_not_suit_the_text(text, unit, note, cli):
+    notes = cli("train", "-", "--unit", unit, "-o", "m.tally", stdin=text.encode()).err
+    assert note in notes
+    assert ("standard input has" in notes) == bool(note)
+
+
+@given(st.lists(st.sampled_from(["<s>", "</s>", "a", "\ufeff", " ", "\u3000"])).map("".join))
+def test_a_context_has_the_words_of_a_line(text):
+    assert Preparation("word").tokens(text) == tokens(MODEL, text)
+
+
+def test_a_capital_sigma_can_go_on_or_end_a_word():
+    model = tg.train(["ΚΩΣΤΑΣ"], order=7, smoothing=tg.Additive(0), lowercase=True)
+    assert model.predict("ΚΩΣ")["τ"] == 1
+    assert model.sample(1, prefix="ΚΩΣ", suffix="Σ").texts == ["ΚΩΣτας"]
+    assert model.sample(1, contains="ΩΣ").texts == ["κωστας"]
+    assert model.score("κωστας") == model.score("ΚΩΣΤΑΣ") == 0
+
+
+@pytest.mark.parametrize("lead", [0, 1, 999, 1000, 1500])
+@pytest.mark.parametrize("marks", ["\u0301\u0316", "\u0f73\u0f75"])
+def test_a_run_of_marks_past_the_limit_is_refused(lead, marks):
+    text = "a" * lead + marks * 500
+    assert MODEL.score(text) < 0
+    for call in MODEL.score, MODEL.predict, lambda t: MODEL.sample(prefix=t), lambda t: words([t]):
+        with pytest.raises(tg.LimitError, match="over 1,000 combining marks"):
+            call(text + marks[0])
+
+
+def test_a_long_line_is_counted_within_a_small_budget(saved):
+    line = ["abc defg hijkl " * 200_000]
+    expected = saved(tg.count(line, order=2))
+    tracemalloc.start()
+    try:
+        counts = tg.count(line, order=2, memory="1M", threads=1)
+        assert tracemalloc.get_traced_memory()[1] < 8 * len(line[0])
+    finally:
+        tracemalloc.stop()
+    assert saved(counts) == expected
 
 
 def test_another_models_vocabulary_can_be_fixed():

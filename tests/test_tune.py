@@ -146,8 +146,7 @@ def test_split_is_80_10_10_and_follows_the_seed():
 
 def test_same_bytes_however_the_text_arrives(lines, saved, cli, tmp_path):
     expected = saved(tg.tune(lines, threads=1, **QUICK).model)
-    documents = ["\n".join(lines[i : i + 7]) for i in range(0, len(lines), 7)]
-    for corpus in iter(lines[::-1]), documents:
+    for corpus in iter(lines[::-1]), [line + "\n" for line in lines]:
         assert saved(tg.tune(corpus, threads=3, **QUICK).model) == expected
     options = "--order", "2,3", "--smoothing", "kneser-ney", "-o", "m.tally"
     cli("tune", "-", *options, stdin="\n".join(lines).encode())
@@ -263,3 +262,16 @@ def test_novel_samples_avoid_the_held_out_parts_too(names):
     listed = names.read_text().split()
     texts = tg.tune(names, order=4).model.sample(1000, seed=0, novel=True).texts
     assert not set(texts) & set(listed)
+
+
+def test_a_document_stays_whole():
+    documents = ["\n".join(f"{i} {j}" for j in range(25)) for i in range(100)]
+    parts = tg.split(documents)
+    owners = [{line.split()[0] for line in part} for part in parts]
+    assert [len(part) for part in parts] == [25 * len(each) for each in owners]
+    assert tg.tune(documents, order=1).test.sequences == len(parts[2]) > 0
+
+
+def test_a_line_goes_to_one_part_with_or_without_blank_lines():
+    lines = [f"line {i}" for i in range(100)]
+    assert tg.split([f"\n{line}\n" for line in lines]) == tg.split(lines)

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tallygram.api.counts import Counts
-from tallygram.api.inputs import Text, items_of, preparation_of, source_of
+from tallygram.api.inputs import Text, items_of, path_of, preparation_of, source_of
+from tallygram.api.shapes import warn_of_shape
 from tallygram.counts.merging import restrict
 from tallygram.counts.table import CountTable
 from tallygram.formats import container, native
@@ -15,7 +16,7 @@ from tallygram.jobs.counting import count_all
 from tallygram.records.sources import Reading, Source, describe
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import PathLike
-from tallygram.runtime.limits import MAX_ORDER, whole_number
+from tallygram.runtime.limits import MAX_ORDER, shown, whole_number
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import UNKNOWN
@@ -36,7 +37,7 @@ class Parts:
         for item in items_of(corpus, Counts | os.PathLike):
             if isinstance(item, Counts):
                 self.tables.append(("the counts given", item._counts))
-            elif isinstance(item, str | os.PathLike) and container.is_container(item):
+            elif isinstance(item, str | os.PathLike) and container.is_container(path_of(item)):
                 self.tables.append((os.fspath(item), native.read_counts(item)))
             else:
                 self.sources.append(source_of(item, reading))
@@ -71,6 +72,8 @@ class Parts:
             raise DataError(
                 f"{self.name} has no text to count: it is empty, or every line is blank"
             )
+        if not self.tables:
+            warn_of_shape(total, self.name)
         return total
 
 
@@ -82,7 +85,8 @@ class Listed:
     ) -> None:
         self._fixed, self.has_unknown = None, False
         if vocab is not None:
-            if not isinstance(vocab, str | os.PathLike):  # Another model's vocabulary will do.
+            if isinstance(vocab, Iterable) and not isinstance(vocab, str | bytes):
+                # Another model's vocabulary will do.
                 vocab = (str(token) if isinstance(token, Special) else token for token in vocab)
             source = source_of(vocab, Reading(encoding, format="text"))
             self._fixed, self.has_unknown = read_token_list(source, preparation)
@@ -102,8 +106,8 @@ def _require_covered(table: CountTable, fixed: Vocabulary, name: str) -> None:
     ids = fixed.find(table.vocabulary.spans())
     outside = np.flatnonzero(ids[SPECIALS:] == UNKNOWN) + SPECIALS
     if len(outside):
-        shown = ", ".join(repr(table.vocabulary.label(token)) for token in outside[:5])
+        some = ", ".join(shown(table.vocabulary.label(token)) for token in outside[:5])
         raise DataError(
-            f"{name} has {len(outside):,} token(s) outside the closed vocabulary, such as {shown}; "
+            f"{name} has {len(outside):,} token(s) outside the closed vocabulary, such as {some}; "
             "add them to --vocab, or count them as unknown with --open-vocabulary"
         )

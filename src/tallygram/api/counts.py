@@ -10,7 +10,7 @@ from tallygram.counts.table import CountTable
 from tallygram.formats import native
 from tallygram.runtime.arrays import I64
 from tallygram.runtime.display import Tabular
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.resources import Resources
 from tallygram.text.vocabulary import Label
@@ -20,6 +20,10 @@ class Counts(Tabular):
     """How often each n-gram occurs. `tg.count` makes them, `+` merges, `tg.train` takes them."""
 
     def __init__(self, table: CountTable) -> None:
+        if not isinstance(table, CountTable):
+            raise UsageError(
+                f"Counts cannot be made from {type(table).__name__}; count text with tg.count"
+            )
         self._counts = table
 
     def __reduce__(self) -> tuple[type, tuple[CountTable]]:

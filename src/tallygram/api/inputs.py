@@ -2,13 +2,14 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from itertools import chain, islice
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 from tallygram.records.sources import FileSource, Reading, Source
-from tallygram.runtime.errors import UsageError
-from tallygram.runtime.files import PathLike, extension
+from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path, extension
+from tallygram.runtime.limits import shown
 from tallygram.text.preparation import Preparation
 
 Text: TypeAlias = PathLike | Iterable[str] | Iterable[os.PathLike[str]]
@@ -21,8 +22,8 @@ def items_of(text: object, kinds: Any = os.PathLike) -> list[Any]:
     if isinstance(text, Iterator):
         first = list(islice(text, 1))
         text = [*first, *text] if first and isinstance(first[0], kinds) else chain(first, text)
-    if isinstance(text, list | tuple | set) and text and all(isinstance(p, kinds) for p in text):
-        return list(text)
+    if isinstance(text, list | tuple | Set) and text and all(isinstance(p, kinds) for p in text):
+        return sorted(text, key=str) if isinstance(text, set | frozenset) else list(text)
     return [text]
 
 
@@ -34,22 +35,48 @@ def sources_of(text: object, reading: Reading) -> list[Source]:
 def source_of(text: object, reading: Reading) -> Source:
     """Return the source for one path, or for strings."""
     if isinstance(text, str | os.PathLike):
-        return reading.file(os.fspath(text))
+        return reading.file(path_of(text))
     # Iterating over a mapping or a data frame would give its keys, and no error.
     is_keyed = isinstance(text, Mapping) or hasattr(text, "columns")
-    if is_keyed or isinstance(text, bytes) or not isinstance(text, Iterable):
+    if is_keyed or isinstance(text, bytes) or not _is_iterable(text):
         raise UsageError(
             f"give a path or an iterable of strings, not {type(text).__name__}"
             + "; pick out one column, or use a Counter's elements()" * is_keyed
         )
     if reading.field is not None:
         raise UsageError("field applies to files; give a path, or pick the strings out yourself")
-    if isinstance(text, list | tuple) and text and all(map(_names_a_file, text)):
-        logging.getLogger("tallygram").warning(
-            "%r is taken as text, not as a file's name; for files, give pathlib.Path objects",
-            text[0],
+    return _warning_of_names(text)
+
+
+def path_of(path: PathLike) -> str:
+    """Return the path of a text. A string that names no file may well be the text itself."""
+    if isinstance(path, str) and path != STANDARD_INPUT and not os.path.exists(path):
+        is_plain = 0 < len(path) < 256 and path.isprintable()
+        raise DataError(
+            f"{path if is_plain else shown(path)}: no such file; check the path. "
+            "A string is taken as a path: for text, give a list, such as text.splitlines()"
         )
-    return text
+    check_path(path)
+    return os.fspath(path)
+
+
+def _is_iterable(text: object) -> TypeGuard[Iterable[Any]]:
+    return isinstance(text, Iterable) and getattr(text, "ndim", 1) != 0
+
+
+def _warning_of_names(texts: Iterable[str]) -> Iterable[str]:
+    """Return the same strings, with a warning if every one is the name of a file."""
+    rest, seen = iter(texts), []
+    for text in rest:
+        seen.append(text)
+        if not _names_a_file(text):
+            break
+    if seen and _names_a_file(seen[-1]):
+        logging.getLogger("tallygram").warning(
+            "%s is taken as text, not as a file's name; for files, give pathlib.Path objects",
+            shown(seen[0]),
+        )
+    return texts if isinstance(texts, Collection) else chain(seen, rest)
 
 
 def _names_a_file(text: object) -> bool:
@@ -78,6 +105,10 @@ def preparation_of(
     if tokenizer is not None:
         from tallygram.text.subwords import read_tokenizer
 
+        if not isinstance(tokenizer, str | os.PathLike):
+            raise UsageError(
+                f"give the path of a tokenizer.json, not {type(tokenizer).__name__}; save it first"
+            )
         definition = read_tokenizer(tokenizer)
     return Preparation(
         unit or ("subword" if definition else default.unit),

@@ -7,7 +7,7 @@ import numpy as np
 from tallygram.runtime.arrays import F64, I32
 from tallygram.runtime.display import Tabular
 from tallygram.runtime.errors import UsageError
-from tallygram.runtime.limits import whole_number
+from tallygram.runtime.limits import shown, whole_number
 from tallygram.text import spans
 from tallygram.text.vocabulary import Label, Special, Vocabulary
 
@@ -33,7 +33,7 @@ def table_ids(vocabulary: Vocabulary, tokens: Sequence[Label] | None, *, is_open
         return vocabulary.predictable(is_open=is_open)
     ids = [id_of(vocabulary, label, is_open=is_open) for label in tokens]
     if None in ids:
-        raise UsageError(f"{tokens[ids.index(None)]!r} is not in the vocabulary")
+        raise UsageError(f"{shown(tokens[ids.index(None)])} is not in the vocabulary")
     return np.array(ids, np.int32)
 
 
@@ -62,8 +62,8 @@ class Prediction(Mapping[Label, float], Tabular):
         return (label for label, _ in self.top(0))
 
     def __repr__(self) -> str:
-        shown = ", ".join(f"{label!r}: {p:.4g}" for label, p in self.top(8))
-        return f"Prediction({{{shown}{', ...' * (len(self) > 8)}}})"
+        some = ", ".join(f"{label!r}: {p:.4g}" for label, p in self.top(8))
+        return f"Prediction({{{some}{', ...' * (len(self) > 8)}}})"
 
     def _table(self) -> tuple[str, Sequence[Sequence[object]]]:
         rows = [(repr(label), probability) for label, probability in self.top()]

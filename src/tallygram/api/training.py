@@ -75,9 +75,9 @@ def train(
         lowercase: Lower-case this and all later text.
         tokenizer: A Hugging Face `tokenizer.json`, to count its subwords.
         encoding: Of the files.
-        field: The text's name or column number, in CSV, TSV and JSON Lines.
+        field: The text's name or column number, in CSV, TSV, JSON and JSON Lines.
         weight_field: The field that says how many times each record counts.
-        format: `text`, `csv`, `tsv`, `tabs` or `jsonl`, where the file's name does not say.
+        format: `text`, `csv`, `tsv`, `tabs`, `json` or `jsonl`, where the file's name does not say.
         threads: By default, the cores available.
         memory: A budget such as `"1G"`. By default, what the machine or container allows.
         scratch: The folder for what does not fit. By default, the system's temporary one.

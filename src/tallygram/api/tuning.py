@@ -11,6 +11,7 @@ import numpy as np
 from tallygram.api.corpus import Corpus, Listed, Parts
 from tallygram.api.inputs import Field, Text, held_out
 from tallygram.api.model import Model
+from tallygram.api.shapes import warn_of_shape
 from tallygram.counts.levels import sorted_distinct
 from tallygram.counts.table import CountTable
 from tallygram.estimate.interpolation import Smoother, estimate
@@ -196,7 +197,8 @@ def split(
 ) -> tuple[list[str], list[str], list[str]]:
     """Return the training, validation and test lines that `tune` makes with the same options.
 
-    Blank lines are dropped, and a line with a weight is repeated that many times.
+    The lines of a document stay together. Blank lines are dropped, and a line with a weight is
+    repeated that many times.
     """
     key = _key(seed)
     parts = Parts(corpus, Reading(encoding, field, weight_field, format))
@@ -250,12 +252,13 @@ def _count_split(
     )
     source = Parsed(parts.name, lambda: splitting.training_part(divided, *spools))
     table = count_all([], [source], preparation, order, resources, scheduler)
-    if not (table.sequences or spools[0]):
+    if not (table.sequences or any(spools)):
         raise DataError(f"{parts.name} has no text to count: it is empty, or every line is blank")
     if len(table.sequence_hashes) < FEWEST_SEQUENCES or not all(spools):
         raise DataError(
             f"{parts.name} has too few different lines to split into training, validation and "
-            "test parts; give more (50 nearly always do), name held-out text with --valid, "
-            "or use train"
+            "test parts; give more (50 nearly always do, but a text of several lines stays whole "
+            "and counts as one), name held-out text with --valid, or use train"
         )
+    warn_of_shape(table, parts.name)
     return table

@@ -67,7 +67,7 @@ def warn_of_overlap(held_out: HeldOut, sources: Sequence[Source]) -> None:
     if held_out.overlap > 0.5:
         logging.getLogger("tallygram").warning(
             "%.0f%% of the sequences in %s also occur in training, so it rewards memorising%s; "
-            "tune with no --valid or --test makes parts that share none",
+            "remove the repeated lines, or let tune split a file with one sequence a line",
             100 * held_out.overlap,
             describe(sources),
             "" if held_out.can_tune else " and cannot tune Kneser-Ney",

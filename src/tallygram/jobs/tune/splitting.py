@@ -1,4 +1,4 @@
-"""Split a corpus by a seeded hash of each sequence, and keep the held-out parts for later.
+"""Split a corpus by a seeded hash of each record, and keep the held-out parts for later.
 
 The hash is of the prepared tokens, so the split ignores line order and copies stay together.
 """
@@ -69,14 +69,19 @@ def divide(
 ) -> list[Batch]:
     """Return a batch's training, validation and test lines. Those that do not count are dropped.
 
-    A sequence goes to the part in `shares` that its hash, mixed with `key`, picks.
+    A whole record goes to the part in `shares` that its hash, mixed with `key`, picks.
     """
     spans = preparation.split(batch.text)
     hashes = hash_sequences(hash_tokens(spans), spans.lines)
+    has_tokens = np.diff(spans.lines) > 0
+    if batch.documents is not None:
+        # A sum, so that a document of one line goes where that line would.
+        sums = np.add.reduceat(hashes * has_tokens, batch.documents[:-1])
+        hashes = np.repeat(sums, np.diff(batch.documents))
     _rekey(key, hashes)
     parts = np.take(shares, hashes.view(np.uint64) % np.uint64(len(shares)))
     lines, weights = batch.text.split("\n"), batch.line_weights()
-    counted = (np.diff(spans.lines) > 0) & (True if weights is None else weights > 0)
+    counted = has_tokens & (True if weights is None else weights > 0)
     return [
         Batch(
             "\n".join([*compress(lines, chosen.tolist()), ""]),

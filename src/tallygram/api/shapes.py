@@ -1,0 +1,76 @@
+"""Notice from its counts that a corpus was split in a way that its owner is unlikely to mean."""
+
+import logging
+import re
+from itertools import chain, repeat
+
+import numpy as np
+
+from tallygram.counts.table import CountTable
+from tallygram.text.vocabulary import SPECIALS
+
+_SEPARATORS = re.compile("[,;|\t，、；]")
+# Thai, Lao, Burmese, Khmer, kana and Chinese characters.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_SAMPLE = 500  # Tokens that are looked at, and characters of each.
+_FEW_TOKENS = 12  # A lone sequence this short is an exercise, and needs no note.
+_LONG_WORD = 7  # Characters, on average. Real words of the scripts above are shorter.
+
+
+def warn_of_shape(table: CountTable, name: str) -> None:
+    """Log a warning if the unit or the lines seem not to suit the text."""
+    if problem := _spaced_characters(table) or _unspaced_words(table) or _one_sequence(table):
+        logging.getLogger("tallygram").warning("%s %s", name, problem)
+
+
+def _spaced_characters(table: CountTable) -> str | None:
+    if table.preparation.unit != "char":
+        return None
+    ids = table.vocabulary.ids([" ", "\u3000"])
+    spaces = int(table.counts[0][ids[ids >= SPECIALS]].sum())
+    gaps = table.predictions - spaces - 2 * table.sequences  # Between the other characters.
+    if spaces < 4 or not 0.95 * gaps <= spaces <= 1.01 * gaps:
+        return None
+    return (
+        "has spaces between its characters, so every second token is a space; "
+        "use --unit word to count the characters alone, or remove the spaces"
+    )
+
+
+def _unspaced_words(table: CountTable) -> str | None:
+    if table.preparation.unit != "word":
+        return None
+    words = _some_tokens(table)
+    letters = len(_UNSPACED.findall("".join(words)))
+    if letters <= 0.5 * sum(map(len, words)):
+        return None
+    # At order 1, a list with one word a line is a sound corpus.
+    are_lines = table.order > 1 and table.predictions < 2.1 * table.sequences
+    if not are_lines and letters < _LONG_WORD * len(words):
+        return None
+    return (
+        "has no spaces between its words, so --unit word takes a whole line or phrase for one "
+        "word; use --unit char, or segment the text first"
+    )
+
+
+def _one_sequence(table: CountTable) -> str | None:
+    if table.sequences != 1:
+        return None
+    separator = _SEPARATORS.search("".join(_some_tokens(table)))
+    if not separator and table.predictions <= _FEW_TOKENS:
+        return None
+    return (
+        "has only one line of text, so only one sequence was read; if it is a list, put each "
+        "item on a line of its own" + (f", not after a {separator[0]!r}" if separator else "")
+    )
+
+
+def _some_tokens(table: CountTable) -> list[str]:
+    """Sample the text's tokens, at even steps through their counts."""
+    ends = table.counts[0][SPECIALS:].cumsum()
+    total = int(ends[-1:].sum())
+    places = np.arange(0, total, total // _SAMPLE + 1)
+    ids, times = np.unique(np.searchsorted(ends, places, side="right"), return_counts=True)
+    tokens = [str(table.vocabulary.label(SPECIALS + i))[:_SAMPLE] for i in ids.tolist()]
+    return list(chain.from_iterable(map(repeat, tokens, times.tolist())))
