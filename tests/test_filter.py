@@ -1,9 +1,12 @@
 """Filtering by loss, and writing records back."""
 
+import csv
 import gzip
 import json
+import math
 import random
 import string
+import tracemalloc
 from collections import Counter
 
 import numpy as np
@@ -17,7 +20,8 @@ MODEL = tg.train(["aba", "ada", "abba"], order=2)
 
 
 def loss(text):
-    return -MODEL.score(text) / (len(text) + 1)
+    """The spelled loss: z is unknown, and so one of all the characters in Unicode."""
+    return -(MODEL.score(text) - text.count("z") * math.log(1_112_064)) / (len(text) + 1)
 
 
 @pytest.fixture(autouse=True)
@@ -31,9 +35,9 @@ def model_file(tmp_path):
     share=st.floats(0, 1),
 )
 def test_rules_match_a_plain_sort(texts, limit, share):
-    assert list(MODEL.filter(texts, max_loss=limit)) == [t for t in texts if loss(t) <= limit]
-    ranked = sorted(range(len(texts)), key=lambda i: loss(texts[i]))
-    best = set(ranked[: round(share * len(texts))])
+    assert list(MODEL.filter(texts, max_loss=limit)) == [t for t in texts if t and loss(t) <= limit]
+    ranked = sorted(range(len(texts)), key=lambda i: loss(texts[i]) if texts[i] else math.inf)
+    best = {i for i in ranked[: round(share * len(texts))] if texts[i]}
     for invert in (False, True):
         expected = [text for i, text in enumerate(texts) if (i in best) != invert]
         assert list(MODEL.filter(texts, keep=share, invert=invert)) == expected
@@ -44,7 +48,7 @@ def test_the_best_share_is_exact_across_batches(zipf):
     model = tg.train(lines[:3000], unit="word", order=2)
     losses = -model.score_many(lines) / [len(line.split()) + 1 for line in lines]
     best = np.sort(np.argsort(losses, kind="stable")[: round(0.3 * len(lines))])
-    assert list(model.filter(zipf, keep=0.3)) == [lines[i] for i in best]
+    assert list(model.filter(zipf, keep=0.3, by="loss")) == [lines[i] for i in best]
 
 
 def test_weights_count_toward_the_share(write):
@@ -143,3 +147,79 @@ def test_a_calibrated_word_model_rejects_what_it_does_not_know(zipf, caplog):
     assert "training text, so" not in caplog.text
     model.filter([], calibrate=lines[:3000])
     assert "training text, so" in caplog.text
+
+
+@pytest.mark.parametrize("rule", [["--keep", 1], ["--max-loss", 99], ["--calibrate", "good.txt"]])
+def test_a_record_with_no_tokens_is_always_rejected_and_counted(rule, cli, write):
+    write("good.txt", "aba\nada\n" * 100)
+    result = cli("filter", "m.tally", "-", *rule, stdin=b"\naba\n \n")
+    assert result.out == "aba\n"
+    assert "rejected 2, of which 2 had no tokens" in result.err
+    assert cli("filter", "m.tally", "-", *rule, "--invert", stdin=b"\naba\n \n").out == "\n \n"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_formats_are_not_mixed_in_one_stream(order, cli, write):
+    files = [write("a.csv", "t\naba\n"), write("a.jsonl", '{"t": "aba"}\n')][::order]
+    told = cli("filter", "m.tally", *files, "--field", "t", "--max-loss", 9, status=1).err
+    assert "different formats" in told
+
+
+def test_headers_that_differ_above_a_line_break_are_not_joined(cli, write):
+    files = write("a.csv", '"x\nn",t\n1,aba\n'), write("b.csv", '"y\nn",t\n1,aba\n')
+    told = cli("filter", "m.tally", *files, "--field", "t", "--max-loss", 9, status=1).err
+    assert "different headers" in told
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        (["filter", "--keep", 1], "out.xlsx"),
+        (["filter", "--keep", 1], "out.CSV.gz"),
+        (["score", "--json"], "out.tsv"),
+        (["score"], "out.tally"),
+    ],
+)
+def test_an_output_is_never_written_under_another_formats_name(
+    command, output, cli, write, tmp_path
+):
+    write("a.jsonl", '{"t": "aba"}\n')
+    cli(*command, "m.tally", "a.jsonl", "--field", "t", "-o", output, status=2)
+    assert not (tmp_path / output).exists()
+
+
+def test_scores_are_json_if_the_name_says_so(cli, tmp_path):
+    cli("score", "m.tally", "-", "-o", "out.jsonl", stdin=b"aba\n")
+    assert json.loads((tmp_path / "out.jsonl").read_text())["loss"] == loss("aba")
+
+
+def test_a_long_explanation_is_written_as_it_is_made(cli, write, tmp_path):
+    command = "score", "m.tally", "a.txt", "--explain", "--json", "-o", "out.jsonl"
+    write("a.txt", "ab")
+    cli(*command)
+    write("a.txt", "ab" * 100_000)
+    tracemalloc.start()
+    cli(*command)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40e6  # All 200,000 predictions as objects would take 100 MB.
+    tokens = json.loads((tmp_path / "out.jsonl").read_text())["tokens"]
+    assert "".join(token["token"] for token in tokens) == "ab" * 100_000 + "</s>"
+
+
+def test_every_text_can_be_read_back_from_the_rows(cli, write):
+    texts = ['"a', "a\tb", "a\\tb", "a\nb", 'b"', "中\\", "\x1b[0m\u2028é"]
+    write("a.jsonl", "".join(json.dumps({"t": text}) + "\n" for text in texts))
+    out = cli("score", "m.tally", "a.jsonl", "--field", "t").out
+    cells = [row[4] for row in csv.reader(out.splitlines(), delimiter="\t")]
+    assert [
+        c.encode("latin-1", "backslashreplace").decode("unicode_escape") for c in cells
+    ] == texts
+
+
+@pytest.mark.parametrize("limit", [0, 1.5, 99])
+def test_a_json_array_is_filtered_into_an_array(limit, cli, write):
+    texts = ["aba", "zz", "ada"]
+    write("a.json", json.dumps({"names": texts}, indent=2))
+    out = cli("filter", "m.tally", "a.json", "a.json", "--max-loss", limit).out
+    assert json.loads(out) == [text for text in texts * 2 if loss(text) <= limit]

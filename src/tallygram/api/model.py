@@ -5,6 +5,7 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,8 +19,9 @@ from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.score import short_line_scorer
 from tallygram.formats.models import read_model, write_model
 from tallygram.jobs.evaluation import Evaluation, evaluate
+from tallygram.jobs.explanation import TokenScore
 from tallygram.jobs.filtering import Criterion, filter_records
-from tallygram.jobs.scoring import Scored, Scorer, TokenScore, score_batch
+from tallygram.jobs.scoring import Scored, Scorer, score_batch
 from tallygram.records.batches import batches_of
 from tallygram.records.sources import Reading
 from tallygram.runtime.arrays import F32, F64
@@ -59,6 +61,8 @@ class Model(Tabular):
     """
 
     def __init__(self, backoff: BackoffModel) -> None:
+        if not isinstance(backoff, BackoffModel):
+            raise UsageError("make a model with tg.train or tg.load")
         self._backoff = backoff
 
     def __reduce__(self) -> tuple[type, tuple[BackoffModel]]:
@@ -105,7 +109,10 @@ class Model(Tabular):
         return check(self._backoff, thread_count(threads))
 
     def save(self, path: PathLike, *, threads: int | None = None) -> None:
-        """Write the model: as ARPA if the name ends in `.arpa` or `.lm`, compressed or not."""
+        """Write the model: as ARPA if the name ends in `.arpa` or `.lm`, compressed or not.
+
+        It replaces only another model or an empty file.
+        """
         write_model(self._backoff, path, Resources(threads))
 
     def matrix(self, tokens: Sequence[Label] | None = None) -> F64:
@@ -144,7 +151,7 @@ class Model(Tabular):
 
     def explain(self, text: str) -> list[TokenScore]:
         """Return each token's probability and loss, and how much context matched."""
-        return self._scored(text).explain(0)
+        return list(chain.from_iterable(self._scored(text).explanation().pieces(0)))
 
     def score_many(
         self,
@@ -185,6 +192,7 @@ class Model(Tabular):
         calibrate: Text | None = None,
         false_alarms: float | None = None,
         invert: bool = False,
+        by: str = "spelled",
         encoding: str = "utf-8",
         field: Field = None,
         weight_field: Field = None,
@@ -196,10 +204,12 @@ class Model(Tabular):
 
         Give one of `max_loss`, the highest mean loss to keep; `keep`, the best fraction; or
         `calibrate`, good text of which a share `false_alarms` (0.01) may fail.
+        A record with no tokens is always rejected. The loss charges each unknown token for its
+        spelling too; `by="loss"` leaves that out, for cut-offs published with other toolkits.
         """
         reading, resources = Reading(encoding, field, weight_field, format), Resources(threads)
         good = None if calibrate is None else held_out(calibrate, reading)
-        rule = Criterion(max_loss, keep, good, false_alarms, invert)
+        rule = Criterion(max_loss, keep, good, false_alarms, invert, by)
         scorer = Scorer(self._backoff, resources.threads, scheduler)
         _, batches = filter_records(scorer, sources_of(texts, reading), rule, resources)
         return (record for kept in batches for record in kept.records)
@@ -285,11 +295,13 @@ def load(
     tokenizer: PathLike | None = None,
     threads: int | None = None,
 ) -> Model:
-    """Open a `.tally` file, mapped into memory, or read an ARPA file.
+    """Open a `.tally` or ARPA file, whatever its name.
 
     ARPA does not say how text is prepared: it is read as words unless the options say otherwise.
     """
     asked = functools.partial(preparation_of, unit, lowercase, tokenizer)
-    model = read_model(path, asked(Preparation("word")), Resources(threads))
+    model = read_model(
+        path, asked(Preparation("word")), Resources(threads), unit_given=unit is not None
+    )
     asked(model.preparation).require(model.preparation, os.fspath(path))
     return Model(model)

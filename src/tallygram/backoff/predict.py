@@ -13,7 +13,7 @@ from tallygram.runtime.intrinsics import local
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.runtime.threads import each
-from tallygram.text.spans import END, START, UNKNOWN
+from tallygram.text.spans import END, UNKNOWN
 from tallygram.text.vocabulary import SPECIALS
 
 
@@ -21,8 +21,7 @@ def context_ids(model: BackoffModel, context: str) -> I32:
     """Return START and the ids of the beginning of a sequence."""
     if not isinstance(context, str):
         raise UsageError(f"give a context as one string, not {type(context).__name__}")
-    tokens = model.preparation.tokens(context)
-    return np.concatenate([[START], model.vocabulary.ids(tokens)], dtype=np.int32)
+    return model.vocabulary.find(model.preparation.begin(context))
 
 
 def weights(model: BackoffModel, history: I32, out: F64 | None = None) -> F64:

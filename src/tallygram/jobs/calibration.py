@@ -10,6 +10,7 @@ import numpy as np
 
 from tallygram.jobs.scoring import Scored, Scorer
 from tallygram.records.sources import Source, describe
+from tallygram.runtime import host
 from tallygram.runtime.arrays import F64, Bool
 from tallygram.runtime.errors import DataError
 from tallygram.text.hashing import are_among, hash_sequences, hash_tokens
@@ -22,35 +23,26 @@ class Cutoff(NamedTuple):
 
     loss: float
     allowance: float = 0.0
-    surcharge: float = 0.0
-    """Nats added to the loss, times the share of a record's tokens that are unknown."""
 
-    def losses(self, scored: Scored) -> F64:
-        """Return each record's loss, with the surcharge."""
-        tokens = scored.records.predictions - scored.sequences
-        return scored.losses + self.surcharge * scored.records.unknown / tokens
-
-    def passes(self, scored: Scored) -> Bool:
-        """Judge each record. The allowance is for short text, not for none."""
-        allowance = self.allowance * ~scored.blank / scored.records.predictions
-        return self.losses(scored) - allowance <= self.loss
+    def passes(self, scored: Scored, by: str) -> Bool:
+        """Judge each record. One with no tokens never passes."""
+        allowances = self.allowance / scored.records.predictions
+        return (scored.losses_by(by) - allowances <= self.loss) & ~scored.blank
 
     def __str__(self) -> str:
         return f"loss <= {self.loss:.4f} + {self.allowance:.4f} / predictions"
 
 
-def calibrate(scorer: Scorer, good: Sequence[Source], false_alarms: float) -> Cutoff:
+def calibrate(scorer: Scorer, good: Sequence[Source], false_alarms: float, by: str) -> Cutoff:
     """Fit the cut-off that a share `false_alarms` of such text would fail, whatever its length.
 
     It is a quantile regression of total loss on length, each record weighed by 1 / length so that
     a few long ones do not decide it.
     """
+    host.make_room_for_scipy()
     from scipy.optimize import minimize_scalar
 
-    # The unknown class stands for many tokens. Without a share for each, text of which a model
-    # knows nothing can score better than rare text that it knows.
-    base = Cutoff(0, surcharge=math.log(scorer.model.vocabulary_size))
-    losses, lengths, weights, seen = _measure(scorer, good, base)
+    losses, lengths, weights, seen = _measure(scorer, good, by)
     if (weights * seen).sum() > weights.sum() / 2:
         logging.getLogger("tallygram").warning(
             "most of %s is the model's training text, so the cut-off will reject far more good "
@@ -87,13 +79,13 @@ def calibrate(scorer: Scorer, good: Sequence[Source], false_alarms: float) -> Cu
         most = float((losses * lengths)[finite].max()) + 1e-9
         best = minimize_scalar(lambda a: fit(a)[1], bounds=(0, most), options={"xatol": 1e-3})
         allowance = float(best.x)
-    return base._replace(loss=fit(allowance)[0], allowance=allowance)
+    return Cutoff(fit(allowance)[0], allowance)
 
 
-def _measure(scorer: Scorer, good: Sequence[Source], base: Cutoff) -> F64:
+def _measure(scorer: Scorer, good: Sequence[Source], by: str) -> F64:
     """Return the columns of `_rows` for evenly spaced records."""
     kept, size, seen, step = [np.empty((4, 0))], 0, 0, 1
-    for rows in scorer.map(functools.partial(_rows, base), good):
+    for rows in scorer.map(functools.partial(_rows, by), good):
         kept.append(rows[:, -seen % step :: step])
         seen, size = seen + rows.shape[1], size + kept[-1].shape[1]
         if size > 2 * _ENOUGH:
@@ -102,10 +94,10 @@ def _measure(scorer: Scorer, good: Sequence[Source], base: Cutoff) -> F64:
     return np.hstack(kept)
 
 
-def _rows(base: Cutoff, scored: Scored) -> F64:
+def _rows(by: str, scored: Scored) -> F64:
     """Return each record's loss, length and weight, and the share of it that training holds."""
     hashes = hash_sequences(hash_tokens(scored.spans), scored.spans.lines)
     seen = scored.by_record(are_among(hashes, scored.model.sequence_hashes).astype(np.int64))
     share = seen / scored.sequences.clip(1)
-    rows = base.losses(scored), scored.records.predictions, scored.weights, share
+    rows = scored.losses_by(by), scored.records.predictions, scored.weights, share
     return np.stack(rows)[:, scored.counted]

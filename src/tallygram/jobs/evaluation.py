@@ -1,5 +1,6 @@
 """One loss for a whole text."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,10 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallygram.jobs.explanation import labels
 from tallygram.jobs.scoring import Scored, Scorer
 from tallygram.records.sources import Source, describe
+from tallygram.runtime.arrays import I32, I64, U8, Out
 from tallygram.runtime.display import Tabular
 from tallygram.runtime.errors import DataError
+from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import check_count
 from tallygram.text.spans import END, START
 
@@ -28,6 +32,11 @@ class Evaluation(Tabular):
     perplexity_known: float
     uniform_loss: float
     """ln V: the loss of a model that ignores its data."""
+    bits_per_character: float
+    """The text's own cost, which compares across vocabularies and units.
+
+    Each unknown token pays for its spelling, and the end of a sequence counts as a character.
+    """
     sequences: int
     predictions: int
     unknown: int
@@ -48,7 +57,8 @@ class Evaluation(Tabular):
         rows.append(("uniform baseline", self.uniform_loss, math.exp(self.uniform_loss)))
         caption = (
             f"{self.sequences:,} sequences, {self.predictions:,} predictions, "
-            f"{self.unknown:,} unknown, {self.impossible:,} impossible"
+            f"{self.unknown:,} unknown, {self.impossible:,} impossible, "
+            f"{self.bits_per_character:.4f} bits per character"
         )
         figures = [(name, loss, loss / math.log(2), perplexity) for name, loss, perplexity in rows]
         return caption, [("", "loss (nats)", "bits", "perplexity"), *figures]
@@ -61,6 +71,8 @@ class _Totals(NamedTuple):
     unknown: int = 0
     impossible: int = 0
     sequences: int = 0
+    log_prob_spelled: float = 0.0
+    characters: int = 0
 
 
 def evaluate(scorer: Scorer, sources: Sequence[Source]) -> Evaluation:
@@ -82,6 +94,7 @@ def evaluate(scorer: Scorer, sources: Sequence[Source]) -> Evaluation:
         known,
         perplexity_known,
         math.log(scorer.model.vocabulary_size),
+        0.0 - total.log_prob_spelled / total.characters / math.log(2),
         total.sequences,
         total.predictions,
         total.unknown,
@@ -94,23 +107,45 @@ def _summarise(scored: Scored) -> tuple[_Totals, list[str]]:
     counted = scored.counted
     weights = scored.weights[counted]
     check_count((weights * scored.records.predictions[counted].astype(np.float64)).sum())
-    totals = _Totals._make(
-        (c[counted] * weights).sum().item() for c in (*scored.records, scored.sequences)
-    )
+    columns = *scored.records, scored.sequences, scored.log_probs_spelled(), _characters(scored)
+    totals = _Totals._make((column[counted] * weights).sum().item() for column in columns)
     examples = [
         _transition(scored, position)
         for record in np.flatnonzero(counted & (scored.records.impossible > 0))[: 4 * _EXAMPLES]
-        for position in scored.positions(record)[:1000]
+        for position in range(*scored.bounds[record : record + 2])[:1000]
         if scored.tokens.log_probs[position] == -np.inf
     ]
     return totals, examples
+
+
+def _characters(scored: Scored) -> I64:
+    """Count each record's characters and ends, the same whatever the model's unit."""
+    spans, preparation = scored.spans, scored.model.preparation
+    if preparation.unit == "subword":  # Its spans are places in the tokenizer's own table.
+        as_characters = dataclasses.replace(preparation, unit="char", tokenizer=None)
+        spans = as_characters.split(scored.batch.text)
+    counts = np.zeros(len(spans.lines) - 1, np.int64)
+    _count_characters(*spans, counts)
+    return scored.by_record(counts)
+
+
+@kernel
+def _count_characters(data: U8, starts: I32, lengths: I32, lines: I32, counts: Out[I64]) -> None:
+    """Count each line's characters from its first token to its last, and one for its end."""
+    for line in range(len(counts)):
+        first, last = lines[line] + 1, lines[line + 1] - 2
+        if first <= last:
+            text, characters = data[starts[first] : starts[last] + lengths[last]], 1
+            for at in range(len(text)):
+                characters += text[at] & 0xC0 != 0x80  # In UTF-8, this byte begins a character.
+            counts[line] = characters
 
 
 def _transition(scored: Scored, position: int) -> str:
     first = position
     while position - first < scored.model.order - 1 and scored.ids[first] != START:
         first -= 1
-    *context, last = map(str, scored.labels(slice(first, position + 1)))
+    *context, last = map(str, labels(scored.spans, slice(first, position + 1)))
     token = "the end" if scored.ids[position] == END else repr(last)
     joined = ("" if scored.model.preparation.unit == "char" else " ").join(context)
     return f"{token} after {joined!r}" if context else token

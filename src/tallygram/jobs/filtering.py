@@ -21,6 +21,7 @@ from tallygram.runtime.limits import check_count, real_number
 from tallygram.runtime.resources import Resources
 
 _DIGIT = 16  # Bits of the threshold found in each pass over the losses.
+_BLANK = (1 << 63) - 1  # The key of a record with no tokens: after even an infinite loss.
 
 
 class Kept(NamedTuple):
@@ -29,7 +30,10 @@ class Kept(NamedTuple):
     records: list[str]
     """As their source has them."""
     read: int
+    blank: int
+    """How many of those read had no tokens. They are always rejected."""
     preamble: str
+    kind: str
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,11 @@ class Criterion:
     calibrate: Sequence[Source] | None = None
     false_alarms: float | None = None
     invert: bool = False
+    by: str = "spelled"
 
     def __post_init__(self) -> None:
+        if self.by not in ("spelled", "loss"):
+            raise UsageError(f"--by must be spelled or loss, not {self.by!r}")
         if [self.max_loss, self.keep, self.calibrate].count(None) != 2:
             raise UsageError("give exactly one of --max-loss, --keep and --calibrate")
         if self.max_loss is not None:
@@ -57,7 +64,7 @@ class Criterion:
     def cutoff(self, scorer: Scorer) -> Cutoff | None:
         """Return the cut-off, unless it depends on the text to be filtered."""
         if self.calibrate is not None:
-            return calibrate(scorer, self.calibrate, self.false_alarms or 0.01)
+            return calibrate(scorer, self.calibrate, self.false_alarms or 0.01, self.by)
         return None if self.max_loss is None else Cutoff(self.max_loss)
 
 
@@ -66,7 +73,7 @@ def filter_records(
 ) -> tuple[Cutoff | None, Iterator[Kept]]:
     """Return the cut-off, where there is one, and what each batch keeps."""
     if cutoff := rule.cutoff(scorer):
-        return cutoff, scorer.map(functools.partial(_by_cutoff, cutoff, rule.invert), sources)
+        return cutoff, scorer.map(functools.partial(_by_cutoff, cutoff, rule), sources)
     return None, _best_fraction(scorer, sources, rule, resources)
 
 
@@ -86,13 +93,13 @@ def _rereadable(source: Source, files: contextlib.ExitStack, resources: Resource
     return Parsed(describe([source]), replay)
 
 
-def _kept(batch: Batch, passes: Bool, invert: bool) -> Kept:
+def _kept(batch: Batch, passes: Bool, blank: Bool, invert: bool) -> Kept:
     records = list(compress(originals(batch), (passes != bool(invert)).tolist()))
-    return Kept(records, len(passes), batch.preamble)
+    return Kept(records, len(passes), int(blank.sum()), batch.preamble, batch.kind)
 
 
-def _by_cutoff(cutoff: Cutoff, invert: bool, scored: Scored) -> Kept:
-    return _kept(scored.batch, cutoff.passes(scored), invert)
+def _by_cutoff(cutoff: Cutoff, rule: Criterion, scored: Scored) -> Kept:
+    return _kept(scored.batch, cutoff.passes(scored, rule.by), scored.blank, rule.invert)
 
 
 def _best_fraction(
@@ -108,7 +115,8 @@ def _two_passes(
 ) -> Iterator[Kept]:
     """Score once into a scratch file, then read again. Among equals, earlier records win."""
     with resources.scratch_file() as file:
-        file.writelines(ranks.tobytes() for ranks in scorer.map(_ranks, sources))
+        ranked = scorer.map(functools.partial(_ranks, rule.by), sources)
+        file.writelines(ranks.tobytes() for ranks in ranked)
         file.write(bytes(16))  # A file must not be empty to be mapped.
         file.flush()
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -126,14 +134,16 @@ def _two_passes(
             tied - weights[here] < room
         )
         room -= int(tied.max(initial=0))
-        yield _kept(batch, passes, rule.invert)
+        blank = keys[here] == _BLANK
+        yield _kept(batch, passes & ~blank, blank, rule.invert)
     if done != len(keys):
         raise DataError(f"{describe(sources)} changed while it was being read; run this again")
 
 
-def _ranks(scored: Scored) -> I64:
+def _ranks(by: str, scored: Scored) -> I64:
     """Return each record's weight beside an integer that sorts as its loss does."""
-    return np.column_stack([np.maximum(scored.losses, 0).view(np.int64), scored.weights])
+    keys = np.where(scored.blank, _BLANK, np.maximum(scored.losses_by(by), 0).view(np.int64))
+    return np.column_stack([keys, scored.weights])
 
 
 def _select(keys: I64, weights: I64, wanted: int) -> tuple[int, int]:

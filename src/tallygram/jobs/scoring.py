@@ -2,38 +2,23 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.score import LineScores, TokenScores, score_tokens, sum_lines
+from tallygram.jobs.explanation import Explanation
 from tallygram.jobs.unknown import UnknownShare
 from tallygram.records.batches import Batch
 from tallygram.records.sources import Source, read
 from tallygram.runtime.arrays import F64, I32, I64, Bool
 from tallygram.runtime.threads import stream
 from tallygram.text.spans import END, START, UNKNOWN, Spans
-from tallygram.text.vocabulary import Label, Special
 
 _Result = TypeVar("_Result")
 _PART = 1 << 24  # Bytes of a file that one task on a cluster scores.
-_SPECIALS = list(Special)
-_KINDS = {END: "end", UNKNOWN: "unknown"}
 _EMPTY_SEQUENCE = np.array([START, END], np.int32)
-
-
-class TokenScore(NamedTuple):
-    """One prediction."""
-
-    token: Label
-    """As prepared, even if the model does not know it."""
-    kind: str
-    """`token`, `end` or `unknown`."""
-    probability: float
-    loss: float
-    context: int
-    """How many tokens of context matched. The start counts as one."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +29,8 @@ class Scored:
     batch: Batch
     spans: Spans
     ids: I32
+    bounds: I32
+    """Record i has the ids from bounds[i] to bounds[i + 1]."""
     tokens: TokenScores
     records: LineScores
     blank: Bool
@@ -51,7 +38,23 @@ class Scored:
     @property
     def losses(self) -> F64:
         """Each record's mean loss."""
-        return 0.0 - self.records.log_prob / self.records.predictions
+        return self.losses_by("loss")
+
+    def log_probs_spelled(self) -> F64:
+        """Return each record's log probability, when each unknown token also pays for its spelling."""
+        unknown = np.flatnonzero(self.ids == UNKNOWN)
+        if not len(unknown):
+            return self.records.log_prob
+        from tallygram.jobs.speller import spelling_log_probs
+
+        spellings = spelling_log_probs(self.model, self.batch.text, self.spans, unknown)
+        owners = np.repeat(np.arange(len(self.blank)), self.records.unknown)
+        return self.records.log_prob + np.bincount(owners, spellings, len(self.blank))
+
+    def losses_by(self, figure: str) -> F64:
+        """Return the losses that `filter --by` names: `spelled`, or the plain `loss`."""
+        log_probs = self.records.log_prob if figure == "loss" else self.log_probs_spelled()
+        return 0.0 - log_probs / self.records.predictions
 
     @property
     def weights(self) -> I64:
@@ -74,41 +77,10 @@ class Scored:
         """How many of each record's lines are not blank."""
         return self.by_record((np.diff(self.spans.lines) > 0).astype(np.int64))
 
-    def positions(self, record: int) -> range:
-        """Return where a record's tokens are in `ids`."""
-        documents = self.batch.documents
-        first, stop = (record, record + 1) if documents is None else documents[record : record + 2]
-        return range(self.spans.lines[first], self.spans.lines[stop])
-
-    def labels(self, positions: slice) -> list[Label]:
-        """Return the tokens at some positions, as the prepared text has them."""
-        data = self.spans.data.data
-        places = self.spans.starts[positions].tolist(), self.spans.lengths[positions].tolist()
-        return [
-            _SPECIALS[~length] if length < 0 else str(data[start : start + length], "utf-8")
-            for start, length in zip(*places, strict=True)
-        ]
-
-    def explain(self, record: int) -> list[TokenScore]:
-        """Return each of a record's predictions."""
-        if self.blank[record]:
-            empty = score_tokens(self.model, _EMPTY_SEQUENCE)
-            return _token_scores([Special.START, Special.END], _EMPTY_SEQUENCE, empty)
-        positions = self.positions(record)
-        here = slice(positions.start, positions.stop)
-        tokens = TokenScores(self.tokens.log_probs[here], self.tokens.matched[here])
-        return _token_scores(self.labels(here), self.ids[here], tokens)
-
-
-def _token_scores(labels: list[Label], ids: I32, scores: TokenScores) -> list[TokenScore]:
-    columns = ids, np.exp(scores.log_probs), 0.0 - scores.log_probs, scores.matched
-    return [
-        TokenScore(label, _KINDS.get(token, "token"), probability, loss, matched)
-        for label, token, probability, loss, matched in zip(
-            labels, *(column.tolist() for column in columns), strict=True
-        )
-        if token != START
-    ]
+    def explanation(self) -> Explanation:
+        """Return each record's predictions."""
+        empty = score_tokens(self.model, _EMPTY_SEQUENCE)
+        return Explanation(self.spans, self.ids, self.tokens, self.bounds, empty)
 
 
 def score_batch(model: BackoffModel, batch: Batch) -> Scored:
@@ -124,7 +96,7 @@ def score_batch(model: BackoffModel, batch: Batch) -> Scored:
         empty = sum_lines(_EMPTY_SEQUENCE, log_probs, np.array([0, 2], np.int32))
         for column, value in zip(records, empty, strict=True):
             column[blank] = value
-    return Scored(model, batch, spans, ids, tokens, records, blank)
+    return Scored(model, batch, spans, ids, bounds, tokens, records, blank)
 
 
 @dataclass(frozen=True)
@@ -166,7 +138,7 @@ def _work(
 ) -> tuple[_Result, UnknownShare]:
     model, use = job
     scored = score_batch(model, batch)
-    return use(scored), UnknownShare.of(batch.text, scored.ids)
+    return use(scored), UnknownShare.of(scored.spans, scored.ids)
 
 
 def _work_all(

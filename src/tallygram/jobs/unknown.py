@@ -1,79 +1,120 @@
-"""Notice when a model knows little of a text, and work out why."""
+"""Notice when a model knows little of a text, and name the cause if one explains most of it."""
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.predict import context_ids
+from tallygram.jobs.explanation import labels
 from tallygram.records.sources import Source, describe
 from tallygram.runtime.arrays import I32
-from tallygram.text.spans import UNKNOWN
+from tallygram.text.spans import UNKNOWN, Spans
 from tallygram.text.vocabulary import SPECIALS
 
-_MUCH = 0.1
-_SAMPLE = 1 << 13  # Characters from which the cause is guessed.
+_MUCH = 0.1  # The share of unknown tokens above which we warn.
+_SAMPLE = 100  # Unknown tokens from which the cause is worked out.
+_LONGEST = 200  # Characters of each that are looked at.
+_UNSPACED = re.compile(r"(?:[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]\W?){5}")
+_MATCH_CASE = "Match the case of the training text, or train with --lowercase"
 
 
 @dataclass(frozen=True)
 class UnknownShare:
-    """How many of a text's tokens are unknown, with a sample from its worst batch."""
+    """How many of a text's tokens are unknown."""
 
     tokens: int = 0
     unknown: int = 0
-    sample: str = ""
-    sample_unknown: int = 0
+    sample: tuple[str, ...] = ()
+    """Some of the unknown tokens, evenly spread over the text."""
 
     @staticmethod
-    def of(text: str, ids: I32) -> "UnknownShare":
+    def of(spans: Spans, ids: I32) -> "UnknownShare":
         """Measure one batch."""
-        unknown = int(np.count_nonzero(ids == UNKNOWN))
-        return UnknownShare(int(np.count_nonzero(ids >= UNKNOWN)), unknown, text[:_SAMPLE], unknown)
+        unknown = np.flatnonzero(ids == UNKNOWN)
+        chosen = unknown[:: len(unknown) // _SAMPLE + 1].astype(np.int32)
+        sample = tuple(str(token)[:_LONGEST] for token in labels(spans, chosen))
+        return UnknownShare(int(np.count_nonzero(ids >= UNKNOWN)), len(unknown), sample)
 
     def __add__(self, other: "UnknownShare") -> "UnknownShare":
-        worst = max(self, other, key=lambda share: share.sample_unknown)
-        tokens, unknown = self.tokens + other.tokens, self.unknown + other.unknown
-        return UnknownShare(tokens, unknown, worst.sample, worst.sample_unknown)
+        unknown, sample = self.unknown + other.unknown, self.sample + other.sample
+        if len(sample) > _SAMPLE:
+            # Each of a part's tokens is drawn as often as the unknown tokens that it stands for.
+            sizes = [len(part.sample) for part in (self, other)]
+            weights = np.repeat([self.unknown, other.unknown] / np.maximum(sizes, 1), sizes)
+            points = (np.arange(_SAMPLE) + np.random.default_rng(unknown).random()) / _SAMPLE
+            chosen = np.searchsorted(weights.cumsum()[:-1], points * unknown)
+            sample = tuple(sample[index] for index in chosen)
+        return UnknownShare(self.tokens + other.tokens, unknown, sample)
 
     def warn(self, model: BackoffModel, sources: Sequence[Source] | str) -> None:
-        """Log the share and its likely cause, if it is large."""
+        """Log the share if it is large, with its cause or else a few of the tokens."""
         if self.unknown > _MUCH * self.tokens:
+            examples = ", ".join(repr(token[:20]) for token in [*dict.fromkeys(self.sample)][:3])
+            cause = _cause(model, self.sample)
             logging.getLogger("tallygram").warning(
-                "%.0f%% of the tokens in %s are unknown to the model. Likely cause: %s",
+                "%.0f%% of the tokens in %s are unknown to the model, such as %s%s",
                 100 * self.unknown / self.tokens,
                 sources if isinstance(sources, str) else describe(sources),
-                _cause(model, self.sample),
+                examples,
+                f". Likely cause: {cause}" if cause else "",
             )
 
 
 def warn_of_context(model: BackoffModel, context: str, name: str) -> None:
     """Warn if much of the beginning of a sequence is unknown."""
-    ids = context_ids(model, context)
-    if context == "." and ids[-1] == UNKNOWN:
+    spans = model.preparation.begin(context)
+    ids = model.vocabulary.find(spans)
+    if context == "." and UNKNOWN in ids:
         logging.getLogger("tallygram").warning(
             "a full stop is an ordinary token, unknown to this model; for the start, give ''"
         )
     else:
-        UnknownShare.of(context, ids).warn(model, name)
+        UnknownShare.of(spans, ids).warn(model, name)
 
 
-def _cause(model: BackoffModel, sample: str) -> str:
-    def share(text: str) -> float:
-        ids = model.vocabulary.find(model.preparation.split(text + "\n"))
-        return np.count_nonzero(ids == UNKNOWN) / max(int(np.count_nonzero(ids >= UNKNOWN)), 1)
+def _cause(model: BackoffModel, sample: Sequence[str]) -> str | None:
+    """Return the first cause that explains over half of a sample of unknown tokens."""
+    for explains, cause in _causes(model):
+        if sum(map(explains, sample)) > len(sample) / 2:
+            return cause
+    return None
 
-    half = share(sample) / 2
-    if min(share(sample.lower()), share(sample.upper()), share(sample.title())) < half:
-        return "letter case. Match the case of the training text, or train with --lowercase"
-    if model.preparation.unit == "word":
-        if share(re.sub(r"([^\w\s])", r" \1 ", sample)) < half:
-            return "punctuation joined to words. Split it off, as in the training text"
-        some = range(SPECIALS, len(model.vocabulary), len(model.vocabulary) // 1000 + 1)
-        if sum(len(str(model.vocabulary.label(token))) == 1 for token in some) > 0.9 * len(some):
-            return "the unit. The model reads words, but knows characters; use --unit char"
-        if re.search(r"[\u3040-\u30ff\u4e00-\u9fff]{8}", sample):
-            return "text with no spaces between words. Segment it, or train with --unit char"
-    return "another language, script or subject than the training text's, or too little of that"
+
+def _causes(model: BackoffModel) -> Iterator[tuple[Callable[[str], bool], str]]:
+    """Yield each possible cause, after a test of whether it explains an unknown token."""
+
+    def is_known(token: str) -> bool:
+        return bool(model.vocabulary.ids([token])[0] != UNKNOWN)
+
+    def in_some_case(token: str) -> bool:
+        # A subword may begin with a letter that stands for a space, such as Ġ.
+        cases = token.lower(), token.upper(), token.title(), token[:1] + token[1:].lower()
+        return any(map(is_known, (token, *cases)))
+
+    def pieces(token: str) -> list[str]:
+        return re.findall(r"\w+|\W", token)
+
+    yield in_some_case, f"letter case. {_MATCH_CASE}"
+    if model.preparation.unit != "word":
+        return
+    yield (
+        lambda token: all(map(is_known, pieces(token))),
+        "punctuation joined to words. Split it off, as in the training text",
+    )
+    yield (
+        lambda token: all(map(in_some_case, pieces(token))),
+        f"letter case, and punctuation joined to words. Split that off. {_MATCH_CASE}",
+    )
+    some = range(SPECIALS, len(model.vocabulary), len(model.vocabulary) // 1000 + 1)
+    if sum(len(str(model.vocabulary.label(token))) == 1 for token in some) > 0.9 * len(some):
+        yield (
+            lambda token: all(map(is_known, token)),
+            "the unit. The model reads words, but knows characters; use --unit char",
+        )
+    yield (
+        lambda token: bool(_UNSPACED.search(token)),
+        "text with no spaces between words. Segment it, or train with --unit char",
+    )

@@ -4,7 +4,8 @@ import dataclasses
 
 import tallygram as tg
 from tallygram.cli import options
-from tallygram.cli.output import plain, print_json, table
+from tallygram.cli.output import print_json
+from tallygram.runtime.layout import plain, table
 
 
 def run(

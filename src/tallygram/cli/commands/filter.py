@@ -1,18 +1,13 @@
 """`tallygram filter`."""
 
-import codecs
-from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 import tallygram as tg
 from tallygram.cli import options
 from tallygram.cli.output import destination, note
-
-if TYPE_CHECKING:
-    from tallygram.jobs.filtering import Kept
 
 
 def run(
@@ -32,6 +27,13 @@ def run(
         float | None, Option(metavar="SHARE", help="Of good text, to reject.  [default: 0.01]")
     ] = None,
     invert: Annotated[bool, Option("--invert", help="Write the rejected records instead.")] = False,
+    by: Annotated[
+        str,
+        Option(
+            metavar="spelled|loss",
+            help="Unknown tokens pay for their spelling, unless this is loss, as in KenLM.",
+        ),
+    ] = "spelled",
     output: options.StreamOutput = None,
     reading: options.Reading,
     running: options.Running,
@@ -42,49 +44,34 @@ def run(
     from tallygram.jobs.filtering import Criterion, filter_records
     from tallygram.jobs.scoring import Scorer
     from tallygram.records.sources import Reading
+    from tallygram.records.writing import RecordWriter, named_format
+    from tallygram.runtime.files import extension
     from tallygram.runtime.resources import Resources
 
-    if output and str(output) != "-":
-        options.check_output(output, [path, *texts, calibrate])
+    options.check_output(output, [path, *texts, calibrate, loading.get("tokenizer")])
+    # An output that is named like an input has that input's format, whatever --format says.
+    is_like_input = output is not None and extension(output) in map(extension, texts)
+    promised = None if is_like_input else named_format(output)
     if calibrate == Path("-") and calibrate in texts:
         raise tg.UsageError("standard input cannot be both the text and --calibrate; save one")
     how, resources = Reading(**reading), Resources(running.get("threads"))
     good = None if calibrate is None else held_out(calibrate, how)
-    rule = Criterion(max_loss, keep, good, false_alarms, invert)
+    rule = Criterion(max_loss, keep, good, false_alarms, invert, by)
     model = tg.load(path, threads=resources.threads, **loading)
     scorer = Scorer(model._backoff, resources.threads, running.get("scheduler"))
+    written = read = blank = 0
     with destination(output) as file:
         cutoff, batches = filter_records(scorer, sources_of(texts, how), rule, resources)
-        written, read = _write(batches, file, how.encoding)
+        writer = RecordWriter(file, how.encoding, promised)
+        for batch in batches:
+            writer.write(batch.records, batch.preamble, batch.kind)
+            written += len(batch.records)
+            read, blank = read + batch.read, blank + batch.blank
+        writer.finish()
     kept = read - written if invert else written
     note(
         f"kept {kept:,} of {read:,} records ({kept / max(read, 1):.1%}), rejected {read - kept:,}"
+        + f", of which {blank:,} had no tokens" * (blank > 0)
         + f"; the cut-off was {cutoff}" * (good is not None)
         + "; wrote those rejected" * invert
     )
-
-
-def _write(batches: Iterable["Kept"], file: IO[bytes], encoding: str) -> tuple[int, int]:
-    """Write one stream in the input's encoding, under one header; count records out and in."""
-    encode = codecs.getincrementalencoder(encoding)().encode
-    written = read = 0
-    header, ended = None, True
-    for records, size, preamble in batches:
-        text = "".join(records)
-        own_header = "".join(preamble.lstrip("\ufeff").splitlines()[-1:])
-        if header is None:
-            header, text = own_header, preamble + text
-        elif own_header and _names(own_header) != _names(header):
-            raise tg.DataError(
-                f"the files have different headers, {header!r} and {own_header!r}; "
-                "filter them one at a time"
-            )
-        if text.lstrip("\ufeff"):
-            file.write(encode(text if ended else "\n" + text))
-            ended = text.endswith(("\n", "\r"))
-        written, read = written + len(records), read + size
-    return written, read
-
-
-def _names(header: str) -> str:
-    return "".join(header.replace('"', "").casefold().split())
