@@ -41,7 +41,7 @@ class Scored:
         return self.losses_by("loss")
 
     def log_probs_spelled(self) -> F64:
-        """Return each record's log probability, when each unknown token also pays for its spelling."""
+        """Return each record's log probability, with the spelling of its unknown tokens."""
         unknown = np.flatnonzero(self.ids == UNKNOWN)
         if not len(unknown):
             return self.records.log_prob
