@@ -142,7 +142,7 @@ def test_export_says_what_the_file_cannot_carry(path, caplog):
     assert all(words in caplog.text for words in ("--unit char --lowercase", "--novel", "1e-99"))
     caplog.clear()
     path.write_text(T)
-    tg.load(path).save(path)
+    tg.load(path, unit="word").save(path)
     assert not caplog.text
 
 

@@ -107,7 +107,7 @@ def test_characters_read_as_words_by_default_get_a_warning(cli):
     tg.train(["an na", "林"], order=2).save("c.arpa")
     tg.train(["a dog"], order=2, unit="word").save("w.arpa")
     mix = ["mix", "--weights", "1", "-o", "m.tally"]
-    for command in [mix]:
+    for command in mix, ["convert", "-o", "m.tally"], ["sample"]:
         assert "Give --unit char" in cli(*command, "c.arpa").err
         for settled in ["c.arpa", "--unit", "char"], ["c.arpa", "--unit", "word"], ["w.arpa"]:
             assert "Give --unit char" not in cli(*command, *settled).err

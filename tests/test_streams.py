@@ -81,7 +81,14 @@ def test_zstandard_may_begin_with_a_skippable_frame(read):
 
 @pytest.mark.parametrize("name", ["a.txt", "a.gz", "a.XZ"])
 def test_compression_is_known_from_the_first_bytes(name, read, tmp_path):
-    for text in b"BZh\n", b"BZh9 is a name\n", b"PAR1\n", b"PK\n", b"a" * 257 + b"ustar\n":
+    for text in (
+        b"BZh\n",
+        b"BZh9 is a name\n",
+        b"PAR1\n",
+        b"PK\n",
+        b"a" * 600,
+        b"a" * 257 + b"ustar\n",
+    ):
         assert read(text, name) == text
         assert not files.holds_compressed(tmp_path / name)
     assert read(bz2.compress(SECOND), name) == SECOND
@@ -162,6 +169,7 @@ def test_a_descriptor_is_appended_to(shell, write):
         "filter m.tally - --max-loss 9 -o n.txt < n.txt",
         "score m.tally - -o n.txt < n.txt",
         "score m.tally n.txt -o /dev/stdout >> n.txt",
+        "filter m.tally n.txt --max-loss 9 >> n.txt",
     ],
 )
 def test_an_input_is_never_written_to(line, shell, tmp_path):

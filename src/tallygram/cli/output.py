@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from tallygram.runtime import progress
-from tallygram.runtime.layout import json_line, plain, table, visible
-
-__all__ = ["json_line", "plain", "table", "visible"]
+from tallygram.runtime.layout import json_line, plain
 
 
 def note(message: str) -> None:

@@ -106,8 +106,7 @@ def reading(path: PathLike) -> Iterator[IO[bytes]]:
             if compression := compression_of(head):
                 head, file = peek(stack.enter_context(decompressed(file, compression)))
             _check_readable(head, name)
-            # Plain text under such a name is read: a browser may have decompressed it.
-            if named_compression(path) and not compression and (b"\n" not in head or b"\0" in head):
+            if named_compression(path) and not compression and not _could_be_text(head):
                 raise EOFError("it does not begin as a compressed file does")
             yield file
     except Exception as error:
@@ -119,6 +118,11 @@ def reading(path: PathLike) -> Iterator[IO[bytes]]:
         if not is_damage(error):
             raise
         raise DataError(f"{name} is cut short or damaged ({error}); get a whole copy") from error
+
+
+def _could_be_text(head: bytes) -> bool:
+    """Tell a `.gz` file that a browser has decompressed from one whose start is damaged or cut."""
+    return b"\0" not in head and (b"\n" in head or len(head) == HEAD)
 
 
 def _check_readable(head: bytes, name: str) -> None:
