@@ -109,6 +109,7 @@ def test_large_weights_do_not_wrap(write):
         ("a.tsv", 'n\tname\n1\t"Hi\n2\t6 ft 2"\n', "line 2: .*--format tabs"),
         ("a.json", '[{"name": "a", "n": 1},\n{"n": 1}]', "item 2: no field 'name' among 'n'"),
         ("a.json", '[\n"a",\n]', "line [23], column .*not valid JSON"),
+        ("a.json", '// saved today\n["a"]', "line 1, column 1: not valid JSON"),
         ("a.json", '["a"]', "item 1: 'a' has no fields"),
         ("a.json", "[[1]]", "item 1: .* is not a string or an object"),
         ("a.json", "[" * 100_000, "too deeply nested"),
@@ -177,7 +178,7 @@ def test_a_title_may_stand_above_the_header(title, write, saved):
     assert saved(tg.count(path, field="text")) == saved(tg.count(["anna", "bob"]))
 
 
-@pytest.mark.parametrize("title", ["Posts of 2026", "Posts\n", "Posts, by day"])
+@pytest.mark.parametrize("title", ["Posts of 2026", "Posts\n", "Posts, by day", "sep=,", ""])
 def test_a_title_may_stand_above_one_column(title, write):
     assert tg.count(write("a.csv", f"{title}\ntext\nanna\n"), field="text").sequences == 1
 

@@ -22,6 +22,8 @@ from tallygram.records.fields import (
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import shown
 
+_ONE_A_LINE = "put one whole object on each line, or give --format json for an array"
+
 
 def read_json_lines(
     file: TextFile, chunks: Iterable[str], field: str | int | None, weight_field: str | int | None
@@ -72,11 +74,9 @@ def parse_record(row: str) -> dict[str, Any]:
         record = json.loads(row, strict=False)
     except (ValueError, RecursionError) as error:
         reason = getattr(error, "msg", "too deeply nested, or a number too long")
-        raise RowError(f"not valid JSON ({reason}); each line must be one whole object") from None
+        raise RowError(f"not valid JSON ({reason}); {_ONE_A_LINE}") from None
     if not isinstance(record, dict):
-        raise RowError(
-            "not a JSON object; put one on each line, or give --format json for an array"
-        )
+        raise RowError(f"not a JSON object; {_ONE_A_LINE}")
     return record
 
 
@@ -87,9 +87,8 @@ def value_of(record: dict[str, Any], field: str | int) -> object:
     names = list(record)
     found = matching(names, str(field))
     if len(found) != 1:
-        raise RowError(
-            f"no field {shown(field)} among {listed(names)}; check the name or mend the row"
-        )
+        among = f" among {listed(names)}" if names else ""
+        raise RowError(f"no field {shown(field)}{among}; check the name or mend the row")
     return record[names[found[0]]]
 
 

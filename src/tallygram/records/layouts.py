@@ -79,8 +79,6 @@ def _require_title(
     file: TextFile, top: list[str], start: int, layout: Layout, form: str | None, field: Field
 ) -> None:
     """Refuse a header at line `start` if it could well be a record under a header further up."""
-    if start == 0:
-        return
     separators = layout.separator if len(layout.header) > 1 else ",\t;|"
     for index, line in enumerate(top[:start]):
         rows = (next(cell_reader(iter([line]), each, form, strict=False)) for each in separators)
@@ -97,6 +95,8 @@ def _require_title(
 
 def _is_like_a_row(line: str, cells: list[str], is_set_off: bool, layout: Layout) -> bool:
     """Tell a row of the table from a title. It is set off if an empty row comes after it."""
+    if not _filled(cells) or line.startswith(("sep=", "#")):  # Excel's hint, or a comment.
+        return False
     if len(layout.header) == 1:
         is_prose = " " in line.strip() and len(cells) <= 1 + line.count(", ")
         return not (is_set_off or is_prose)
@@ -105,7 +105,7 @@ def _is_like_a_row(line: str, cells: list[str], is_set_off: bool, layout: Layout
     if _NUMBER.fullmatch(layout.header[0]):
         return True
     # A title can hold the separator, as in "Births, 2026", "Source:,census" or "Saved,2026-01-31".
-    is_label = cells[0].rstrip().endswith(":") or line.startswith("#")
+    is_label = cells[0].rstrip().endswith(":")
     is_dated = bool(_NUMBER.fullmatch(cells[1])) and (is_set_off or ", " in line)
     return not (is_label or (is_dated and _filled(cells) == 2))
 

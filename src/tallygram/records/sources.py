@@ -16,7 +16,13 @@ from tallygram.runtime.files import extension
 from tallygram.runtime.limits import shown
 
 FORMATS = ("text", "csv", "tsv", "tabs", "json", "jsonl")
-_BY_EXTENSION = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_BY_EXTENSION = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+}
 _JSON_START = re.compile(r'\s*((\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"([^"\\\n]|\\.){0,9999}"\s*[,\]])')
 
 
@@ -64,8 +70,7 @@ class FileSource:
 
     def parts(self, step: int) -> list["FileSource"]:
         """Cut into parts of about `step` bytes, unless a record could span lines."""
-        may_be_array = not self.reading.format and extension(self.file.path) == ".json"
-        if may_be_array or self.format not in ("text", "jsonl"):
+        if self.format not in ("text", "jsonl"):
             return [self]
         return [FileSource(part, self.reading) for part in self.file.parts(step)]
 
@@ -98,11 +103,10 @@ class FileSource:
 
     def _format_of(self, start: str) -> str | None:
         """Return the format, which is JSON if nothing says otherwise and the text starts so."""
-        suffix = extension(self.file.path)
-        if self.format and (self.reading.format or suffix in (".txt", *_BY_EXTENSION)):
-            return self.format
-        is_json = suffix == ".json" and start.lstrip().startswith(("[", "{"))
-        return "json" if is_json or _JSON_START.match(start) else self.format
+        is_named = self.reading.format or extension(self.file.path) in (".txt", *_BY_EXTENSION)
+        return (
+            "json" if not (is_named and self.format) and _JSON_START.match(start) else self.format
+        )
 
 
 @dataclass(frozen=True)
