@@ -250,6 +250,7 @@ def test_a_capital_sigma_can_go_on_or_end_a_word():
     model = tg.train(["ΚΩΣΤΑΣ"], order=7, smoothing=tg.Additive(0), lowercase=True)
     assert model.predict("ΚΩΣ")["τ"] == 1
     assert model.sample(1, prefix="ΚΩΣ", suffix="Σ").texts == ["ΚΩΣτας"]
+    assert model.sample(1, prefix="ΚΩΣΤΑΣ", suffix="ΑΣ").texts == ["ΚΩΣΤΑΣ"]
     assert model.sample(1, contains="ΩΣ").texts == ["κωστας"]
     assert model.score("κωστας") == model.score("ΚΩΣΤΑΣ") == 0
 

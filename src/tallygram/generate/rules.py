@@ -9,6 +9,7 @@ import numpy as np
 
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.predict import context_ids
+from tallygram.backoff.sigma import settle_sigma
 from tallygram.generate.automata import DEAD, MAX_STATES, Automaton, finding, over_drawable
 from tallygram.generate.request import Request
 from tallygram.generate.spelling import follow_a_space, stem_of
@@ -45,7 +46,7 @@ class Rules:
     @staticmethod
     def of(model: BackoffModel, request: Request) -> "Rules":
         """Read the rules of a request."""
-        stem = stem_of(model, request.prefix)
+        stem = settle_sigma(model, stem_of(model, request.prefix))
         named, history = dict(_named(model, request, stem)), context_ids(model, stem)
         return Rules(named, history, int(request.truncate_at), len(model.vocabulary), bool(named))
 
@@ -102,7 +103,8 @@ class Rules:
 def _named(model: BackoffModel, request: Request, stem: str) -> Iterator[tuple[str, Rule]]:
     preparation, vocabulary = model.preparation, model.vocabulary
     prefix = preparation.tokens(stem)
-    if prefix and stem != request.prefix and (spaced := follow_a_space(model, stem)).any():
+    ends_in_space = prefix and len(stem) < len(request.prefix)
+    if ends_in_space and (spaced := follow_a_space(model, stem)).any():
         moves = np.array([[DEAD, 1], [1, 1]], np.int32)  # The first token must begin a word.
         automaton = over_drawable(spaced.astype(np.int32), moves, np.array([False, True]), 0)
         yield "the space that ends it", Rule(automaton)

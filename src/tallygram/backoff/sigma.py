@@ -1,0 +1,17 @@
+"""Read the Greek capital Σ that ends a context: it is ς if its word ends there, and σ if not."""
+
+from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.score import score_tokens
+
+
+def settle_sigma(model: BackoffModel, context: str) -> str:
+    """Spell a last Σ as ς if the model has seen that after a longer context than it has σ."""
+    preparation = model.preparation
+    if not (preparation.lowercase and preparation.unit != "word" and context.endswith("Σ")):
+        return context
+
+    def matched(text: str) -> int:
+        ids = model.vocabulary.find(preparation.begin(text))
+        return int(score_tokens(model, ids).matched[-1])
+
+    return max(context, context[:-1] + "ς", key=matched)
