@@ -6,6 +6,7 @@ from tallygram.estimate.kneser_ney import KneserNey
 from tallygram.estimate.uniform import Uniform
 from tallygram.estimate.witten_bell import WittenBell
 from tallygram.runtime.errors import UsageError
+from tallygram.runtime.limits import shown
 
 SMOOTHERS: dict[str, type[Smoother]] = {
     kind.name: kind for kind in (KneserNey, WittenBell, Additive, Uniform)
@@ -22,5 +23,7 @@ def smoother_of(smoothing: Smoother | str, alpha: float | None = None) -> Smooth
         return smoothing
     name = getattr(smoothing, "name", smoothing)  # A smoother's class will do for its default.
     if not isinstance(name, str) or name not in SMOOTHERS:
-        raise UsageError(f"--smoothing must be one of {', '.join(SMOOTHERS)}, not {smoothing!r}")
+        raise UsageError(
+            f"--smoothing must be one of {', '.join(SMOOTHERS)}, not {shown(smoothing)}"
+        )
     return SMOOTHERS[name]()

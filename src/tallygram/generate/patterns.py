@@ -19,6 +19,7 @@ from automata.fa.nfa import NFA
 
 from tallygram.generate.automata import Automaton, over_drawable
 from tallygram.runtime.errors import LimitError, UsageError
+from tallygram.runtime.limits import shown
 from tallygram.text.vocabulary import SPECIALS, Vocabulary
 
 _MAX_CALLS = 3_000_000  # Python calls in building an automaton: a few seconds' worth.
@@ -53,7 +54,7 @@ def matching(pattern: str, prefix: str, vocabulary: Vocabulary) -> Automaton:
             flags = re.compile(pattern).flags
     except (re.error, Warning, ValueError, OverflowError, RecursionError) as error:
         raise UsageError(
-            f"--pattern {pattern!r} is not a regular expression in Python's syntax: {error}"
+            f"--pattern {shown(pattern)} is not a regular expression in Python's syntax: {error}"
         ) from None
     pieces = _pieces(pattern)
     atoms = list(dict.fromkeys(text for kind, text in pieces if kind == "atom"))

@@ -18,6 +18,7 @@ from numpy.typing import DTypeLike
 from tallygram.runtime import host
 from tallygram.runtime.arrays import Array
 from tallygram.runtime.errors import LimitError, StorageError, UsageError
+from tallygram.runtime.limits import shown
 from tallygram.runtime.threads import thread_count
 
 _SMALL = 1 << 20  # Smaller arrays are neither tracked nor worth a file.
@@ -41,7 +42,9 @@ class Resources:
         self.threads = thread_count(threads)
         self.memory = None if memory is None else _parse_size(memory)
         if scratch is not None and not os.path.isdir(scratch):
-            raise StorageError(f"{os.fspath(scratch)}: no such folder for --scratch; create it")
+            raise StorageError(
+                f"{shown(os.fspath(scratch))}: no such folder for --scratch; create it"
+            )
         self._scratch = scratch
         # Every command that has --scratch names a folder, so advice never names a missing option.
         self.how_to_move_scratch = "--scratch" if scratch else "the TMPDIR environment variable"
@@ -121,4 +124,6 @@ def _parse_size(size: int | str) -> int:
         nbytes = int(float(match[1]) * (1 << 10 * " KMGT".index(match[2] or " ")))
         if nbytes >= _LEAST_BUDGET:
             return nbytes
-    raise UsageError(f"--memory must be a size of 1M or more, such as 500M or 4G, not {size!r}")
+    raise UsageError(
+        f"--memory must be a size of 1M or more, such as 500M or 4G, not {shown(size)}"
+    )
