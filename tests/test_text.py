@@ -211,6 +211,11 @@ def test_counts_are_not_made_from_an_array():
         tg.Counts(np.ones((2, 2)))
 
 
+def test_a_table_takes_a_list_of_tokens():
+    with pytest.raises(tg.UsageError, match="list of tokens, not int"):
+        tg.count(["ab"], order=2).matrix(5)
+
+
 @pytest.mark.parametrize(
     ("text", "unit", "note"),
     [

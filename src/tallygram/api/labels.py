@@ -1,6 +1,6 @@
 """Between the tokens that users name and the ids that the engine uses."""
 
-from collections.abc import ItemsView, Iterator, Mapping, Sequence, ValuesView
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
 
 import numpy as np
 
@@ -31,6 +31,9 @@ def table_ids(vocabulary: Vocabulary, tokens: Sequence[Label] | None, *, is_open
     """Return the ids of a table's rows and columns: of `tokens`, or of everything."""
     if tokens is None:
         return vocabulary.predictable(is_open=is_open)
+    if not isinstance(tokens, Iterable):
+        raise UsageError(f"give a list of tokens, not {type(tokens).__name__}")
+    tokens = list(tokens)
     ids = [id_of(vocabulary, label, is_open=is_open) for label in tokens]
     if None in ids:
         raise UsageError(f"{shown(tokens[ids.index(None)])} is not in the vocabulary")

@@ -10,6 +10,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from tallygram.runtime.errors import UsageError
+from tallygram.runtime.limits import shown
 
 
 class Chance:
@@ -19,7 +20,8 @@ class Chance:
         whole = isinstance(seed, Integral) and int(seed) >= 0
         if not (whole or seed is None or isinstance(seed, np.random.Generator)):
             raise UsageError(
-                f"--seed must be a whole number of 0 or more, or a NumPy Generator, not {seed!r}"
+                f"--seed must be a whole number of 0 or more, or a NumPy Generator, "
+                f"not {shown(seed)}"
             )
         self._bits = np.random.default_rng(seed).bit_generator
         interface = self._bits.ctypes

@@ -12,6 +12,7 @@ from tallygram.generate.samples import Samples
 from tallygram.generate.spelling import STUCK, TRUNCATED, are_seen, spell, stops_of
 from tallygram.runtime.arrays import I32, Bool
 from tallygram.runtime.errors import DataError
+from tallygram.runtime.limits import shown
 from tallygram.runtime.progress import Advance
 
 
@@ -66,8 +67,8 @@ def dead_end(model: BackoffModel, history: I32) -> DataError:
     """Explain why nothing can be drawn after `history`."""
     if not weights(model, history).any():
         return no_distribution(model, history.tolist())
-    shown = " ".join(str(model.vocabulary.label(token)) for token in history[-model.order :])
+    context = " ".join(str(model.vocabulary.label(token)) for token in history[-model.order :])
     return DataError(
-        f"only the unknown class can follow {shown!r}, and it is never drawn; "
+        f"only the unknown class can follow {shown(context)}, and it is never drawn; "
         "train with smoothing, or give --max-length to draw only what can end"
     )

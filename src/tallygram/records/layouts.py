@@ -148,7 +148,7 @@ def _usual_width(top: list[str], separator: str, form: str | None) -> tuple[floa
 
 def _number(field: Field) -> int | None:
     """Return a field as a column number, if it is one."""
-    if not str(field).removeprefix("-").isdecimal():
+    if not re.fullmatch(r"-?\d{1,18}", str(field)):
         return None
     if int(str(field)) < 1:
         raise UsageError(f"column numbers start at 1, so there is no column {field}")
