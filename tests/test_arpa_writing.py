@@ -139,7 +139,8 @@ def test_the_name_chooses_the_format(name, magic, cli, names, tmp_path):
 def test_export_says_what_the_file_cannot_carry(path, caplog):
     caplog.set_level(logging.INFO, "tallygram")
     tg.train(LINES, lowercase=True, smoothing="additive").save(path)
-    assert all(words in caplog.text for words in ("--unit char --lowercase", "--novel", "1e-99"))
+    told = '`unit="char"` `lowercase`', "--novel", "1e-99"
+    assert all(words in caplog.text for words in told)
     caplog.clear()
     path.write_text(T)
     tg.load(path, unit="word").save(path)

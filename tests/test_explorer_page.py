@@ -113,7 +113,7 @@ def test_the_losses_follow_the_controls(page, expect, parts):
     expect(page.locator("#valid-loss")).to_have_text("∞")
     expect(page.locator("#loss-note")).to_contain_text("probability 0")
     page.fill("[name=alpha]", "-1")
-    expect(page.locator("#fit-error")).to_contain_text("alpha must be")
+    expect(page.locator("#fit-error")).to_contain_text("must be a number")
     page.select_option("[name=smoothing]", "kneser-ney")
     page.select_option("[name=order]", "4")
     expect(page.locator("#valid-loss")).to_have_text(loss(tg.train(train, order=4), valid))

@@ -105,8 +105,8 @@ def test_large_weights_do_not_wrap(write):
         ("a.csv", 'title\nname,n\n"a\nb",1\nc\n', "line 5: the row has no column 2"),
         ("a.csv", "name,n\na, b,1\n", "line 2: the row has 3 cells"),
         ("a.csv", 'name,n\na,1\n"b,1\nc,1\n', "line 3: a quoted cell"),
-        ("a.tsv", 'name\tn\n"Hi" he said\t1\n', "line 2: .*--format tabs"),
-        ("a.tsv", 'n\tname\n1\t"Hi\n2\t6 ft 2"\n', "line 2: .*--format tabs"),
+        ("a.tsv", 'name\tn\n"Hi" he said\t1\n', "line 2: .*`format=.tabs.`"),
+        ("a.tsv", 'n\tname\n1\t"Hi\n2\t6 ft 2"\n', "line 2: .*`format=.tabs.`"),
         ("a.json", '[{"name": "a", "n": 1},\n{"n": 1}]', "item 2: no field 'name' among 'n'"),
         ("a.json", '[\n"a",\n]', "line [23], column .*not valid JSON"),
         ("a.json", '// saved today\n["a"]', "line 1, column 1: not valid JSON"),
@@ -203,7 +203,7 @@ def test_a_json_array_is_read(value, field, name, indent, write):
 @pytest.mark.parametrize("indent", [None, 2])
 def test_an_object_with_two_arrays_needs_a_field(indent, write):
     path = write("a.json", json.dumps({"towns": ["a"], "cities": ["b"]}, indent=indent))
-    with pytest.raises(tg.DataError, match=r"'towns', 'cities'.*--field"):
+    with pytest.raises(tg.DataError, match=r"'towns', 'cities'.*`field`"):
         tg.count(path)
     with pytest.raises(tg.DataError, match="no field 'x' among 'towns', 'cities'"):
         tg.count(path, field="x")

@@ -51,3 +51,8 @@ def test_an_empty_batch_and_what_is_no_batch():
     for wrong in "red", [["red"]]:
         with pytest.raises(tg.UsageError):
             model.next_log_probs(wrong)
+
+
+def test_a_context_may_end_in_a_final_sigma():
+    model = tg.train(["ΚΩΣΤΑΣ"], order=7, smoothing=tg.Additive(0), lowercase=True)
+    assert model.predict("ΚΩΣΤΑΣ")[tg.END] == model.predict("ΚΩΣ")["τ"] == 1

@@ -172,7 +172,7 @@ def test_loss_against_order(names):
     [
         (lambda: plots.table("names.txt"), "counts or a model"),
         (lambda: plots.tuning(bigram()), "tg.tune"),
-        (lambda: plots.table(bigram(), top=10_000), "--top"),
+        (lambda: plots.table(bigram(), top=10_000), "`top`"),
         (lambda: plots.table(bigram(), tokens=["z"]), "not in the vocabulary"),
         (lambda: plots.tokens(bigram(), "a" * 500), "give a part"),
         (lambda: plots.losses(bigram(), ["", " "]), "no text"),

@@ -130,15 +130,16 @@ def test_a_sentence_with_a_given_ending(kjv, shaping):
     ids=str,
 )
 def test_an_impossible_rule_is_named(model, options, message):
-    with pytest.raises(tg.NotEnoughSamplesError, match=re.escape(message)) as raised:
+    with pytest.raises(tg.NotEnoughSamplesError) as raised:
         model.sample(**options)
+    assert message in raised.value.with_flags
     assert not raised.value.samples
 
 
 def test_tables_past_the_limit_are_refused(model, monkeypatch):
     monkeypatch.setattr(request, "MAX_TABLES", 8 << 20)
     monkeypatch.setattr("tallygram.generate.drawing._LAST_TRIAL", 1 << 16)
-    with pytest.raises(tg.LimitError, match="lower --min-length"):
+    with pytest.raises(tg.LimitError, match="lower `min_length`"):
         model.sample(min_length=500)
     monkeypatch.setattr(request, "MAX_TABLES", 0)
     assert len(model.sample(100, seed=0, suffix="x")) == 100  # Rejection needs no tables.
@@ -220,7 +221,7 @@ def test_what_no_automaton_expresses_is_refused(model, pattern, feature):
 
 def test_a_pattern_that_blows_up_is_refused(model, monkeypatch):
     monkeypatch.setattr(patterns, "_MAX_CALLS", 100_000)
-    with pytest.raises(tg.LimitError, match="--pattern"):
+    with pytest.raises(tg.LimitError, match="`pattern`"):
         model.sample(pattern=".*a.{30}")
 
 

@@ -115,7 +115,7 @@ def test_a_fixed_vocabulary_counts_the_rest_as_unknown(corpus, order, vocab):
 
 
 def test_a_closed_vocabulary_must_cover_the_text():
-    with pytest.raises(tg.DataError, match=r"'d'.*--open-vocabulary"):
+    with pytest.raises(tg.DataError, match=r"'d'.*`open_vocabulary`"):
         tg.train(["aba", "ada"], smoothing="additive", vocab=["a", "b"])
 
 

@@ -108,7 +108,7 @@ def test_a_context_is_not_stripped():
 @pytest.mark.parametrize("encoding", ["gb18030", "utf-16", "utf-16-le", "utf-32"])
 def test_other_encodings_need_the_option(encoding, write, saved):
     path = write("chinese.txt", "abc\n李白\n杜甫\n", encoding)
-    with pytest.raises(tg.DataError, match=r"chinese\.txt, line [12].*--encoding"):
+    with pytest.raises(tg.DataError, match=r"chinese\.txt, line [12].*`encoding`"):
         tg.train(path)
     assert saved(tg.train(path, encoding=encoding)) == saved(tg.train(["abc", "李白", "杜甫"]))
 
@@ -150,8 +150,8 @@ def test_what_is_not_a_corpus_is_named(tmp_path, write):
         (tmp_path, "is a folder"),
         (tmp_path / "absent.txt", r"absent\.txt: no such file"),
         (tmp_path / "m.tally", "is a model"),
-        (write("a.csv", "id,name\n1,x\n"), "'id', 'name'.*--field"),
-        (write("a.jsonl", '{"id": 1, "text": "x"}\n'), "'id', 'text'.*--field"),
+        (write("a.csv", "id,name\n1,x\n"), "'id', 'name'.*`field`"),
+        (write("a.jsonl", '{"id": 1, "text": "x"}\n'), "'id', 'text'.*`field`"),
         (["a", ["b"]], "item 1 is of type list"),
         (["a", "b\ud800"], r"'b\\ud800' holds a lone surrogate"),
         (7, "not int"),

@@ -188,7 +188,7 @@ def test_counts_as_the_corpus(lines):
     from_text = tg.tune(lines[:1000], valid=lines[1000:], **QUICK)
     assert tg.tune(counts, valid=lines[1000:], **QUICK).candidates == from_text.candidates
     assert max(c.order for c in tg.tune(counts, valid=lines[1000:]).candidates) == 3
-    with pytest.raises(tg.UsageError, match="--valid"):
+    with pytest.raises(tg.UsageError, match="`valid`"):
         tg.tune(counts)
 
 

@@ -1,6 +1,5 @@
 """Make sense of what callers pass as text and as options."""
 
-import logging
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from itertools import chain, islice
@@ -10,6 +9,7 @@ from tallygram.records.sources import FileSource, Reading, Source
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path, extension
 from tallygram.runtime.limits import shown
+from tallygram.runtime.messages import warn
 from tallygram.text.preparation import Preparation
 
 Text: TypeAlias = PathLike | Iterable[str] | Iterable[os.PathLike[str]]
@@ -72,9 +72,9 @@ def _warning_of_names(texts: Iterable[str]) -> Iterable[str]:
         if not _names_a_file(text):
             break
     if seen and _names_a_file(seen[-1]):
-        logging.getLogger("tallygram").warning(
-            "%s is taken as text, not as a file's name; for files, give pathlib.Path objects",
-            shown(seen[0]),
+        warn(
+            f"{shown(seen[0])} is taken as text, not as a file's name; for files, give "
+            "pathlib.Path objects"
         )
     return texts if isinstance(texts, Collection) else chain(seen, rest)
 

@@ -1,7 +1,6 @@
 """Mix models into one."""
 
 import dataclasses
-import logging
 import math
 import os
 from collections.abc import Iterable, Sequence
@@ -20,7 +19,8 @@ from tallygram.records.sources import Reading
 from tallygram.runtime.arrays import I32
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
-from tallygram.runtime.limits import real_number
+from tallygram.runtime.limits import real_number, shown
+from tallygram.runtime.messages import warn
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import UNKNOWN
@@ -94,7 +94,7 @@ def _listed(models: object) -> list[Model | PathLike]:
 
 def _shares(weights: object, models: int) -> list[float]:
     if isinstance(weights, str) or not isinstance(weights, Iterable):
-        raise UsageError(f"give the weights as a list of numbers, not {weights!r}")
+        raise UsageError(f"give the weights as a list of numbers, not {shown(weights)}")
     numbers = [real_number("each of --weights", weight, 0, 1e100) for weight in weights]
     if len(numbers) != models:
         raise UsageError(f"--weights has {len(numbers)} for {models} model(s); give one for each")
@@ -148,9 +148,9 @@ def _warn_of_strangers(renamings: Sequence[I32], names: Sequence[str]) -> None:
     first, *others = (ids[SPECIALS:] != UNKNOWN for ids in renamings)
     for known, name in zip(others, names[1:], strict=True):
         if (first & known).sum() < min(first.sum(), known.sum()) / 5:
-            logging.getLogger("tallygram").warning(
-                "%s and %s share few tokens; check that their letter case and language agree",
-                *(names[0], name),
+            warn(
+                f"{names[0]} and {name} share few tokens; check that their letter case and "
+                "language agree"
             )
 
 

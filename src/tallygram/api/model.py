@@ -137,7 +137,7 @@ class Model(Tabular):
 
     def next_log_probs(self, contexts: Iterable[str], *, threads: int | None = None) -> F32:
         """Return a row of log probabilities for each context, in the order of `vocabulary`."""
-        if isinstance(contexts, str):
+        if isinstance(contexts, str) or not isinstance(contexts, Iterable):
             raise UsageError("give a list of contexts; for one, use predict")
         histories = [predict.context_ids(self._backoff, context) for context in contexts]
         return predict.log_distributions(self._backoff, histories, thread_count(threads))

@@ -1,12 +1,12 @@
 """Notice from its counts that a corpus was split in a way that its owner is unlikely to mean."""
 
-import logging
 import re
 from itertools import chain, repeat
 
 import numpy as np
 
 from tallygram.counts.table import CountTable
+from tallygram.runtime.messages import warn
 from tallygram.text.vocabulary import SPECIALS
 
 _SEPARATORS = re.compile("[,;|\t，、；]")
@@ -20,7 +20,7 @@ _LONG_WORD = 7  # Characters, on average. Real words of the scripts above are sh
 def warn_of_shape(table: CountTable, name: str) -> None:
     """Log a warning if the unit or the lines seem not to suit the text."""
     if problem := _spaced_characters(table) or _unspaced_words(table) or _one_sequence(table):
-        logging.getLogger("tallygram").warning("%s %s", name, problem)
+        warn(f"{name} {problem}")
 
 
 def _spaced_characters(table: CountTable) -> str | None:

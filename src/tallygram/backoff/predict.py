@@ -7,6 +7,7 @@ import numpy as np
 
 from tallygram.backoff.model import BackoffModel, contexts_of, ngrams_of, order_of
 from tallygram.backoff.search import MISSING, find_child
+from tallygram.backoff.sigma import settle_sigma
 from tallygram.runtime.arrays import F32, F64, I32, I64, Out, spans
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.intrinsics import local
@@ -21,7 +22,7 @@ def context_ids(model: BackoffModel, context: str) -> I32:
     """Return START and the ids of the beginning of a sequence."""
     if not isinstance(context, str):
         raise UsageError(f"give a context as one string, not {type(context).__name__}")
-    return model.vocabulary.find(model.preparation.begin(context))
+    return model.vocabulary.find(model.preparation.begin(settle_sigma(model, context)))
 
 
 def weights(model: BackoffModel, history: I32, out: F64 | None = None) -> F64:

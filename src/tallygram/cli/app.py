@@ -19,6 +19,7 @@ from tallygram.cli.options import with_groups
 from tallygram.cli.output import note
 from tallygram.runtime import host, progress
 from tallygram.runtime.errors import TallygramError, UsageError
+from tallygram.runtime.messages import logger
 
 # Each is `run` in the module of its name: a function, or a Typer with commands of its own.
 _COMMANDS = (
@@ -62,12 +63,13 @@ def _top(
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        note(f"{'warning' if record.levelno > logging.INFO else 'note'}: {record.getMessage()}")
+        kind = "warning" if record.levelno > logging.INFO else "note"
+        note(f"{kind}: {vars(record)['with_flags']}")
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command and return its exit status."""
-    logger, handler = logging.getLogger("tallygram"), _Notes()
+    handler = _Notes()
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
@@ -76,7 +78,7 @@ def run(arguments: Sequence[str]) -> int:
         sys.stdout.flush()
         return status
     except TallygramError as error:
-        note(f"error: {error}")
+        note(f"error: {error.with_flags}")
         return 2 if isinstance(error, UsageError) else 1
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         return 1

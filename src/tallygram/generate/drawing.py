@@ -57,7 +57,7 @@ class _Drawing:
         rules, found = self._rules, self._found
         if not rules.can_be_met():
             message = impossible(self._request, rules.at_fault(Rules.can_be_met), by_model=False)
-            raise NotEnoughSamplesError(message, found.samples())
+            raise NotEnoughSamplesError(message, samples=found.samples())
         if not weights(self._model, rules.history).any():
             raise dead_end(self._model, rules.history)
         free = FreeSampler(self._rows, self._model.order, rules, self._chance, self._request.n)
@@ -108,7 +108,7 @@ class _Drawing:
                     sampler.rule_out(batch[np.repeat(refused, lengths)])
             if sampler.is_spent:
                 break
-        raise NotEnoughSamplesError(self._why_no_more(), found.samples())
+        raise NotEnoughSamplesError(self._why_no_more(), samples=found.samples())
 
     def _samplers(self, rules: Rules) -> Iterator[GuidedSampler]:
         for lookahead in self._planner.lookaheads(rules):

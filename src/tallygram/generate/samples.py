@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import numpy as np
 
@@ -100,9 +100,9 @@ class Samples(Sequence[Sample], Tabular):
 class NotEnoughSamplesError(TallygramError):
     """Fewer samples exist than were asked for. `samples` holds those that do."""
 
-    def __init__(self, message: str, samples: Samples) -> None:
-        super().__init__(message)
-        self.samples = samples
+    code = "not_enough_samples"
 
-    def __reduce__(self) -> tuple[type, tuple[str, Samples]]:
-        return NotEnoughSamplesError, (str(self), self.samples)
+    @property
+    def samples(self) -> Samples:
+        """The samples that were found."""
+        return cast("Samples", self.fields["samples"])

@@ -1,6 +1,5 @@
 """Fit the weights of a mixture to held-out text."""
 
-import logging
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from tallygram.backoff.score import score_tokens
 from tallygram.records.sources import Source, describe, read
 from tallygram.runtime.arrays import F64, I32, Bool
 from tallygram.runtime.errors import DataError
+from tallygram.runtime.messages import warn
 from tallygram.runtime.threads import each
 from tallygram.text.spans import START, UNKNOWN
 from tallygram.text.vocabulary import Vocabulary
@@ -64,10 +64,9 @@ class MixtureText:
                 "give --valid text that they know, or give --weights"
             )
         if impossible := int(counts[~self._used].sum()):
-            logging.getLogger("tallygram").warning(
-                "%s prediction(s) in %s are impossible in every model, and were left out",
-                f"{impossible:,}",
-                describe(sources),
+            warn(
+                f"{impossible:,} prediction(s) in {describe(sources)} are impossible in every"
+                " model, and were left out"
             )
         self._parts, self._counts = parts, counts[self._used]
         self._probs = probs[:, self._used]

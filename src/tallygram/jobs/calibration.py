@@ -1,7 +1,6 @@
 """Set a filter's cut-off from text that is known to be good."""
 
 import functools
-import logging
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from tallygram.records.sources import Source, describe
 from tallygram.runtime import host
 from tallygram.runtime.arrays import F64, Bool
 from tallygram.runtime.errors import DataError
+from tallygram.runtime.messages import warn
 from tallygram.text.hashing import are_among, hash_sequences, hash_tokens
 
 _ENOUGH = 1 << 20  # Records. Past twice this, every other one is dropped.
@@ -44,10 +44,9 @@ def calibrate(scorer: Scorer, good: Sequence[Source], false_alarms: float, by: s
 
     losses, lengths, weights, seen = _measure(scorer, good, by)
     if (weights * seen).sum() > weights.sum() / 2:
-        logging.getLogger("tallygram").warning(
-            "most of %s is the model's training text, so the cut-off will reject far more good "
-            "text than asked; calibrate on held-out text",
-            describe(good),
+        warn(
+            f"most of {describe(good)} is the model's training text, so the cut-off will reject "
+            "far more good text than asked; calibrate on held-out text"
         )
     total, needed = weights.sum(), math.ceil(1 / false_alarms)
     if total < needed:

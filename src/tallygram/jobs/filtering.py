@@ -17,7 +17,7 @@ from tallygram.records.batches import Batch
 from tallygram.records.sources import FileSource, Parsed, Source, describe, originals, read
 from tallygram.runtime.arrays import I64, Bool, spans
 from tallygram.runtime.errors import DataError, UsageError
-from tallygram.runtime.limits import check_count, real_number
+from tallygram.runtime.limits import check_count, real_number, shown
 from tallygram.runtime.resources import Resources
 
 _DIGIT = 16  # Bits of the threshold found in each pass over the losses.
@@ -49,7 +49,7 @@ class Criterion:
 
     def __post_init__(self) -> None:
         if self.by not in ("spelled", "loss"):
-            raise UsageError(f"--by must be spelled or loss, not {self.by!r}")
+            raise UsageError(f"--by must be spelled or loss, not {shown(self.by)}")
         if [self.max_loss, self.keep, self.calibrate].count(None) != 2:
             raise UsageError("give exactly one of --max-loss, --keep and --calibrate")
         if self.max_loss is not None:

@@ -1,6 +1,5 @@
 """Notice when a model knows little of a text, and name the cause if one explains most of it."""
 
-import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from tallygram.backoff.model import BackoffModel
 from tallygram.jobs.explanation import labels
 from tallygram.records.sources import Source, describe
 from tallygram.runtime.arrays import I32
+from tallygram.runtime.messages import warn
 from tallygram.text.spans import UNKNOWN, Spans
 from tallygram.text.vocabulary import SPECIALS
 
@@ -54,12 +54,10 @@ class UnknownShare:
         if self.unknown > _MUCH * self.tokens:
             examples = ", ".join(repr(token[:20]) for token in [*dict.fromkeys(self.sample)][:3])
             cause = _cause(model, self.sample)
-            logging.getLogger("tallygram").warning(
-                "%.0f%% of the tokens in %s are unknown to the model, such as %s%s",
-                100 * self.unknown / self.tokens,
-                sources if isinstance(sources, str) else describe(sources),
-                examples,
-                f". Likely cause: {cause}" if cause else "",
+            name = sources if isinstance(sources, str) else describe(sources)
+            warn(
+                f"{self.unknown / self.tokens:.0%} of the tokens in {name} are unknown to the "
+                f"model, such as {examples}" + (f". Likely cause: {cause}" if cause else "")
             )
 
 
@@ -68,9 +66,7 @@ def warn_of_context(model: BackoffModel, context: str, name: str) -> None:
     spans = model.preparation.begin(context)
     ids = model.vocabulary.find(spans)
     if context == "." and UNKNOWN in ids:
-        logging.getLogger("tallygram").warning(
-            "a full stop is an ordinary token, unknown to this model; for the start, give ''"
-        )
+        warn("a full stop is an ordinary token, unknown to this model; for the start, give ''")
     else:
         UnknownShare.of(spans, ids).warn(model, name)
 

@@ -3,10 +3,11 @@
 import contextlib
 import copy
 import functools
-import logging
 import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
+
+from tallygram.runtime.messages import warn
 
 if TYPE_CHECKING:
     from matplotlib.axis import Axis
@@ -26,11 +27,11 @@ class Lettering:
         labels = [text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…" for text in labels]
         self._families, missing = _fonts_for({ord(c) for text in labels for c in text})
         if missing:
-            logging.getLogger("tallygram").warning(
-                "no installed font has %s, so code points are shown instead. Install Noto Sans CJK "
-                "for Chinese, Japanese or Korean (Debian and Ubuntu: apt install fonts-noto-cjk), "
-                "or the Noto font of another script",
-                " ".join(map(chr, sorted(missing)[:5])) + " ..." * (len(missing) > 5),
+            some = " ".join(map(chr, sorted(missing)[:5])) + " ..." * (len(missing) > 5)
+            warn(
+                f"no installed font has {some}, so code points are shown instead. Install Noto "
+                "Sans CJK for Chinese, Japanese or Korean (Debian and Ubuntu: apt install "
+                "fonts-noto-cjk), or the Noto font of another script"
             )
         spelled = {
             code: f"\\u{code:04x}" if code < 1 << 16 else f"\\U{code:08x}" for code in missing

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import hashlib
-import logging
 import os
 import tempfile
 import time
@@ -11,6 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numba
+
+from tallygram.runtime.messages import inform
 
 _SUFFIX = ".kernel"
 _CHECKSUM_SIZE = 32
@@ -87,4 +88,4 @@ def _checksum(name: str, code: bytes) -> bytes:
 
 @functools.cache
 def _announce(message: str) -> None:
-    logging.getLogger("tallygram").info(message)
+    inform(message)

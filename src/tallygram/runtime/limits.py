@@ -30,7 +30,8 @@ def whole_number(name: str, value: object, least: int, most: float = math.inf) -
     if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
         return int(value)
     span = f"of {least} or more" if most == math.inf else f"from {least} to {most:,}"
-    raise UsageError(f"{name} must be a whole number {span}, not {shown(value)}")
+    message = f"{name} must be a whole number {span}, not {shown(value)}"
+    raise UsageError(message, code="whole_number", least=least, most=most)
 
 
 def real_number(name: str, value: object, least: float, most: float = math.inf) -> float:
@@ -38,7 +39,8 @@ def real_number(name: str, value: object, least: float, most: float = math.inf) 
     if isinstance(value, Real) and math.isfinite(value) and least <= float(value) <= most:
         return float(value)
     span = f"of {least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
-    raise UsageError(f"{name} must be a number {span}, not {shown(value)}")
+    message = f"{name} must be a number {span}, not {shown(value)}"
+    raise UsageError(message, code="real_number", least=least, most=most)
 
 
 def check_ngrams(size: int, order: int) -> None:

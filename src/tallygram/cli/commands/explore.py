@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from tallygram.cli import options
 from tallygram.cli.output import note
+from tallygram.runtime.messages import logger
 
 
 def run(
@@ -35,7 +36,7 @@ def run(
         explorer = Explorer.of(corpus, seed=seed, preparing=preparing, reading=reading)
         explorer.warm_up()
         # The page reports unknown tokens itself; here each move of a slider would warn again.
-        logging.getLogger("tallygram").setLevel(logging.ERROR)
+        logger.setLevel(logging.ERROR)
         address = server.address(listener)
         with contextlib.suppress(KeyboardInterrupt):
             print(address, flush=True)

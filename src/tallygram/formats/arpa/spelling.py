@@ -3,7 +3,6 @@
 `<U+XXXX>` stands for a character that a row cannot hold, or for a `<` that would mislead.
 """
 
-import logging
 import re
 import unicodedata
 from collections.abc import Collection, Mapping
@@ -12,6 +11,7 @@ import numpy as np
 
 from tallygram.runtime.arrays import I32, offsets_of
 from tallygram.runtime.errors import DataError
+from tallygram.runtime.messages import warn
 from tallygram.text.hashing import hash_tokens
 from tallygram.text.lexicon import Lexicon
 from tallygram.text.spans import END, START, UNKNOWN, Spans
@@ -71,10 +71,9 @@ def warn_if_characters(vocabulary: Vocabulary, name: str) -> None:
     if not len(lengths) or lengths.max() > len("<U+0020>"):
         return
     if all(len(_unescaped(str(token), "char")) == 1 for token in vocabulary.labels[SPECIALS:]):
-        logging.getLogger("tallygram").warning(
-            "every token of %s is one character, but it is read as words, with spaces between "
-            "them. Give --unit char for text such as `anna`, or --unit word for `a n n a`",
-            name,
+        warn(
+            f"every token of {name} is one character, but it is read as words, with spaces between"
+            " them. Give --unit char for text such as `anna`, or --unit word for `a n n a`"
         )
 
 
@@ -152,7 +151,7 @@ def _check_characters(vocabulary: Vocabulary, name: str) -> None:
 
 def _warn(tokens: list[str], name: str, why: str) -> None:
     if tokens:
-        logging.getLogger("tallygram").warning(
-            "%s: %s token(s), such as %a, %s. They keep their probability, but match no text",
-            *(name, f"{len(tokens):,}", tokens[0][:40], why),
+        warn(
+            f"{name}: {len(tokens):,} token(s), such as {tokens[0][:40]!a}, {why}. They keep "
+            "their probability, but match no text"
         )

@@ -1,7 +1,6 @@
 """Write a model in the strictest form of ARPA, which every toolkit reads."""
 
 import functools
-import logging
 import os
 
 import numpy as np
@@ -16,6 +15,7 @@ from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import PathLike, writing
 from tallygram.runtime.intrinsics import eight_bytes, prefetch
 from tallygram.runtime.kernels import kernel
+from tallygram.runtime.messages import inform
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import stream
 from tallygram.text.spans import Spans
@@ -80,15 +80,15 @@ def _format(
 
 
 def _say_what_is_lost(model: BackoffModel, name: str) -> None:
-    log, preparation = logging.getLogger("tallygram"), model.preparation
+    preparation = model.preparation
     options = {"char": ["--unit char"], "subword": ["--tokenizer FILE"]}.get(preparation.unit, [])
     if options := options + ["--lowercase"] * preparation.lowercase:
-        log.info("ARPA cannot say how text is prepared: read %s with %s", name, " ".join(options))
+        inform(f"ARPA cannot say how text is prepared: read {name} with {' '.join(options)}")
     if model.sequence_hashes is not None:
-        log.info("ARPA does not keep the smoother's settings, or what `sample --novel` needs")
+        inform("ARPA does not keep the smoother's settings, or what `sample --novel` needs")
     if not model.is_open:
-        log.info("ARPA has no zero: other toolkits will give unknown tokens the probability 1e-99")
+        inform("ARPA has no zero: other toolkits will give unknown tokens the probability 1e-99")
     if model.order == 1:
-        log.info("KenLM does not load models of order 1")
+        inform("KenLM does not load models of order 1")
     if model.order > 6:
-        log.info("KenLM loads orders above 6 only if it was compiled for them")
+        inform("KenLM loads orders above 6 only if it was compiled for them")

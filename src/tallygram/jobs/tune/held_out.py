@@ -1,6 +1,5 @@
 """Gather held-out text as ids, in bounded memory and in an order that ignores its lines' order."""
 
-import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from tallygram.records.batches import Batch
 from tallygram.records.sources import Source, describe, read
 from tallygram.runtime.arrays import F64, I32, I64, offsets_of
 from tallygram.runtime.errors import DataError
+from tallygram.runtime.messages import warn
 from tallygram.runtime.threads import stream
 from tallygram.text.hashing import are_among, hash_sequences, hash_tokens
 
@@ -65,12 +65,11 @@ def gather(
 def warn_of_overlap(held_out: HeldOut, sources: Sequence[Source]) -> None:
     """Log a warning if most of a held-out text is training text."""
     if held_out.overlap > 0.5:
-        logging.getLogger("tallygram").warning(
-            "%.0f%% of the sequences in %s also occur in training, so it rewards memorising%s; "
-            "remove the repeated lines, or let tune split a file with one sequence a line",
-            100 * held_out.overlap,
-            describe(sources),
-            "" if held_out.can_tune else " and cannot tune Kneser-Ney",
+        also = "" if held_out.can_tune else " and cannot tune Kneser-Ney"
+        warn(
+            f"{held_out.overlap:.0%} of the sequences in {describe(sources)} also occur in "
+            f"training, so it rewards memorising{also}; remove the repeated lines, or let tune "
+            "split a file with one sequence a line"
         )
 
 

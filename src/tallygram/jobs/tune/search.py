@@ -1,6 +1,5 @@
 """Compare orders and smoothers from one count table, on the known tokens of validation text."""
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,10 +17,9 @@ from tallygram.records.sources import Source
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64, spans
 from tallygram.runtime.limits import MAX_ORDER
+from tallygram.runtime.messages import inform
 from tallygram.runtime.resources import Resources
 from tallygram.text.spans import START, UNKNOWN
-
-_logger = logging.getLogger("tallygram")
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,7 @@ def search(
     valid = gather(table, sources, resources.threads)
     warn_of_overlap(valid, sources)
     if not valid.is_whole:
-        _logger.info(f"candidates are compared on a sample of {len(valid.ids):,} validation tokens")
+        inform(f"candidates are compared on a sample of {len(valid.ids):,} validation tokens")
     filled = sum(size > 0 for size in table.trie.sizes)
     trials = grid.trials(filled, can_tune=valid.can_tune)
     candidates: list[Candidate] = []
@@ -143,8 +141,8 @@ def _edges(candidates: Sequence[Candidate], best: Candidate, useful_order: int) 
         if len(tried) > 1 and best[name] in (tried[0], tried[-1]) and least < best[name] < most:
             edges.append(name)
             side = "lower" if best[name] == tried[0] else "higher"
-            _logger.info(
-                "the best %s, %g, is at the edge of the range tried; a %s --%s may do better",
-                *(name, best[name], side, name),
+            inform(
+                f"the best {name}, {best[name]:g}, is at the edge of the range tried; a {side} "
+                f"--{name} may do better"
             )
     return edges
