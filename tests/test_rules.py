@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from test_sampling import assert_fits
 
 import tallygram as tg
-from tallygram.generate import patterns, request
+from tallygram.sampling import request
+from tallygram.sampling.rules import patterns
 
 RECIPE = {"top_p": 0.9, "novel": True, "unique": True, "min_length": 4, "max_length": 9}
 
@@ -138,7 +139,7 @@ def test_an_impossible_rule_is_named(model, options, message):
 
 def test_tables_past_the_limit_are_refused(model, monkeypatch):
     monkeypatch.setattr(request, "MAX_TABLES", 8 << 20)
-    monkeypatch.setattr("tallygram.generate.drawing._LAST_TRIAL", 1 << 16)
+    monkeypatch.setattr("tallygram.sampling.drawing._LAST_TRIAL", 1 << 16)
     with pytest.raises(tg.LimitError, match="lower `min_length`"):
         model.sample(min_length=500)
     monkeypatch.setattr(request, "MAX_TABLES", 0)

@@ -10,7 +10,8 @@ import pytest
 from test_sampling import SMOOTHERS, assert_fits, step
 
 import tallygram as tg
-from tallygram.generate import drawing, plans
+from tallygram.sampling import drawing
+from tallygram.sampling.guided import planner
 
 PATTERNS = ["a.*", "(ab|c)+", "[^a]*a[^a]*", ".?b{1,2}c?", "(..)*", "a*b*c*", ".*(ab|ba).*"]
 
@@ -21,11 +22,11 @@ def method(request, monkeypatch):
     if request.param != "chosen":
         monkeypatch.setattr(drawing._Drawing, "_reject", lambda *_: None)
     if request.param == "uncounted":
-        monkeypatch.setattr(plans, "_NEAR", -1)
-        settle = plans.look_ahead
-        monkeypatch.setattr(plans, "look_ahead", lambda graph, s, *_: settle(graph, s, 500))
+        monkeypatch.setattr(planner, "_NEAR", -1)
+        settle = planner.look_ahead
+        monkeypatch.setattr(planner, "look_ahead", lambda graph, s, *_: settle(graph, s, 500))
     if request.param == "bounded":
-        monkeypatch.setattr(plans, "_LONG_ROWS", 0)
+        monkeypatch.setattr(planner, "_LONG_ROWS", 0)
 
 
 def enumerated(model, lines, *, truncate_at, prefix="", novel=False, **options):

@@ -10,7 +10,7 @@ import pytest
 from scipy.stats import chisquare
 
 import tallygram as tg
-from tallygram.generate import cache
+from tallygram.sampling.free import cache
 
 SMOOTHERS = [tg.KneserNey(), tg.WittenBell(), tg.Additive(0.3), tg.Additive(0), tg.Uniform()]
 

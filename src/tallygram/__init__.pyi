@@ -18,9 +18,6 @@ from .estimate.additive import Additive as Additive
 from .estimate.kneser_ney import KneserNey as KneserNey
 from .estimate.uniform import Uniform as Uniform
 from .estimate.witten_bell import WittenBell as WittenBell
-from .generate.samples import NotEnoughSamplesError as NotEnoughSamplesError
-from .generate.samples import Sample as Sample
-from .generate.samples import Samples as Samples
 from .jobs.evaluation import Evaluation as Evaluation
 from .runtime.errors import DataError as DataError
 from .runtime.errors import LimitError as LimitError
@@ -28,5 +25,8 @@ from .runtime.errors import MissingExtraError as MissingExtraError
 from .runtime.errors import StorageError as StorageError
 from .runtime.errors import TallygramError as TallygramError
 from .runtime.errors import UsageError as UsageError
+from .sampling.samples import NotEnoughSamplesError as NotEnoughSamplesError
+from .sampling.samples import Sample as Sample
+from .sampling.samples import Samples as Samples
 
 __version__: str

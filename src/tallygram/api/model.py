@@ -34,7 +34,7 @@ from tallygram.text.preparation import Preparation
 from tallygram.text.vocabulary import Label
 
 if TYPE_CHECKING:
-    from tallygram.generate.samples import Samples
+    from tallygram.sampling.samples import Samples
 
 
 @dataclass(frozen=True)
@@ -253,8 +253,8 @@ class Model(Tabular):
         Raises:
             NotEnoughSamplesError: Fewer than `n` exist. Its `samples` are those that do.
         """
-        from tallygram.generate.drawing import draw
-        from tallygram.generate.request import Request
+        from tallygram.sampling.drawing import draw
+        from tallygram.sampling.request import Request
 
         request = Request(
             n=n,

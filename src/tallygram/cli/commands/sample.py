@@ -11,7 +11,7 @@ from tallygram.cli.output import note
 from tallygram.runtime.layout import json_line, plain
 
 if TYPE_CHECKING:
-    from tallygram.generate.samples import Samples
+    from tallygram.sampling.samples import Samples
 
 _LINES = 1 << 14
 _Rule = list[str] | None  # A list, so that a second use is refused rather than obeyed alone.
@@ -59,8 +59,8 @@ def run(
     loading: options.Loading,
 ) -> None:
     """Generate sequences, freely or under rules."""
-    from tallygram.generate.request import Request
     from tallygram.jobs.unknown import warn_of_context
+    from tallygram.sampling.request import Request
 
     asked: dict[str, Any] = {"n": n, "truncate_at": truncate_at, **shaping, **demands}
     rules = {"prefix": prefix, "suffix": suffix, "contains": contains, "pattern": pattern}

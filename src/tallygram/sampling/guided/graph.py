@@ -7,13 +7,13 @@ import numpy as np
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.search import suffix_links
 from tallygram.counts.trie import owners
-from tallygram.generate.request import check_tables
-from tallygram.generate.rows import POWER, Rows, contexts_after, fill_row, row_of
 from tallygram.runtime.arrays import F64, I32, I64, Out, offsets_of
 from tallygram.runtime.intrinsics import local
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.runtime.threads import thread_count
+from tallygram.sampling.distribution import POWER, Rows, contexts_after, fill_row, row_of
+from tallygram.sampling.request import check_tables
 from tallygram.text.spans import END, START, UNKNOWN
 
 _UNMET = -1

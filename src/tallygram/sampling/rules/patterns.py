@@ -17,9 +17,9 @@ import numpy as np
 from automata.fa.dfa import DFA
 from automata.fa.nfa import NFA
 
-from tallygram.generate.automata import Automaton, over_drawable
 from tallygram.runtime.errors import LimitError, UsageError
 from tallygram.runtime.limits import shown
+from tallygram.sampling.rules.automata import Automaton, over_drawable
 from tallygram.text.vocabulary import SPECIALS, Vocabulary
 
 _MAX_CALLS = 3_000_000  # Python calls in building an automaton: a few seconds' worth.

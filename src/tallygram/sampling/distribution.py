@@ -14,11 +14,11 @@ import numpy as np
 from tallygram.backoff.model import BackoffModel, contexts_of, ngrams_of, order_of
 from tallygram.backoff.predict import find_contexts
 from tallygram.backoff.search import find_child
-from tallygram.generate.request import Request
 from tallygram.runtime.arrays import F64, I32, I64
 from tallygram.runtime.intrinsics import local
 from tallygram.runtime.kernels import inline
 from tallygram.runtime.limits import MAX_ORDER
+from tallygram.sampling.request import Request
 from tallygram.text.spans import END, START, UNKNOWN
 
 _FEW = 128  # Rows of so small a vocabulary are cheap to list in full.

@@ -14,16 +14,16 @@ import math
 
 import numpy as np
 
-from tallygram.generate.chance import Chance, uniform
-from tallygram.generate.lookahead import Lookahead
-from tallygram.generate.request import check_tables
-from tallygram.generate.rows import Rows, contexts_after, fill_row, row_of
-from tallygram.generate.rules import Rules
-from tallygram.generate.spelling import ENDED, STUCK, TRUNCATED
 from tallygram.runtime.arrays import F64, I32, I64, Out
 from tallygram.runtime.intrinsics import local
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
+from tallygram.sampling.batches import ENDED, STUCK, TRUNCATED
+from tallygram.sampling.distribution import Rows, contexts_after, fill_row, row_of
+from tallygram.sampling.guided.lookahead import Lookahead
+from tallygram.sampling.randomness import Chance, uniform
+from tallygram.sampling.request import check_tables
+from tallygram.sampling.rules.combined import Rules
 from tallygram.text.spans import END
 
 _OUTSIDE, _ROOT = 0, 1

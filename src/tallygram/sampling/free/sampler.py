@@ -3,8 +3,13 @@
 import numpy as np
 
 from tallygram.backoff.model import order_of
-from tallygram.generate.automata import DEAD
-from tallygram.generate.cache import (
+from tallygram.runtime.arrays import F64, I32, I64, Bool, Out
+from tallygram.runtime.intrinsics import local, prefetch
+from tallygram.runtime.kernels import inline, kernel
+from tallygram.runtime.limits import MAX_ORDER
+from tallygram.sampling.batches import ENDED, STUCK, TRUNCATED
+from tallygram.sampling.distribution import Rows, contexts_after, is_listed
+from tallygram.sampling.free.cache import (
     NONE,
     OPENING,
     WORK,
@@ -18,14 +23,9 @@ from tallygram.generate.cache import (
     set_link,
     token_at,
 )
-from tallygram.generate.chance import Chance, uniform
-from tallygram.generate.rows import Rows, contexts_after, is_listed
-from tallygram.generate.rules import Rules
-from tallygram.generate.spelling import ENDED, STUCK, TRUNCATED
-from tallygram.runtime.arrays import F64, I32, I64, Bool, Out
-from tallygram.runtime.intrinsics import local, prefetch
-from tallygram.runtime.kernels import inline, kernel
-from tallygram.runtime.limits import MAX_ORDER
+from tallygram.sampling.randomness import Chance, uniform
+from tallygram.sampling.rules.automata import DEAD
+from tallygram.sampling.rules.combined import Rules
 from tallygram.text.vocabulary import SPECIALS
 
 _ATTEMPTS = 100

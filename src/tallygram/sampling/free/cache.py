@@ -16,10 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.backoff.model import contexts_of, ngrams_of
-from tallygram.generate.rows import POWER, Rows, can_draw, fill_row, row_of
 from tallygram.runtime.arrays import F32, F64, I32, I64
 from tallygram.runtime.intrinsics import choose
 from tallygram.runtime.kernels import inline
+from tallygram.sampling.distribution import POWER, Rows, can_draw, fill_row, row_of
 from tallygram.text.hashing import mix
 
 NONE, OPENING = 0, 1

@@ -11,19 +11,19 @@ import numpy as np
 
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.predict import weights
-from tallygram.generate.chance import Chance
-from tallygram.generate.collection import Collection, dead_end
-from tallygram.generate.free import FreeSampler
-from tallygram.generate.guided import GuidedSampler
-from tallygram.generate.plans import Planner
-from tallygram.generate.reasons import impossible, too_few
-from tallygram.generate.request import Request
-from tallygram.generate.rows import Rows
-from tallygram.generate.rules import Rules
-from tallygram.generate.samples import NotEnoughSamplesError, Samples
-from tallygram.generate.spelling import stops_of
 from tallygram.runtime import progress
 from tallygram.runtime.errors import DataError, LimitError
+from tallygram.sampling.batches import stops_of
+from tallygram.sampling.collection import Collection, dead_end
+from tallygram.sampling.distribution import Rows
+from tallygram.sampling.free.sampler import FreeSampler
+from tallygram.sampling.guided.planner import Planner
+from tallygram.sampling.guided.sampler import GuidedSampler
+from tallygram.sampling.randomness import Chance
+from tallygram.sampling.reasons import impossible, too_few
+from tallygram.sampling.request import Request
+from tallygram.sampling.rules.combined import Rules
+from tallygram.sampling.samples import NotEnoughSamplesError, Samples
 
 # Work is counted in steps of free sampling, not in seconds, so that a seed repeats a draw.
 _FIRST_ROUND, _LONGEST_ROUND = 1 << 12, 1 << 19

@@ -1,8 +1,8 @@
 """Say why a request cannot be met."""
 
-from tallygram.generate.request import Request
-from tallygram.generate.rules import Rules
 from tallygram.runtime.limits import shown
+from tallygram.sampling.request import Request
+from tallygram.sampling.rules.combined import Rules
 
 
 def impossible(request: Request, rules: Rules, *, by_model: bool) -> str:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.generate.automata import DEAD, check_size
-from tallygram.generate.rules import Rules
 from tallygram.runtime import host
 from tallygram.runtime.arrays import I32
+from tallygram.sampling.rules.automata import DEAD, check_size
+from tallygram.sampling.rules.combined import Rules
 from tallygram.text.spans import END
 
 DONE = 0

@@ -10,12 +10,12 @@ import numpy as np
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.predict import context_ids
 from tallygram.backoff.sigma import settle_sigma
-from tallygram.generate.automata import DEAD, MAX_STATES, Automaton, finding, over_drawable
-from tallygram.generate.request import Request
-from tallygram.generate.spelling import follow_a_space, stem_of
 from tallygram.runtime.arrays import I32
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.limits import shown
+from tallygram.sampling.batches import follow_a_space, stem_of
+from tallygram.sampling.request import Request
+from tallygram.sampling.rules.automata import DEAD, MAX_STATES, Automaton, finding, over_drawable
 from tallygram.text.spans import UNKNOWN
 
 
@@ -118,7 +118,7 @@ def _named(model: BackoffModel, request: Request, stem: str) -> Iterator[tuple[s
                 hint += ", and only --pattern takes alternatives"
             yield f"{option} {shown(text)}", Rule(automaton, hint=hint)
     if request.pattern is not None:
-        from tallygram.generate.patterns import matching
+        from tallygram.sampling.rules.patterns import matching
 
         if preparation.unit != "char":
             raise UsageError(

@@ -7,13 +7,13 @@ import numpy as np
 
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.predict import no_distribution, weights
-from tallygram.generate.request import Request
-from tallygram.generate.samples import Samples
-from tallygram.generate.spelling import STUCK, TRUNCATED, are_seen, spell, stops_of
 from tallygram.runtime.arrays import I32, Bool
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import shown
 from tallygram.runtime.progress import Advance
+from tallygram.sampling.batches import STUCK, TRUNCATED, are_seen, spell, stops_of
+from tallygram.sampling.request import Request
+from tallygram.sampling.samples import Samples
 
 
 class Collection:

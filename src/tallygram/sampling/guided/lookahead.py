@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.generate.automata import DEAD
-from tallygram.generate.graph import Graph
-from tallygram.generate.request import check_tables
-from tallygram.generate.stages import DONE, Stages
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64, I32, Out
 from tallygram.runtime.intrinsics import prefetch
 from tallygram.runtime.kernels import inline, kernel
+from tallygram.sampling.guided.graph import Graph
+from tallygram.sampling.guided.stages import DONE, Stages
+from tallygram.sampling.request import check_tables
+from tallygram.sampling.rules.automata import DEAD
 from tallygram.text.spans import START
 
 _CANCELLED = 1e-6  # A sum this far below its terms has lost too many digits.

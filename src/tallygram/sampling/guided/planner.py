@@ -7,12 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.generate.graph import Graph, backed_off, explored, is_steep
-from tallygram.generate.lookahead import Lookahead, look_ahead
-from tallygram.generate.rows import Rows
-from tallygram.generate.rules import Rules
-from tallygram.generate.stages import stages_of
 from tallygram.runtime.errors import LimitError
+from tallygram.sampling.distribution import Rows
+from tallygram.sampling.guided.graph import Graph, backed_off, explored, is_steep
+from tallygram.sampling.guided.lookahead import Lookahead, look_ahead
+from tallygram.sampling.guided.stages import stages_of
+from tallygram.sampling.rules.combined import Rules
 
 _NEAR = 32  # So few lengths to choose from are quicker to count than to leave open.
 _LONG_ROWS = 128

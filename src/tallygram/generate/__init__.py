@@ -1,1 +1,0 @@
-"""Draw sequences from a model, freely or conditioned on rules."""

@@ -1,0 +1,1 @@
+"""Free sampling: `sampler` draws token by token, from distributions that `cache` keeps ready."""
