@@ -1,13 +1,13 @@
 """Make sense of what callers pass as a corpus and as its vocabulary."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tallygram.api.counts import Counts
-from tallygram.api.inputs import Text, items_of, path_of, preparation_of, source_of
+from tallygram.api.inputs import Text, items_of, path_of, preparation_from, source_of
 from tallygram.api.shapes import warn_of_shape
 from tallygram.counts.merging import restrict
 from tallygram.counts.table import CountTable
@@ -46,9 +46,13 @@ class Parts:
     def preparation(
         self, unit: str | None, lowercase: bool | None, tokenizer: PathLike | None
     ) -> Preparation:
+        """Return `preparation_from` for three separate options."""
+        return self.preparation_from({"unit": unit, "lowercase": lowercase, "tokenizer": tokenizer})
+
+    def preparation_from(self, options: Mapping[str, Any]) -> Preparation:
         """Return the one preparation of all the parts. Counts settle what the options leave out."""
         default = self.tables[0][1].preparation if self.tables else Preparation()
-        preparation = preparation_of(unit, lowercase, tokenizer, default)
+        preparation = preparation_from(options, default)
         for name, table in self.tables:
             preparation.require(table.preparation, name)
         return preparation

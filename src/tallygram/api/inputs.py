@@ -1,15 +1,18 @@
 """Make sense of what callers pass as text and as options."""
 
+import dataclasses
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from itertools import chain, islice
 from typing import Any, TypeAlias, TypeGuard
 
+from tallygram.api.options import BudgetOptions, PreparingOptions, ReadingOptions, ThreadOptions
 from tallygram.records.sources import FileSource, Reading, Source
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path, extension
 from tallygram.runtime.limits import shown
 from tallygram.runtime.messages import warn
+from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 
 Text: TypeAlias = PathLike | Iterable[str] | Iterable[os.PathLike[str]]
@@ -94,24 +97,40 @@ def held_out(text: object, reading: Reading) -> list[Source]:
     ]
 
 
-def preparation_of(
-    unit: str | None,
-    lowercase: bool | None,
-    tokenizer: PathLike | None,
-    default: Preparation = Preparation(),  # noqa: B008  It is immutable.
-) -> Preparation:
+def reading_from(options: Mapping[str, Any]) -> Reading:
+    """Return how the options say that files are to be read."""
+    return Reading(**_given(options, ReadingOptions))
+
+
+def resources_from(options: Mapping[str, Any]) -> Resources:
+    """Return the threads, memory and scratch folder that the options allow."""
+    return Resources(**_given(options, ThreadOptions), **_given(options, BudgetOptions))
+
+
+def preparation_from(options: Mapping[str, Any], default: Preparation) -> Preparation:
     """Return the preparation that the options ask for, with `default` for those not given."""
-    definition = default.tokenizer if unit in (None, "subword") else None
-    if tokenizer is not None:
+    given = _given(options, PreparingOptions)
+    if (tokenizer := given.get("tokenizer")) is not None:
         from tallygram.text.subwords import read_tokenizer
 
         if not isinstance(tokenizer, str | os.PathLike):
             raise UsageError(
                 f"give the path of a tokenizer.json, not {type(tokenizer).__name__}; save it first"
             )
-        definition = read_tokenizer(tokenizer)
-    return Preparation(
-        unit or ("subword" if definition else default.unit),
-        default.lowercase if lowercase is None else bool(lowercase),
-        definition,
-    )
+        given = {"unit": "subword", **given, "tokenizer": read_tokenizer(tokenizer)}
+    elif given.get("unit", "subword") != "subword":
+        given["tokenizer"] = None
+    given["lowercase"] = bool(given.get("lowercase", default.lowercase))
+    return dataclasses.replace(default, **given)
+
+
+def _given(options: Mapping[str, Any], group: type) -> dict[str, Any]:
+    """Pick out one group's options. A value of None means that the option was not given."""
+    return {name: options[name] for name in group.__annotations__ if options.get(name) is not None}
+
+
+def preparation_of(
+    unit: str | None, lowercase: bool | None, tokenizer: PathLike | None, default: Preparation
+) -> Preparation:
+    """Return `preparation_from` for three separate options."""
+    return preparation_from({"unit": unit, "lowercase": lowercase, "tokenizer": tokenizer}, default)

@@ -16,10 +16,15 @@ def run(
     output: options.ModelOutput,
     order: options.Order = None,
     smoothing: Annotated[
-        str, Option(metavar="NAME", help="kneser-ney, witten-bell, additive or uniform.")
-    ] = "kneser-ney",
+        str | None,
+        Option(metavar="NAME", help="kneser-ney (the default), witten-bell, additive or uniform."),
+    ] = None,
     alpha: Annotated[
-        float | None, Option(metavar="X", help="What additive smoothing adds.  [default: 1]")
+        float | None,
+        Option(
+            metavar="X",
+            help="Add X to each count. Implies --smoothing additive, where it is 1 by default.",
+        ),
     ] = None,
     vocab: options.Vocab = None,
     open_vocabulary: options.OpenVocabulary = False,
