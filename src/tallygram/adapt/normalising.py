@@ -8,7 +8,7 @@ import numpy as np
 
 from tallygram.backoff.check import defects
 from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.search import suffix_links
+from tallygram.backoff.search import suffix_nodes
 from tallygram.backoff.sums import context_sums, exp, rests
 from tallygram.counts.runs import Run, each_run
 from tallygram.counts.trie import Trie
@@ -44,7 +44,7 @@ class Draft(NamedTuple):
 
 def normalised(model: BackoffModel, name: str, resources: Resources) -> Summed:
     """Divide each context by its sum, as `predict` does. Most models come back as they are."""
-    links = suffix_links(model.trie, resources.threads)
+    links = suffix_nodes(model.trie, resources.threads)
     problems = defects(model, links)
     sums = [] if problems else context_sums(model, links, resources.threads)
     if not all(level.max(initial=0) < np.inf for level in sums):

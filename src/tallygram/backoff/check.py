@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.search import suffix_links
+from tallygram.backoff.search import suffix_nodes
 from tallygram.backoff.sums import context_sums
 from tallygram.counts.trie import ngram_ids
 from tallygram.runtime.arrays import I32
@@ -32,13 +32,13 @@ class Check:
 
 def check(model: BackoffModel, threads: int) -> Check:
     """Check every context, in time linear in the model."""
-    links = suffix_links(model.trie, threads)
-    if problems := defects(model, links):
+    suffixes = suffix_nodes(model.trie, threads)
+    if problems := defects(model, suffixes):
         return Check(0, 0, np.inf, tuple(problems))
 
     contexts = unseen = 0
     largest = 0.0
-    for level, sums in enumerate(context_sums(model, links, threads)):
+    for level, sums in enumerate(context_sums(model, suffixes, threads)):
         errors = np.where(sums == 0, 0, np.abs(sums - 1))
         contexts += len(sums)
         unseen += int(np.count_nonzero(sums == 0))
@@ -56,7 +56,7 @@ def check(model: BackoffModel, threads: int) -> Check:
     return Check(contexts, unseen, largest, tuple(problems))
 
 
-def defects(model: BackoffModel, links: Sequence[I32]) -> list[str]:
+def defects(model: BackoffModel, suffixes: Sequence[I32]) -> list[str]:
     """Say what, if anything, keeps a model from being summed at all."""
     problems = [
         f"order {level + 1} holds {what} that is not a finite number"
@@ -64,6 +64,6 @@ def defects(model: BackoffModel, links: Sequence[I32]) -> list[str]:
         for level, array in enumerate(arrays)
         if not array.max(initial=0) < np.inf
     ]
-    if any(level.min(initial=0) < 0 for level in links):
+    if any(level.min(initial=0) < 0 for level in suffixes):
         problems.append("an n-gram is stored without its suffix, or out of order")
     return problems

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tallygram.backoff.check import TOLERANCE
-from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.predict import distribution
+from tallygram.backoff.protocol import LanguageModel
 from tallygram.counts.table import CountTable
 from tallygram.runtime.arrays import F64, I32, I64
 from tallygram.runtime.errors import DataError, LimitError, UsageError
@@ -13,7 +13,7 @@ from tallygram.runtime.limits import MAX_MATRIX
 from tallygram.text.spans import END, START
 
 
-def probability_matrix(model: BackoffModel, ids: I32) -> F64:
+def probability_matrix(model: LanguageModel, ids: I32) -> F64:
     """Return P(column | row) for the given tokens. As a row, END stands for the start."""
     if model.order > 2:
         raise UsageError(

@@ -5,20 +5,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tallygram.backoff.model import BackoffModel, contexts_of, ngrams_of, order_of
-from tallygram.backoff.search import MISSING, find_child
+from tallygram.backoff.chain import chain_weights, find_contexts, ngrams_of, stored_after
+from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.protocol import LanguageModel
 from tallygram.backoff.sigma import settle_sigma
 from tallygram.runtime.arrays import F32, F64, I32, I64, Out, spans
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.intrinsics import local
-from tallygram.runtime.kernels import inline, kernel
+from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.runtime.threads import each
 from tallygram.text.spans import END, UNKNOWN
 from tallygram.text.vocabulary import SPECIALS
 
 
-def context_ids(model: BackoffModel, context: str) -> I32:
+def context_ids(model: LanguageModel, context: str) -> I32:
     """Return START and the ids of the beginning of a sequence."""
     if not isinstance(context, str):
         raise UsageError(f"give a context as one string, not {type(context).__name__}")
@@ -28,13 +29,13 @@ def context_ids(model: BackoffModel, context: str) -> I32:
 def weights(model: BackoffModel, history: I32, out: F64 | None = None) -> F64:
     """Return the stored probability of every id after `history`, not renormalised."""
     probs = np.empty(len(model.vocabulary)) if out is None else out
-    _weights(model.shelf, history, model.unigram_probs, probs)
+    _weights(model.addresses, history, model.unigram_probs, probs)
     return probs
 
 
-def distribution(model: BackoffModel, history: I32, out: F64 | None = None) -> F64:
+def distribution(model: LanguageModel, history: I32, out: F64 | None = None) -> F64:
     """Return the probability of every id after `history`, summing to 1 in float64."""
-    probs = weights(model, history, out)
+    probs = model.next_probs(history, out)
     total = probs.sum()
     if not 0 < total < math.inf:
         raise no_distribution(model, history.tolist())
@@ -42,11 +43,10 @@ def distribution(model: BackoffModel, history: I32, out: F64 | None = None) -> F
     return probs
 
 
-def log_distributions(model: BackoffModel, histories: Sequence[I32], threads: int) -> F32:
+def log_distributions(model: LanguageModel, histories: Sequence[I32], threads: int) -> F32:
     """Return the log of `distribution` after each history, a row each, in table order."""
     ids = model.vocabulary.predictable(is_open=model.is_open)
     rows = np.empty((len(histories), len(ids)), np.float32)
-    model.shelf  # noqa: B018  Build it once, before threads race to.
 
     def fill(part: slice) -> None:
         probs = np.empty(len(model.vocabulary))
@@ -60,7 +60,7 @@ def log_distributions(model: BackoffModel, histories: Sequence[I32], threads: in
     return rows
 
 
-def no_distribution(model: BackoffModel, history: Sequence[int]) -> DataError:
+def no_distribution(model: LanguageModel, history: Sequence[int]) -> DataError:
     """Explain that nothing can follow `history`."""
     used = history[max(len(history) - model.order + 1, 0) :]
     shown = " ".join(str(model.vocabulary.label(token)) for token in used)
@@ -70,36 +70,17 @@ def no_distribution(model: BackoffModel, history: Sequence[int]) -> DataError:
     )
 
 
-@inline
-def find_contexts(shelf: I64, history: I32, nodes: I32) -> int:
-    """Set nodes[n] to the node of the last n + 1 ids, while there is one; return how many."""
-    longest = min(len(history), order_of(shelf) - 1)
-    for length in range(1, longest + 1):
-        node = history[len(history) - length]
-        for level in range(1, length):
-            children, _ = contexts_of(shelf, level - 1)
-            tokens, _ = ngrams_of(shelf, level)
-            token = history[len(history) - length + level]
-            node = find_child(tokens, children[node], children[node + 1], token)
-            if node == MISSING:
-                return length - 1
-        nodes[length - 1] = node
-    return longest
-
-
 @kernel
-def _weights(shelf: I64, history: I32, unigram_probs: F64, probs: Out[F64]) -> None:
+def _weights(addresses: I64, history: I32, unigram_probs: F64, probs: Out[F64]) -> None:
     """Start from the unigrams, and let each longer context overwrite the tokens that it has."""
-    nodes, passed = local(MAX_ORDER, np.int32), local(MAX_ORDER, np.float64)
-    depth = find_contexts(shelf, history, nodes)
-    passed[depth] = 0.0  # The sum of the log weights of the contexts longer than each length.
-    for length in range(depth, 0, -1):
-        passed[length - 1] = passed[length] + contexts_of(shelf, length - 1)[1][nodes[length - 1]]
-    scale = math.exp(passed[0])
+    nodes, log_weights = local(MAX_ORDER, np.int32), local(MAX_ORDER, np.float64)
+    depth = find_contexts(addresses, history, nodes)
+    chain_weights(addresses, nodes, depth, log_weights)
+    scale = math.exp(log_weights[0])
     for token in range(len(probs)):
         probs[token] = scale * unigram_probs[token]
     for length in range(1, depth + 1):
-        children, _ = contexts_of(shelf, length - 1)
-        tokens, log_probs = ngrams_of(shelf, length)
-        for child in range(children[nodes[length - 1]], children[nodes[length - 1] + 1]):
-            probs[tokens[child]] = math.exp(passed[length] + log_probs[child])
+        tokens, log_probs = ngrams_of(addresses, length)
+        first, stop, _ = stored_after(addresses, nodes, length)
+        for child in range(first, stop):
+            probs[tokens[child]] = math.exp(log_weights[length] + log_probs[child])

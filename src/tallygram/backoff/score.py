@@ -5,24 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.model import BackoffModel, contexts_of, lexicon_of, ngrams_of, order_of
+from tallygram.backoff.chain import contexts_of, lexicon_of, ngrams_of, order_of
+from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.protocol import TokenScores
 from tallygram.backoff.search import LANES, MISSING, find_together
 from tallygram.runtime.arrays import F64, I32, I64, U8, Out
-from tallygram.runtime.intrinsics import choose, local, prefetch, shelved
+from tallygram.runtime.intrinsics import array_at, choose, local, prefetch
 from tallygram.runtime.kernels import inline, kernel, unchecked
 from tallygram.text.hashing import hash_token
 from tallygram.text.lexicon import find_token, prefetch_token
 from tallygram.text.spans import END, START, UNKNOWN, split_line
 
 _CARRIAGE_RETURN = ord("\r")
-
-
-class TokenScores(NamedTuple):
-    """One entry for each id. START is not predicted: it has 0 for both."""
-
-    log_probs: F64
-    matched: U8
-    """How many tokens of context the longest stored n-gram had."""
 
 
 class LineScores(NamedTuple):
@@ -39,7 +33,7 @@ class LineScores(NamedTuple):
 def score_tokens(model: BackoffModel, ids: I32) -> TokenScores:
     """Score sequences, each framed by START and END."""
     scores = TokenScores(np.empty(len(ids), np.float64), np.empty(len(ids), np.uint8))
-    _score_tokens(model.shelf, model.guides, ids, *scores)
+    _score_tokens(model.addresses, model.row_indexes, ids, *scores)
     return scores
 
 
@@ -57,12 +51,12 @@ def short_line_scorer(model: BackoffModel) -> Callable[[str], float]:
     """
     if model.preparation.tokenizer is not None:
         return lambda _: np.nan
-    run, shelf, guides = unchecked(_score_short_line), model.shelf, model.guides
+    run, addresses, row_indexes = unchecked(_score_short_line), model.addresses, model.row_indexes
     normalise, words = model.preparation.normalise, model.preparation.unit == "word"
 
     def score(text: str) -> float:
         try:
-            return run(shelf, guides, (normalise(text) + "\n").encode(), words)
+            return run(addresses, row_indexes, (normalise(text) + "\n").encode(), words)
         except (TypeError, AttributeError, UnicodeError):
             return np.nan
 
@@ -70,30 +64,30 @@ def short_line_scorer(model: BackoffModel) -> Callable[[str], float]:
 
 
 @inline
-def _score_window(shelf: I64, guides: I64, ids: I32, log_probs: F64, matched: U8) -> None:
+def _score_window(addresses: I64, row_indexes: I64, ids: I32, log_probs: F64, matched: U8) -> None:
     """Score up to LANES ids, a level at a time, as if nothing came before them."""
     size = len(ids)
     # A lane is a position, and the n-gram of the level below that ends just before it.
     positions, contexts = local(LANES, np.uint32), local(LANES, np.uint32)
     targets, nodes, widths = local(LANES, np.int32), local(LANES, np.int32), local(LANES, np.int32)
     found_lanes, lost_lanes = local(LANES, np.uint32), local(LANES, np.uint32)
-    unigrams, stored = ngrams_of(shelf, 0)
+    unigrams, stored = ngrams_of(addresses, 0)
     lanes = 0
     for i in range(size):
         log_probs[i], matched[i] = stored[np.uint32(ids[i])] if ids[i] != START else 0.0, 0
         positions[lanes], contexts[lanes] = i + 1, ids[i]
         lanes += (ids[i] != END) & (i + 1 < size)
-    for level in range(1, order_of(shelf)):
-        children, backoffs = contexts_of(shelf, level - 1)
-        tokens, stored = ngrams_of(shelf, level)
-        longer, _ = contexts_of(shelf, level)
+    for level in range(1, order_of(addresses)):
+        children, backoffs = contexts_of(addresses, level - 1)
+        tokens, stored = ngrams_of(addresses, level)
+        longer, _ = contexts_of(addresses, level)
         for lane in range(lanes):
             position, context = positions[lane], contexts[lane]
             possible = matched[position] == level - 1  # An n-gram is stored only if its suffix is.
             targets[lane], nodes[lane] = ids[position], children[context]
             widths[lane] = (children[context + np.uint32(1)] - nodes[lane]) * possible
-        guide = shelved(guides, level, np.int32)
-        find_together(tokens, guide, len(unigrams), targets, nodes, widths, lanes)
+        row_index = array_at(row_indexes, level, np.int32)
+        find_together(tokens, row_index, len(unigrams), targets, nodes, widths, lanes)
 
         found = lost = 0
         for lane in range(lanes):
@@ -114,13 +108,15 @@ def _score_window(shelf: I64, guides: I64, ids: I32, log_probs: F64, matched: U8
 
 
 @kernel
-def _score_tokens(shelf: I64, guides: I64, ids: I32, log_probs: Out[F64], matched: Out[U8]) -> None:
+def _score_tokens(
+    addresses: I64, row_indexes: I64, ids: I32, log_probs: Out[F64], matched: Out[U8]
+) -> None:
     window_log_probs, window_matched = local(LANES, np.float64), local(LANES, np.uint8)
     done = 0
     while done < len(ids):
-        start = max(done - order_of(shelf) + 1, 0)  # Go back far enough to have whole contexts.
+        start = max(done - order_of(addresses) + 1, 0)  # Go back far enough to have whole contexts.
         stop = min(start + LANES, len(ids))
-        _score_window(shelf, guides, ids[start:stop], window_log_probs, window_matched)
+        _score_window(addresses, row_indexes, ids[start:stop], window_log_probs, window_matched)
         for i in range(done, stop):
             log_probs[i], matched[i] = window_log_probs[i - start], window_matched[i - start]
         done = stop
@@ -145,7 +141,7 @@ def _sum_lines(
 
 
 @kernel
-def _score_short_line(shelf: I64, guides: I64, line: bytes, words: bool) -> float:
+def _score_short_line(addresses: I64, row_indexes: I64, line: bytes, words: bool) -> float:
     returns = 0
     for i in range(len(line) - 2):
         returns += line[i] == _CARRIAGE_RETURN
@@ -156,7 +152,7 @@ def _score_short_line(shelf: I64, guides: I64, line: bytes, words: bool) -> floa
     used, size = split_line(line, 0, words, starts, lengths, 0)  # type: ignore[arg-type]
     if used < len(line) or size == 0:
         return np.nan
-    slots, text, offsets = lexicon_of(shelf)
+    slots, text, offsets = lexicon_of(addresses)
     hashes, ids = local(LANES, np.int64), local(LANES, np.int32)
     for i in range(1, size - 1):
         hashes[i] = hash_token(line, starts[i], lengths[i])  # type: ignore[arg-type]
@@ -165,7 +161,7 @@ def _score_short_line(shelf: I64, guides: I64, line: bytes, words: bool) -> floa
     for i in range(1, size - 1):
         ids[i] = find_token(slots, text, offsets, line, starts[i], lengths[i], hashes[i])  # type: ignore[arg-type]
     log_probs, matched = local(LANES, np.float64), local(LANES, np.uint8)
-    _score_window(shelf, guides, ids[:size], log_probs, matched)
+    _score_window(addresses, row_indexes, ids[:size], log_probs, matched)
     total = 0.0
     for i in range(1, size):
         total += log_probs[i]

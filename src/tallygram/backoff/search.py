@@ -18,7 +18,7 @@ LANES = 512
 """Searches that step together. Waiting on memory is the whole cost, and their waits overlap."""
 MISSING = -1
 _SCAN = 16  # Children that one instruction compares.
-_GUIDE_SHIFT = 2  # A guide has an entry for every four n-grams.
+_INDEX_SHIFT = 2  # A row_index has an entry for every four n-grams.
 
 
 @inline
@@ -62,27 +62,30 @@ def _queue(tokens: I32, start: int, width: int, search: int, queue: I32, queued:
 
 @inline
 def find_together(
-    tokens: I32, guide: I32, types: int, targets: I32, starts: I32, widths: I32, size: int
+    tokens: I32, row_index: I32, types: int, targets: I32, starts: I32, widths: I32, size: int
 ) -> None:
     """Run up to LANES searches. starts[i] becomes the node of targets[i], or MISSING.
 
-    `guide` is from `guides`, for a vocabulary of `types` ids; or empty.
+    `row_index` is from `row_indexes`, for a vocabulary of `types` ids; or empty.
     """
     # Unsigned, because Numba tests every signed index for being negative.
     queue, entries = local(LANES, np.uint32), local(LANES, np.uint32)
     queued = 0
     for i in range(size):
         queued = _queue(tokens, starts[i], widths[i], i, queue, queued)
-    if len(guide):
+    if len(row_index):
         scale = (1 << 32) // types
         for lane in range(queued):
             j = queue[lane]
-            entries[lane] = _guide_entry(starts[j], widths[j], targets[j], scale)
-            prefetch(guide, entries[lane])
+            entries[lane] = _index_entry(starts[j], widths[j], targets[j], scale)
+            prefetch(row_index, entries[lane])
         count, queued = queued, 0
         for lane in range(count):
             j, entry = queue[lane], entries[lane]
-            starts[j], widths[j] = guide[entry], guide[entry + np.uint32(1)] - guide[entry]
+            starts[j], widths[j] = (
+                row_index[entry],
+                row_index[entry + np.uint32(1)] - row_index[entry],
+            )
             queued = _queue(tokens, starts[j], widths[j], j, queue, queued)
     while queued:
         count, queued = queued, 0
@@ -94,39 +97,39 @@ def find_together(
         starts[i] = _scan(tokens, starts[i], widths[i], targets[i])
 
 
-def guides(trie: Trie) -> list[I32]:
+def index_rows(trie: Trie) -> list[I32]:
     """Index each level's wide rows, so that a search starts near its end. Level 0 needs none.
 
     A row owns the entries that lie under its own children. They divide the ids evenly, and each
     holds the first child at or past its share.
     """
     built = [
-        np.empty((size >> _GUIDE_SHIFT) * (n > 0), np.int32) for n, size in enumerate(trie.sizes)
+        np.empty((size >> _INDEX_SHIFT) * (n > 0), np.int32) for n, size in enumerate(trie.sizes)
     ]
     for level in range(1, trie.order):
-        _fill_guide(trie.rows(level), trie.tokens[level], trie.sizes[0], built[level])
+        _fill_index(trie.rows(level), trie.tokens[level], trie.sizes[0], built[level])
     return built
 
 
 @inline
-def _guide_entry(start: int, width: int, token: int, scale: int) -> int:
-    first, stop = start >> _GUIDE_SHIFT, start + width >> _GUIDE_SHIFT
+def _index_entry(start: int, width: int, token: int, scale: int) -> int:
+    first, stop = start >> _INDEX_SHIFT, start + width >> _INDEX_SHIFT
     return first + (token * scale * (stop - first - 1) >> 32)
 
 
 @kernel
-def _fill_guide(offsets: I32, tokens: I32, types: int, guide: Out[I32]) -> None:
+def _fill_index(offsets: I32, tokens: I32, types: int, row_index: Out[I32]) -> None:
     scale = (1 << 32) // types
     for row in range(len(offsets) - 1):
         start, stop = offsets[row], offsets[row + 1]
         if stop - start > _SCAN:
-            first, last = start >> _GUIDE_SHIFT, (stop >> _GUIDE_SHIFT) - 1
+            first, last = start >> _INDEX_SHIFT, (stop >> _INDEX_SHIFT) - 1
             for entry in range(first, last + 1):
-                guide[entry] = stop
+                row_index[entry] = stop
             for child in range(stop - 1, start - 1, -1):
-                guide[_guide_entry(start, stop - start, tokens[child], scale)] = child
+                row_index[_index_entry(start, stop - start, tokens[child], scale)] = child
             for entry in range(last, first, -1):
-                guide[entry - 1] = min(guide[entry - 1], guide[entry])
+                row_index[entry - 1] = min(row_index[entry - 1], row_index[entry])
 
 
 def find_children(trie: Trie, level: int, parents: I32, tokens: I32) -> I32:
@@ -139,21 +142,21 @@ def find_children(trie: Trie, level: int, parents: I32, tokens: I32) -> I32:
     return nodes
 
 
-def suffix_links(trie: Trie, threads: int) -> list[I32]:
+def suffix_nodes(trie: Trie, threads: int) -> list[I32]:
     """Return, for each level, the node of each n-gram less its first token. Level 0 has zeros."""
-    links = [np.zeros(trie.sizes[0], np.int32), *trie.tokens[1:2]]
+    suffixes = [np.zeros(trie.sizes[0], np.int32), *trie.tokens[1:2]]
 
     def link(run: Run) -> None:
         shorter, tokens = (
-            links[-2][run.contexts].take(run.owners),
+            suffixes[-2][run.contexts].take(run.owners),
             trie.tokens[run.level][run.nodes],
         )
-        links[-1][run.nodes] = find_children(trie, run.level - 1, shorter, tokens)
+        suffixes[-1][run.nodes] = find_children(trie, run.level - 1, shorter, tokens)
 
     for level in range(2, trie.order):
-        links.append(np.empty(trie.sizes[level], np.int32))
+        suffixes.append(np.empty(trie.sizes[level], np.int32))
         each_run(link, trie, level, threads)
-    return links
+    return suffixes
 
 
 @kernel

@@ -1,10 +1,9 @@
 """Read the Greek capital Σ that ends a context: it is ς if its word ends there, and σ if not."""
 
-from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.score import score_tokens
+from tallygram.backoff.protocol import LanguageModel
 
 
-def settle_sigma(model: BackoffModel, context: str) -> str:
+def settle_sigma(model: LanguageModel, context: str) -> str:
     """Spell a last Σ as ς if the model has seen that after a longer context than it has σ."""
     preparation = model.preparation
     if not (preparation.lowercase and preparation.unit != "word" and context.endswith("Σ")):
@@ -12,6 +11,6 @@ def settle_sigma(model: BackoffModel, context: str) -> str:
 
     def matched(text: str) -> int:
         ids = model.vocabulary.find(preparation.begin(text))
-        return int(score_tokens(model, ids).matched[-1])
+        return int(model.score_ids(ids).matched[-1])
 
     return max(context, context[:-1] + "ς", key=matched)

@@ -9,7 +9,7 @@ from tallygram.counts.runs import Run, each_run
 from tallygram.runtime.arrays import F32, F64, I32
 
 
-def context_sums(model: BackoffModel, links: Sequence[I32], threads: int) -> list[F64]:
+def context_sums(model: BackoffModel, suffixes: Sequence[I32], threads: int) -> list[F64]:
     """Return the total probability after each context, by its length.
 
     sum(h) = sum of p(w|h) over stored w + backoff(h) rest(h)
@@ -18,7 +18,7 @@ def context_sums(model: BackoffModel, links: Sequence[I32], threads: int) -> lis
 
     def add_up(run: Run) -> None:
         stored = run.sum(exp(model.log_probs[run.level][run.nodes]))
-        rest = rests(run, links, model.log_probs[run.level - 1], sums[-2])
+        rest = rests(run, suffixes, model.log_probs[run.level - 1], sums[-2])
         with np.errstate(over="ignore", invalid="ignore"):
             weights = exp(model.backoffs[run.level - 1][run.contexts])
             sums[-1][run.contexts] = stored + weights * rest
@@ -29,14 +29,14 @@ def context_sums(model: BackoffModel, links: Sequence[I32], threads: int) -> lis
     return sums
 
 
-def rests(run: Run, links: Sequence[I32], shorter_log_probs: F32, shorter_sums: F64) -> F64:
+def rests(run: Run, suffixes: Sequence[I32], shorter_log_probs: F32, shorter_sums: F64) -> F64:
     """Return what the shorter context h' has for the tokens that h does not store.
 
     rest(h) = sum(h') - sum of p(w|h') over the w stored after h
     """
-    covered = run.sum(exp(shorter_log_probs.take(links[run.level][run.nodes])))
+    covered = run.sum(exp(shorter_log_probs.take(suffixes[run.level][run.nodes])))
     with np.errstate(invalid="ignore"):
-        return np.maximum(shorter_sums.take(links[run.level - 1][run.contexts]) - covered, 0)
+        return np.maximum(shorter_sums.take(suffixes[run.level - 1][run.contexts]) - covered, 0)
 
 
 def exp(logs: F32) -> F64:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.score import TokenScores
+from tallygram.backoff.protocol import TokenScores
 from tallygram.runtime.arrays import I32
 from tallygram.text.spans import END, START, UNKNOWN, Spans
 from tallygram.text.vocabulary import Label, Special

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.score import LineScores, TokenScores, score_tokens, sum_lines
+from tallygram.backoff.protocol import TokenScores
+from tallygram.backoff.score import LineScores, score_tokens, sum_lines
 from tallygram.jobs.explanation import Explanation
 from tallygram.jobs.unknown import UnknownShare
 from tallygram.records.batches import Batch
@@ -116,7 +117,7 @@ class Scorer:
         """
         job = self.model, use
         if self.scheduler is None:
-            _ = self.model.shelf, self.model.guides  # Build them once, before threads race to.
+            self.model.build_indexes()
             results = stream(
                 lambda batch: _work(batch, job), read(sources, "Scoring"), self.threads
             )

@@ -143,19 +143,19 @@ def local(_: Any, size: Any, dtype: Any) -> Any:
     return array_type(size, dtype), emit
 
 
-def shelve(arrays: Sequence[Array]) -> I64:
+def addresses_of(arrays: Sequence[Array]) -> I64:
     """List the address and length of contiguous arrays, so that one argument passes any number.
 
-    They live as long as the shelf does. It must not be copied or pickled.
+    They live as long as the addresses does. It must not be copied or pickled.
     """
-    shelf = np.array([n for array in arrays for n in (array.ctypes.data, len(array))], np.int64)
-    weakref.finalize(shelf, list.clear, list(arrays)).atexit = False
-    return shelf
+    addresses = np.array([n for array in arrays for n in (array.ctypes.data, len(array))], np.int64)
+    weakref.finalize(addresses, list.clear, list(arrays)).atexit = False
+    return addresses
 
 
 @_intrinsic
-def shelved(_: Any, shelf: Any, index: Any, dtype: Any) -> Any:
-    """Return the array at `index` of a shelf, read-only."""
+def array_at(_: Any, addresses: Any, index: Any, dtype: Any) -> Any:
+    """Return the array at `index` of a addresses, read-only."""
     array_type = types.Array(dtype.dtype, 1, "C", readonly=True)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -165,4 +165,4 @@ def shelved(_: Any, shelf: Any, index: Any, dtype: Any) -> Any:
         size = builder.load(builder.gep(entry, [_I64(1)]))
         return _array(context, builder, array_type, data, size)
 
-    return array_type(shelf, types.int64, dtype), emit
+    return array_type(addresses, types.int64, dtype), emit

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.model import BackoffModel, contexts_of, ngrams_of, order_of
-from tallygram.backoff.predict import find_contexts
+from tallygram.backoff.chain import contexts_of, find_contexts, ngrams_of, order_of
+from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.search import find_child
 from tallygram.runtime.arrays import F64, I32, I64
 from tallygram.runtime.intrinsics import local
@@ -48,7 +48,9 @@ class Rows(NamedTuple):
         ranked = np.argsort(-log_probs, kind="stable").astype(np.int32)
         ranked = ranked[(log_probs[ranked] > -np.inf) & (ranked != START) & (ranked != UNKNOWN)]
         shape = np.array([power, top_k, top_p, listed], np.float64)
-        return Rows(model.shelf, shape, ranked, np.zeros(6 * size, np.int32), np.empty(2 * size))
+        return Rows(
+            model.addresses, shape, ranked, np.zeros(6 * size, np.int32), np.empty(2 * size)
+        )
 
     @property
     def size(self) -> int:

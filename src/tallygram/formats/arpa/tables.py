@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tallygram.backoff.search import MISSING, find_children, suffix_links
+from tallygram.backoff.search import MISSING, find_children, suffix_nodes
 from tallygram.counts.trie import Trie, ngram_ids, owners
 from tallygram.formats.arpa.numbers import LN_10, ZERO
 from tallygram.runtime.arrays import F32, I32, I64, Array, spans
@@ -70,7 +70,7 @@ class Tables:
                     for part in spans(len(links))
                 ]
             )
-            for level, links in enumerate(suffix_links(trie, self._resources.threads))
+            for level, links in enumerate(suffix_nodes(trie, self._resources.threads))
             if links.min(initial=0) == MISSING
         ]
         for ngrams in absent:

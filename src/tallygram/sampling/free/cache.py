@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.model import contexts_of, ngrams_of
+from tallygram.backoff.chain import contexts_of, ngrams_of
 from tallygram.runtime.arrays import F32, F64, I32, I64
 from tallygram.runtime.intrinsics import choose
 from tallygram.runtime.kernels import inline

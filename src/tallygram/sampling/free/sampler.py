@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tallygram.backoff.model import order_of
+from tallygram.backoff.chain import order_of
 from tallygram.runtime.arrays import F64, I32, I64, Bool, Out
 from tallygram.runtime.intrinsics import local, prefetch
 from tallygram.runtime.kernels import inline, kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.search import suffix_links
+from tallygram.backoff.search import suffix_nodes
 from tallygram.counts.trie import owners
 from tallygram.runtime.arrays import F64, I32, I64, Out, offsets_of
 from tallygram.runtime.intrinsics import local
@@ -65,7 +65,7 @@ def backed_off(model: BackoffModel, rows: Rows) -> Graph:
     sizes, power = model.trie.sizes, rows.shape[POWER]
     remedy = "ask for something more common, or use a lower order or a pruned model"
     check_tables(_bytes(sum(sizes[:-1]), sum(sizes)), 0, remedy)
-    trie, links = model.trie, suffix_links(model.trie, thread_count(None))
+    trie, links = model.trie, suffix_nodes(model.trie, thread_count(None))
     firsts = offsets_of(np.array(sizes)).tolist()
     offsets, shorter, weights, fallbacks = [], [], [], []
     largest = np.zeros(1)
