@@ -135,7 +135,7 @@ def test_counts_merge_on_the_command_line(cli, write, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        ("train a.txt -o m --alpha 1", 2, "only to additive"),
+        ("train a.txt -o m --alpha 1 --smoothing witten-bell", 2, "only to additive"),
         ("train a.txt -o m --smoothing additive --alpha -1", 2, "--alpha"),
         ("train a.txt -o m --smoothing additive --alpha nan", 2, "--alpha"),
         ("train a.txt -o m --smoothing good-turing", 2, "kneser-ney"),

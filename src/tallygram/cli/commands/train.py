@@ -17,13 +17,13 @@ def run(
     order: options.Order = None,
     smoothing: Annotated[
         str | None,
-        Option(metavar="NAME", help="kneser-ney (the default), witten-bell, additive or uniform."),
+        Option(metavar="NAME", help="kneser-ney, witten-bell, additive or uniform."),
     ] = None,
     alpha: Annotated[
         float | None,
         Option(
             metavar="X",
-            help="Add X to each count. Implies --smoothing additive, where it is 1 by default.",
+            help="Use additive smoothing, adding X to each count.",
         ),
     ] = None,
     vocab: options.Vocab = None,
