@@ -18,10 +18,10 @@ from tallygram.backoff.matrix import check_matrix, probability_matrix
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.score import short_line_scorer
 from tallygram.formats.models import read_model, write_model
-from tallygram.jobs.evaluation import Evaluation, evaluate
-from tallygram.jobs.explanation import TokenScore
-from tallygram.jobs.filtering import Criterion, filter_records
-from tallygram.jobs.scoring import Scored, Scorer, score_batch
+from tallygram.jobs.scoring.evaluation import Evaluation, evaluate
+from tallygram.jobs.scoring.explanation import TokenScore
+from tallygram.jobs.scoring.filtering import Criterion, filter_records
+from tallygram.jobs.scoring.scorer import Scored, Scorer, score_batch
 from tallygram.records.batches import batches_of
 from tallygram.records.sources import Reading
 from tallygram.runtime.arrays import F32, F64

@@ -16,8 +16,8 @@ from tallygram.counts.levels import sorted_distinct
 from tallygram.counts.table import CountTable
 from tallygram.estimate.interpolation import Smoother, estimate
 from tallygram.jobs.counting import count_all
-from tallygram.jobs.evaluation import evaluate
-from tallygram.jobs.scoring import Scorer
+from tallygram.jobs.scoring.evaluation import evaluate
+from tallygram.jobs.scoring.scorer import Scorer
 from tallygram.jobs.tune import splitting
 from tallygram.jobs.tune.held_out import gather
 from tallygram.jobs.tune.search import Candidate, search

@@ -8,7 +8,7 @@ import numpy as np
 from tallygram.api.inputs import Field, Text, sources_of
 from tallygram.api.model import Model
 from tallygram.api.views import shown
-from tallygram.jobs.scoring import Scored, Scorer
+from tallygram.jobs.scoring.scorer import Scored, Scorer
 from tallygram.plots import canvas
 from tallygram.plots.lettering import Lettering
 from tallygram.records.sources import Reading, describe

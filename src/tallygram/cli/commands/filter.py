@@ -41,8 +41,8 @@ def run(
 ) -> None:
     """Write the records that a model finds likely, untouched."""
     from tallygram.api.inputs import held_out, sources_of
-    from tallygram.jobs.filtering import Criterion, filter_records
-    from tallygram.jobs.scoring import Scorer
+    from tallygram.jobs.scoring.filtering import Criterion, filter_records
+    from tallygram.jobs.scoring.scorer import Scorer
     from tallygram.records.sources import Reading
     from tallygram.records.writing import RecordWriter, named_format
     from tallygram.runtime.files import extension

@@ -20,7 +20,7 @@ def run(
     loading: options.Loading,
 ) -> None:
     """Show the likeliest next tokens."""
-    from tallygram.jobs.unknown import warn_of_context
+    from tallygram.jobs.scoring.unknown import warn_of_context
 
     model = tg.load(path, threads=threads, **loading)
     warn_of_context(model._backoff, context, "the context")

@@ -59,7 +59,7 @@ def run(
     loading: options.Loading,
 ) -> None:
     """Generate sequences, freely or under rules."""
-    from tallygram.jobs.unknown import warn_of_context
+    from tallygram.jobs.scoring.unknown import warn_of_context
     from tallygram.sampling.request import Request
 
     asked: dict[str, Any] = {"n": n, "truncate_at": truncate_at, **shaping, **demands}

@@ -28,8 +28,8 @@ def run(
 ) -> None:
     """Give the loss of each line or record."""
     from tallygram.api.inputs import sources_of
-    from tallygram.jobs import reports
-    from tallygram.jobs.scoring import Scorer
+    from tallygram.jobs.scoring import reports
+    from tallygram.jobs.scoring.scorer import Scorer
     from tallygram.records.sources import Reading
     from tallygram.runtime.threads import thread_count
 

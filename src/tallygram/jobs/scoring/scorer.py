@@ -9,8 +9,8 @@ import numpy as np
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.protocol import TokenScores
 from tallygram.backoff.score import LineScores, score_tokens, sum_lines
-from tallygram.jobs.explanation import Explanation
-from tallygram.jobs.unknown import UnknownShare
+from tallygram.jobs.scoring.explanation import Explanation
+from tallygram.jobs.scoring.unknown import UnknownShare
 from tallygram.records.batches import Batch
 from tallygram.records.sources import Source, read
 from tallygram.runtime.arrays import F64, I32, I64, Bool
@@ -46,7 +46,7 @@ class Scored:
         unknown = np.flatnonzero(self.ids == UNKNOWN)
         if not len(unknown):
             return self.records.log_prob
-        from tallygram.jobs.speller import spelling_log_probs
+        from tallygram.jobs.scoring.speller import spelling_log_probs
 
         spellings = spelling_log_probs(self.model, self.batch.text, self.spans, unknown)
         owners = np.repeat(np.arange(len(self.blank)), self.records.unknown)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.jobs.explanation import labels
+from tallygram.jobs.scoring.explanation import labels
 from tallygram.records.sources import Source, describe
 from tallygram.runtime.arrays import I32
 from tallygram.runtime.messages import warn

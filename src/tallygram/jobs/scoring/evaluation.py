@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.jobs.explanation import labels
-from tallygram.jobs.scoring import Scored, Scorer
+from tallygram.jobs.scoring.explanation import labels
+from tallygram.jobs.scoring.scorer import Scored, Scorer
 from tallygram.records.sources import Source, describe
 from tallygram.runtime.arrays import I32, I64, U8, Out
 from tallygram.runtime.display import Tabular

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tallygram.jobs.explanation import Explanation
-from tallygram.jobs.scoring import Scored
+from tallygram.jobs.scoring.explanation import Explanation
+from tallygram.jobs.scoring.scorer import Scored
 from tallygram.records.batches import Batch
 from tallygram.records.writing import named_format
 from tallygram.runtime.errors import DataError, UsageError

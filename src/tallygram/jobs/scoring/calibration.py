@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.jobs.scoring import Scored, Scorer
+from tallygram.jobs.scoring.scorer import Scored, Scorer
 from tallygram.records.sources import Source, describe
 from tallygram.runtime import host
 from tallygram.runtime.arrays import F64, Bool

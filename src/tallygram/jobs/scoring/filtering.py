@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.jobs.calibration import Cutoff, calibrate
-from tallygram.jobs.scoring import Scored, Scorer
+from tallygram.jobs.scoring.calibration import Cutoff, calibrate
+from tallygram.jobs.scoring.scorer import Scored, Scorer
 from tallygram.records.batches import Batch
 from tallygram.records.sources import FileSource, Parsed, Source, describe, originals, read
 from tallygram.runtime.arrays import I64, Bool, spans
