@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.adapt import traffic
+from tallygram.adapt import expected_counts
 from tallygram.adapt.normalising import as_draft, normalised, weigh
-from tallygram.adapt.pruning import keeping
+from tallygram.adapt.pruning import keep_only
 from tallygram.backoff.predict import distribution
 from tallygram.counts.trie import Trie, owners
 from tallygram.runtime.resources import Resources
@@ -93,7 +93,7 @@ def without_refitting(model, wanted):
     resources = Resources()
     draft = as_draft(normalised(model._backoff, "", resources), resources)
     kept = [np.array([wanted(gram) for gram in level]) for level in ngrams(model)]
-    (draft,) = keeping(kept, [draft], resources)
+    (draft,) = keep_only(kept, [draft], resources)
     log_probs, backoffs = weigh(draft, resources)
     changes = {"trie": draft.trie, "log_probs": log_probs, "backoffs": backoffs}
     return tg.Model(dataclasses.replace(model._backoff, **changes))
@@ -108,11 +108,14 @@ def test_t_without_a_b(t):
 
 
 @pytest.mark.parametrize("smoothing", [tg.KneserNey(), tg.Additive(0.5), tg.Additive(0)])
-def test_traffic_is_that_of_the_whole_chain(smoothing, monkeypatch):
-    monkeypatch.setattr(traffic, "_SETTLING", 200)
+def test_expected_counts_are_those_of_the_whole_chain(smoothing, monkeypatch):
+    monkeypatch.setattr(expected_counts, "_SETTLING", 200)
     model, resources = tg.train(SMALL, order=4, smoothing=smoothing), Resources()
     draft = as_draft(normalised(model._backoff, "", resources), resources)
-    counts, shares = traffic.traffic(draft, model._backoff.backoffs, resources), stationary(model)
+    counts, shares = (
+        expected_counts.expected_counts(draft, model._backoff.backoffs, resources),
+        stationary(model),
+    )
     for n, level in enumerate(ngrams(model)):
         expected = [
             sum(

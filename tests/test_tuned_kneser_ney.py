@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.backoff.score import score_tokens
-from tallygram.estimate.tuned import visits
 from tallygram.estimate.tuned.features import Pair
 from tallygram.estimate.tuned.fitting import Fitter
+from tallygram.estimate.tuned.held_out import _DRAWS
 from tallygram.jobs.tune.held_out import gather
 from tallygram.runtime.resources import Resources
 
@@ -59,9 +59,9 @@ def test_factors_by_hand():
     assert dict(found) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("draws", "tolerance"), [(10**6, 1e-4), (visits._DRAWS, 0.01)])
+@pytest.mark.parametrize(("draws", "tolerance"), [(10**6, 1e-4), (_DRAWS, 0.01)])
 def test_the_fit_sees_the_model_that_is_saved(verses, monkeypatch, draws, tolerance):
-    monkeypatch.setattr(visits, "_DRAWS", np.int64(draws))
+    monkeypatch.setattr("tallygram.estimate.tuned.held_out._DRAWS", np.int64(draws))
     counts = tg.count(verses[:4000], order=4, unit="word")  # Several blocks in each level.
     fitter, held_out = fitter_of(counts, verses[4000:4200])
     fit = dataclasses.replace(fitter.fit(held_out.weights), unknown_boost=0.0)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tallygram.adapt.expected_counts import expected_counts
 from tallygram.adapt.normalising import NOISE, Draft, Summed, as_draft, weigh
 from tallygram.adapt.refitting import refit
-from tallygram.adapt.traffic import traffic
 from tallygram.backoff.model import BackoffModel
 from tallygram.counts.runs import Run, each_run
 from tallygram.counts.trie import Trie
@@ -30,14 +30,14 @@ def prune(summed: Summed, size: int | None, threshold: float, resources: Resourc
     if model.order == 1 or (threshold == 0 if size is None else size >= sum(sizes)):
         return model
     probs = as_draft(summed, resources)
-    counts = traffic(probs, model.backoffs, resources)
+    counts = expected_counts(probs, model.backoffs, resources)
     with progress.task("Pruning", 4) as advance:
         costs = _costs(counts, resources)
         advance(1)
         kept = costs >= np.float64(threshold) if size is None else _costliest(costs, size)
         if kept.all():
             return model
-        probs, counts = keeping(_by_level(kept, model.trie), [probs, counts], resources)
+        probs, counts = keep_only(_by_level(kept, model.trie), [probs, counts], resources)
         advance(1)
         draft = refit(probs, counts, resources)
         advance(1)
@@ -105,7 +105,7 @@ def _by_level(values: Array, trie: Trie) -> list[Array]:
     return np.split(values, np.cumsum(trie.sizes[:-1]))
 
 
-def keeping(kept: Sequence[Bool], drafts: Sequence[Draft], resources: Resources) -> list[Draft]:
+def keep_only(kept: Sequence[Bool], drafts: Sequence[Draft], resources: Resources) -> list[Draft]:
     """Cut drafts of one trie down to the marked n-grams. The mass of the others escapes.
 
     The marks include each marked n-gram's prefix and suffix. Orders left empty are dropped.

@@ -19,7 +19,7 @@ _PRIOR = 1e-30  # Visits with the old probabilities, which so stay where generat
 
 
 def refit(probs: Draft, counts: Draft, resources: Resources) -> Draft:
-    """Return better probabilities than `probs`, given the `traffic` of the same n-grams."""
+    """Return better probabilities than `probs`, given the `expected_counts` of the same n-grams."""
     trie, links = probs.trie, probs.links
     contexts = [owners(trie.rows(level)) for level in range(trie.order)]
     masses = [c + _PRIOR * p for c, p in zip(counts.masses, probs.masses, strict=True)]

@@ -8,11 +8,11 @@ import numpy as np
 
 from tallygram.api.counts import Counts
 from tallygram.api.inputs import Text, items_of, path_of, preparation_from, source_of
-from tallygram.api.shapes import warn_of_shape
 from tallygram.counts.merging import restrict
 from tallygram.counts.table import CountTable
 from tallygram.formats import container, native
 from tallygram.jobs.counting import count_all
+from tallygram.jobs.shapes import warn_of_shape
 from tallygram.records.sources import Reading, Source, describe
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import PathLike

@@ -11,13 +11,13 @@ import numpy as np
 from tallygram.api.corpus import Corpus, Listed, Parts
 from tallygram.api.inputs import Field, Text, held_out
 from tallygram.api.model import Model
-from tallygram.api.shapes import warn_of_shape
 from tallygram.counts.levels import sorted_distinct
 from tallygram.counts.table import CountTable
 from tallygram.estimate.interpolation import Smoother, estimate
 from tallygram.jobs.counting import count_all
 from tallygram.jobs.scoring.evaluation import evaluate
 from tallygram.jobs.scoring.scorer import Scorer
+from tallygram.jobs.shapes import warn_of_shape
 from tallygram.jobs.tune import splitting
 from tallygram.jobs.tune.held_out import gather
 from tallygram.jobs.tune.search import Candidate, search
@@ -33,7 +33,6 @@ from tallygram.runtime.threads import stream
 from tallygram.text.preparation import Preparation
 
 Seed: TypeAlias = int | np.random.Generator
-FEWEST_SEQUENCES = 10  # Distinct ones in the training part of a split.
 _MOST_COPIES = 1 << 28  # Strings in the lists of `split`: 2 GB of references.
 
 
@@ -254,7 +253,7 @@ def _count_split(
     table = count_all([], [source], preparation, order, resources, scheduler)
     if not (table.sequences or any(spools)):
         raise DataError(f"{parts.name} has no text to count: it is empty, or every line is blank")
-    if len(table.sequence_hashes) < FEWEST_SEQUENCES or not all(spools):
+    if len(table.sequence_hashes) < splitting.FEWEST_SEQUENCES or not all(spools):
         raise DataError(
             f"{parts.name} has too few different lines to split into training, validation and "
             "test parts; give more (50 nearly always do, but a text of several lines stays whole "

@@ -85,14 +85,14 @@ def _frequencies(source: Counts | Model) -> I64 | F64:
     """Return how common each entry of the vocabulary is. For a model, in the text it generates."""
     if isinstance(source, Counts):
         return source.totals()
+    from tallygram.adapt.expected_counts import expected_counts
     from tallygram.adapt.normalising import as_draft, normalised
-    from tallygram.adapt.traffic import traffic
 
     model, resources = source._backoff, Resources()
     summed = normalised(model, "the model", resources)
     draft = as_draft(summed, resources)
     if model.order > 1:
-        draft = traffic(draft, summed.model.backoffs, resources)
+        draft = expected_counts(draft, summed.model.backoffs, resources)
     return draft.masses[0][model.vocabulary.predictable(is_open=model.is_open)]
 
 

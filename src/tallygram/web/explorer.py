@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tallygram as tg
-from tallygram.api.tuning import FEWEST_SEQUENCES
 from tallygram.api.views import TABLE_SIZE, most_frequent, shown
+from tallygram.jobs.tune.splitting import FEWEST_SEQUENCES
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import DataError, LimitError, UsageError
 from tallygram.runtime.files import display_name

@@ -13,7 +13,7 @@ from tallygram.backoff.search import MISSING
 from tallygram.counts.table import CountTable
 from tallygram.estimate.interpolation import interpolate
 from tallygram.estimate.tuned.features import Fit, Pair, reweigh
-from tallygram.estimate.tuned.visits import Visits, visit
+from tallygram.estimate.tuned.held_out import Visits, visit
 from tallygram.runtime import host
 from tallygram.runtime.arrays import F32, F64, I32, Array, Out
 from tallygram.runtime.intrinsics import local

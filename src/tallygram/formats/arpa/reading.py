@@ -7,11 +7,11 @@ from typing import TypeVar
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
+from tallygram.formats.arpa.escaping import meanings, warn_if_characters
 from tallygram.formats.arpa.layout import REMEDY, Chunk, Layout
 from tallygram.formats.arpa.numbers import LN_10
 from tallygram.formats.arpa.rows import Rows, parse
 from tallygram.formats.arpa.section import Records, Section
-from tallygram.formats.arpa.spelling import meanings, warn_if_characters
 from tallygram.formats.arpa.tables import Tables
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F32, I32, Array

@@ -7,8 +7,8 @@ import numpy as np
 
 from tallygram.backoff.model import BackoffModel
 from tallygram.counts.trie import ngram_ids
+from tallygram.formats.arpa.escaping import spellings
 from tallygram.formats.arpa.numbers import NUMBER_BYTES, put_eight, write_log
-from tallygram.formats.arpa.spelling import spellings
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import BLOCK, F32, I32, U8, Out, spans
 from tallygram.runtime.errors import DataError

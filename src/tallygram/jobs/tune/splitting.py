@@ -20,6 +20,7 @@ from tallygram.text.preparation import Preparation
 TRAIN, VALID, TEST = range(3)
 EIGHTY_TEN_TEN = (TRAIN,) * 8 + (VALID, TEST)
 NINETY_TEN = (TRAIN,) * 8 + (VALID, TRAIN)
+FEWEST_SEQUENCES = 10  # The training part of a split needs this many distinct sequences.
 _LEAST_SPILL = 1 << 24  # Bytes. Each spill holds a file open.
 
 

@@ -22,7 +22,7 @@ from tallygram.text.spans import END, START
 _SETTLING = 3  # Rounds after the first guess has left the longest context. More gain nothing.
 
 
-def traffic(probs: Draft, backoffs: Sequence[F32], resources: Resources) -> Draft:
+def expected_counts(probs: Draft, backoffs: Sequence[F32], resources: Resources) -> Draft:
     """Return a model's expected counts in one prediction, from the stationary distribution.
 
     The mass of hw is the probability that the history ends with h and that w follows. The escape
