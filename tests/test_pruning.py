@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.adapt import expected_counts
-from tallygram.adapt.normalising import as_draft, normalised, weigh
+from tallygram.adapt.normalising import as_draft, normalised, to_log_tables
 from tallygram.adapt.pruning import keep_only
 from tallygram.backoff.predict import distribution
 from tallygram.counts.trie import Trie, owners
@@ -94,7 +94,7 @@ def without_refitting(model, wanted):
     draft = as_draft(normalised(model._backoff, "", resources), resources)
     kept = [np.array([wanted(gram) for gram in level]) for level in ngrams(model)]
     (draft,) = keep_only(kept, [draft], resources)
-    log_probs, backoffs = weigh(draft, resources)
+    log_probs, backoffs = to_log_tables(draft, resources)
     changes = {"trie": draft.trie, "log_probs": log_probs, "backoffs": backoffs}
     return tg.Model(dataclasses.replace(model._backoff, **changes))
 
@@ -109,7 +109,7 @@ def test_t_without_a_b(t):
 
 @pytest.mark.parametrize("smoothing", [tg.KneserNey(), tg.Additive(0.5), tg.Additive(0)])
 def test_expected_counts_are_those_of_the_whole_chain(smoothing, monkeypatch):
-    monkeypatch.setattr(expected_counts, "_SETTLING", 200)
+    monkeypatch.setattr(expected_counts, "_EXTRA_ROUNDS", 200)
     model, resources = tg.train(SMALL, order=4, smoothing=smoothing), Resources()
     draft = as_draft(normalised(model._backoff, "", resources), resources)
     counts, shares = (

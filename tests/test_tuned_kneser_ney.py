@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.backoff.score import score_tokens
-from tallygram.estimate.tuned.features import Pair
+from tallygram.estimate.tuned.features import PerMass
 from tallygram.estimate.tuned.fitting import Fitter
 from tallygram.estimate.tuned.held_out import _DRAWS
 from tallygram.jobs.tune.held_out import gather
@@ -76,7 +76,7 @@ def test_gradient_matches_differences(lines):
     point = [rng.normal(0, 0.01, len(f)) for level in fitter._levels for f in level.features]
 
     def loss(flat):
-        return fitter._loss(list(map(Pair, flat[::2], flat[1::2])), shares)
+        return fitter._loss(list(map(PerMass, flat[::2], flat[1::2])), shares)
 
     for index, slope in enumerate(loss(point)[1]):
         step = rng.normal(0, 1e-4, len(slope))

@@ -1,17 +1,23 @@
 """How often a model uses each n-gram when it generates text without end.
 
-The model is a Markov chain. Its state is the longest stored context that the history ends with,
-and the end of a sequence leads to the start of the next. The chain rule is no substitute: it
-would multiply lower-order probabilities, and those of Kneser-Ney are not frequencies.
+The model is a Markov chain. Its state is the longest stored context that the history ends with:
+after "saw the old", a trigram model is in the state "the old", or in "old" if it lacks that. The
+end of a sequence leads to the start of the next. Repeating the chain's step (power iteration)
+gives the share of time spent in each state.
+
+Multiplying p(the) p(old|the) would be simpler but wrong, since Kneser-Ney's lower-order
+probabilities are not frequencies.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tallygram.adapt.normalising import NOISE, Draft
 from tallygram.backoff.sums import exp
 from tallygram.counts.runs import Run, each_run
+from tallygram.counts.trie import add_by
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F32, F64, I32, Out
 from tallygram.runtime.intrinsics import ahead, prefetch
@@ -19,7 +25,7 @@ from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
 from tallygram.text.spans import END, START
 
-_SETTLING = 3  # Rounds after the first guess has left the longest context. More gain nothing.
+_EXTRA_ROUNDS = 3  # Steps beyond the model's order. More gain nothing.
 
 
 def expected_counts(probs: Draft, backoffs: Sequence[F32], resources: Resources) -> Draft:
@@ -29,7 +35,7 @@ def expected_counts(probs: Draft, backoffs: Sequence[F32], resources: Resources)
     of h is the probability that it ends with h and that a token follows which h does not store.
     """
     chain = _Chain(probs, backoffs, resources)
-    rounds = probs.trie.order + _SETTLING
+    rounds = probs.trie.order + _EXTRA_ROUNDS
     with progress.task("Weighing contexts", rounds) as advance:
         for _ in range(rounds):
             chain.step()
@@ -37,8 +43,23 @@ def expected_counts(probs: Draft, backoffs: Sequence[F32], resources: Resources)
     return chain.counts()
 
 
+class _Ngrams(NamedTuple):
+    """One level of a model. Each array has an entry for each n-gram hw."""
+
+    contexts: I32
+    """The node of h, in the level below."""
+    tokens: I32
+    suffixes: I32
+    """The node of h'w, in the level below."""
+    probs: F64
+
+
 class _Chain:
-    """Power iteration. It starts with every state alike, since a model of alpha 0 can cycle."""
+    """The distribution over a model's states. It starts even, since a model of alpha 0 can cycle.
+
+    _states[n][context] is the probability of being in a context of n tokens. _flows[n][node] is
+    the probability that an n-gram of level n is the one that predicts the next token.
+    """
 
     def __init__(self, probs: Draft, backoffs: Sequence[F32], resources: Resources) -> None:
         trie = probs.trie
@@ -60,43 +81,50 @@ class _Chain:
             each_run(prepare, trie, level, resources.threads)
 
     def step(self) -> None:
-        """Move on by one token."""
+        """Move on by one token. The n-gram that predicted it becomes the next state."""
         flows, states, top = self._flows, self._states, self._top
         flows[0][START] = self._predict(END)
-        _add_to(flows[top - 1], self._probs.links[top], flows[top])
+        # An n-gram of the top level is too long to be a context, so its suffix is the state.
+        add_by(flows[top - 1], self._probs.suffixes[top], flows[top])
         states[1:], flows[:top] = flows[:top], states[1:]
         for used in states[0], *flows:
             used.fill(0)
 
     def counts(self) -> Draft:
-        """Predict once more, and credit each n-gram's flow to its suffixes too. This ends it."""
+        """Predict once more, and add each n-gram's flow to its suffixes, which also occur there.
+
+        The result reuses the chain's arrays, so no step can follow.
+        """
         probs, flows, states = self._probs, self._flows, self._states
         total = sum(level.sum() for level in states) or 1
         for level in states:
             level /= total
         self._predict(START)
         for n in range(self._top, 0, -1):
-            _add_to(flows[n - 1], probs.links[n], flows[n])
+            add_by(flows[n - 1], probs.suffixes[n], flows[n])
         for arriving, escapes in zip(states, probs.escapes, strict=True):
             arriving *= escapes
-        return Draft(probs.trie, probs.links, flows, states)
+        return Draft(probs.trie, probs.suffixes, flows, states)
 
     def _predict(self, ending: int) -> float:
-        """Turn states into arrivals and fill in the flows. Take out the flow of `ending`.
+        """Fill in the flows. Those of the token `ending` are left at zero, and their sum returned.
 
-        arriving(h) = state(h) + the sum of backoff(xh) arriving(xh) over x
-        flow(hw) = p(w|h) (arriving(h) - the same sum, over the xh that store w)
+        A prediction arrives at h if it starts there, or backs off to it from a longer context.
+        Each entry of `_states` is replaced by those arrivals:
+
+            arriving(h) = state(h) + the sum of backoff(xh) arriving(xh) over x
+            flow(hw) = p(w|h) (arriving(h) - the same sum, over only the xh that store w)
         """
         probs, flows, states = self._probs, self._flows, self._states
         ended = 0.0
         for level in range(self._top, 0, -1):
-            passed = self._weights[level - 1]
-            ngrams = self._contexts[level], probs.trie.tokens[level], probs.links[level]
-            ended += _flow(
-                *ngrams, probs.masses[level], states[level], passed, ending,
-                flows[level], flows[level - 1],
+            weights = self._weights[level - 1]
+            ngrams = _Ngrams(
+                self._contexts[level], probs.trie.tokens[level], probs.suffixes[level],
+                probs.masses[level],
             )  # fmt: skip
-            _pass_down(states[level - 1], probs.links[level - 1], states[level], passed)
+            ended += _flow(ngrams, states[level], weights, ending, flows[level], flows[level - 1])
+            _back_off(states[level - 1], probs.suffixes[level - 1], states[level], weights)
         flows[0][:] = probs.masses[0] * np.maximum(states[0] - flows[0], 0)
         ended += float(flows[0][ending])
         flows[0][ending] = 0
@@ -104,31 +132,30 @@ class _Chain:
 
 
 @kernel
-def _add_to(totals: Out[F64], links: I32, values: F64) -> None:
-    """Add each value to the total that its link names."""
-    for i in range(len(links)):
-        prefetch(totals, ahead(links, i))
-        totals[links[i]] += values[i]
-
-
-@kernel
-def _pass_down(shorter: Out[F64], links: I32, arriving: F64, weights: F64) -> None:
-    for i in range(len(links)):
-        prefetch(shorter, ahead(links, i))
-        shorter[links[i]] += arriving[i] * weights[i]
+def _back_off(suffix_arriving: Out[F64], suffixes: I32, arriving: F64, weights: F64) -> None:
+    """Add each context's arrivals, times its back-off weight, to those of its suffix."""
+    for i in range(len(suffixes)):
+        prefetch(suffix_arriving, ahead(suffixes, i))
+        suffix_arriving[suffixes[i]] += arriving[i] * weights[i]
 
 
 @kernel
 def _flow(
-    contexts: I32, tokens: I32, links: I32, probs: F64, arriving: F64, weights: F64, ending: int,
-    flows: Out[F64], shorter: Out[F64],
-) -> float:  # fmt: skip
-    """`flows` comes in as the arrivals that cannot use each n-gram, and `shorter` leaves so."""
+    ngrams: _Ngrams, arriving: F64, weights: F64, ending: int, flows: Out[F64], below: Out[F64]
+) -> float:
+    """Compute one level's flows, and return the total that predicts `ending`.
+
+    `arriving` and `weights` hold each context's arrivals and back-off weight. Before the call,
+    flows[hw] holds the arrivals at h that cannot predict w, because they backed off from a context
+    that stores w. After it, flows[hw] is the flow of hw, and `below` holds those blocked arrivals
+    for the n-grams of the level below.
+    """
+    contexts, tokens, suffixes, probs = ngrams
     ended = 0.0
-    for i in range(len(links)):
-        prefetch(shorter, ahead(links, i))
+    for i in range(len(suffixes)):
+        prefetch(below, ahead(suffixes, i))
         mass = arriving[contexts[i]]
-        shorter[links[i]] += mass * weights[contexts[i]]
+        below[suffixes[i]] += mass * weights[contexts[i]]
         flow = probs[i] * max(mass - flows[i], 0.0)
         ended += flow * (tokens[i] == ending)
         flows[i] = flow * (tokens[i] != ending)

@@ -2,9 +2,9 @@
 
     p(w|h) = the sum over the parts of weight * p_part(w|h)
 
-This holds for each n-gram that some part stores. The other tokens of a context get the right
-probability in all, and divide it as the shorter context does. A part with no probability at all
-for a context, as alpha 0 leaves it, has no say there.
+This is exact for each n-gram that some part stores. The other tokens of a context get the right
+total probability, and divide it as the shorter context does. With alpha 0, a part has no
+distribution for a context that it never saw, and the other parts then decide that context alone.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.adapt.normalising import NOISE, Draft, Summed, escaping, weigh
+from tallygram.adapt.normalising import NOISE, Draft, Normalised, escape_mass, to_log_tables
 from tallygram.adapt.parts import Part
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.search import MISSING, find_children
@@ -32,9 +32,12 @@ def mix(
     settings: Mapping[str, Any],
     resources: Resources,
 ) -> BackoffModel:
-    """Return a model with the n-grams of all the parts, which share a preparation."""
-    models = [part.summed.model for part in parts]
-    union = unite([_uncounted(part.summed) for part in parts], resources)
+    """Return a model with the n-grams of all the parts, which share a preparation.
+
+    `weights` and `unknown_kept` have an entry for each part. See `Part.shares` for the second.
+    """
+    models = [part.normal.model for part in parts]
+    union = unite([_uncounted(part.normal) for part in parts], resources)
     trie = union.trie
     draft = Draft(
         trie,
@@ -48,7 +51,7 @@ def mix(
         for part, weight, kept in zip(parts, weights, unknown_kept, strict=True):
             _add(draft, part, weight, part.shares(kept), resources)
             advance(1)
-        log_probs, backoffs = weigh(draft, resources)
+        log_probs, backoffs = to_log_tables(draft, resources)
     return BackoffModel(
         models[0].preparation,
         vocabulary,
@@ -61,30 +64,32 @@ def mix(
     )
 
 
-def _uncounted(summed: Summed) -> CountTable:
-    """Return a model's n-grams as counts of zero, since counts know how to merge."""
-    model = summed.model
+def _uncounted(normal: Normalised) -> CountTable:
+    """Return a model's n-grams as a table of zero counts, so that `unite` can merge the tries."""
+    model = normal.model
     counts = tuple(np.zeros(size, np.int64) for size in model.trie.sizes)
     hashes = np.empty(0, np.int64) if model.sequence_hashes is None else model.sequence_hashes
     return CountTable(
-        model.preparation, model.vocabulary, model.trie, counts, tuple(summed.links), hashes
+        model.preparation, model.vocabulary, model.trie, counts, tuple(normal.suffixes), hashes
     )
 
 
 def _add(draft: Draft, part: Part, weight: float, shares: F64, resources: Resources) -> None:
     """Add a part's weighted probability to each of the union's n-grams and escapes."""
-    model, _, sums = part.summed
-    trie, links = draft.trie, draft.links
-    # What the part makes of the level below: its node and its probability for each n-gram, and
-    # its sum for each context.
+    model, _, sums = part.normal
+    trie, suffixes = draft.trie, draft.suffixes
+    # These describe the level below the one being added. For each of the union's n-grams there,
+    # `nodes` is its node in the part (or MISSING) and `probs` its probability in the part. For each
+    # context of those n-grams, `totals` is the part's total probability after it.
     nodes: I32 = part.ids
     probs, totals = model.unigram_probs[nodes] * shares, sums[0]
     draft.masses[0][:] += weight * probs
 
     def work(run: Run) -> None:
+        # First as if the part stored none of the run. What it does store is then written over that.
         backoffs = np.ones(run.size)
-        own_totals = totals.take(links[level - 1][run.contexts])
-        own = probs.take(links[level][run.nodes])
+        own_totals = totals.take(suffixes[level - 1][run.contexts])
+        own = probs.take(suffixes[level][run.nodes])
         rest = own_totals - run.sum(own)
         if level < model.order:
             contexts, tokens = nodes[run.contexts], trie.tokens[level][run.nodes]
@@ -99,8 +104,9 @@ def _add(draft: Draft, part: Part, weight: float, shares: F64, resources: Resour
             if not is_top:
                 next_nodes[run.nodes] = found
         escapes = own_totals - run.sum(own)
-        lost = np.flatnonzero(escapes <= NOISE)  # In rounding. The weight says what is there.
-        estimates = escaping(backoffs[lost], rest[lost]) * own_totals[lost]
+        # Rounding swamps a tiny difference, so such an escape comes from the back-off weight.
+        lost = np.flatnonzero(escapes <= NOISE)
+        estimates = escape_mass(backoffs[lost], rest[lost]) * own_totals[lost]
         escapes[lost] = np.minimum(estimates, NOISE)
         draft.masses[level][run.nodes] += weight * own
         draft.escapes[level][run.contexts] += weight * escapes

@@ -21,32 +21,39 @@ NOISE = 1e-10
 _ROUNDING = 2e-5  # How far from 1 a sum of float32 values may honestly be.
 
 
-class Summed(NamedTuple):
+class Normalised(NamedTuple):
     """A model in which every context sums to 1, but for rounding, or else to 0."""
 
     model: BackoffModel
-    links: Sequence[I32]
-    """Each n-gram's suffix."""
+    suffixes: Sequence[I32]
+    """suffixes[n][node] is the node, in level n - 1, of the n-gram without its first token."""
     sums: Sequence[F64]
-    """Each context's exact sum, by its length."""
+    """sums[n][context] is the exact total probability after a context of n tokens."""
 
 
 class Draft(NamedTuple):
-    """A model without its back-off weights. A context's masses need not add up to 1."""
+    """A model as plain masses, which are easy to add up and to remove.
+
+    If "the" stores "cat" with mass 3 and "dog" with mass 1, and has the escape 4, then
+    p(cat|the) = 3/8, and all the other tokens share 4/8. The masses need not add up to 1.
+    """
 
     trie: Trie
-    links: Sequence[I32]
+    suffixes: Sequence[I32]
     masses: Sequence[F64]
-    """For each n-gram."""
+    """masses[n][node] is the mass of an n-gram of level n."""
     escapes: Sequence[F64]
-    """For each context, by its length: the mass of all the tokens that it does not store."""
+    """escapes[n][context] is the mass of all the tokens that a context of n tokens lacks."""
 
 
-def normalised(model: BackoffModel, name: str, resources: Resources) -> Summed:
-    """Divide each context by its sum, as `predict` does. Most models come back as they are."""
-    links = suffix_nodes(model.trie, resources.threads)
-    problems = defects(model, links)
-    sums = [] if problems else context_sums(model, links, resources.threads)
+def normalised(model: BackoffModel, name: str, resources: Resources) -> Normalised:
+    """Divide each context by its sum, as `predict` does, and refuse a model that is unusable.
+
+    A trained model comes back as it is. One from an ARPA file may not sum to 1.
+    """
+    suffixes = suffix_nodes(model.trie, resources.threads)
+    problems = defects(model, suffixes)
+    sums = [] if problems else context_sums(model, suffixes, resources.threads)
     if not all(level.max(initial=0) < np.inf for level in sums):
         problems.append("its probabilities overflow")
     elif sums and not any(level.any() for level in sums):
@@ -55,12 +62,12 @@ def normalised(model: BackoffModel, name: str, resources: Resources) -> Summed:
         raise DataError(f"{name} is not a usable model: {problems[0]}; make it again")
     parts = (level[part] for level in sums for part in spans(len(level)))
     if any(((np.abs(part - 1) > _ROUNDING) & (part > 0)).any() for part in parts):
-        model = _divided(model, links, sums)
-        sums = context_sums(model, links, resources.threads)
-    return Summed(model, links, sums)
+        model = _divided(model, suffixes, sums)
+        sums = context_sums(model, suffixes, resources.threads)
+    return Normalised(model, suffixes, sums)
 
 
-def _divided(model: BackoffModel, links: Sequence[I32], sums: Sequence[F64]) -> BackoffModel:
+def _divided(model: BackoffModel, suffixes: Sequence[I32], sums: Sequence[F64]) -> BackoffModel:
     """p(w|h) becomes p(w|h) / sum(h), so backoff(h) becomes backoff(h) sum(h') / sum(h)."""
     logs = [np.log(np.where(level > 0, level, 1)) for level in sums]
     log_probs = tuple(
@@ -68,43 +75,43 @@ def _divided(model: BackoffModel, links: Sequence[I32], sums: Sequence[F64]) -> 
         for level, stored in enumerate(model.log_probs)
     )
     backoffs = tuple(
-        (stored + logs[level][links[level]] - logs[level + 1]).astype(np.float32)
+        (stored + logs[level][suffixes[level]] - logs[level + 1]).astype(np.float32)
         for level, stored in enumerate(model.backoffs)
     )
     return dataclasses.replace(model, log_probs=log_probs, backoffs=backoffs)
 
 
-def as_draft(summed: Summed, resources: Resources) -> Draft:
-    """Take a model apart: mass(hw) = p(w|h), and escape(h) = backoff(h) rest(h)."""
-    model, links, sums = summed
+def as_draft(normal: Normalised, resources: Resources) -> Draft:
+    """Turn a model into masses: mass(hw) = p(w|h), and escape(h) = backoff(h) rest(h)."""
+    model, suffixes, sums = normal
     masses = [resources.empty(size, np.float64) for size in model.trie.sizes]
     escapes = [resources.zeros(len(level), np.float64) for level in sums]
 
     def work(run: Run) -> None:
         masses[level][run.nodes] = exp(model.log_probs[level][run.nodes])
         if level:
-            rest = rests(run, links, model.log_probs[level - 1], sums[level - 1])
+            rest = rests(run, suffixes, model.log_probs[level - 1], sums[level - 1])
             weights = exp(model.backoffs[level - 1][run.contexts])
-            escapes[level][run.contexts] = escaping(weights, rest)
+            escapes[level][run.contexts] = escape_mass(weights, rest)
 
     for level in range(model.order):
         each_run(work, model.trie, level, resources.threads)
-    return Draft(model.trie, links, masses, escapes)
+    return Draft(model.trie, suffixes, masses, escapes)
 
 
-def escaping(weights: F64, rest: F64) -> F64:
+def escape_mass(weights: F64, rest: F64) -> F64:
     """Return backoff(h) rest(h). A rest that is too small to measure is not taken for zero."""
     return np.where(rest > NOISE, weights * rest, NOISE * np.minimum(weights, 1))
 
 
-def weigh(draft: Draft, resources: Resources) -> tuple[tuple[F32, ...], tuple[F32, ...]]:
+def to_log_tables(draft: Draft, resources: Resources) -> tuple[tuple[F32, ...], tuple[F32, ...]]:
     """Return the log probabilities and log back-off weights of a draft.
 
         p(w|h) = mass(hw) / total(h)        total(h) = escape(h) + the sum of mass(hw) over w
         backoff(h) = escape(h) / total(h) / rest(h)
 
-    Where the shorter context has no rest, nothing can escape, and the stored tokens share it all.
-    A context with no mass at all passes everything down, if there is a rest to take it.
+    Where rest(h) is 0, nothing can escape, so the stored tokens share all the probability. A
+    context with no mass at all gets the weight 1 / rest(h), or 0 if its rest is 0.
     """
     log_probs: list[F32] = []
     backoffs: list[F32] = []
@@ -112,7 +119,7 @@ def weigh(draft: Draft, resources: Resources) -> tuple[tuple[F32, ...], tuple[F3
 
     def work(run: Run) -> None:
         masses, escape = draft.masses[run.level][run.nodes], draft.escapes[run.level][run.contexts]
-        rest = rests(run, draft.links, log_probs[-2], sums[-2]) if run.level else np.zeros(1)
+        rest = rests(run, draft.suffixes, log_probs[-2], sums[-2]) if run.level else np.zeros(1)
         stored = run.sum(masses)
         escape = np.where(rest > NOISE, escape, np.minimum(escape, NOISE * stored))
         total = stored + escape
@@ -123,7 +130,7 @@ def weigh(draft: Draft, resources: Resources) -> tuple[tuple[F32, ...], tuple[F3
             total[total == 0] = 1
             log_probs[-1][run.nodes] = np.log(masses / total.take(run.owners))
         if len(sums[-1]):
-            # From the stored values, so that a small rest is not lost in their rounding.
+            # Sum the float32 values as stored. Their rounding could swamp a small rest(xh).
             stored = run.sum(exp(log_probs[-1][run.nodes]))
             sums[-1][run.contexts] = stored + exp(backoffs[-1][run.contexts]) * rest
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tallygram.adapt.expected_counts import expected_counts
-from tallygram.adapt.normalising import NOISE, Draft, Summed, as_draft, weigh
+from tallygram.adapt.normalising import NOISE, Draft, Normalised, as_draft, to_log_tables
 from tallygram.adapt.refitting import refit
 from tallygram.backoff.model import BackoffModel
 from tallygram.counts.runs import Run, each_run
@@ -21,15 +21,17 @@ from tallygram.runtime.threads import each
 _TINY = 1e-150  # Keeps 0 ln 0 at 0.
 
 
-def prune(summed: Summed, size: int | None, threshold: float, resources: Resources) -> BackoffModel:
+def prune(
+    normal: Normalised, size: int | None, threshold: float, resources: Resources
+) -> BackoffModel:
     """Keep `size` n-grams in all or, without it, those that cost at least `threshold` to lose.
 
     Every 1-gram stays, and `size` is no less than their number.
     """
-    model, sizes = summed.model, summed.model.trie.sizes
+    model, sizes = normal.model, normal.model.trie.sizes
     if model.order == 1 or (threshold == 0 if size is None else size >= sum(sizes)):
         return model
-    probs = as_draft(summed, resources)
+    probs = as_draft(normal, resources)
     counts = expected_counts(probs, model.backoffs, resources)
     with progress.task("Pruning", 4) as advance:
         costs = _costs(counts, resources)
@@ -41,7 +43,7 @@ def prune(summed: Summed, size: int | None, threshold: float, resources: Resourc
         advance(1)
         draft = refit(probs, counts, resources)
         advance(1)
-        log_probs, backoffs = weigh(draft, resources)
+        log_probs, backoffs = to_log_tables(draft, resources)
     settings = {**model.settings, "pruned_from": sizes}
     settings.pop("valid_loss", None)  # It was the full model's.
     return dataclasses.replace(
@@ -50,51 +52,62 @@ def prune(summed: Summed, size: int | None, threshold: float, resources: Resourc
 
 
 def _costs(counts: Draft, resources: Resources) -> F32:
-    """Return the relative entropy that losing each n-gram adds, the levels laid end to end.
+    """Return the relative entropy that removing each n-gram would add, all levels in one array.
+
+    Once hw is removed, w is predicted through the escape of h, along with the tokens that h never
+    stored. The cost compares the two cases:
 
         cost(hw) = m ln(m / s) + e ln(e / r) - (m + e) ln((m + e) / (s + r))
 
-    m is the count of hw, and e the escape of h. Among all that follows the shorter context, s is
-    the share of w, and r that of the tokens which h does not store. Shares of counts stand in for
-    the stored probabilities, since they are what refitting leaves once longer n-grams are gone.
+    m is the expected count of hw, and e that of the escape of h. Of the counts after the shorter
+    context, s is the share of w, and r the share of the tokens that h does not store. Shares of
+    counts stand in for the stored probabilities, since refitting moves the probabilities to them.
 
-    An n-gram costs no less than any that needs it as a prefix or a suffix; a 1-gram, infinity.
+    "a b c" cannot stay without "a b" and "b c", so their costs are raised to at least its own.
+    A 1-gram costs infinity, and so always stays.
     """
-    trie, links = counts.trie, counts.links
+    trie, suffixes = counts.trie, counts.suffixes
     costs = resources.empty(sum(trie.sizes), np.float32)
     levels = _by_level(costs, trie)
     shares = [counts.masses[0] / (counts.masses[0].sum() or 1)]
 
     def measure(run: Run) -> None:
         mass, escape = counts.masses[level][run.nodes], counts.escapes[level][run.contexts]
-        shorter = shares[-2].take(links[level][run.nodes])
-        rest = np.maximum(1 - run.sum(shorter), NOISE)
-        apart = _gain(mass, shorter) + _gain(escape, rest).take(run.owners)
-        together = _gain(mass + escape.take(run.owners), shorter + rest.take(run.owners))
+        suffix_shares = shares[-2].take(suffixes[level][run.nodes])
+        rest = np.maximum(1 - run.sum(suffix_shares), NOISE)
+        apart = _log_ratio_term(mass, suffix_shares) + _log_ratio_term(escape, rest).take(
+            run.owners
+        )
+        together = _log_ratio_term(
+            mass + escape.take(run.owners), suffix_shares + rest.take(run.owners)
+        )
         levels[level][run.nodes] = np.maximum(apart - together, 0)
         if len(shares[-1]):
             shares[-1][run.nodes] = mass / (run.sum(mass) + escape + _TINY).take(run.owners)
 
-    def protect(run: Run) -> None:
+    def raise_needed(run: Run) -> None:
         below, own = levels[level - 1], levels[level][run.nodes]
         _raise_to(below[run.contexts], run.owners, own)
-        _raise_to(below, links[level][run.nodes], own)
+        _raise_to(below, suffixes[level][run.nodes], own)
 
     for level in range(1, trie.order):
         shares.append(resources.empty(trie.sizes[level] * (level < trie.order - 1), np.float64))
         each_run(measure, trie, level, resources.threads)
     for level in range(trie.order - 1, 1, -1):
-        each_run(protect, trie, level, threads=1)  # Runs share suffixes.
+        each_run(raise_needed, trie, level, threads=1)  # Two runs may write to one suffix.
     levels[0].fill(np.inf)
     return costs
 
 
-def _gain(mass: F64, share: F64) -> F64:
+def _log_ratio_term(mass: F64, share: F64) -> F64:
     return mass * np.log((mass + _TINY) / (share + _TINY))
 
 
 def _costliest(costs: F32, size: int) -> Bool:
-    """Mark exactly `size`. Ties go to the lower order, which a higher one may need."""
+    """Return a mask of the `size` highest costs.
+
+    Ties go to the lower order, since a longer n-gram may need the shorter as its prefix or suffix.
+    """
     least = np.partition(costs, -size)[-size]
     kept: Bool = costs > least
     kept[np.flatnonzero(costs == least)[: size - np.count_nonzero(kept)]] = True
@@ -106,11 +119,12 @@ def _by_level(values: Array, trie: Trie) -> list[Array]:
 
 
 def keep_only(kept: Sequence[Bool], drafts: Sequence[Draft], resources: Resources) -> list[Draft]:
-    """Cut drafts of one trie down to the marked n-grams. The mass of the others escapes.
+    """Cut drafts of one trie down to some n-grams. A removed mass joins its context's escape.
 
-    The marks include each marked n-gram's prefix and suffix. Orders left empty are dropped.
+    kept[n][node] says whether an n-gram stays. If it does, its prefix and suffix must stay too.
+    Orders that are left empty are dropped.
     """
-    old, old_links = drafts[0].trie, drafts[0].links
+    old, old_suffixes = drafts[0].trie, drafts[0].suffixes
     nodes = [found for found in each(np.flatnonzero, kept, resources.threads) if len(found)]
     order = len(nodes)
     renamings = each(_kept_before, kept[:order], resources.threads)
@@ -121,8 +135,8 @@ def keep_only(kept: Sequence[Bool], drafts: Sequence[Draft], resources: Resource
             for n in range(order - 1)
         ),
     )
-    links = [old_links[0]]
-    links += [renamings[n - 1].take(old_links[n].take(nodes[n])) for n in range(1, order)]
+    suffixes = [old_suffixes[0]]
+    suffixes += [renamings[n - 1].take(old_suffixes[n].take(nodes[n])) for n in range(1, order)]
 
     def cut(draft: Draft) -> Draft:
         escapes = [draft.escapes[0]]
@@ -138,20 +152,23 @@ def keep_only(kept: Sequence[Bool], drafts: Sequence[Draft], resources: Resource
         for level in range(1, order):
             escapes.append(resources.empty(trie.sizes[level - 1], np.float64))
             each_run(gather, old, level, resources.threads)
-        return Draft(trie, links, [draft.masses[n].take(nodes[n]) for n in range(order)], escapes)
+        return Draft(
+            trie, suffixes, [draft.masses[n].take(nodes[n]) for n in range(order)], escapes
+        )
 
     return [cut(draft) for draft in drafts]
 
 
 def _kept_before(kept: Bool) -> I32:
-    """Count the marks before each node, which is a marked node's new number, and in all."""
+    """Return each kept node's new number, then the total: [yes, no, yes] gives [0, 1, 1, 2]."""
     before = np.zeros(len(kept) + 1, np.int32)
     np.cumsum(kept, dtype=np.int32, out=before[1:])
     return before
 
 
 @kernel
-def _raise_to(bounds: Out[F32], links: I32, values: F32) -> None:
-    for i in range(len(links)):
-        prefetch(bounds, ahead(links, i))
-        bounds[links[i]] = max(bounds[links[i]], values[i])
+def _raise_to(bounds: Out[F32], indexes: I32, values: F32) -> None:
+    """Raise each bounds[indexes[i]] to at least values[i]."""
+    for i in range(len(indexes)):
+        prefetch(bounds, ahead(indexes, i))
+        bounds[indexes[i]] = max(bounds[indexes[i]], values[i])

@@ -1,8 +1,10 @@
 """Fit the n-grams that survive pruning to the full model's expected counts.
 
-This minimises the relative entropy to the full model over all back-off models with these n-grams.
-A shorter context is only asked about the tokens that a longer one lacks, so it is a choice model
-with varying sets of options, and each round is a minorise-maximise step for such a model.
+If "new york" is kept and "in york" is removed, the 1-gram "york" is now asked for after "in" but
+never after "new", and its probability should reflect just that use. In general, a shorter context
+is only asked about the tokens that a longer one lacks. That is a choice model in which the set of
+options varies, and each round here is the usual minorise-maximise step for such a model. The
+rounds lower the relative entropy from the full model, among back-off models with these n-grams.
 """
 
 import numpy as np
@@ -14,38 +16,43 @@ from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
 
 _ROUNDS = 3
-_OWN_SHARE = 1e-9  # Of its visits, a context is taken to have at least this share to itself.
-_PRIOR = 1e-30  # Visits with the old probabilities, which so stay where generating never goes.
+_OWN_SHARE = 1e-9  # At least this share of a count is taken not to come from longer contexts.
+_PRIOR = 1e-30  # A count given to the old probabilities, so that contexts never reached keep them.
 
 
 def refit(probs: Draft, counts: Draft, resources: Resources) -> Draft:
-    """Return better probabilities than `probs`, given the `expected_counts` of the same n-grams."""
-    trie, links = probs.trie, probs.links
+    """Return better probabilities than `probs`, given the expected counts of the same n-grams."""
+    trie, suffixes = probs.trie, probs.suffixes
     contexts = [owners(trie.rows(level)) for level in range(trie.order)]
     masses = [c + _PRIOR * p for c, p in zip(counts.masses, probs.masses, strict=True)]
     escapes = [c + _PRIOR * p for c, p in zip(counts.escapes, probs.escapes, strict=True)]
-    visits = [
+    context_counts = [
         sum_by(groups, stored, len(escape)) + escape
         for groups, stored, escape in zip(contexts, masses, escapes, strict=True)
     ]
 
     def fit(level: int) -> tuple[F64, F64]:
-        """p(w|h) is in proportion to used(hw) / (own(h) + the sum of asked(xh) where xh lacks w).
+        """Return a level's new masses and escapes. p(w|h) is in proportion to
 
-        used(hw) and own(h) are the counts that no longer n-gram or context takes, and
-        asked(xh) = escape(xh) / rest(xh).
+            used(hw) / (own(h) + the sum of fallbacks(xh) over the xh that do not store w)
+
+        used(hw) is the count of hw less those of the longer n-grams xhw, and own(h) the count of h
+        less those of the longer contexts xh. fallbacks(xh) = escape(xh) / rest(xh).
         """
         groups, longer, size = contexts[level], level + 1, trie.sizes[level]
-        used = _remainder(masses[level], sum_by(links[longer], masses[longer], size))
-        own = _remainder(visits[level], sum_by(links[level], visits[longer], len(visits[level])))
+        used = _remainder(masses[level], sum_by(suffixes[longer], masses[longer], size))
+        own = _remainder(
+            context_counts[level],
+            sum_by(suffixes[level], context_counts[longer], len(context_counts[level])),
+        )
         own[own == 0] = 1
         fitted, escape = probs.masses[level], escapes[level]
         for _ in range(_ROUNDS):
-            covered = sum_by(contexts[longer], fitted.take(links[longer]), size)
-            asked = escapes[longer] / np.maximum(1 - covered, NOISE)
-            arriving = sum_by(links[level], asked, len(own))
-            barred = sum_by(links[longer], asked.take(contexts[longer]), size)
-            fitted = used / (own.take(groups) + np.maximum(arriving.take(groups) - barred, 0))
+            covered = sum_by(contexts[longer], fitted.take(suffixes[longer]), size)
+            fallbacks = escapes[longer] / np.maximum(1 - covered, NOISE)
+            arriving = sum_by(suffixes[level], fallbacks, len(own))
+            excluded = sum_by(suffixes[longer], fallbacks.take(contexts[longer]), size)
+            fitted = used / (own.take(groups) + np.maximum(arriving.take(groups) - excluded, 0))
             escape = escapes[level] / (own + arriving)
             totals = sum_by(groups, fitted, len(own)) + escape
             totals[totals == 0] = 1
@@ -55,7 +62,7 @@ def refit(probs: Draft, counts: Draft, resources: Resources) -> Draft:
 
     lower = each(fit, range(trie.order - 2, -1, -1), resources.threads)
     new_masses, new_escapes = zip(*reversed(lower), (masses[-1], escapes[-1]), strict=True)
-    return Draft(trie, links, new_masses, new_escapes)
+    return Draft(trie, suffixes, new_masses, new_escapes)
 
 
 def _remainder(whole: F64, taken: F64) -> F64:

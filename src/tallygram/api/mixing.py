@@ -8,7 +8,7 @@ from typing import Any
 
 from tallygram.adapt import mixing
 from tallygram.adapt.normalising import normalised
-from tallygram.adapt.parts import EVEN, parts_of
+from tallygram.adapt.parts import DEFAULT_UNKNOWN_KEPT, parts_of
 from tallygram.api.inputs import Field, Text, preparation_of, sources_of
 from tallygram.api.model import Model
 from tallygram.backoff.model import BackoffModel
@@ -74,7 +74,7 @@ def mix(
     kinds = [{"order": model.order, "smoothing": model.settings["smoothing"]} for model in loaded]
     settings: dict[str, Any] = {"parts": kinds, "weights": shares}
     if sources is None:
-        kept = [EVEN] * len(parts)
+        kept = [DEFAULT_UNKNOWN_KEPT] * len(parts)
         return Model(mixing.mix(parts, [shares[n] for n in used], kept, settings, resources))
 
     text = MixtureText(sources, vocabulary, parts, resources.threads)

@@ -59,11 +59,13 @@ def count(
 
 
 class _Positions:
-    """Every place in the text at which the newest level's n-grams go on, grouped by n-gram.
+    """The text, as the occurrences from which `Levels` grows each level.
 
-    cells[2 * p] is the token at position p and cells[2 * p + 1] the newest level's node that ends
-    there. That node is the suffix of the longer n-gram that ends there, so one memory access
-    gives both the token and the suffix link.
+    _cells[2 * p] is the token at position p. _cells[2 * p + 1] is the node of the newest level's
+    n-gram that ends at p. In "a b c", once bigrams are counted, the cells of "c" hold c and the
+    node of "b c". Those are the token and the suffix of "a b c", found in one memory access.
+
+    _next[offsets[node] : offsets[node + 1]] lists the positions that follow that node's n-gram.
     """
 
     def __init__(
@@ -84,10 +86,10 @@ class _Positions:
 
         each(lay_out, range(len(texts)), resources.threads)
         check_count(self._weights.sum(dtype=np.float64))
-        self._bucket(size, types)
+        self._group_by_token(size, types)
 
-    def _bucket(self, size: int, types: int) -> None:
-        """Group the positions by the token before them: a counting sort, a stretch a thread."""
+    def _group_by_token(self, size: int, types: int) -> None:
+        """Group the positions by the token before them: a counting sort, shared among threads."""
         threads = min(self._resources.threads, size // (8 * types + (1 << 16)) + 1)
         stretches = spans(size, size // threads + 1)
         tallies = np.zeros((len(stretches), types), np.int32)
@@ -116,14 +118,13 @@ class _Positions:
     def gather(self, first: int, stop: int, block: Block) -> None:
         positions = self._next[self.offsets[first] : self.offsets[stop]]
         parents = owners(self.offsets[first : stop + 1])
-        _gather(self._cells, self._weights, positions, parents, *block[:4])
+        _gather(self._cells, self._weights, positions, parents, block)
 
-    def settle(self, first: int, stop: int, block: Block, continuing: int) -> None:
+    def record_nodes(self, first: int, stop: int, block: Block, unfinished: int) -> None:
         # In place: this writes no further than the block's own positions, and all the blocks
         # before it have been gathered.
         if not self._is_last:
-            arrays = self._cells, self._next, self._ends
-            _advance(block.keys, block.origins, block.nodes, continuing, *arrays)
+            _advance(block, unfinished, self._cells, self._next, self._ends)
 
 
 @kernel
@@ -140,8 +141,9 @@ def _tally(cells: I32, start: int, stop: int, tallies: Out[I32]) -> None:
 
 @kernel
 def _place(cells: I32, start: int, stop: int, cursors: Out[I32], following: Out[I32]) -> None:
+    """Write the position after each token at following[cursors[token]], and move that cursor."""
     for position in range(start, stop):
-        prefetch(following, cursors[ahead(cells, 2 * position)])  # A node is still its token.
+        prefetch(following, cursors[ahead(cells, 2 * position)])  # Both cells hold the token.
         token = cells[2 * position]
         if token != END:
             following[cursors[token]] = position + 1
@@ -149,10 +151,9 @@ def _place(cells: I32, start: int, stop: int, cursors: Out[I32], following: Out[
 
 
 @kernel
-def _gather(
-    cells: I32, weights: I64, positions: I32, parents: I32, keys: Out[I64], counts: Out[I64],
-    suffixes: Out[I32], origins: Out[I32],
-) -> None:  # fmt: skip
+def _gather(cells: I32, weights: I64, positions: I32, parents: I32, block: Block) -> None:
+    """Fill a block with the occurrence at each position, whose context is parents[i]."""
+    keys, counts, suffixes, origins, _ = block
     bits = index_bits(keys)
     for i in range(len(positions)):
         prefetch(cells, 2 * ahead(positions, i))
@@ -164,10 +165,14 @@ def _gather(
 
 @kernel
 def _advance(
-    keys: I64, origins: I32, nodes: I32, size: int, cells: Out[I32], following: Out[I32],
-    offsets: Out[I32],
-) -> None:  # fmt: skip
-    """Record each occurrence's node, and list the next position of those that go on."""
+    block: Block, size: int, cells: Out[I32], following: Out[I32], offsets: Out[I32]
+) -> None:
+    """Store each occurrence's node in its cell, and list the positions for the next level.
+
+    The position after each occurrence, unless it is an END, is added to `following`, which has
+    `size` entries so far. offsets[node + 1] becomes the end of that node's entries.
+    """
+    keys, _, _, origins, nodes = block
     bits = index_bits(keys)
     for i in range(len(keys)):
         prefetch(cells, 2 * ahead(origins, i))

@@ -1,6 +1,8 @@
-"""Grow a trie by one level: sort occurrences by (parent, token), and make each run a node.
+"""Grow a trie by one level: sort occurrences by (parent, token), and make a node of equal ones.
 
-Counting text and merging counts differ only in where the occurrences come from.
+An occurrence is a parent (the node of a context), a token and a count. The occurrences (a, c, 1),
+(a, b, 1) and (a, c, 1) become the nodes ab, with count 1, and ac, with count 2. Counting text and
+merging counts differ only in where the occurrences come from.
 """
 
 import threading
@@ -30,14 +32,24 @@ _TOKEN = (1 << _TOKEN_BITS) - 1
 class Block(NamedTuple):
     """The occurrences under some consecutive parents. Each array has one entry for each."""
 
-    keys: I64
-    """`pack` of the parent within the block, the token and the occurrence's index in the block."""
-    counts: I64
-    suffixes: I32
-    origins: I32
-    """Where each came from. Only its source reads this."""
-    nodes: I32
-    """The node that each became."""
+    keys: Out[I64]
+    """`pack` of the parent within the block, the token and the occurrence's index in the block.
+    Only the keys are sorted, so that index leads from a key to the other arrays."""
+    counts: Out[I64]
+    suffixes: Out[I32]
+    """The node, in the level below, of the n-gram without its first token."""
+    origins: Out[I32]
+    """When counting text, the occurrence's position in it."""
+    nodes: Out[I32]
+    """The node that the occurrence became."""
+
+
+class _NewLevel(NamedTuple):
+    """The level being written. Each array has an entry for each n-gram."""
+
+    tokens: Out[I32]
+    counts: Out[I64]
+    suffixes: Out[I32]
 
 
 class Occurrences(Protocol):
@@ -47,10 +59,13 @@ class Occurrences(Protocol):
     """Parent p has offsets[p + 1] - offsets[p] of them."""
 
     def gather(self, first: int, stop: int, block: Block) -> None:
-        """Fill in all but the nodes, for the parents from `first` to `stop`."""
+        """Fill in a block, all but its nodes, for the parents from `first` to `stop`."""
 
-    def settle(self, first: int, stop: int, block: Block, continuing: int) -> None:
-        """Take the sorted block, which follows `continuing` occurrences that are not ends."""
+    def record_nodes(self, first: int, stop: int, block: Block, unfinished: int) -> None:
+        """Note which node each occurrence became, since those are the parents of the next level.
+
+        `unfinished` counts the occurrences in earlier blocks whose token is not END.
+        """
 
 
 class Levels:
@@ -76,7 +91,8 @@ class Levels:
         tokens, suffixes = resources.empty(room, np.int32), resources.empty(room, np.int32)
         counts = resources.empty(room, np.int64)
         ranges = group_blocks(offsets)
-        # A block learns where its nodes go from the block before, as soon as that one is sorted.
+        # totals[i] counts the nodes and the unfinished occurrences of all blocks before block i.
+        # A thread waits for it only after sorting, so the sorts run side by side.
         totals: list[Future[tuple[int, int]]] = [Future() for _ in range(len(ranges) + 1)]
         totals[0].set_result((0, 0))
         new_block = _block_maker(resources)
@@ -87,15 +103,15 @@ class Levels:
                 block = new_block(int(offsets[stop] - offsets[first]))
                 occurrences.gather(first, stop, block)
                 block.keys.sort()
-                distinct, continuing = _survey(block.keys)
-                node, continued = totals[index].result()
+                distinct, unfinished = _count_distinct(block.keys)
+                node, unfinished_before = totals[index].result()
                 check_ngrams(node + distinct, len(self._tokens) + 1)
             except BaseException as error:
                 totals[index + 1].set_exception(error)
                 raise
-            totals[index + 1].set_result((node + distinct, continued + continuing))
-            _collapse(*block[:3], block.nodes, node, children[first:stop], tokens, counts, suffixes)
-            occurrences.settle(first, stop, block, continued)
+            totals[index + 1].set_result((node + distinct, unfinished_before + unfinished))
+            _collapse(block, node, children[first:stop], _NewLevel(tokens, counts, suffixes))
+            occurrences.record_nodes(first, stop, block, unfinished_before)
             advance(len(block.keys) / max(offsets[-1], 1))
 
         each(work, range(len(ranges)), resources.threads)
@@ -108,7 +124,7 @@ class Levels:
     def table(
         self, preparation: Preparation, vocabulary: Vocabulary, hashes: Sequence[I64]
     ) -> CountTable:
-        """Finish, with the hashes of the sequences in any order and with copies."""
+        """Return the finished table. `hashes`, of the sequences, may be unsorted and repeat."""
         trie = Trie(tuple(self._tokens), tuple(self._children))
         counts, suffixes = tuple(self._counts), tuple(self._suffixes)
         distinct = sorted_distinct(hashes, self._resources)
@@ -161,23 +177,24 @@ def unpack(key: int, bits: int) -> tuple[int, int, int]:
 
 
 @kernel
-def _survey(keys: I64) -> tuple[int, int]:
+def _count_distinct(keys: I64) -> tuple[int, int]:
     """Count the distinct n-grams among sorted keys, and the occurrences that are not ends."""
     bits = index_bits(keys)
-    distinct, continuing = min(len(keys), 1), 0
+    distinct, unfinished = min(len(keys), 1), 0
     for i in range(len(keys) - 1):
         distinct += keys[i] >> bits != keys[i + 1] >> bits
     for i in range(len(keys)):
-        continuing += unpack(keys[i], bits)[1] != END
-    return distinct, continuing
+        unfinished += unpack(keys[i], bits)[1] != END
+    return distinct, unfinished
 
 
 @kernel
-def _collapse(
-    keys: I64, counts: I64, suffixes: I32, nodes: Out[I32], first_node: int, children: Out[I32],
-    level_tokens: Out[I32], level_counts: Out[I64], level_suffixes: Out[I32],
-) -> None:  # fmt: skip
-    """Write each run of sorted keys as a node, and where each parent's children start."""
+def _collapse(block: Block, first_node: int, children: Out[I32], level: _NewLevel) -> None:
+    """Write a node for each distinct n-gram of a sorted block, numbered from `first_node`.
+
+    `children` has an entry for each of the block's parents, and receives its first child's node.
+    """
+    keys, counts, suffixes, _, nodes = block
     bits = index_bits(keys)
     for parent in range(len(children)):
         children[parent] = 0
@@ -188,7 +205,7 @@ def _collapse(
         previous = keys[i] >> bits
         node += is_new
         total = choose(is_new, 0, total) + counts[index]
-        level_tokens[node], level_counts[node], level_suffixes[node] = token, total, suffixes[index]
+        level.tokens[node], level.counts[node], level.suffixes[node] = token, total, suffixes[index]
         nodes[index] = node
         children[parent] = node + 1
     start = first_node

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -71,8 +72,31 @@ def _combine(
     return levels.table(tables[0].preparation, vocabulary, hashes)
 
 
+class _Ngrams(NamedTuple):
+    """Some n-grams of one table, in its own numbering. Each array has an entry for each."""
+
+    groups: I32
+    """The index of the n-gram's context in `_Renamings.parents`."""
+    tokens: I32
+    counts: I64
+    suffixes: I32
+
+
+class _Renamings(NamedTuple):
+    """What one table's contexts, tokens and suffixes are numbered in the merged table."""
+
+    parents: I32
+    tokens: I32
+    suffixes: I32
+
+
 class _Part:
-    """One table's share of a merge, a level at a time."""
+    """One of the tables being merged, read a level at a time.
+
+    `parents` lists the merged nodes of its contexts, in rising order, and the n-grams under
+    parents[i] are offsets[i] to offsets[i + 1]. Those are the table's own nodes or, if renaming has
+    changed their order, places in `nodes`.
+    """
 
     def __init__(self, table: CountTable, renaming: I32) -> None:
         self._table, self._renaming = table, renaming
@@ -109,12 +133,11 @@ class _Part:
         start, end = offsets[0], offsets[-1]
         nodes = slice(start, end) if self.nodes is None else self.nodes[start:end]
         tokens, counts, suffixes = self._arrays
-        ngrams = tokens[nodes], counts[nodes], suffixes[nodes]
-        renamings = parents, self._renaming, self._below
-        _gather(owners(offsets), *ngrams, *renamings, first, filled, *block[:3])
+        ngrams = _Ngrams(owners(offsets), tokens[nodes], counts[nodes], suffixes[nodes])
+        _gather(ngrams, _Renamings(parents, self._renaming, self._below), first, filled, block)
         return filled + int(end - start)
 
-    def settle(self, first: int, stop: int, block: Block, filled: int) -> int:
+    def record_nodes(self, first: int, stop: int, block: Block, filled: int) -> int:
         """Note what the n-grams that `gather` added became."""
         start, end = self.under(first, stop)[1][[0, -1]]
         if len(self.merged):
@@ -142,10 +165,10 @@ class _Children:
         for part in self._parts:
             filled = part.gather(first, stop, block, filled)
 
-    def settle(self, first: int, stop: int, block: Block, continuing: int) -> None:
+    def record_nodes(self, first: int, stop: int, block: Block, unfinished: int) -> None:
         filled = 0
         for part in self._parts:
-            filled = part.settle(first, stop, block, filled)
+            filled = part.record_nodes(first, stop, block, filled)
 
 
 @kernel
@@ -155,12 +178,12 @@ def _tally(parents: I32, offsets: I32, sizes: Out[I64]) -> None:
 
 
 @kernel
-def _gather(
-    groups: I32, tokens: I32, counts: I64, suffixes: I32, parents: I32, renaming: I32, below: I32,
-    first: int, filled: int, keys: Out[I64], block_counts: Out[I64], block_suffixes: Out[I32],
-) -> None:  # fmt: skip
-    bits = index_bits(keys)
+def _gather(ngrams: _Ngrams, merged: _Renamings, first: int, filled: int, block: Block) -> None:
+    """Write renamed n-grams to a block, from index `filled`. Its first parent is `first`."""
+    groups, tokens, counts, suffixes = ngrams
+    bits = index_bits(block.keys)
     for i in range(len(tokens)):
-        prefetch(below, ahead(suffixes, i))
-        keys[filled + i] = pack(parents[groups[i]] - first, renaming[tokens[i]], filled + i, bits)
-        block_counts[filled + i], block_suffixes[filled + i] = counts[i], below[suffixes[i]]
+        prefetch(merged.suffixes, ahead(suffixes, i))
+        at, parent = filled + i, merged.parents[groups[i]] - first
+        block.keys[at] = pack(parent, merged.tokens[tokens[i]], at, bits)
+        block.counts[at], block.suffixes[at] = counts[i], merged.suffixes[suffixes[i]]

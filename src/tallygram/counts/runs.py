@@ -1,4 +1,4 @@
-"""Work through a level of a trie, a cache's worth of whole contexts at a time."""
+"""Work through a level of a trie in runs: whole contexts, few enough to fit a core's cache."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,10 @@ from tallygram.runtime.threads import each
 
 @dataclass(frozen=True)
 class Run:
-    """Consecutive contexts of one length, with all the n-grams that extend them."""
+    """Consecutive contexts of one length, with all the n-grams that extend them.
+
+    A run of the contexts a and b, with the n-grams ab, ac and ba, has the owners [0, 0, 1].
+    """
 
     level: int
     """The n-grams' level, which is also the length of the contexts."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallygram.runtime.arrays import F64, I32, Out, is_offsets, within
+from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.text.spans import START
 
@@ -14,7 +15,10 @@ class Trie:
     """N-grams in flat arrays. Level n holds the (n + 1)-grams, sorted by their tokens' ids.
 
     A node is an index into a level. Level 0 has one for every id, so there the node is the token.
-    Every n-gram's prefix and suffix are present.
+    Every n-gram's prefix and suffix are present. The n-grams that share a context are its "row".
+
+    With the ids a = 0, b = 1 and c = 2 (real ids begin with the special tokens), the bigrams
+    ab, ac and cb are tokens[1] = [1, 2, 1] and children[0] = [0, 2, 2, 3].
     """
 
     tokens: tuple[I32, ...]
@@ -58,7 +62,7 @@ class Trie:
 
 
 def owners(offsets: I32) -> I32:
-    """Return the group, counted from 0, of each item from offsets[0] to offsets[-1]."""
+    """Return the group of each item, counted from 0: offsets [5, 7, 7, 8] give [0, 0, 2]."""
     groups = np.empty(offsets[-1] - offsets[0] + 1, np.int32)
     _owners(offsets, groups)
     return groups[:-1]
@@ -82,19 +86,22 @@ def ngram_ids(trie: Trie, level: int, nodes: slice) -> I32:
 def sum_by(groups: I32, values: F64, size: int) -> F64:
     """Add up values by their group, for `size` groups. Unlike `np.bincount`, it frees the GIL."""
     sums = np.zeros(size)
-    _sum_by(groups, values, sums)
+    add_by(sums, groups, values)
     return sums
 
 
 @kernel
-def _sum_by(groups: I32, values: F64, sums: Out[F64]) -> None:
+def add_by(sums: Out[F64], groups: I32, values: F64) -> None:
+    """Add each values[i] to sums[groups[i]]."""
     for i in range(len(groups)):
+        prefetch(sums, ahead(groups, i))
         sums[groups[i]] += values[i]
 
 
 @kernel
 def _owners(offsets: I32, groups: Out[I32]) -> None:
-    # Marks and a running maximum: a loop over each group would mispredict on every one.
+    # Write each group's number at its first item, and spread it with a running maximum. A loop over
+    # each group's items would be slower, as the processor would mispredict the end of every one.
     for i in range(len(groups)):
         groups[i] = 0
     for group in range(len(offsets) - 1):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallygram.counts.table import CountTable
-from tallygram.estimate.interpolation import Estimator, Masses, Rows, Smoother
+from tallygram.estimate.interpolation import CountedRun, Estimator, Masses, Smoother
 from tallygram.runtime.limits import real_number
 from tallygram.runtime.resources import Resources
 
@@ -28,10 +28,10 @@ class Additive(Smoother):
         A context is whole if it has the full length or begins at the start. Others keep nothing.
         """
 
-        def masses(rows: Rows) -> Masses:
-            kept = rows.counts.astype(np.float64)
-            if rows.level < table.order - 1:
-                kept[max(table.trie.anchored(rows.level) - rows.nodes.start, 0) :] = 0
-            return Masses(kept, np.full(rows.size, self.alpha * vocabulary_size))
+        def masses(run: CountedRun) -> Masses:
+            kept = run.counts.astype(np.float64)
+            if run.level < table.order - 1:
+                kept[max(table.trie.anchored(run.level) - run.nodes.start, 0) :] = 0
+            return Masses(kept, np.full(run.size, self.alpha * vocabulary_size))
 
         return Estimator(masses, {"alpha": self.alpha}, has_floor=self.alpha > 0)

@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 
 from tallygram.counts.table import CountTable
-from tallygram.estimate.interpolation import Masses, Rows
+from tallygram.estimate.interpolation import CountedRun, Masses
 from tallygram.runtime.arrays import F64, I32, I64, Array, Out, spans
 from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
@@ -17,24 +17,28 @@ Nodes: TypeAlias = slice | Array
 FIXED_DISCOUNTS = (0.5, 1.0, 1.5)
 
 
-def discount(rows: Rows, adjusted: I64, discounts: F64) -> Masses:
-    """Move discounts[a] from each n-gram to its context's escape. Larger a take the last one."""
-    masses = Masses(np.empty(len(adjusted)), np.zeros(rows.size))
-    _discount(rows.owners, adjusted, discounts, *masses)
+def discount(run: CountedRun, adjusted: I64, discounts: F64) -> Masses:
+    """Move discounts[a] from each n-gram of adjusted count a to its context's escape.
+
+    Counts past the end of `discounts` use its last entry.
+    """
+    masses = Masses(np.empty(len(adjusted)), np.zeros(run.size))
+    _discount(run.owners, adjusted, discounts, *masses)
     return masses
 
 
 def count_below(nodes: Nodes, stop: int) -> int:
-    """Return how many of the nodes, or more if it is all of them, come before node `stop`."""
+    """Return k such that nodes[:k] are those before node `stop`. It may exceed their number."""
     if isinstance(nodes, slice):
         return max(stop - int(nodes.start), 0)
     return int(np.searchsorted(nodes, stop))
 
 
 class AdjustedCounts:
-    """a(g): the number of distinct tokens seen before g.
+    """Kneser-Ney's adjusted count a(g): the number of distinct tokens seen before the n-gram g.
 
-    At the top order, and for n-grams that begin at the start, it is the raw count.
+    If "francisco" occurs 100 times, always after "san", its adjusted count is 1. At the top order,
+    and for n-grams that begin at the start, a(g) is the raw count.
     """
 
     def __init__(self, table: CountTable, resources: Resources) -> None:
@@ -47,11 +51,11 @@ class AdjustedCounts:
         each(lambda n: _tally(table.suffixes[n], self.distinct[n - 1]), levels, self.threads)
         found = each(self._closed_form, range(table.order), self.threads)
         self.discounts = [np.array([0, *(level or FIXED_DISCOUNTS)]) for level in found]
-        """For each level, D(0) to D(3)."""
+        """For each level, the discounts of the adjusted counts 0, 1, 2, and 3 or more."""
         self.fixed_orders = [n for n, level in enumerate(found, 1) if level is None]
 
     def of(self, level: int, nodes: Nodes) -> I64:
-        """Return a for some nodes."""
+        """Return the adjusted counts of some nodes."""
         raw = self._table.counts[level][nodes]
         if level == self._table.order - 1:
             return raw
@@ -85,6 +89,7 @@ def _tally(suffixes: I32, tallies: Out[I32]) -> None:
 
 @kernel
 def _count_small(values: I64, tallies: Out[I64]) -> None:
+    """Add to each tallies[k], from k = 1, the number of values that equal k."""
     for k in range(1, len(tallies)):
         equal = 0
         for i in range(len(values)):

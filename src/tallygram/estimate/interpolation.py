@@ -3,7 +3,9 @@
     p(w|h) = (kept(hw) + escape(h) p(w|h without its first token)) / total(h)
     total(h) = escape(h) + the sum of kept(hw) over w
 
-Below the unigrams is a floor, the same for every token.
+kept(hw) is what the n-gram keeps for itself, and escape(h) what the context hands to the shorter
+context. In Witten-Bell, if "the" was followed by "cat" 3 times and "dog" once, they keep 3 and 1,
+2 escapes, and p(cat|the) = (3 + 2 p(cat)) / 6. Below the 1-grams is a floor of 1 / V a token.
 """
 
 from abc import ABC, abstractmethod
@@ -25,17 +27,17 @@ from tallygram.text.spans import START, UNKNOWN
 
 
 @dataclass(frozen=True)
-class Rows(Run):
+class CountedRun(Run):
     """A run of contexts, with what a smoother reads."""
 
     counts: I64
     """Each n-gram's raw count."""
-    shorter: F64
+    suffix_probs: F64
     """Each n-gram's p(w|h without its first token)."""
 
 
 class Masses(NamedTuple):
-    """What a smoother makes of some rows."""
+    """The two masses that a smoother gives for a run."""
 
     kept: F64
     """For each n-gram."""
@@ -46,7 +48,7 @@ class Masses(NamedTuple):
 class Estimator(NamedTuple):
     """A smoother made ready for one count table."""
 
-    masses: Callable[[Rows], Masses]
+    masses: Callable[[CountedRun], Masses]
     settings: Mapping[str, Any] = {}
     """What `info` should say beside the smoother's name."""
     has_floor: bool = True
@@ -76,12 +78,12 @@ def estimate(
     log_probs: list[F32] = []
     backoffs: list[F32] = []
 
-    def work(run: Run) -> None:
-        rows = _rows(table, run, log_probs[level - 1] if level else floor)
-        probs, weights = interpolate(rows, estimator.masses(rows))
+    def work(plain: Run) -> None:
+        run = _counted(table, plain, log_probs[level - 1] if level else floor)
+        probs, weights = interpolate(run, estimator.masses(run))
         with np.errstate(divide="ignore"):
-            log_probs[level][rows.nodes] = np.log(probs, out=probs)
-            backoffs[level][rows.contexts] = np.log(weights, out=weights)
+            log_probs[level][run.nodes] = np.log(probs, out=probs)
+            backoffs[level][run.contexts] = np.log(weights, out=weights)
         advance(len(probs))
 
     with progress.task("Smoothing", sum(table.trie.sizes)) as advance:
@@ -103,25 +105,26 @@ def estimate(
     )
 
 
-def interpolate(rows: Rows, masses: Masses) -> tuple[F64, F64]:
+def interpolate(run: CountedRun, masses: Masses) -> tuple[F64, F64]:
     """Return each n-gram's probability and each context's back-off weight.
 
     A context with no mass at all passes everything down.
     """
-    probs, weights = np.empty(len(rows.owners)), np.empty(rows.size)
-    _interpolate(rows.owners, *masses, rows.shorter, rows.sum(masses.kept), probs, weights)
+    probs, weights = np.empty(len(run.owners)), np.empty(run.size)
+    _interpolate(masses, run.owners, run.suffix_probs, run.sum(masses.kept), probs, weights)
     return probs, weights
 
 
-def _rows(table: CountTable, run: Run, below: F32 | float) -> Rows:
-    shorter = np.empty(len(run.owners))
+def _counted(table: CountTable, run: Run, below: F32 | float) -> CountedRun:
+    """Add counts and suffix probabilities. `below` is the last level's log probs, or the floor."""
+    probs = np.empty(len(run.owners))
     if isinstance(below, float):
-        shorter[:] = below
+        probs[:] = below
     else:
         # From the stored values, so that rounding to float32 does not add up over the levels.
-        _take(below, table.suffixes[run.level][run.nodes], shorter)
-        np.exp(shorter, out=shorter)
-    return Rows(**vars(run), counts=table.counts[run.level][run.nodes], shorter=shorter)
+        _take(below, table.suffixes[run.level][run.nodes], probs)
+        np.exp(probs, out=probs)
+    return CountedRun(**vars(run), counts=table.counts[run.level][run.nodes], suffix_probs=probs)
 
 
 @kernel
@@ -133,13 +136,17 @@ def _take(values: F32, indexes: I32, taken: Out[F64]) -> None:
 
 @kernel
 def _interpolate(
-    contexts: I32, kept: F64, escape: F64, shorter: F64, totals: Out[F64], probs: Out[F64],
+    masses: Masses, contexts: I32, suffix_probs: F64, totals: Out[F64], probs: Out[F64],
     weights: Out[F64],
 ) -> None:  # fmt: skip
-    """`totals` comes in as the sum of the kept mass, and is used up."""
+    """Write each n-gram's probability and each context's weight. contexts[i] is n-gram i's.
+
+    `totals` holds each context's sum of kept masses, and is overwritten.
+    """
+    kept, escape = masses
     for context in range(len(escape)):
         total = totals[context] + escape[context]
         totals[context] = total if total > 0 else 1.0
         weights[context] = escape[context] / total if total > 0 else 1.0
     for i in range(len(kept)):
-        probs[i] = kept[i] / totals[contexts[i]] + weights[contexts[i]] * shorter[i]
+        probs[i] = kept[i] / totals[contexts[i]] + weights[contexts[i]] * suffix_probs[i]

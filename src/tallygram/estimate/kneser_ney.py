@@ -5,7 +5,7 @@ from typing import Any
 
 from tallygram.counts.table import CountTable
 from tallygram.estimate.discounting import AdjustedCounts, discount
-from tallygram.estimate.interpolation import Estimator, Masses, Rows, Smoother
+from tallygram.estimate.interpolation import CountedRun, Estimator, Masses, Smoother
 from tallygram.estimate.tuned.features import Features, Fit, reweigh
 from tallygram.runtime.resources import Resources
 from tallygram.text.spans import UNKNOWN
@@ -32,18 +32,18 @@ class KneserNey(Smoother):
             "fixed_discount_orders": adjusted.fixed_orders,
         }
 
-        def closed_form(rows: Rows) -> Masses:
-            counts = adjusted.of(rows.level, rows.nodes)
-            return discount(rows, counts, adjusted.discounts[rows.level])
+        def closed_form(run: CountedRun) -> Masses:
+            counts = adjusted.of(run.level, run.nodes)
+            return discount(run, counts, adjusted.discounts[run.level])
 
         if (fit := self.fit) is None:
             return Estimator(closed_form, settings)
         features = Features(table, adjusted, resources)
 
-        def tuned(rows: Rows) -> Masses:
-            values = features.of(rows.level, rows.contexts, rows.nodes, rows.owners)
-            masses = reweigh(closed_form(rows), values, fit.of(rows.level))
-            if rows.level == 0:
+        def tuned(run: CountedRun) -> Masses:
+            values = features.of(run.level, run.contexts, run.nodes, run.owners)
+            masses = reweigh(closed_form(run), values, fit.of(run.level))
+            if run.level == 0:
                 masses.kept[UNKNOWN] += fit.unknown_boost * masses.escape[0] / vocabulary_size
             return masses
 

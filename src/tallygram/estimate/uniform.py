@@ -18,4 +18,4 @@ class Uniform(Smoother):
 
     def estimator(self, table: CountTable, vocabulary_size: int, resources: Resources) -> Estimator:
         """Keep nothing."""
-        return Estimator(lambda rows: Masses(np.zeros(len(rows.counts)), np.ones(rows.size)))
+        return Estimator(lambda run: Masses(np.zeros(len(run.counts)), np.ones(run.size)))

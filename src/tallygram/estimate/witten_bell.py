@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallygram.counts.table import CountTable
-from tallygram.estimate.interpolation import Estimator, Masses, Rows, Smoother
+from tallygram.estimate.interpolation import CountedRun, Estimator, Masses, Smoother
 from tallygram.runtime.resources import Resources
 
 
@@ -19,8 +19,8 @@ class WittenBell(Smoother):
     def estimator(self, table: CountTable, vocabulary_size: int, resources: Resources) -> Estimator:
         """Keep the counts, and let one more escape for each distinct token."""
 
-        def masses(rows: Rows) -> Masses:
-            kept = rows.counts.astype(np.float64)
-            return Masses(kept, rows.sum(np.sign(kept)))
+        def masses(run: CountedRun) -> Masses:
+            kept = run.counts.astype(np.float64)
+            return Masses(kept, run.sum(np.sign(kept)))
 
         return Estimator(masses)

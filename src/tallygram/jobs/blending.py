@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.adapt.parts import EVEN, Part
+from tallygram.adapt.parts import DEFAULT_UNKNOWN_KEPT, Part
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.score import score_tokens
 from tallygram.records.sources import Source, describe, read
@@ -39,7 +39,7 @@ class MixtureText:
     def __init__(
         self, sources: Sequence[Source], vocabulary: Vocabulary, parts: Sequence[Part], threads: int
     ) -> None:
-        preparation = parts[0].summed.model.preparation
+        preparation = parts[0].normal.model.preparation
         pieces, repeats = [np.empty(0, np.int32)], [np.empty(0)]
         for batch in read(sources):
             spans, weights = preparation.split(batch.text), batch.line_weights()
@@ -54,7 +54,7 @@ class MixtureText:
             raise DataError(f"{describe(sources)} has no text to fit on: it is empty or blank")
 
         def score(part: Part) -> F64:
-            return np.exp(score_tokens(part.summed.model, part.ids[self._ids]).log_probs)
+            return np.exp(score_tokens(part.normal.model, part.ids[self._ids]).log_probs)
 
         probs = np.array(each(score, parts, threads))
         self._used: Bool = (counts > 0) & (probs > 0).any(axis=0)
@@ -94,7 +94,10 @@ class MixtureText:
         can_share = np.array([part.foreign.any() for part in parts])
         unshared = self._probs[chosen]
         probs, total = unshared.copy(), counts.sum()
-        weights, kept = np.full(len(parts), 1 / len(parts)), np.where(can_share, EVEN, 1)
+        weights, kept = (
+            np.full(len(parts), 1 / len(parts)),
+            np.where(can_share, DEFAULT_UNKNOWN_KEPT, 1),
+        )
         for _ in range(_MOST_ROUNDS):
             for n, (part, at) in enumerate(zip(parts, foreign, strict=True)):
                 probs[n, at] = unshared[n, at] * part.foreign[ids[at]] * (1 - kept[n])

@@ -21,11 +21,15 @@ from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
 
 _LARGEST_EXPONENT = 8  # Keeps every mass finite and above zero, however odd its features.
-_STRETCH = 2048  # Sums that stay in the nearest cache while each feature is added.
+_CHUNK = 2048  # Sums that stay in the nearest cache while each feature is added.
 
 
-class Pair(NamedTuple):
-    """Features, with a row for each, or their weights."""
+class PerMass(NamedTuple):
+    """An array for each of the two masses: either its features, or the weights of those.
+
+    Features have the shape (features, n-grams) for `kept`, and (features, contexts) for `escape`.
+    Weights have one entry for each feature.
+    """
 
     kept: Array
     escape: Array
@@ -38,11 +42,11 @@ class Fit:
     kept_weights: tuple[tuple[float, ...], ...]
     escape_weights: tuple[tuple[float, ...], ...]
     unknown_boost: float
-    """The unknown class keeps this many times its share of the floor, besides that share."""
+    """Extra probability for the unknown class, as a multiple of what the floor gives it."""
 
-    def of(self, level: int) -> Pair:
+    def of(self, level: int) -> PerMass:
         """Return one level's weights."""
-        return Pair(np.array(self.kept_weights[level]), np.array(self.escape_weights[level]))
+        return PerMass(np.array(self.kept_weights[level]), np.array(self.escape_weights[level]))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -55,7 +59,7 @@ class Fit:
         }
 
 
-def reweigh(masses: Masses, features: Pair, weights: Pair) -> Masses:
+def reweigh(masses: Masses, features: PerMass, weights: PerMass) -> Masses:
     """Multiply each mass by exp(weights . its features)."""
     return Masses(*map(_scaled, masses, features, weights))
 
@@ -97,8 +101,12 @@ class Features:
         each(work, group_blocks(offsets), self._adjusted.threads)
         return totals
 
-    def of(self, level: int, contexts: Nodes, nodes: Nodes, groups: I32) -> Pair:
-        """Return x and f for whole rows. `groups` gives each node's place among the contexts."""
+    def of(self, level: int, contexts: Nodes, nodes: Nodes, groups: I32) -> PerMass:
+        """Return the features x of some contexts' n-grams, and the features f of those contexts.
+
+        `nodes` are all the n-grams that extend `contexts`, and groups[i] is the index in `contexts`
+        of the context of nodes[i]. Stored weights follow the order of the two lists below.
+        """
         table, trie = self._table, self._table.trie
         types = trie.rows(level)[1:][contexts] - trie.rows(level)[:-1][contexts]
 
@@ -109,59 +117,65 @@ class Features:
         c = table.counts[level][nodes]
         log_a, rarity = np.log(a), 1 / a
         repeats = _log(c) - log_a
-        # The first three let the discounts move.
+        # Weights on the first three features act as changes to the discounts. A pair of features
+        # stands for their product.
         x: list[Any] = [a == 1, a == 2, rarity, 1, log_a, repeats]
         if level == 0:
             x += [(rarity, repeats), (log_a, repeats), (log_a, log_a)]
-            return Pair(_stacked(x, len(a)), _stacked([1], 1))
+            return PerMass(_stacked(x, len(a)), _stacked([1], 1))
 
         suffixes = table.suffixes[level][nodes]
-        shorter_a = self._adjusted.distinct[level - 1].take(suffixes).astype(np.float32)
-        shorter = np.log(shorter_a)  # ln a(h'w)
-        shorter_repeats = _log(table.counts[level - 1].take(suffixes)) - shorter
+        suffix_a = self._adjusted.distinct[level - 1].take(suffixes).astype(np.float32)
+        log_suffix_a = np.log(suffix_a)  # ln a(h'w)
+        suffix_repeats = _log(table.counts[level - 1].take(suffixes)) - log_suffix_a
         frequency = self._frequency.take(trie.tokens[level][nodes])
 
         mass, per_type = np.maximum(summed(a), 1), 1 / np.maximum(types, 1).astype(np.float32)
         total = np.log(mass)
-        backs = table.suffixes[level - 1][contexts]
-        shorter_mass = np.maximum(self._totals[level - 1].take(backs), 1)
+        shorter_contexts = table.suffixes[level - 1][contexts]
+        shorter_mass = np.maximum(self._totals[level - 1].take(shorter_contexts), 1)
         shorter_total = np.log(shorter_mass)
         shorter_rows = trie.rows(level - 1)
         first, last = self._first_tokens(level - 1, contexts), trie.tokens[level - 1][contexts]
         singletons = summed(a == 1)
-        shared = [
+        of_context = [
             total,
             shorter_total,
             singletons * per_type,
-            summed(a * shorter) / mass,
+            summed(a * log_suffix_a) / mass,
             _log(table.counts[level - 1][contexts]) - total,
             _log(self._adjusted.of(level - 1, contexts)),
             *(of.take(token) for token in (first, last) for of in (self._frequency, self._variety)),
         ]
-        spread = [values.take(groups) for values in shared]
+        by_ngram = [values.take(groups) for values in of_context]
 
-        x += [shorter, shorter_a == 1, shorter_repeats, frequency]
-        x += [(rarity, values) for values in (shorter, shorter_repeats, frequency, *spread)]
-        squares = [shorter * shorter, shorter * spread[0], spread[0] * spread[0]]
-        x += [(repeats, spread[0]), *squares[:2], *((rarity, values) for values in squares)]
+        x += [log_suffix_a, suffix_a == 1, suffix_repeats, frequency]
+        x += [(rarity, values) for values in (log_suffix_a, suffix_repeats, frequency, *by_ngram)]
+        squares = [
+            log_suffix_a * log_suffix_a,
+            log_suffix_a * by_ngram[0],
+            by_ngram[0] * by_ngram[0],
+        ]
+        x += [(repeats, by_ngram[0]), *squares[:2], *((rarity, values) for values in squares)]
         f = [
             1,
-            per_type,  # A concentration: about what adding a constant to the escape does.
-            *shared,
+            per_type,  # Acts much like adding a constant to the escape.
+            *of_context,
             _log(types),
             np.log(1 + singletons),
             np.arange(len(types)) < count_below(contexts, trie.anchored(level - 1)),
-            _log(shorter_rows[1:].take(backs) - shorter_rows.take(backs)),
-            _log(table.counts[level - 2].take(backs)) if level > 1 else 0,
-            summed(shorter_a) / shorter_mass,
-            (summed(shorter), per_type),
+            _log(shorter_rows[1:].take(shorter_contexts) - shorter_rows.take(shorter_contexts)),
+            _log(table.counts[level - 2].take(shorter_contexts)) if level > 1 else 0,
+            summed(suffix_a) / shorter_mass,
+            (summed(log_suffix_a), per_type),
             summed(a * frequency) / mass,
             (total, total),
             (total, shorter_total),
         ]
-        return Pair(_stacked(x, len(a)), _stacked(f, len(types)))
+        return PerMass(_stacked(x, len(a)), _stacked(f, len(types)))
 
     def _first_tokens(self, level: int, nodes: Nodes) -> Array:
+        """Return the first token of each of some n-grams."""
         starts = self._by_first[level]
         if not isinstance(nodes, slice):
             return np.subtract(starts.searchsorted(nodes.astype(np.int32), "right"), 1)
@@ -190,8 +204,8 @@ def _stacked(features: list[Any], size: int) -> F32:
 def _combine(features: F32, weights: F64, sums: Out[F32]) -> None:
     """Add weights @ features to sums, and clip. Unlike BLAS, it rounds alike on any threads."""
     largest = np.float32(_LARGEST_EXPONENT)
-    for start in range(0, len(sums), _STRETCH):
-        part = sums[start : start + _STRETCH]
+    for start in range(0, len(sums), _CHUNK):
+        part = sums[start : start + _CHUNK]
         for feature in range(len(weights)):
             row, weight = features[feature * len(sums) + start :], np.float32(weights[feature])
             for i in range(len(part)):

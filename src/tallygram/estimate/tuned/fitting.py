@@ -6,14 +6,15 @@ The fit minimises the loss of the known tokens, plus a prior that pulls every fa
 """
 
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from tallygram.backoff.search import MISSING
 from tallygram.counts.table import CountTable
 from tallygram.estimate.interpolation import interpolate
-from tallygram.estimate.tuned.features import Fit, Pair, reweigh
-from tallygram.estimate.tuned.held_out import Visits, visit
+from tallygram.estimate.tuned.features import Fit, PerMass, reweigh
+from tallygram.estimate.tuned.held_out import HeldOutLevel, Lookups, held_out_levels
 from tallygram.runtime import host
 from tallygram.runtime.arrays import F32, F64, I32, Array, Out
 from tallygram.runtime.intrinsics import local
@@ -22,19 +23,37 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.spans import START, UNKNOWN
 
 _STRENGTH = 20.0
-_LITTLE_TEXT = 6e5  # Over the number of predictions, it adds to the strength.
+_LITTLE_TEXT = 6e5  # The strength grows by this / the number of predictions.
 _RIDGE = 0.1  # Holds back the features that hardly vary in the held-out text.
-_MOMENT_SAMPLE = 1024
+_MOMENT_SAMPLE = 1024  # Items from which `_whitening` estimates how the features vary.
 _STOPPING = {"maxiter": 40, "ftol": 5e-6, "gtol": 0.0}
-_DIGITS = 5
-_LANES = 256
+_DIGITS = 5  # Decimals kept of each fitted weight.
+_LANES = 256  # Partial sums in `_project`.
+
+
+class _Step(NamedTuple):
+    """What the forward pass computed at one level, kept for the gradient."""
+
+    shares: F64
+    """For each n-gram, kept(hw) / total(h)."""
+    backoffs: F64
+    """For each context, escape(h) / total(h)."""
+    own: Out[F64]
+    """For each lookup, the fraction of its probability so far that this level's n-gram gave."""
+
+
+class _MassSlopes(NamedTuple):
+    """The loss's derivative in the logarithm of each mass of a level."""
+
+    kept: Out[F64]
+    escape: Out[F64]
 
 
 class Fitter:
-    """Held-out ids, ready to be fitted with any weight for each."""
+    """Fits the weights to held-out ids. Each call of `fit` may count the ids differently."""
 
     def __init__(self, table: CountTable, ids: I32, resources: Resources) -> None:
-        self._levels = list(visit(table, ids, resources))
+        self._levels = list(held_out_levels(table, ids, resources))
         self._order, self._ids = table.order, ids
         self._floor = 1 / (len(table.vocabulary) - 1)
         # If training counted the unknown class, it is one more token.
@@ -44,7 +63,7 @@ class Fitter:
         """Return the best parameters for the ids, each counted by its weight."""
         known = np.where(self._unknown | (self._ids == START), 0.0, weights)
         fitted = closed_form = [
-            Pair(*(np.zeros(len(features)) for features in level.features))
+            PerMass(*(np.zeros(len(features)) for features in level.features))
             for level in self._levels
         ]
         if known.any():
@@ -54,16 +73,19 @@ class Fitter:
             (*(tuple((np.round(values, _DIGITS) + 0.0).tolist()) for values in side), *beyond)
             for side in zip(*fitted, strict=True)
         )
-        return Fit(kept, escape, self._boost(closed_form, fitted, weights))
+        return Fit(kept, escape, self._unknown_boost(closed_form, fitted, weights))
 
     def log_probs(self, fit: Fit) -> F64:
         """Return ln p of each id, nearly: long rows are thinned and the boost is left out."""
         return np.log(self._forward([fit.of(level) for level in range(len(self._levels))])[0])
 
-    def _boost(self, closed_form: list[Pair], fitted: list[Pair], weights: F64) -> float:
-        """Give unknown tokens back what the fit took from them, so that no gain is at their cost.
+    def _unknown_boost(
+        self, closed_form: list[PerMass], fitted: list[PerMass], weights: F64
+    ) -> float:
+        """Return the boost that gives unknown tokens, on average, their closed-form probability.
 
-        The first START has the probability of an unknown token with no context, and counts as one.
+        The fit sees only known tokens, and could otherwise gain by starving unknown ones. The text
+        may have none, so its first START counts as one: it scores as one with no context.
         """
         counted = weights * self._unknown
         counted[0] = 1
@@ -71,7 +93,8 @@ class Fitter:
         lost = np.log(self._forward(closed_form)[0][used] / self._forward(fitted)[0][used])
         return round(max(float(np.expm1(np.average(lost, weights=counted[used]))), 0.0), _DIGITS)
 
-    def _minimise(self, weights: F64) -> list[Pair]:
+    def _minimise(self, weights: F64) -> list[PerMass]:
+        """Return each level's best weights. L-BFGS searches in the bases of `_whitening`."""
         host.make_room_for_scipy()
         from scipy.optimize import minimize
 
@@ -79,46 +102,46 @@ class Fitter:
         size = weights.sum() ** 2 / np.square(weights).sum()
         shares = weights / weights.sum()
         strength = (_STRENGTH + _LITTLE_TEXT / size) / size
-        bases, stiffness = [], []
+        bases, penalties = [], []
         for level in self._levels:
-            here = shares[level.positions]
-            for features, items in zip(level.features, (level.ngrams, level.contexts), strict=True):
+            positions, contexts, ngrams = level.lookups
+            here = shares[positions]
+            for features, items in zip(level.features, (ngrams, contexts), strict=True):
                 curvature = here.sum() / 4 + strength
                 bases.append(_whitening(features, items[(here > 0) & (items != MISSING)]))
                 bases[-1] /= np.sqrt(curvature)
-                stiffness += [strength / curvature] * len(features)
+                penalties += [strength / curvature] * len(features)
         cuts = list(pairwise(np.cumsum([0, *map(len, bases)])))
-        pull = np.array(stiffness)
+        penalty = np.array(penalties)
 
-        def weights_at(point: F64) -> list[Pair]:
+        def weights_at(point: F64) -> list[PerMass]:
             flat = [point[start:stop] @ b for b, (start, stop) in zip(bases, cuts, strict=True)]
-            return list(map(Pair, flat[::2], flat[1::2]))
+            return list(map(PerMass, flat[::2], flat[1::2]))
 
         def objective(point: F64) -> tuple[float, F64]:
             loss, slopes = self._loss(weights_at(point), shares)
             gradient = np.concatenate([b @ slope for b, slope in zip(bases, slopes, strict=True)])
-            return loss + (pull * point**2).sum() / 2, gradient + pull * point
+            return loss + (penalty * point**2).sum() / 2, gradient + penalty * point
 
-        start = np.zeros(len(pull))
+        start = np.zeros(len(penalty))
         found = minimize(objective, start, jac=True, method="L-BFGS-B", options=_STOPPING)
         return weights_at(found.x)
 
-    def _forward(self, weights: list[Pair]) -> tuple[F64, list[tuple[F64, F64, F64]]]:
-        """Return each id's probability, and each level's shares, back-offs and own parts."""
+    def _forward(self, weights: list[PerMass]) -> tuple[F64, list[_Step]]:
+        """Return each id's probability under some weights, and each level's step towards it."""
         probs, steps = np.full(len(self._ids), self._floor), []
         for level, pair in zip(self._levels, weights, strict=True):
-            shares, backoffs = interpolate(level.rows, reweigh(level.masses, level.features, pair))
-            own = np.empty(len(level.positions))
-            _ascend(*level[:3], shares, backoffs, probs, own)
-            steps.append((shares, backoffs, own))
+            shares, backoffs = interpolate(level.run, reweigh(level.masses, level.features, pair))
+            steps.append(_Step(shares, backoffs, np.empty(len(level.lookups.positions))))
+            _forward_level(level.lookups, steps[-1], probs)
         return probs, steps
 
-    def _loss(self, weights: list[Pair], shares: F64) -> tuple[float, list[F64]]:
+    def _loss(self, weights: list[PerMass], shares: F64) -> tuple[float, list[F64]]:
         """Return the mean loss, and its gradient in each level's two sets of weights."""
         probs, steps = self._forward(weights)
-        blame, slopes = shares.copy(), list[F64]()
+        credit, slopes = shares.copy(), list[F64]()
         for level, step in zip(self._levels[::-1], steps[::-1], strict=True):
-            slopes[:0] = _slopes(level, step, blame)
+            slopes[:0] = _level_gradient(level, step, credit)
         return -float((np.log(probs) * shares).sum()), slopes
 
 
@@ -128,17 +151,18 @@ def _whitening(features: F32, items: Array) -> F64:
     L-BFGS then needs tens of steps, not hundreds.
     """
     size = features.shape[1]
-    # Items that no position visits join in, or the fit could send their factors anywhere.
+    # Sample also the items that the text never uses, or the fit could send their factors anywhere.
     picked = [i[:: len(i) // _MOMENT_SAMPLE + 1] for i in (items, np.arange(size))]
     sample = features.take(np.concatenate(picked), axis=1).astype(np.float64)
     moments = np.einsum("in,jn->ij", sample, sample) / sample.shape[1]
     return np.linalg.inv(np.linalg.cholesky(moments + _RIDGE * np.eye(len(features))))
 
 
-def _slopes(level: Visits, step: tuple[F64, F64, F64], blame: F64) -> list[F64]:
-    exponents = [np.zeros(len(masses)) for masses in level.masses]
-    through = np.zeros(level.rows.size)
-    _descend(*level[:3], level.rows.owners, *step, blame, through, *exponents)
+def _level_gradient(level: HeldOutLevel, step: _Step, credit: F64) -> list[F64]:
+    """Return the loss's gradient in a level's kept weights, and in its escape weights."""
+    exponents = _MassSlopes(*(np.zeros(len(masses)) for masses in level.masses))
+    through = np.zeros(level.run.size)
+    _backward_level(level.lookups, level.run.owners, step, credit, through, exponents)
     slopes = [np.zeros(len(features)) for features in level.features]
     for features, values, slope in zip(level.features, exponents, slopes, strict=True):
         _project(features.ravel(), values.astype(np.float32), slope)
@@ -146,11 +170,10 @@ def _slopes(level: Visits, step: tuple[F64, F64, F64], blame: F64) -> list[F64]:
 
 
 @kernel
-def _ascend(
-    positions: I32, contexts: I32, ngrams: I32, shares: F64, backoffs: F64, probs: Out[F64],
-    own: Out[F64],
-) -> None:  # fmt: skip
-    """Take probs up one level, and record the part of each that this level gave."""
+def _forward_level(lookups: Lookups, step: _Step, probs: Out[F64]) -> None:
+    """Turn each id's p(w|h') in `probs` into p(w|h), and fill in `step.own`."""
+    positions, contexts, ngrams = lookups
+    shares, backoffs, own = step
     for i in range(len(positions)):
         share = shares[ngrams[i]] * (ngrams[i] != MISSING)
         probs[positions[i]] = share + backoffs[contexts[i]] * probs[positions[i]]
@@ -158,22 +181,28 @@ def _ascend(
 
 
 @kernel
-def _descend(
-    positions: I32, contexts: I32, ngrams: I32, groups: I32, shares: F64, backoffs: F64, own: F64,
-    blame: Out[F64], through: Out[F64], kept: Out[F64], escape: Out[F64],
+def _backward_level(
+    lookups: Lookups, owners: I32, step: _Step, credit: Out[F64], through: Out[F64],
+    slopes: _MassSlopes,
 ) -> None:  # fmt: skip
-    """Take blame down one level, and give the loss's slope in the logarithm of each mass.
+    """Fill in a level's `slopes`, which start at zero. owners[i] is the context of n-gram i.
 
-    The slope is the use that the mass's share predicts, less the use that was made of it.
+    credit[position] is the id's weight, times the fraction of its probability that comes from this
+    level or below. After the call it is the same for the level below. `through`, zero at first,
+    sums the credit by context. A mass's slope is the credit that its share of the context would
+    lead one to expect, less the credit that it got.
     """
+    positions, contexts, ngrams = lookups
+    shares, backoffs, own = step
+    kept, escape = slopes
     for i in range(len(positions)):
-        arrived = blame[positions[i]]
-        blame[positions[i]] = passed = arrived * (1 - own[i])
+        arrived = credit[positions[i]]
+        credit[positions[i]] = passed = arrived * (1 - own[i])
         through[contexts[i]] += arrived
         escape[contexts[i]] -= passed
         kept[ngrams[i]] -= arrived * own[i]
     for i in range(len(kept)):
-        kept[i] += through[groups[i]] * shares[i]
+        kept[i] += through[owners[i]] * shares[i]
     for i in range(len(escape)):
         escape[i] += through[i] * backoffs[i]
 

@@ -1,4 +1,9 @@
-"""Gather, once, all that the probabilities of held-out tokens read from a count table."""
+"""Gather, once, the part of a count table that the probabilities of held-out tokens depend on.
+
+A fit scores the held-out text dozens of times. Only the contexts that occur in that text matter,
+each with its row: the n-grams that extend it. A long row, such as that of "the", is thinned to the
+n-grams that the text uses and a sample of the others.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,32 +14,40 @@ from tallygram.backoff.search import MISSING, find_children
 from tallygram.counts.table import CountTable
 from tallygram.counts.trie import owners
 from tallygram.estimate.discounting import AdjustedCounts, discount
-from tallygram.estimate.interpolation import Masses, Rows
-from tallygram.estimate.tuned.features import Features, Pair
+from tallygram.estimate.interpolation import CountedRun, Masses
+from tallygram.estimate.tuned.features import Features, PerMass
 from tallygram.runtime.arrays import F64, I32, Array, Bool, group_blocks, offsets_of
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
 from tallygram.text.spans import START
 
-_DRAWS = 8  # N-grams of a long row that stand for the rest, for each visit to the row.
+_DRAWS = 8  # N-grams sampled from a long row, for each time that the text uses its context.
 
 
-class Visits(NamedTuple):
-    """The held-out positions whose context of one length was seen, and the rows they lead to."""
+class Lookups(NamedTuple):
+    """The held-out tokens whose context, of one length, occurs in training. One entry for each."""
 
     positions: I32
+    """The token's index in the held-out ids."""
     contexts: I32
-    """For each position, its row."""
+    """Its context's index in the level's run."""
     ngrams: I32
-    """For each position, its n-gram among those of the rows, or MISSING."""
-    rows: Rows
+    """Its n-gram's index in the level's run, or MISSING if training lacks the n-gram."""
+
+
+class HeldOutLevel(NamedTuple):
+    """All that a fit reads from one level."""
+
+    lookups: Lookups
+    run: CountedRun
+    """The contexts that the text uses, renumbered from 0, with their thinned rows."""
     masses: Masses
-    """In closed form."""
-    features: Pair
+    """The run's masses in closed-form Kneser-Ney."""
+    features: PerMass
 
 
-def visit(table: CountTable, ids: I32, resources: Resources) -> Iterator[Visits]:
-    """Yield each level's visits, until there are none. Each START visits only the first level."""
+def held_out_levels(table: CountTable, ids: I32, resources: Resources) -> Iterator[HeldOutLevel]:
+    """Yield the levels, until one has no context of the text. A START uses only level 0."""
     adjusted = AdjustedCounts(table, resources)
     features = Features(table, adjusted, resources)
     parents = np.zeros(len(ids), np.int32)
@@ -51,7 +64,7 @@ def visit(table: CountTable, ids: I32, resources: Resources) -> Iterator[Visits]
 
 
 class _Gatherer:
-    """One level's visited rows, taken in blocks and thinned."""
+    """Builds one `HeldOutLevel` from each token's context (`parents`) and n-gram (`nodes`)."""
 
     def __init__(
         self,
@@ -63,62 +76,63 @@ class _Gatherer:
         nodes: I32,
     ) -> None:
         self._adjusted, self._features, self._level, self._nodes = adjusted, features, level, nodes
-        self._contexts, self._row_of, self._visits = np.unique(
+        self._contexts, self._row_of, self._uses = np.unique(
             parents, return_inverse=True, return_counts=True
         )
         offsets = table.trie.rows(level)
         self._starts = offsets[self._contexts]
         self._offsets = offsets_of(offsets[self._contexts + 1] - self._starts).astype(np.int32)
-        self._hits = np.sort(nodes)
+        self._used_nodes = np.sort(nodes)
 
-    def gather(self, positions: I32, resources: Resources) -> Visits:
+    def gather(self, positions: I32, resources: Resources) -> HeldOutLevel:
         blocks = each(self._block, group_blocks(self._offsets), self._adjusted.threads)
         nodes, groups, kept, escape, x, f = (
             _joined(parts, resources) for parts in zip(*blocks, strict=True)
         )
         ngrams = np.where(self._nodes == MISSING, MISSING, np.searchsorted(nodes, self._nodes))
-        return Visits(
-            positions,
-            self._row_of.astype(np.int32),
-            ngrams.astype(np.int32),
-            self._rows(groups, len(escape)),
+        return HeldOutLevel(
+            Lookups(positions, self._row_of.astype(np.int32), ngrams.astype(np.int32)),
+            self._run(groups, len(escape)),
             Masses(kept, escape),
-            Pair(x, f),
+            PerMass(x, f),
         )
 
     def _block(self, block: tuple[int, int]) -> tuple[Array, ...]:
+        """Return a range of contexts' nodes, groups, masses and features, after thinning."""
         part, bounds = slice(*block), self._offsets[block[0] : block[1] + 1]
         groups = owners(bounds)
         nodes = (self._starts[part] - bounds[:-1])[groups] + np.arange(bounds[0], bounds[-1])
-        rows = self._rows(groups, len(bounds) - 1)
+        run = self._run(groups, len(bounds) - 1)
         discounts = self._adjusted.discounts[self._level]
-        kept, escape = discount(rows, self._adjusted.of(self._level, nodes), discounts)
+        kept, escape = discount(run, self._adjusted.of(self._level, nodes), discounts)
         x, f = self._features.of(self._level, self._contexts[part], nodes, groups)
 
-        draws = _DRAWS * self._visits[part]
+        draws = _DRAWS * self._uses[part]
         exact = (np.diff(bounds) <= draws)[groups]
-        low, high = np.searchsorted(self._hits, np.array([nodes[0], nodes[-1] + 1], np.int32))
-        exact[np.searchsorted(nodes, self._hits[low:high])] = True
-        kept = _thinned(rows, kept, exact, draws)
+        low, high = np.searchsorted(self._used_nodes, np.array([nodes[0], nodes[-1] + 1], np.int32))
+        exact[np.searchsorted(nodes, self._used_nodes[low:high])] = True
+        kept = _thinned(run, kept, exact, draws)
         left = np.flatnonzero(exact | (kept > 0))
         return nodes[left], groups[left] + block[0], kept[left], escape, x.take(left, axis=1), f
 
-    def _rows(self, groups: I32, size: int) -> Rows:
-        """Rows with nothing below them: interpolating gives each n-gram's own share."""
+    def _run(self, groups: I32, size: int) -> CountedRun:
+        """Return a run whose suffix probabilities are 0, so `interpolate` gives kept / total."""
         zeros = np.zeros(len(groups))
         extent = slice(0, size), slice(0, len(groups))
-        return Rows(self._level, *extent, groups, zeros.view(np.int64), zeros)
+        return CountedRun(self._level, *extent, groups, zeros.view(np.int64), zeros)
 
 
-def _thinned(rows: Rows, kept: F64, exact: Bool, draws: Array) -> F64:
-    """Move the mass of each row's inexact n-grams onto a systematic sample of them.
+def _thinned(run: CountedRun, kept: F64, exact: Bool, draws: Array) -> F64:
+    """Return `kept` with the mass of the n-grams that are not `exact` moved onto a sample of them.
 
-    A row's total is unchanged, and stays nearly right under any weights, for far less work.
+    With 2 draws, the masses [1, 1, 1, 1] become two of 2 and two of 0, and the zeros can be
+    dropped. `draws` has an entry for each row. The sample is systematic, so a row's total is
+    unchanged, and stays nearly right under any weights.
     """
     rest = np.where(exact, 0.0, kept)
-    steps = (rows.sum(rest) / draws)[rows.owners]
-    marks = np.cumsum(np.divide(rest, steps, out=rest, where=steps > 0))
-    return np.where(exact, kept, np.diff(np.rint(marks), prepend=0) * steps)
+    steps = (run.sum(rest) / draws)[run.owners]
+    running = np.cumsum(np.divide(rest, steps, out=rest, where=steps > 0))
+    return np.where(exact, kept, np.diff(np.rint(running), prepend=0) * steps)
 
 
 def _joined(parts: tuple[Array, ...], resources: Resources) -> Array:
