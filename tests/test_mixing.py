@@ -254,7 +254,6 @@ def test_command(cli, files):
 @pytest.mark.parametrize(
     ("options", "status", "message"),
     [
-        ([], 2, "one of --weights"),
         (["--weights", "1,1", "--valid", "blank.txt"], 2, "one of --weights"),
         (["--weights", "1"], 2, "one for each"),
         (["--weights", "0,0"], 2, "all zero"),
@@ -270,6 +269,16 @@ def test_command(cli, files):
 def test_command_refuses(cli, files, tmp_path, options, status, message):
     assert message in cli(*files, *options, "-o", "m.tally", status=status).err
     assert not (tmp_path / "m.tally").exists()
+
+
+def test_no_weights_means_equal_weights(cli, files, tmp_path):
+    cli(*files, "-o", "default.tally")
+    cli(*files, "--weights", "1,1", "-o", "equal.tally")
+    assert (tmp_path / "default.tally").read_bytes() == (tmp_path / "equal.tally").read_bytes()
+    # Each model gives its one letter 1/2 and the end 1/2, so a letter gets 1/2 * 1/3.
+    mixed = tg.mix([tg.train([letter], order=1, **UNSMOOTHED) for letter in "abc"])
+    assert mixed.info().settings["weights"] == pytest.approx([1 / 3] * 3)
+    assert mixed.predict("")["a"] == pytest.approx(1 / 6)
 
 
 def test_parts_in_different_cases_get_a_warning(caplog):

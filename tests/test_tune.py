@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from reference import END, Reference
 
 import tallygram as tg
+from tallygram.jobs.held_out import sample_held_out
 from tallygram.jobs.tune import splitting
-from tallygram.jobs.tune.held_out import gather
 from tallygram.records.batches import Batch
 from tallygram.records.sources import read
 from tallygram.runtime.resources import Resources
@@ -237,9 +237,9 @@ def test_bad_input(cli, tmp_path, text, options, status, message):
 
 def test_a_long_text_is_sampled_whatever_its_order(lines):
     table, text = tg.count(lines[:100], order=2)._counts, lines * 2
-    whole = gather(table, [text], 1)
+    whole = sample_held_out(table, [text], 1)
     for ordering in text, sorted(text):
-        sample = gather(table, [ordering], 2, most=300)
+        sample = sample_held_out(table, [ordering], 2, most=300)
         assert np.array_equal(sample.ids, whole.ids[:300])
         assert set(sample.weights) == {2}
         assert sample.overlap == pytest.approx(100 / 1500)

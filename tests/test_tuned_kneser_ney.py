@@ -12,11 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.backoff.score import score_tokens
 from tallygram.estimate.tuned.features import PerMass
 from tallygram.estimate.tuned.fitting import Fitter
 from tallygram.estimate.tuned.held_out import _DRAWS
-from tallygram.jobs.tune.held_out import gather
+from tallygram.jobs.held_out import sample_held_out
 from tallygram.runtime.resources import Resources
 
 
@@ -31,7 +30,7 @@ def verses(kjv):
 
 
 def fitter_of(counts, valid):
-    held_out = gather(counts._counts, [valid], 1)
+    held_out = sample_held_out(counts._counts, [valid], 1)
     return Fitter(counts._counts, held_out.ids, Resources(1)), held_out
 
 
@@ -66,7 +65,7 @@ def test_the_fit_sees_the_model_that_is_saved(verses, monkeypatch, draws, tolera
     fitter, held_out = fitter_of(counts, verses[4000:4200])
     fit = dataclasses.replace(fitter.fit(held_out.weights), unknown_boost=0.0)
     model = tg.train(counts, smoothing=tg.KneserNey(fit=fit))
-    errors = score_tokens(model._backoff, held_out.ids).log_probs - fitter.log_probs(fit)
+    errors = model._backoff.score_ids(held_out.ids).log_probs - fitter.log_probs(fit)
     assert np.abs(errors[held_out.ids > 0]).mean() < tolerance
 
 

@@ -1,22 +1,25 @@
 """Make a model smaller."""
 
 import os
+from typing import Unpack
 
 from tallygram.adapt import pruning
 from tallygram.adapt.normalising import normalised
+from tallygram.api.inputs import resources_from
 from tallygram.api.model import Model, load
+from tallygram.api.options import ThreadOptions, with_options
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import real_number, whole_number
-from tallygram.runtime.resources import Resources
 
 
+@with_options
 def prune(
     model: Model | PathLike,
     *,
     size: int | None = None,
     threshold: float | None = None,
-    threads: int | None = None,
+    **options: Unpack[ThreadOptions],
 ) -> Model:
     """Remove the n-grams that matter least, and refit the others. Every token stays.
 
@@ -25,12 +28,11 @@ def prune(
         size: The most n-grams to keep, all orders together.
         threshold: Instead of `size`: remove each n-gram whose loss alone would cost less than
             this relative entropy, in nats a token. 1e-7 is a usual value.
-        threads: By default, the cores available.
     """
     size, threshold = goal(size, threshold)
-    resources, name = Resources(threads), "the model"
+    resources, name = resources_from(options), "the model"
     if isinstance(model, str | os.PathLike):
-        name, model = os.fspath(model), load(model, threads=threads)
+        name, model = os.fspath(model), load(model, threads=resources.threads)
     if not isinstance(model, Model):
         raise UsageError(f"give a model or the path of one, not {type(model).__name__}")
     least = model._backoff.trie.sizes[0]
@@ -39,12 +41,12 @@ def prune(
             f"--size {size:,} is too small: pruning keeps all {least:,} 1-grams of {name}; "
             f"ask for {least:,} or more, or train again with a smaller --vocab"
         )
-    summed = normalised(model._backoff, name, resources)
-    return Model(pruning.prune(summed, size, threshold, resources))
+    normal = normalised(model._backoff, name, resources)
+    return Model(pruning.prune(normal, size, threshold, resources))
 
 
 def goal(size: int | None, threshold: float | None) -> tuple[int | None, float]:
-    """Check that exactly one of the two is given, and is in range."""
+    """Return `size` and `threshold`, having checked that just one is given, and is in range."""
     if (size is None) == (threshold is None):
         raise UsageError("give one of --size, the n-grams to keep, and --threshold, such as 1e-7")
     if size is None:

@@ -6,7 +6,7 @@ from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 from tallygram.api.tuning import Tuning
-from tallygram.jobs.tune.search import Candidate
+from tallygram.jobs.tune.report import Candidate
 from tallygram.plots import canvas
 from tallygram.runtime.errors import UsageError
 

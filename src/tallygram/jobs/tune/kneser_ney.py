@@ -8,7 +8,7 @@ from tallygram.counts.table import CountTable
 from tallygram.estimate.interpolation import Smoother
 from tallygram.estimate.kneser_ney import KneserNey
 from tallygram.estimate.tuned.fitting import Fitter
-from tallygram.jobs.tune.held_out import HeldOut, gather, warn_of_overlap
+from tallygram.jobs.held_out import HeldOut, sample_held_out, warn_of_overlap
 from tallygram.records.sources import Source
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64
@@ -21,7 +21,7 @@ FITTED_IDS = 1 << 17
 
 def fit_kneser_ney(table: CountTable, sources: Sequence[Source], resources: Resources) -> Smoother:
     """Return Kneser-Ney with its parameters fitted to validation text."""
-    valid = gather(table, sources, resources.threads, FITTED_IDS)
+    valid = sample_held_out(table, sources, resources.threads, FITTED_IDS)
     warn_of_overlap(valid, sources)
     if not valid.can_tune:
         return KneserNey()
@@ -32,9 +32,11 @@ def fit_kneser_ney(table: CountTable, sources: Sequence[Source], resources: Reso
 def fit_and_cross_validate(
     table: CountTable, valid: HeldOut, resources: Resources
 ) -> tuple[Smoother, F64]:
-    """Return the same smoother, and how much its fit flatters each of the first ids.
+    """Return tuned Kneser-Ney, and the optimism of its fit for each of the first FITTED_IDS ids.
 
-    That is ln p under the fit, less ln p under a fit to the half of the text that lacks the id.
+    A model scores too well on the text that it was fitted to, which would be unfair to the other
+    candidates. So each half of the text is also scored under a fit to the other half. If an id has
+    ln p = -2.0 under the whole fit and -2.1 under the other half's, its optimism is 0.1.
     """
     ids, weights = valid.ids[:FITTED_IDS], valid.weights[:FITTED_IDS]
     fitter = Fitter(table, ids, resources)

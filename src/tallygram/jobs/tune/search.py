@@ -1,17 +1,16 @@
 """Compare orders and smoothers from one count table, on the known tokens of validation text."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.score import score_tokens
 from tallygram.counts.table import CountTable
 from tallygram.estimate.additive import Additive
 from tallygram.estimate.interpolation import Smoother, estimate
-from tallygram.jobs.tune.held_out import HeldOut, gather, warn_of_overlap
+from tallygram.jobs.held_out import HeldOut, sample_held_out, warn_of_overlap
+from tallygram.jobs.tune.report import Candidate
 from tallygram.jobs.tune.trials import Grid, Trial
 from tallygram.records.sources import Source
 from tallygram.runtime import progress
@@ -22,64 +21,36 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.spans import START, UNKNOWN
 
 
-@dataclass(frozen=True)
-class Candidate(Mapping[str, Any]):
-    """Settings that were tried, as attributes or by key. Losses are in nats, over known tokens."""
-
-    order: int
-    smoothing: str
-    alpha: float | None
-    """None unless the smoothing is additive."""
-    tuned: bool
-    """Whether this is Kneser-Ney with parameters fitted on the validation text."""
-    train_loss: float
-    valid_loss: float
-    """If tuned, each half of the validation text is scored with a fit to the other half."""
-
-    def __getitem__(self, key: str) -> Any:
-        return vars(self)[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(vars(self))
-
-    def __len__(self) -> int:
-        return len(vars(self))
-
-    @property
-    def method(self) -> str:
-        """The smoothing, with its alpha or its tuning."""
-        alpha = "" if self.alpha is None else f", alpha {self.alpha:g}"
-        return f"{'tuned ' * self.tuned}{self.smoothing}{alpha}"
-
-
 class Tried(NamedTuple):
-    """A candidate, with what it takes to keep it."""
+    """A candidate, with the smoother and the model that it describes."""
 
     candidate: Candidate
     smoother: Smoother
     model: BackoffModel
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     """The outcome of a search."""
 
     best: Tried
-    """The lowest validation loss; of equals, the first."""
+    """The one with the lowest validation loss. In a tie, the first that was tried."""
     candidates: tuple[Candidate, ...]
     at_edge: tuple[str, ...]
+    """The settings, of `order` and `alpha`, whose best value was the lowest or highest tried."""
     overlap: float
+    """The share of the validation sequences that also occur in training."""
 
 
 def search(
     table: CountTable, grid: Grid, sources: Sequence[Source], resources: Resources, *, is_open: bool
-) -> Found:
+) -> SearchResult:
     """Estimate each of a grid's models and score it on validation text. Only the best is kept."""
-    valid = gather(table, sources, resources.threads)
+    valid = sample_held_out(table, sources, resources.threads)
     warn_of_overlap(valid, sources)
     if not valid.is_whole:
         inform(f"candidates are compared on a sample of {len(valid.ids):,} validation tokens")
-    filled = sum(size > 0 for size in table.trie.sizes)
-    trials = grid.trials(filled, can_tune=valid.can_tune)
+    useful_order = sum(size > 0 for size in table.trie.sizes)  # Higher orders have no n-grams.
+    trials = grid.trials(useful_order, can_tune=valid.can_tune)
     candidates: list[Candidate] = []
     best = None
     with progress.task("Comparing", len(trials)) as advance, progress.reported_to(None):
@@ -90,24 +61,27 @@ def search(
             candidates.append(tried.candidate)
             if best is None or tried.candidate.valid_loss < best.candidate.valid_loss:
                 best = tried
-            del tried
+            del tried  # Free a losing model before the next is estimated.
             advance(1)
     assert best is not None
-    edges = _edges(candidates, best.candidate, filled if filled < table.order else MAX_ORDER)
-    return Found(best, tuple(candidates), tuple(edges), valid.overlap)
+    edges = _edges(
+        candidates, best.candidate, useful_order if useful_order < table.order else MAX_ORDER
+    )
+    return SearchResult(best, tuple(candidates), tuple(edges), valid.overlap)
 
 
 def _try(
     table: CountTable, trial: Trial, valid: HeldOut, resources: Resources, is_open: bool
 ) -> Tried:
-    smoother, flattery = trial.smoother, np.empty(0)
+    """Estimate one model and score it. A tuned one's loss is corrected for its fit to `valid`."""
+    smoother, optimism = trial.smoother, np.empty(0)
     if trial.tuned:
         from tallygram.jobs.tune.kneser_ney import fit_and_cross_validate
 
-        smoother, flattery = fit_and_cross_validate(table, valid, resources)
+        smoother, optimism = fit_and_cross_validate(table, valid, resources)
     model = estimate(table, smoother, resources, is_open=is_open)
-    log_probs = score_tokens(model, valid.ids).log_probs
-    log_probs[: len(flattery)] -= flattery
+    log_probs = model.score_ids(valid.ids).log_probs
+    log_probs[: len(optimism)] -= optimism
     known = (valid.ids != START) & (valid.ids != UNKNOWN)
     loss = 0.0 - float(np.average(log_probs[known], weights=valid.weights[known]))
     alpha = smoother.alpha if isinstance(smoother, Additive) else None
@@ -116,9 +90,10 @@ def _try(
 
 
 def _training_loss(table: CountTable, model: BackoffModel) -> float:
-    """-sum of c(hw) ln p(w|h) / sum of c(hw), over known w and whole contexts h.
+    """Return the loss on the training text's known tokens, from the counts alone.
 
-    A context is whole if it has the full length or begins at the start.
+    In a trigram model, a training token is predicted by a trigram or, near the start, by a shorter
+    n-gram that begins with START. The loss is -sum of c(hw) ln p(w|h) / sum of c(hw) over those.
     """
     sums: F64 = np.zeros(2)
     for level, size in enumerate(table.trie.sizes):

@@ -1,31 +1,38 @@
 """Split a corpus by a seeded hash of each record, and keep the held-out parts for later.
 
-The hash is of the prepared tokens, so the split ignores line order and copies stay together.
+The hash is of the prepared tokens. So the split does not depend on the order of the lines, and
+every copy of "emma" goes to the same part: a test line is never a training line too.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress
+from itertools import chain, compress, repeat
 
 import numpy as np
 
 from tallygram.records.batches import Batch
 from tallygram.records.sources import Parsed, Source, describe, read
 from tallygram.runtime.arrays import I64, Array, Out
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import DataError, LimitError
 from tallygram.runtime.kernels import kernel
+from tallygram.runtime.limits import whole_number
 from tallygram.runtime.resources import Resources
 from tallygram.text.hashing import hash_sequences, hash_tokens, mix
 from tallygram.text.preparation import Preparation
 
 TRAIN, VALID, TEST = range(3)
+# A record's hash picks one of ten slots. These say which part each slot belongs to.
 EIGHTY_TEN_TEN = (TRAIN,) * 8 + (VALID, TEST)
 NINETY_TEN = (TRAIN,) * 8 + (VALID, TRAIN)
 FEWEST_SEQUENCES = 10  # The training part of a split needs this many distinct sequences.
+_MOST_COPIES = 1 << 28  # Strings in the lists of `split`: 2 GB of references.
 _LEAST_SPILL = 1 << 24  # Bytes. Each spill holds a file open.
 
 
 class Spool:
-    """Text put aside, so that a pipe or an iterator is read only once. Much of it spills."""
+    """Held-out text, kept so that a pipe or an iterator need be read only once.
+
+    It stays in memory while it is small, and moves to scratch files as it grows.
+    """
 
     def __init__(self, name: str, resources: Resources) -> None:
         self._name, self._resources = name, resources
@@ -65,12 +72,19 @@ class Spool:
             yield Batch(str(text.data, "utf-8"), weights=weights if len(weights) else None)
 
 
-def divide(
-    batch: Batch, preparation: Preparation, key: int, shares: Sequence[int] = EIGHTY_TEN_TEN
-) -> list[Batch]:
-    """Return a batch's training, validation and test lines. Those that do not count are dropped.
+def key_of(seed: int | np.random.Generator) -> int:
+    """Return the number that `divide` mixes into every hash, so that each seed splits anew."""
+    if not isinstance(seed, np.random.Generator):
+        seed = np.random.default_rng(whole_number("--seed", seed, 0))
+    return int(seed.integers(1 << 63))
 
-    A whole record goes to the part in `shares` that its hash, mixed with `key`, picks.
+
+def divide(
+    batch: Batch, preparation: Preparation, key: int, slots: Sequence[int] = EIGHTY_TEN_TEN
+) -> list[Batch]:
+    """Return a batch's training, validation and test lines, but none that is blank or of weight 0.
+
+    A whole record goes to the part in `slots` that its hash, mixed with `key`, picks.
     """
     spans = preparation.split(batch.text)
     hashes = hash_sequences(hash_tokens(spans), spans.lines)
@@ -80,7 +94,7 @@ def divide(
         sums = np.add.reduceat(hashes * has_tokens, batch.documents[:-1])
         hashes = np.repeat(sums, np.diff(batch.documents))
     _rekey(key, hashes)
-    parts = np.take(shares, hashes.view(np.uint64) % np.uint64(len(shares)))
+    parts = np.take(slots, hashes.view(np.uint64) % np.uint64(len(slots)))
     lines, weights = batch.text.split("\n"), batch.line_weights()
     counted = has_tokens & (True if weights is None else weights > 0)
     return [
@@ -90,6 +104,25 @@ def divide(
         )
         for chosen in (counted & (parts == part) for part in (TRAIN, VALID, TEST))
     ]
+
+
+def split_lines(
+    sources: Sequence[Source], preparation: Preparation, key: int
+) -> tuple[list[str], list[str], list[str]]:
+    """Return the training, validation and test lines, each repeated as its weight says."""
+    lists: tuple[list[str], list[str], list[str]] = [], [], []
+    for batch in read(sources):
+        for lines, part in zip(lists, divide(batch, preparation, key), strict=True):
+            if part.weights is None:
+                lines += part.texts()
+            elif len(lines) + part.weights.sum(dtype=np.float64) > _MOST_COPIES:
+                raise LimitError(
+                    f"the weights in {describe(sources)} call for over {_MOST_COPIES:,} lines; "
+                    "leave out weight_field, or give the file to tune, which makes no copies"
+                )
+            else:
+                lines += chain.from_iterable(map(repeat, part.texts(), part.weights.tolist()))
+    return lists
 
 
 def training_part(divided: Iterable[list[Batch]], valid: Spool, test: Spool) -> Iterator[Batch]:

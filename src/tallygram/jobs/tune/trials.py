@@ -38,6 +38,7 @@ class Grid:
         smoothers: list[Smoother] = []
         for kind in kinds:
             smoother = smoother_of(kind)
+            # The name `additive` stands for every alpha, but `Additive(0.5)` only for its own.
             if isinstance(smoother, Additive) and smoother is not kind:
                 smoothers += [Additive(value) for value in alphas or _ALPHAS]
             else:
@@ -51,7 +52,10 @@ class Grid:
         return self._orders[-1] if self._orders else min(_HIGHEST_ORDER[unit], limit)
 
     def is_hopeless(self, order: int, best_order: int) -> bool:
-        """Tell whether to stop short of an order. Those that were asked for are always tried."""
+        """Tell whether the search should stop before an order, as those below it brought no gain.
+
+        Orders that the caller asked for are always tried.
+        """
         return not self._orders and order > best_order + _PATIENCE
 
     def trials(self, useful_order: int, *, can_tune: bool) -> list[Trial]:
@@ -62,7 +66,8 @@ class Grid:
             for smoother in self.smoothers
             if not (self._is_default and isinstance(smoother, Additive))
             or order == min(_HIGHEST_ADDITIVE, useful_order)
-            for tuned in (False, True)[: 1 + (can_tune and isinstance(smoother, KneserNey))]
+            for tuned in (False, True)
+            if not tuned or (can_tune and isinstance(smoother, KneserNey))
         ]
 
 

@@ -1,6 +1,6 @@
-"""Gather held-out text as ids, in bounded memory and in an order that ignores its lines' order."""
+"""Read held-out text as ids: all of it for `mix`, or a sample of bounded size for `tune`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +13,15 @@ from tallygram.runtime.errors import DataError
 from tallygram.runtime.messages import warn
 from tallygram.runtime.threads import stream
 from tallygram.text.hashing import are_among, hash_sequences, hash_tokens
+from tallygram.text.preparation import Preparation
+from tallygram.text.vocabulary import Vocabulary
 
 MOST_IDS = 1 << 22
 """Of a longer text, the sequences with the lowest hashes are kept: a random sample."""
 
 
 class HeldOut(NamedTuple):
-    """Distinct sequences, in the order of their hashes."""
+    """A text's distinct sequences, sorted by hash, so the order of its lines is irrelevant."""
 
     ids: I32
     """Each sequence begins with START. The last may be cut short."""
@@ -28,6 +30,7 @@ class HeldOut(NamedTuple):
     overlap: float
     """The share of all the text's sequences, copies included, that also occur in training."""
     is_whole: bool
+    """False if the text was too long, and these are a sample."""
 
     @property
     def can_tune(self) -> bool:
@@ -35,29 +38,59 @@ class HeldOut(NamedTuple):
         return self.overlap < 1
 
 
-class _Sequences(NamedTuple):
+class Sequences(NamedTuple):
+    """Sequences, each from START to END. All but `ids` have an entry for each sequence."""
+
     hashes: I64
     weights: F64
+    """How many times the sequence counts."""
     sizes: I64
+    """How many ids it has."""
     ids: I32
 
 
-def gather(
+def read_sequences(
+    sources: Sequence[Source], preparation: Preparation, vocabulary: Vocabulary, threads: int
+) -> Iterator[Sequences]:
+    """Yield a text in batches, without blank lines and those of weight 0. Refuse an empty text."""
+
+    def encode(batch: Batch) -> Sequences:
+        spans = preparation.split(batch.text)
+        token_hashes = hash_tokens(spans)
+        sizes = np.diff(spans.lines).astype(np.int64)
+        given = batch.line_weights()
+        weights = np.ones(len(sizes)) if given is None else given.astype(np.float64)
+        counted = (sizes > 0) & (weights > 0)
+        ids = lexicon.find(spans, token_hashes)[np.repeat(counted, sizes)]
+        hashes = hash_sequences(token_hashes, spans.lines)
+        return Sequences(hashes[counted], weights[counted], sizes[counted], ids)
+
+    lexicon, is_empty = vocabulary.lexicon, True
+    for sequences in stream(encode, read(sources), threads):
+        is_empty = is_empty and not len(sequences.ids)
+        yield sequences
+    if is_empty:
+        raise DataError(f"{describe(sources)} has no text to hold out: it is empty or blank")
+
+
+def joined(batches: Iterable[Sequences]) -> Sequences:
+    """Concatenate batches."""
+    return Sequences(*map(np.concatenate, zip(*batches, strict=True)))
+
+
+def sample_held_out(
     table: CountTable, sources: Sequence[Source], threads: int, most: int = MOST_IDS
 ) -> HeldOut:
     """Read held-out text with a table's preparation and vocabulary, and keep up to `most` ids."""
-    table.vocabulary.lexicon  # noqa: B018  Build it once, before threads race to.
-    kept: list[_Sequences] = []
+    kept: list[Sequences] = []
     total = shared = 0.0
-    for more in stream(lambda batch: _encode(table, batch), read(sources), threads):
+    for more in read_sequences(sources, table.preparation, table.vocabulary, threads):
         total += more.weights.sum()
         shared += more.weights[are_among(more.hashes, table.sequence_hashes)].sum()
         kept.append(more)
         if sum(len(part.ids) for part in kept) > 2 * most:
-            kept = [_lowest(kept, most)]
-    if not total:
-        raise DataError(f"{describe(sources)} has no text to hold out: it is empty or blank")
-    _, weights, sizes, ids = _lowest(kept, most)
+            kept = [_lowest_hashes(kept, most)]
+    _, weights, sizes, ids = _lowest_hashes(kept, most)
     each_id = np.repeat(weights, sizes)[:most]
     return HeldOut(ids[:most], each_id, float(shared / total), len(ids) <= most)
 
@@ -73,24 +106,12 @@ def warn_of_overlap(held_out: HeldOut, sources: Sequence[Source]) -> None:
         )
 
 
-def _encode(table: CountTable, batch: Batch) -> _Sequences:
-    spans = table.preparation.split(batch.text)
-    token_hashes = hash_tokens(spans)
-    sizes = np.diff(spans.lines).astype(np.int64)
-    given = batch.line_weights()
-    weights = np.ones(len(sizes)) if given is None else given.astype(np.float64)
-    counted = (sizes > 0) & (weights > 0)
-    ids = table.vocabulary.lexicon.find(spans, token_hashes)[np.repeat(counted, sizes)]
-    hashes = hash_sequences(token_hashes, spans.lines)
-    return _Sequences(hashes[counted], weights[counted], sizes[counted], ids)
-
-
-def _lowest(parts: Sequence[_Sequences], most: int) -> _Sequences:
+def _lowest_hashes(parts: Sequence[Sequences], most: int) -> Sequences:
     """Merge copies, and keep sequences from the lowest hash up until they have over `most` ids."""
-    hashes, weights, sizes, ids = map(np.concatenate, zip(*parts, strict=True))
+    hashes, weights, sizes, ids = joined(parts)
     hashes, first, copies = np.unique(hashes, return_index=True, return_inverse=True)
     first = first[offsets_of(sizes[first])[:-1] <= most]
     starts, sizes = offsets_of(sizes)[first], sizes[first]
     positions = np.repeat(starts - offsets_of(sizes)[:-1], sizes) + np.arange(sizes.sum())
     totals = np.bincount(copies, weights).astype(np.float64)
-    return _Sequences(hashes[: len(first)], totals[: len(first)], sizes, ids[positions])
+    return Sequences(hashes[: len(first)], totals[: len(first)], sizes, ids[positions])

@@ -1,0 +1,62 @@
+"""Open the models of a mixture, so that all of them prepare text in one way."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from tallygram.backoff.model import BackoffModel
+from tallygram.formats.container import is_container
+from tallygram.formats.models import read_model
+from tallygram.runtime.errors import DataError
+from tallygram.runtime.files import PathLike
+from tallygram.runtime.resources import Resources
+from tallygram.text.preparation import Preparation
+from tallygram.text.vocabulary import SPECIALS
+
+_ARPA_DEFAULT = Preparation("word")  # How an ARPA file is read when nothing says otherwise.
+
+
+def load_alike(
+    given: Sequence[BackoffModel | PathLike],
+    names: Sequence[str],
+    apply_options: Callable[[Preparation], Preparation],
+    resources: Resources,
+    *,
+    unit_given: bool,
+) -> list[BackoffModel]:
+    """Return the models, all with the same preparation.
+
+    An ARPA file does not say how its text was prepared. If it is mixed with a lower-cased character
+    model, it is read as one too. So the other models are opened first, and the first that states a
+    preparation sets the default, which `apply_options` may change. The rest must agree with it.
+    """
+    ready = {
+        n: model if isinstance(model, BackoffModel) else read_model(model, _ARPA_DEFAULT, resources)
+        for n, model in enumerate(given)
+        if isinstance(model, BackoffModel) or is_container(model)
+    }
+    stated = {
+        n: model.preparation
+        for n, model in ready.items()
+        if model.settings["smoothing"] != "imported" or model.preparation != _ARPA_DEFAULT
+    }
+    preparation = apply_options(next(iter(stated.values()), _ARPA_DEFAULT))
+    for n, own in stated.items():
+        preparation.require(own, names[n])
+    return [
+        _with_preparation(ready[n], preparation, name)
+        if n in ready
+        else read_model(name, preparation, resources, unit_given=bool(stated or unit_given))
+        for n, name in enumerate(names)
+    ]
+
+
+def _with_preparation(model: BackoffModel, preparation: Preparation, name: str) -> BackoffModel:
+    """Give a model that was imported as words another preparation, if its tokens allow that."""
+    if model.preparation.unit != preparation.unit:
+        for token in map(str, model.vocabulary.labels[SPECIALS:]):
+            if len(token) > 1 if preparation.unit == "char" else "<U+" in token:
+                raise DataError(
+                    f"{name} was imported as words, such as {token!r}, but the others have "
+                    f"{preparation}; if it has that unit too, give its ARPA file itself"
+                )
+    return dataclasses.replace(model, preparation=preparation)
