@@ -1,4 +1,7 @@
-"""What a file holds, what its name promises, and so what may be written over it."""
+"""Decide whether a file may be written, from what its name says and what it already holds.
+
+A model is refused the name `out.csv`, and may not replace a corpus called `names`.
+"""
 
 import contextlib
 import os
@@ -28,8 +31,8 @@ _STORED_COUNTS = rb"\"kind\":\"counts\""  # The header is JSON inside a JSON str
 
 _NOUNS = {"model": "a model", "counts": "counts", "results": "lines of text"}
 _GOOD_NAMES = {"model": ".tally or .arpa", "counts": ".counts", "results": ".txt, .tsv or .jsonl"}
-# What may be written under each extension. One that is not listed promises nothing.
-_PROMISES: dict[str, Kind | None] = {
+# What may be written under each extension. None allows nothing; one not listed, anything.
+_KIND_BY_EXTENSION: dict[str, Kind | None] = {
     **dict.fromkeys((".tally", *ARPA_EXTENSIONS), "model"),
     ".counts": "counts",
     **dict.fromkeys((".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".md"), "results"),
@@ -69,7 +72,7 @@ def check_target(path: PathLike, kind: Kind) -> None:
                 f"{name} exists and {what}, so it is not replaced with {_NOUNS[kind]}; "
                 "write to another file, or delete this one first"
             )
-    if _PROMISES.get(extension(path), kind) != kind:
+    if _KIND_BY_EXTENSION.get(extension(path), kind) != kind:
         raise UsageError(
             f"{name}: Tallygram cannot write {_NOUNS[kind]} as {extension(path)}; "
             f"end the name in {_GOOD_NAMES[kind]}"

@@ -105,7 +105,10 @@ def _utf8(text: str) -> bytes:
 
 
 def _check_marks(text: str) -> None:
-    """Refuse too long a run of combining marks. It would cover one of the few places tried."""
+    """Refuse too long a run of combining marks, which would make normalising very slow.
+
+    Such a run must cover a multiple of MAX_MARKS, so only those places are looked at.
+    """
     for at in range(MAX_MARKS, len(text), MAX_MARKS):
         if _is_mark(text[at]):
             before = len(list(takewhile(_is_mark, reversed(text[at - MAX_MARKS : at]))))

@@ -20,15 +20,17 @@ _NEWLINE = ord("\n")
 _START_MARK = int.from_bytes(b"<s>", "little")
 _END_MARK = int.from_bytes(b"</s>", "little")
 _BYTE_ORDER_MARK = int.from_bytes("\ufeff".encode(), "little")
-_EACH_BYTE = 0x0101010101010101
-_HIGH_BITS, _EACH_C2, _EACH_E0 = (byte * _EACH_BYTE - (1 << 64) for byte in (0x80, 0xC2, 0xE0))
+EACH_BYTE = 0x0101010101010101
+"""Multiplying a byte by this repeats it in all eight bytes of an integer."""
+_HIGH_BITS, _EACH_C2, _EACH_E0 = (byte * EACH_BYTE - (1 << 64) for byte in (0x80, 0xC2, 0xE0))
 
 
 class Spans(NamedTuple):
     """The tokens of some lines. Token i is data[starts[i]:][:lengths[i]].
 
-    Each line that is not blank is framed by START and END, which have the lengths ~START and ~END.
-    Line j's tokens are lines[j] to lines[j + 1]; a blank line has none.
+    Each line that is not blank is framed by START and END, which are told by the negative lengths
+    ~START and ~END. Line j's tokens are lines[j] to lines[j + 1]; a blank line has none. The one
+    line "a cat", as words, has starts [0, 0, 2, 0], lengths [-1, 1, 3, -2] and lines [0, 4].
     """
 
     data: U8
@@ -127,9 +129,12 @@ def _character_width(lead: int) -> int:
 
 
 @inline
-def _below(word: int, limit: int) -> int:
-    """Flag the bytes of a word that are below `limit`. Only the lowest flag is sure."""
-    return (np.uint64(word) - np.uint64(limit * _EACH_BYTE)) & np.uint64(~word & _HIGH_BITS)  # type: ignore[return-value]
+def bytes_below(word: int, limit: int) -> int:
+    """Set the high bit of each of eight bytes that is below `limit`.
+
+    Only the lowest bit that is set can be trusted, as a borrow may set those above it.
+    """
+    return (np.uint64(word) - np.uint64(limit * EACH_BYTE)) & np.uint64(~word & _HIGH_BITS)  # type: ignore[return-value]
 
 
 @inline
@@ -138,7 +143,11 @@ def _word_length(data: U8, start: int) -> int:
     while True:
         # Go eight bytes at a time to one that could begin a space: below 21, C2, or E0 to E3.
         word = eight_bytes(data, at)
-        flags = _below(word, 0x21) | _below(word ^ _EACH_C2, 1) | _below(word ^ _EACH_E0, 4)
+        flags = (
+            bytes_below(word, 0x21)
+            | bytes_below(word ^ _EACH_C2, 1)
+            | bytes_below(word ^ _EACH_E0, 4)
+        )
         at += trailing_zeros(flags) >> 3
         if flags:
             if _space_width(data, at):

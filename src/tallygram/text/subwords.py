@@ -63,8 +63,9 @@ class Subwords:
     def hidden(self, text: str) -> list[str]:
         """Return the text behind each token that `split` gives as the unknown class.
 
-        From version 1.0 the library gives no offsets. So this is what the known tokens of each
-        word leave unspelled, shared evenly where it is not one stretch for each unknown token.
+        From version 1.0 the library gives no offsets, so the text is found by elimination: if
+        "ab☃" becomes a, b and an unknown token, "☃" is what the known tokens leave. Where that does
+        not give one stretch for each unknown token, they share the leftover characters evenly.
         """
         found, lines = [], _lines(text)
         unspelled = functools.cache(self._unspelled)

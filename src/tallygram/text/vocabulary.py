@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -100,11 +100,18 @@ class Vocabulary:
 
 
 def spans_of(tokens: Sequence[str]) -> Spans:
-    """Lay strings out as the unframed tokens of no line."""
+    """Return spans with one token for each string, and no START, END or lines."""
     encoded = [token.encode(errors="surrogatepass") for token in tokens]
     offsets = offsets_of(np.fromiter(map(len, encoded), np.int64)).astype(np.int32)
     data = np.frombuffer(b"".join(encoded), np.uint8)
     return Spans(data, offsets[:-1], np.diff(offsets), np.zeros(1, np.int32))
+
+
+class _Tokens(NamedTuple):
+    """Token i is text[offsets[i] : offsets[i + 1]]."""
+
+    text: Out[U8]
+    offsets: Out[I64]
 
 
 def union(parts: Sequence[Vocabulary | Lexicon]) -> tuple[Vocabulary, list[I32]]:
@@ -118,11 +125,13 @@ def union(parts: Sequence[Vocabulary | Lexicon]) -> tuple[Vocabulary, list[I32]]
     )
     offsets = offsets_of(np.concatenate([np.diff(o) for o in ordinary]))
     ids = np.empty(len(offsets) - 1, np.int32)
-    merged_text = np.concatenate([SPECIAL_TEXT, np.empty_like(text)])
-    merged_offsets = np.concatenate([SPECIAL_OFFSETS, np.empty_like(offsets)])
-    size = _number(text, offsets, *_sorted(text, offsets), merged_text, merged_offsets, ids)
-    check_vocabulary(merged_offsets[size])
-    vocabulary = Vocabulary(merged_text[: merged_offsets[size]], merged_offsets[: size + 1])
+    merged = _Tokens(
+        np.concatenate([SPECIAL_TEXT, np.empty_like(text)]),
+        np.concatenate([SPECIAL_OFFSETS, np.empty_like(offsets)]),
+    )
+    size = _number(_Tokens(text, offsets), *_sorted(text, offsets), merged, ids)
+    check_vocabulary(merged.offsets[size])
+    vocabulary = Vocabulary(merged.text[: merged.offsets[size]], merged.offsets[: size + 1])
     each = np.split(ids, np.cumsum([len(o) - 1 for o in ordinary[:-1]], dtype=np.int64))
     return vocabulary, [np.concatenate([np.arange(SPECIALS, dtype=np.int32), i]) for i in each]
 
@@ -165,11 +174,12 @@ def _sort_keys(
 
 
 @kernel
-def _number(
-    text: U8, offsets: I64, order: I64, differs: Bool, merged_text: Out[U8],
-    merged_offsets: Out[I64], ids: Out[I32],
-) -> int:  # fmt: skip
-    """Append the distinct tokens after the special ones, and return how many there are in all."""
+def _number(given: _Tokens, order: I64, differs: Bool, merged: _Tokens, ids: Out[I32]) -> int:
+    """Append the distinct tokens to `merged`, after the special ones, and return its new size.
+
+    `order` and `differs` come from `_sorted`. ids[i] receives the id of the given token i.
+    """
+    (text, offsets), (merged_text, merged_offsets) = given, merged
     size = SPECIALS
     for i in range(len(order)):
         if differs[i]:

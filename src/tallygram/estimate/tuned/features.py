@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tallygram.counts.runs import Run, each_run
 from tallygram.counts.table import CountTable
 from tallygram.counts.trie import owners, sum_by
 from tallygram.estimate.discounting import AdjustedCounts, Nodes, count_below
 from tallygram.estimate.interpolation import Masses
-from tallygram.runtime.arrays import F32, F64, I32, Array, Out, group_blocks
+from tallygram.runtime.arrays import F32, F64, I32, Array, Out
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
-from tallygram.runtime.threads import each
 
 _LARGEST_EXPONENT = 8  # Keeps every mass finite and above zero, however odd its features.
 _CHUNK = 2048  # Sums that stay in the nearest cache while each feature is added.
@@ -90,15 +90,13 @@ class Features:
 
     def _sum_rows(self, level: int, resources: Resources) -> F32:
         """Return S(h) for every context of a level."""
-        offsets = self._table.trie.rows(level)
-        totals = resources.empty(len(offsets) - 1, np.float32)
+        trie = self._table.trie
+        totals = resources.empty(len(trie.rows(level)) - 1, np.float32)
 
-        def work(block: tuple[int, int]) -> None:
-            bounds = offsets[block[0] : block[1] + 1]
-            a = self._adjusted.of(level, slice(bounds[0], bounds[-1])).astype(np.float64)
-            totals[block[0] : block[1]] = sum_by(owners(bounds), a, len(bounds) - 1)
+        def work(run: Run) -> None:
+            totals[run.contexts] = run.sum(self._adjusted.of(level, run.nodes).astype(np.float64))
 
-        each(work, group_blocks(offsets), self._adjusted.threads)
+        each_run(work, trie, level, self._adjusted.threads)
         return totals
 
     def of(self, level: int, contexts: Nodes, nodes: Nodes, groups: I32) -> PerMass:

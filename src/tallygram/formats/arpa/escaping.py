@@ -1,6 +1,7 @@
-"""How tokens are spelled in an ARPA file.
+"""Escape tokens for an ARPA file, and undo that when reading one.
 
-`<U+XXXX>` stands for a character that a row cannot hold, or for a `<` that would mislead.
+A space separates a row's fields, so a character model writes its space token as `<U+0020>`. A `<`
+is escaped where it could be misread: the ordinary word `<s>` is written as `<U+003C>s>`.
 """
 
 import re
@@ -18,7 +19,7 @@ from tallygram.text.spans import END, START, UNKNOWN, Spans
 from tallygram.text.vocabulary import SPECIALS, Vocabulary, union
 
 _SPECIAL_IDS = {"<s>": START, "</s>": END, "<unk>": UNKNOWN}
-_CAPITALS = {mark.upper(): mark for mark in _SPECIAL_IDS}
+_CAPITALS = {token.upper(): token for token in _SPECIAL_IDS}
 _MISLEADING = ("<s>", "</s>", "<UNK>")
 _ESCAPE = re.compile(r"<U\+([0-9A-F]{4})>")
 _MIGHT_ESCAPE = re.compile(r"[\s\0]|<(?=U\+([0-9A-F]{4})>)")
@@ -26,21 +27,23 @@ _UNDECODED = re.compile(r"[\udc80-\udcff]")
 _NOT_IN_WORDS = re.compile(r"[\s\udc80-\udcff]")
 
 
-def spellings(vocabulary: Vocabulary, unit: str) -> Spans:
+def tokens_to_write(vocabulary: Vocabulary, unit: str) -> Spans:
     """Return every token as it is written, by id."""
-    tokens = _doubtful(vocabulary, beyond_ascii=unit != "word")
-    spans = _respelled(vocabulary, tokens, {i: _escaped(t, unit) for i, t in tokens.items()})
+    tokens = _unusual_tokens(vocabulary, beyond_ascii=unit != "word")
+    spans = _replaced(vocabulary, tokens, {i: _escaped(t, unit) for i, t in tokens.items()})
     spans.lengths[:SPECIALS] = np.diff(vocabulary.offsets[: SPECIALS + 1])
     return spans
 
 
-def meanings(written: Vocabulary, unit: str, name: str, *, has_unk: bool) -> tuple[Vocabulary, I32]:
-    """Return what a file's tokens, in any order, stand for, and the id of each.
+def vocabulary_of_written(
+    written: Vocabulary, unit: str, name: str, *, has_unk: bool
+) -> tuple[Vocabulary, I32]:
+    """Return the vocabulary that a file's 1-grams stand for, and each `written` token's id.
 
-    A token takes its usual spelling, which is NFC or a special token in small letters, unless the
-    file has that too.
+    `<UNK>` is read as `<unk>`, and a token that is not in NFC is normalised. If the file has the
+    other spelling too, the two stay apart.
     """
-    tokens = _doubtful(written, beyond_ascii=not _are_words(written))
+    tokens = _unusual_tokens(written, beyond_ascii=not _are_words(written))
     _check_encoding(tokens.values(), name)
     usual, taken = dict(tokens), {"<unk>"} if has_unk else set()
     for index, token in tokens.items():
@@ -50,7 +53,7 @@ def meanings(written: Vocabulary, unit: str, name: str, *, has_unk: bool) -> tup
         if better != token and better not in taken and written.ids([better])[0] == UNKNOWN:
             usual[index] = better
             taken.add(better)
-    spans = _respelled(written, tokens, {i: _unescaped(t, unit) for i, t in usual.items()})
+    spans = _replaced(written, tokens, {i: _unescaped(t, unit) for i, t in usual.items()})
     for index, token in usual.items():
         if token in _SPECIAL_IDS:
             spans.lengths[index] = ~_SPECIAL_IDS[token]
@@ -78,7 +81,7 @@ def warn_if_characters(vocabulary: Vocabulary, name: str) -> None:
 
 
 def _is_escaped(character: str, unit: str) -> bool:
-    """Tell whether an escape stands for a character. Words have no white space of our making."""
+    """Tell whether a character may be escaped. In a word, `<U+0020>` is left as plain text."""
     return character in "<\0" or (unit != "word" and character.isspace())
 
 
@@ -98,17 +101,18 @@ def _unescaped(token: str, unit: str) -> str:
     return _ESCAPE.sub(unescape, token) if "<" in token else token
 
 
-def _doubtful(vocabulary: Vocabulary, *, beyond_ascii: bool) -> dict[int, str]:
-    """Decode, by id, the few ordinary tokens that might not stand for themselves."""
+def _unusual_tokens(vocabulary: Vocabulary, *, beyond_ascii: bool) -> dict[int, str]:
+    """Decode, by id, the few tokens that might need escaping, unescaping or normalising."""
     offsets, data, text = vocabulary.offsets, vocabulary.text, vocabulary.text.tobytes()
-    marked = (data == ord("<")) | (data <= ord(" ")) | (data >= 0x80) & beyond_ascii
-    ids = np.flatnonzero(np.logical_or.reduceat(np.r_[marked, False], offsets[:-1]))
+    is_unusual = (data == ord("<")) | (data <= ord(" ")) | (data >= 0x80) & beyond_ascii
+    ids = np.flatnonzero(np.logical_or.reduceat(np.r_[is_unusual, False], offsets[:-1]))
     ids = ids[ids >= SPECIALS]
     places = zip(ids.tolist(), offsets[ids].tolist(), offsets[ids + 1].tolist(), strict=True)
     return {i: text[start:stop].decode(errors="surrogateescape") for i, start, stop in places}
 
 
-def _respelled(vocabulary: Vocabulary, old: Mapping[int, str], new: Mapping[int, str]) -> Spans:
+def _replaced(vocabulary: Vocabulary, old: Mapping[int, str], new: Mapping[int, str]) -> Spans:
+    """Return a vocabulary's spans, with new text for the ids where `new` differs from `old`."""
     changed = {i: t.encode(errors="surrogateescape") for i, t in new.items() if t != old[i]}
     offsets = len(vocabulary.text) + offsets_of(np.fromiter(map(len, changed.values()), np.int64))
     spans = vocabulary.spans()

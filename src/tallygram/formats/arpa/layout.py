@@ -16,7 +16,7 @@ REMEDY = "If the file is cut short, get a whole copy; otherwise correct the line
 _CHUNK = 1 << 20
 _NEWLINE, _SPACE, _BACKSLASH = b"\n \\"
 _COUNT = re.compile(rb"ngram\s+(\d{1,30})\s*=\s*(\d{1,30})")
-_MARK = re.compile(rb"\n[ \t\r]*\\")
+_HEADING = re.compile(rb"\n[ \t\r]*\\")
 _OTHER_FORMATS = {
     rb"\s*iARPA\s*$": "is IRSTLM's iARPA, not ARPA; convert it with `compile-lm --text=yes`",
     rb"\s*qARPA\b": "is IRSTLM's quantised qARPA, not ARPA; give the file that it was made from",
@@ -34,12 +34,13 @@ class Chunk(NamedTuple):
 
     data: U8
     line: int
-    """The number of the first."""
+    """The line number, in the file, of the first line."""
     lines: int
+    """How many lines there are."""
 
 
 class Layout:
-    """Reads an open file from top to bottom. It takes the header at once."""
+    """Reads an open ARPA file from top to bottom. The constructor reads the header."""
 
     def __init__(self, file: IO[bytes], name: str) -> None:
         self._file, self.name = file, name
@@ -49,7 +50,7 @@ class Layout:
         self._skip_prose()
         self.counts: list[int] = []
         """The rows that the header promises for each order."""
-        self._mark = self._read_counts()
+        self._heading = self._read_counts()
 
     def error(self, line: int, message: str) -> DataError:
         """Say what is wrong with a line."""
@@ -57,29 +58,29 @@ class Layout:
 
     def section(self, order: int) -> Iterator[Chunk]:
         """Yield the rows of the next order. An empty section may be left out."""
-        if self._mark != b"\\%d-grams:" % order:
+        if self._heading != b"\\%d-grams:" % order:
             if self.counts[order - 1]:
-                raise self._unexpected(self._mark, f"\\{order}-grams:")
+                raise self._unexpected(self._heading, f"\\{order}-grams:")
             return
         while text := self._take_lines():
             data = np.frombuffer(text, np.uint8)
-            lines, unusual = _survey(data)
-            mark = _MARK.search(b"\n" + text) if unusual else None
-            if mark:
-                data, self._rest = data[: mark.start()], text[mark.start() :]
-                lines = text.count(b"\n", 0, mark.start())
+            lines, may_have_heading = _count_lines(data)
+            heading = _HEADING.search(b"\n" + text) if may_have_heading else None
+            if heading:
+                data, self._rest = data[: heading.start()], text[heading.start() :]
+                lines = text.count(b"\n", 0, heading.start())
             yield Chunk(data, self.line + 1, lines)
             self.line += lines
-            if mark:
+            if heading:
                 break
-        self._mark = self._take_line().strip()
-        if not self._mark:
+        self._heading = self._take_line().strip()
+        if not self._heading:
             raise self._unexpected(b"", "\\end\\")
 
     def finish(self) -> None:
-        """Require the end mark, and read on, so that a compressed file's checksum is verified."""
-        if self._mark != b"\\end\\":
-            raise self._unexpected(self._mark, "\\end\\")
+        """Require the last line, and read on, so that a compressed file's checksum is verified."""
+        if self._heading != b"\\end\\":
+            raise self._unexpected(self._heading, "\\end\\")
         while self._file.read(_CHUNK):
             pass
 
@@ -126,15 +127,15 @@ class Layout:
         return self.error(self.line, f"expected `{expected}`, not `{shown}`. {REMEDY}")
 
     def _take_line(self) -> bytes:
-        line, newline, self._rest = (self._rest or self._whole(b"")).partition(b"\n")
+        line, newline, self._rest = (self._rest or self._to_line_end(b"")).partition(b"\n")
         self.line += len(newline)
         return line + newline
 
     def _take_lines(self) -> bytes:
-        text, self._rest = self._rest or self._whole(self._file.read(_CHUNK)), b""
+        text, self._rest = self._rest or self._to_line_end(self._file.read(_CHUNK)), b""
         return text
 
-    def _whole(self, text: bytes) -> bytes:
+    def _to_line_end(self, text: bytes) -> bytes:
         """Read on to the end of a line."""
         tail = self._file.readline(MAX_LINE)
         if len(tail) == MAX_LINE:
@@ -145,11 +146,11 @@ class Layout:
 
 
 @kernel
-def _survey(data: U8) -> tuple[int, bool]:
-    """Count the lines, and tell whether any might be a section's mark."""
-    lines, unusual = 1, (data[0] == _BACKSLASH) | (data[0] <= _SPACE)
+def _count_lines(data: U8) -> tuple[int, bool]:
+    """Count the lines, and tell whether any might be a section's heading."""
+    lines, may_have_heading = 1, (data[0] == _BACKSLASH) | (data[0] <= _SPACE)
     for i in range(len(data) - 1):
         ends, following = data[i] == _NEWLINE, data[np.uint64(i + 1)]
         lines += ends
-        unusual |= ends & ((following == _BACKSLASH) | (following <= _SPACE))
-    return lines, unusual
+        may_have_heading |= ends & ((following == _BACKSLASH) | (following <= _SPACE))
+    return lines, may_have_heading

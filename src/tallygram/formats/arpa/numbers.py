@@ -7,6 +7,7 @@ import numpy as np
 from tallygram.runtime.arrays import U8
 from tallygram.runtime.intrinsics import eight_bytes, swap_bytes, trailing_zeros
 from tallygram.runtime.kernels import inline
+from tallygram.text.spans import EACH_BYTE
 
 LN_10 = math.log(10)
 ZERO = -99
@@ -15,7 +16,6 @@ NUMBER_BYTES = 12
 """The most that `write_log` writes: a sign, two digits, a point and eight decimals."""
 
 _MINUS, _PLUS, _POINT, _DIGIT, _EXPONENT = b"-+.0e"
-_EACH_BYTE = 0x0101010101010101
 _DECIMALS = 10**8
 _FRACTIONS = 0.1 ** np.arange(9)
 _INF, _INITY = (int.from_bytes(part, "little") for part in (b"inf", b"inity"))
@@ -54,9 +54,10 @@ def read_number(data: U8, at: int) -> tuple[float, int]:
 @inline
 def _read_digits(data: U8, at: int) -> tuple[int, int]:
     """Return the value and the length of a run of up to eight digits."""
-    word = eight_bytes(data, at) ^ _DIGIT * _EACH_BYTE
-    # Only the lowest flag is sure, and used.
-    size = trailing_zeros((word + 6 * _EACH_BYTE | word) & ~(0x0F * _EACH_BYTE)) >> 3
+    word = eight_bytes(data, at) ^ _DIGIT * EACH_BYTE
+    # A digit's byte now holds 0 to 9. Flag the other bytes, and count those before the first flag.
+    size = trailing_zeros((word + 6 * EACH_BYTE | word) & ~(0x0F * EACH_BYTE)) >> 3
+    # Shift out all but the digits, then join them into pairs, fours and one number.
     word = word << 32 - 4 * size << 32 - 4 * size
     word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF
     word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF
@@ -65,7 +66,7 @@ def _read_digits(data: U8, at: int) -> tuple[int, int]:
 
 @inline
 def _read_infinity(data: U8, at: int, sign: float) -> tuple[float, int]:
-    word = eight_bytes(data, at) | 0x20 * _EACH_BYTE
+    word = eight_bytes(data, at) | 0x20 * EACH_BYTE
     if word & 0xFFFFFF != _INF:
         return np.nan, at
     return sign * np.inf, at + (8 if word >> 24 == _INITY else 3)
@@ -87,14 +88,17 @@ def write_log(out: U8, at: int, log: float) -> int:
     at += tens > 0
     out[at], out[at + 1] = _DIGIT + whole - 10 * tens, _POINT
     digits = _spread_digits(scaled - whole * _DECIMALS)
-    put_eight(out, at + 2, digits | _DIGIT * _EACH_BYTE)
+    put_eight(out, at + 2, digits | _DIGIT * EACH_BYTE)
     zeros: int = trailing_zeros(swap_bytes(digits)) >> 3
     return at + 10 - zeros - (zeros == 8)
 
 
 @inline
 def _spread_digits(value: int) -> int:
-    """Give each of eight decimal digits a byte, the first lowest. Multiplications divide."""
+    """Put each of a number's eight decimal digits in a byte, the first digit in the lowest.
+
+    Each multiplication and shift is a fast division: by 10,000, then by 100, then by 10.
+    """
     high = value * 109951163 >> 40
     word = high | value - high * 10000 << 32
     high = word * 10486 >> 20 & 0x0000007F0000007F

@@ -7,11 +7,11 @@ from typing import TypeVar
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.formats.arpa.escaping import meanings, warn_if_characters
+from tallygram.formats.arpa.escaping import vocabulary_of_written, warn_if_characters
 from tallygram.formats.arpa.layout import REMEDY, Chunk, Layout
 from tallygram.formats.arpa.numbers import LN_10
-from tallygram.formats.arpa.rows import Rows, parse
-from tallygram.formats.arpa.section import Records, Section
+from tallygram.formats.arpa.rows import ParsedRows, parse
+from tallygram.formats.arpa.section import PlacedRows, Section
 from tallygram.formats.arpa.tables import Tables
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F32, I32, Array
@@ -26,7 +26,7 @@ from tallygram.text.vocabulary import Vocabulary
 
 _ROUNDING = 1e-3 * LN_10  # A log probability up to this is a probability of 1, badly rounded.
 _UNK = np.frombuffer(b"<unk>", np.uint8)
-_Part = TypeVar("_Part", Rows, Records)
+_Part = TypeVar("_Part", ParsedRows, PlacedRows)
 
 
 def read_arpa(
@@ -65,7 +65,7 @@ class _Reader:
     """Turns each section in turn into a level of `tables`."""
 
     _ids: I32
-    """The model's id for each token of `_written`."""
+    """`_written` numbers the 1-grams as the file spells them. This is each one's model id."""
 
     def __init__(
         self, layout: Layout, room: int, resources: Resources, advance: progress.Advance
@@ -75,44 +75,54 @@ class _Reader:
         self.tables = Tables(resources)
 
     def read_unigrams(self, unit: str) -> Vocabulary:
-        layout, written, mark = self._layout, self._written, self._layout.line
+        layout, written, heading = self._layout, self._written, self._layout.line
         special = np.array([START, UNKNOWN], np.int32)
         columns: list[tuple[Array, ...]] = [
             (special[:0], *np.empty((2, 0), np.float32), special[:0])
         ]
-        for rows in self._counted(1, lambda chunk: parse(layout, chunk, 1, mark)):
+        for rows in self._checked_section(1, lambda chunk: parse(layout, chunk, 1, heading)):
             columns.append((written.add(rows.tokens, hash_tokens(rows.tokens)), *rows[1:]))
         indexes, log_probs, backoffs, lines = map(np.concatenate, zip(*columns, strict=True))
         offsets = written.offsets[: written.size + 1]
         spelled = Vocabulary(written.text[: offsets[-1]], offsets)
-        vocabulary, self._ids = meanings(spelled, unit, layout.name, has_unk=UNKNOWN in indexes)
+        vocabulary, self._ids = vocabulary_of_written(
+            spelled, unit, layout.name, has_unk=UNKNOWN in indexes
+        )
         ids = self._ids[indexes]
         if END not in ids:
-            raise layout.error(mark, "the 1-grams have no </s>, so no sequence could end; add it")
-        section = Section(layout, mark, len(vocabulary), self._resources)
-        section.add(self._records(ids[None], log_probs, backoffs, lines, mark))
+            raise layout.error(
+                heading, "the 1-grams have no </s>, so no sequence could end; add it"
+            )
+        section = Section(layout, heading, len(vocabulary), self._resources)
+        section.add(self._placed(ids[None], log_probs, backoffs, lines, heading))
+        # Every model has 1-grams for START and UNKNOWN, so add those that the file lacks.
         absent = special[~np.isin(special, ids)]
-        never, plain = np.full(len(absent), -np.inf, np.float32), np.zeros(len(absent), np.float32)
-        section.add(self._records(absent[None], never, plain, absent, mark))
+        log_zeros, no_weights = (
+            np.full(len(absent), -np.inf, np.float32),
+            np.zeros(len(absent), np.float32),
+        )
+        section.add(self._placed(absent[None], log_zeros, no_weights, absent, heading))
         section.extend(self.tables)
         return vocabulary
 
     def read_ngrams(self, order: int) -> None:
-        layout, mark = self._layout, self._layout.line
+        layout, heading = self._layout, self._layout.line
 
-        def work(chunk: Chunk) -> Records:
-            rows = parse(layout, chunk, order, mark)
+        def work(chunk: Chunk) -> PlacedRows:
+            rows = parse(layout, chunk, order, heading)
             indexes = self._written.find(rows.tokens, hash_tokens(rows.tokens))
-            self._check_listed(rows, np.flatnonzero(indexes == UNKNOWN), order, mark)
-            return self._records(self._ids.take(indexes.reshape(-1, order).T), *rows[1:], mark)
+            self._check_listed(rows, np.flatnonzero(indexes == UNKNOWN), order, heading)
+            return self._placed(self._ids.take(indexes.reshape(-1, order).T), *rows[1:], heading)
 
-        section = Section(layout, mark, min(layout.counts[order - 1], self._room), self._resources)
-        for records in self._counted(order, work):
-            section.add(records)
+        section = Section(
+            layout, heading, min(layout.counts[order - 1], self._room), self._resources
+        )
+        for placed in self._checked_section(order, work):
+            section.add(placed)
         section.extend(self.tables)
 
-    def _counted(self, order: int, work: Callable[[Chunk], _Part]) -> Iterator[_Part]:
-        """Work through a section on threads, and hold it to the header's count."""
+    def _checked_section(self, order: int, work: Callable[[Chunk], _Part]) -> Iterator[_Part]:
+        """Yield `work` of each chunk of a section, and refuse a count unlike the header's."""
         layout, found = self._layout, 0
         promised = layout.counts[order - 1]
         for part in stream(work, layout.section(order), self._resources.threads):
@@ -127,25 +137,25 @@ class _Reader:
                 f"If none is lost, correct it to `ngram {order}={found}`",
             )
 
-    def _records(
-        self, ngrams: I32, log_probs: F32, backoffs: F32, lines: I32, mark: int
-    ) -> Records:
+    def _placed(
+        self, ngrams: I32, log_probs: F32, backoffs: F32, lines: I32, heading: int
+    ) -> PlacedRows:
         log_probs[ngrams[-1] == START] = -np.inf
         for row in np.flatnonzero(log_probs > _ROUNDING)[:1]:
             raise self._layout.error(
-                mark + int(lines[row]),
+                heading + int(lines[row]),
                 f"the log probability {log_probs[row] / LN_10:.6g} is above 0, which no "
                 "probability gives; correct it, or make the model again",
             )
-        return Records.of(self.tables, ngrams, np.minimum(log_probs, 0), backoffs, lines)
+        return PlacedRows.of(self.tables, ngrams, np.minimum(log_probs, 0), backoffs, lines)
 
-    def _check_listed(self, rows: Rows, unknown: Array, order: int, mark: int) -> None:
-        """Refuse tokens that were found as UNKNOWN but do not spell it."""
+    def _check_listed(self, rows: ParsedRows, unknown: Array, order: int, heading: int) -> None:
+        """Refuse a token that no 1-gram lists. It was found as UNKNOWN, as `<unk>` itself is."""
         data, starts, lengths, _ = rows.tokens
         spelled = data.take(starts[unknown, None] + np.arange(len(_UNK)), mode="clip")
         for i in unknown[(lengths[unknown] != len(_UNK)) | (spelled != _UNK).any(axis=1)][:1]:
             token = data[starts[i] :][: min(lengths[i], 60)].tobytes().decode(errors="replace")
             raise self._layout.error(
-                mark + int(rows.lines[i // order]),
+                heading + int(rows.lines[i // order]),
                 f"{token!r} is not among the 1-grams. {REMEDY}",
             )

@@ -10,15 +10,13 @@ from tallygram.formats.arpa.numbers import LN_10, ZERO, read_number
 from tallygram.runtime.arrays import F32, I32, U8, Out
 from tallygram.runtime.intrinsics import eight_bytes, trailing_zeros
 from tallygram.runtime.kernels import inline, kernel
-from tallygram.text.spans import Spans
+from tallygram.text.spans import Spans, bytes_below
 
 _TAB, _NEWLINE, _RETURN, _SPACE = b"\t\n\r "
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_EACH_BYTE = 0x0101010101010101
-_HIGH_BITS = 0x80 * _EACH_BYTE - (1 << 64)
 
 
-class Rows(NamedTuple):
+class ParsedRows(NamedTuple):
     """The rows of a chunk, with natural logarithms."""
 
     tokens: Spans
@@ -26,7 +24,7 @@ class Rows(NamedTuple):
     log_probs: F32
     backoffs: F32
     lines: I32
-    """Each row's line, counted from the section's mark."""
+    """Each row's line, counted from the section's heading."""
 
     @property
     def size(self) -> int:
@@ -34,13 +32,27 @@ class Rows(NamedTuple):
         return len(self.lines)
 
 
-def parse(layout: Layout, chunk: Chunk, order: int, mark: int) -> Rows:
-    """Parse rows of `order` tokens. Their number alone tells a weight from a numeric token."""
+class _Columns(NamedTuple):
+    """Where `_parse` writes. The first two have an entry for each token, the rest for each row."""
+
+    starts: Out[I32]
+    lengths: Out[I32]
+    log_probs: Out[F32]
+    backoffs: Out[F32]
+    lines: Out[I32]
+
+
+def parse(layout: Layout, chunk: Chunk, order: int, heading: int) -> ParsedRows:
+    """Parse rows of `order` tokens. `heading` is the line number of the section's heading.
+
+    The order settles what a number is: in `-1.5 route 66`, it is a token in a 2-gram's row and a
+    back-off weight in a 1-gram's.
+    """
     room = min(chunk.lines, len(chunk.data) // (2 * order + 2) + 1)
     starts, lengths = np.empty((2, room * order), np.int32)
     log_probs, backoffs = np.empty((2, room), np.float32)
     lines = np.empty(room, np.int32)
-    size, bad = _parse(chunk.data, order, starts, lengths, log_probs, backoffs, lines)
+    size, bad = _parse(chunk.data, order, _Columns(starts, lengths, log_probs, backoffs, lines))
     if bad >= 0:
         text = chunk.data[bad : bad + 200].tobytes().partition(b"\n")[0].decode(errors="replace")
         line, fields = chunk.line + int(lines[size]), text.split()
@@ -56,15 +68,15 @@ def parse(layout: Layout, chunk: Chunk, order: int, mark: int) -> Rows:
             f"not {text.strip()!r}. {REMEDY}",
         )
     tokens = Spans(chunk.data, starts[: size * order], lengths[: size * order], lines[:0])
-    return Rows(tokens, log_probs[:size], backoffs[:size], lines[:size] + (chunk.line - mark))
+    return ParsedRows(
+        tokens, log_probs[:size], backoffs[:size], lines[:size] + (chunk.line - heading)
+    )
 
 
 @kernel
-def _parse(
-    data: U8, order: int, starts: Out[I32], lengths: Out[I32], log_probs: Out[F32],
-    backoffs: Out[F32], lines: Out[I32],
-) -> tuple[int, int]:  # fmt: skip
+def _parse(data: U8, order: int, columns: _Columns) -> tuple[int, int]:
     """Return the number of good rows, and where the first bad one starts, or -1."""
+    starts, lengths, log_probs, backoffs, lines = columns
     at = row = line = 0
     while at < len(data):
         first = at = _skip_blanks(data, at)
@@ -101,7 +113,7 @@ def _natural(log: float) -> float:
 
 @inline
 def _is_blank(byte: int) -> bool:
-    """Tell a separator. As in KenLM, other white space is part of a token."""
+    """Tell whether a byte separates fields. As in KenLM, other white space is part of a token."""
     return byte in (_SPACE, _TAB, _RETURN)
 
 
@@ -115,9 +127,8 @@ def _skip_blanks(data: U8, at: int) -> int:
 @inline
 def _token_end(data: U8, at: int) -> int:
     while True:
-        # Flag the bytes up to a space, eight at a time. Only the lowest flag is sure, and used.
-        word = eight_bytes(data, at)
-        flags = (word - (_SPACE + 1) * _EACH_BYTE) & ~word & _HIGH_BITS
+        # Skip eight bytes at a time, to the next space or control character.
+        flags = bytes_below(eight_bytes(data, at), _SPACE + 1)
         at += int(trailing_zeros(flags)) >> 3
         if flags:
             if (1 << data[at]) & (1 << _SPACE | 1 << _TAB | 1 << _RETURN | 1 << _NEWLINE):

@@ -7,7 +7,7 @@ import numpy as np
 from tallygram.backoff.search import MISSING
 from tallygram.counts.levels import index_bits, pack, unpack
 from tallygram.formats.arpa.layout import Layout
-from tallygram.formats.arpa.tables import Tables, paired
+from tallygram.formats.arpa.tables import Tables, parent_keys
 from tallygram.runtime.arrays import F32, I32, I64, Array, Out, group_blocks, spans
 from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
@@ -17,16 +17,18 @@ from tallygram.runtime.threads import each
 _ROW = (1 << 32) - 1
 _FIELDS = 4
 _TOKEN, _LOG_PROB, _BACKOFF, _LINE = range(_FIELDS)
-"""The 32-bit fields of a record. They lie together, as the sort reads records at random."""
+"""The 32-bit fields of a row. They lie together, as the sort reads rows in random order."""
 
 
-class Records(NamedTuple):
-    """Some rows, placed under their contexts."""
+class PlacedRows(NamedTuple):
+    """Some rows, each with the node of its context."""
 
     parents: I32
+    """Each row's context, or MISSING if the file has not listed it."""
     fields: I32
-    orphans: I32
-    """The contexts of the rows whose parent is MISSING, a column for each."""
+    """Each row's four fields in turn."""
+    missing_contexts: I32
+    """The ids of the MISSING contexts, with the shape (order - 1, such rows)."""
 
     @property
     def size(self) -> int:
@@ -34,44 +36,52 @@ class Records(NamedTuple):
         return len(self.parents)
 
     @staticmethod
-    def of(tables: Tables, ngrams: I32, log_probs: F32, backoffs: F32, lines: I32) -> "Records":
+    def of(tables: Tables, ngrams: I32, log_probs: F32, backoffs: F32, lines: I32) -> "PlacedRows":
         """Look up the contexts of n-grams that are one longer than any in `tables`."""
         parents = tables.find(ngrams[:-1]) if tables.tokens else np.zeros(len(lines), np.int32)
         columns = ngrams[-1], log_probs.view(np.int32), backoffs.view(np.int32), lines
-        orphans = ngrams[:-1].take(np.flatnonzero(parents == MISSING), axis=1)
-        return Records(parents, np.stack(columns, axis=1).ravel(), orphans)
+        missing_contexts = ngrams[:-1].take(np.flatnonzero(parents == MISSING), axis=1)
+        return PlacedRows(parents, np.stack(columns, axis=1).ravel(), missing_contexts)
+
+
+class _Nodes(NamedTuple):
+    """Part of the new level, with an entry for each n-gram. Floats are copied as their bits."""
+
+    tokens: Out[I32]
+    log_probs: Out[I32]
+    backoffs: Out[I32]
 
 
 class Section:
-    """The rows of the next level. Their lines are counted from the section's mark."""
+    """The rows of the next level. Their lines are counted from the section's heading."""
 
-    def __init__(self, layout: Layout, mark: int, room: int, resources: Resources) -> None:
-        self._layout, self._mark, self._resources = layout, mark, resources
-        self._keys = resources.empty(room, np.int64)  # Each row's parent, then its index.
+    def __init__(self, layout: Layout, heading: int, room: int, resources: Resources) -> None:
+        self._layout, self._heading, self._resources = layout, heading, resources
+        self._keys = resources.empty(room, np.int64)  # Each row's parent << 32 | its index.
         self._fields = resources.empty(room * _FIELDS, np.int32)
-        self._orphans: list[I32] = []
+        self._missing_contexts: list[I32] = []
         self._size = 0
 
-    def add(self, records: Records) -> None:
+    def add(self, records: PlacedRows) -> None:
         """Take the next rows."""
         start, stop = self._size, self._size + records.size
         if stop > len(self._keys):
             self._keys = self._grown(self._keys[:start], 2 * stop)
             self._fields = self._grown(self._fields[: start * _FIELDS], 2 * stop * _FIELDS)
-        self._keys[start:stop] = paired(records.parents, np.arange(start, stop))
+        self._keys[start:stop] = parent_keys(records.parents, np.arange(start, stop))
         self._fields[start * _FIELDS : stop * _FIELDS] = records.fields
-        if records.orphans.size:
-            self._orphans.append(records.orphans)
+        if records.missing_contexts.size:
+            self._missing_contexts.append(records.missing_contexts)
         self._size = stop
 
     def extend(self, tables: Tables) -> None:
-        """Add the level to the tables."""
+        """Sort the rows by parent, and then by token a block at a time. Add them as a level."""
         keys, resources = self._keys[: self._size], self._resources
-        if self._orphans:
-            self._adopt(keys, tables)
+        if self._missing_contexts:
+            self._insert_contexts(keys, tables)
         keys.sort()
         children = resources.zeros(len(tables.tokens[-1]) + 1 if tables.tokens else 2, np.int32)
-        _group(keys, children)
+        _find_offsets(keys, children)
         tokens, log_probs, backoffs = (resources.empty(len(keys), np.int32) for _ in range(3))
 
         def place(block: tuple[int, int]) -> I64:
@@ -79,8 +89,8 @@ class Section:
             order = np.empty_like(keys[nodes])
             _pack(keys[nodes], self._fields, block[0], order)
             order.sort()
-            level = tokens[nodes], log_probs[nodes], backoffs[nodes]
-            if not _place(keys[nodes], self._fields, order, *level):
+            level = _Nodes(tokens[nodes], log_probs[nodes], backoffs[nodes])
+            if not _place(keys[nodes], self._fields, order, level):
                 return order[:0]
             return nodes.start + self._repeats(keys[nodes], order, tokens[nodes])  # type: ignore[no-any-return]
 
@@ -95,14 +105,14 @@ class Section:
         tables.log_probs.append(log_probs.view(np.float32))
         tables.backoffs.append(backoffs.view(np.float32))
 
-    def _adopt(self, keys: I64, tables: Tables) -> None:
+    def _insert_contexts(self, keys: I64, tables: Tables) -> None:
         """Insert the contexts that the file leaves out, which renumbers those after them."""
-        contexts, rows = np.hstack(self._orphans), np.flatnonzero(keys < 0)
+        contexts, rows = np.hstack(self._missing_contexts), np.flatnonzero(keys < 0)
         size = len(tables.tokens[-1])
         shifts = np.bincount(tables.insert(contexts), minlength=size + 1).cumsum()
         for part in spans(len(keys)):
             keys[part] += shifts.take(keys[part] >> 32) << 32
-        keys[rows] = paired(tables.find(contexts), rows)
+        keys[rows] = parent_keys(tables.find(contexts), rows)
 
     def _repeats(self, keys: I64, rows: I64, tokens: I32) -> I64:
         """Return where sorted rows repeat the one before. Refuse those that contradict it."""
@@ -112,8 +122,8 @@ class Section:
         differ = first[:, values].view(np.float32) != second[:, values].view(np.float32)
         for i in np.flatnonzero(differ.any(axis=1))[:1]:
             raise self._layout.error(
-                self._mark + int(second[i, _LINE]),
-                f"the n-gram of line {self._mark + int(first[i, _LINE])} again, with other "
+                self._heading + int(second[i, _LINE]),
+                f"the n-gram of line {self._heading + int(first[i, _LINE])} again, with other "
                 "numbers; delete one of the two, and lower the header's count",
             )
         return repeats
@@ -125,8 +135,8 @@ class Section:
 
 
 @kernel
-def _group(keys: I64, children: Out[I32]) -> None:
-    """Turn zeros into where each parent's sorted keys start."""
+def _find_offsets(keys: I64, children: Out[I32]) -> None:
+    """Write where each parent's sorted keys start. `children` is all zeros before the call."""
     for i in range(len(keys)):
         children[(keys[i] >> 32) + 1] = i + 1
     latest = 0
@@ -146,11 +156,12 @@ def _pack(keys: I64, fields: I32, first: int, order: Out[I64]) -> None:
 
 
 @kernel
-def _place(
-    keys: I64, fields: I32, order: Out[I64], tokens: Out[I32], log_probs: Out[I32],
-    backoffs: Out[I32],
-) -> bool:  # fmt: skip
-    """Write a block's nodes, and leave their rows in `order`. Tell whether any n-gram repeats."""
+def _place(keys: I64, fields: I32, order: Out[I64], nodes: _Nodes) -> bool:
+    """Write a block's nodes, and tell whether any n-gram repeats.
+
+    `order` holds the sorted keys of `_pack` before the call, and each node's row index after it.
+    """
+    tokens, log_probs, backoffs = nodes
     bits = index_bits(keys)
     previous, repeats = -1, False
     for i in range(len(keys)):

@@ -10,7 +10,7 @@ from tallygram.runtime.resources import Resources
 
 
 class Tables:
-    """The levels read so far. Several n-grams are passed as an array with one column for each."""
+    """The levels read so far. N-grams are passed as ids, with the shape (order, n-grams)."""
 
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
@@ -33,11 +33,13 @@ class Tables:
         return np.ascontiguousarray(nodes)
 
     def insert(self, ngrams: I32) -> I64:
-        """Add those that are absent, with their prefixes and suffixes, changing no probability:
+        """Add the n-grams that are absent, with their prefixes and suffixes.
+
+        Each gets the probability that backing off gave it, so that no score changes:
 
             ln p(w|h) = backoff(h) + ln p(w|h without its first token);   backoff(hw) = 0
 
-        Return the nodes of their level, as numbered until now, before which they went.
+        Return the places in their level where they went, in the old numbering, as for `np.insert`.
         """
         ngrams = np.ascontiguousarray(ngrams)
         absent = ngrams.compress(self.find(ngrams) == MISSING, axis=1)
@@ -45,10 +47,12 @@ class Tables:
             return np.empty(0, np.int64)
         self.insert(np.hstack([absent[:-1], absent[1:]]))
         level = len(ngrams) - 1
-        keys, first = np.unique(paired(self.find(absent[:-1]), absent[-1]), return_index=True)
+        keys, first = np.unique(parent_keys(self.find(absent[:-1]), absent[-1]), return_index=True)
         absent = absent.take(first, axis=1)
         parents, suffixes = keys >> 32, self.find(absent[1:])
-        places = np.searchsorted(paired(owners(self.children[level]), self.tokens[level]), keys)
+        places = np.searchsorted(
+            parent_keys(owners(self.children[level]), self.tokens[level]), keys
+        )
         backed_off = self.backoffs[level - 1][parents] + self.log_probs[level - 1][suffixes]
         np.minimum(backed_off, -ZERO * LN_10, out=backed_off)  # Absurd weights must not add up.
         self.tokens[level] = self._inserted(self.tokens[level], places, absent[-1])
@@ -85,7 +89,7 @@ class Tables:
         return grown
 
 
-def paired(parents: I32, values: Array) -> I64:
+def parent_keys(parents: I32, values: Array) -> I64:
     """Make keys that sort by parent, then by a 32-bit value."""
     keys: I64 = parents.astype(np.int64) << 32 | values
     return keys

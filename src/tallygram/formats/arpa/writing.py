@@ -7,10 +7,10 @@ import numpy as np
 
 from tallygram.backoff.model import BackoffModel
 from tallygram.counts.trie import ngram_ids
-from tallygram.formats.arpa.escaping import spellings
+from tallygram.formats.arpa.escaping import tokens_to_write
 from tallygram.formats.arpa.numbers import NUMBER_BYTES, put_eight, write_log
 from tallygram.runtime import progress
-from tallygram.runtime.arrays import BLOCK, F32, I32, U8, Out, spans
+from tallygram.runtime.arrays import BLOCK, F32, U8, Out, spans
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import PathLike, writing
 from tallygram.runtime.intrinsics import eight_bytes, prefetch
@@ -26,7 +26,7 @@ _AHEAD = 8  # Rows between a prefetch and its use.
 
 def write_arpa(model: BackoffModel, path: PathLike, resources: Resources) -> None:
     """Replace `path`, compressed as its name says, and say what it cannot carry."""
-    written, sizes = spellings(model.vocabulary, model.preparation.unit), model.trie.sizes
+    written, sizes = tokens_to_write(model.vocabulary, model.preparation.unit), model.trie.sizes
     with writing(path) as file, progress.task("Writing ARPA", sum(sizes)) as advance:
         file.write(b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % n for n in enumerate(sizes, 1)))
         for level, size in enumerate(sizes):
@@ -45,17 +45,19 @@ def _rows(model: BackoffModel, written: Spans, level: int, nodes: slice) -> U8:
     if not ((log_probs < np.inf).all() and (backoffs < np.inf).all()):
         raise DataError("the model holds a value that is not a finite number; make it again")
     ids = ngram_ids(model.trie, level, nodes).ravel()
-    starts, lengths = written.starts.take(ids), written.lengths.take(ids)
-    room = int(lengths.sum()) + len(ids) + len(log_probs) * (2 * NUMBER_BYTES + 2)
-    out = np.empty(room + 8, np.uint8)  # Tokens are copied in whole words.
-    return out[: _format(written.data, starts, lengths, log_probs, backoffs, out)]
+    tokens = written._replace(starts=written.starts.take(ids), lengths=written.lengths.take(ids))
+    room = int(tokens.lengths.sum()) + len(ids) + len(log_probs) * (2 * NUMBER_BYTES + 2)
+    out = np.empty(room + 8, np.uint8)  # Tokens are copied eight bytes at a time.
+    return out[: _format(tokens, log_probs, backoffs, out)]
 
 
 @kernel
-def _format(
-    text: U8, starts: I32, lengths: I32, log_probs: F32, backoffs: F32, out: Out[U8]
-) -> int:
-    """Write rows and return their size. The spans are of all first tokens, then all second ones."""
+def _format(tokens: Spans, log_probs: F32, backoffs: F32, out: Out[U8]) -> int:
+    """Write rows to `out` and return their size in bytes. The top order has no `backoffs`.
+
+    `tokens` goes column by column: for the rows `a b` and `c d`, it is a, c, b, d.
+    """
+    text, starts, lengths, _ = tokens
     at, rows = 0, len(log_probs)
     for row in range(rows):
         at = write_log(out, at, min(log_probs[row], 0.0))  # KenLM refuses one above 0.
