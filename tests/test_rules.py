@@ -137,6 +137,33 @@ def test_an_impossible_rule_is_named(model, options, message):
     assert not raised.value.samples
 
 
+@pytest.mark.parametrize(
+    ("options", "reason", "rules", "unknown"),
+    [
+        ({"suffix": "éa", "contains": "a"}, "unknown_tokens", ["suffix"], ["é"]),
+        ({"min_length": 5, "max_length": 4}, "conflict", ["min_length", "max_length"], []),
+        ({"prefix": "abc", "max_length": 2}, "prefix_too_long", ["prefix", "max_length"], []),
+        ({"pattern": "7"}, "pattern_cannot_match", ["pattern"], []),
+        ({"suffix": "qqq", "top_k": 2}, "no_probability", ["suffix"], []),
+    ],
+    ids=str,
+)
+def test_impossible_rules_are_given_as_fields(model, options, reason, rules, unknown):
+    with pytest.raises(tg.NotEnoughSamplesError) as raised:
+        model.sample(**options)
+    fields = raised.value.fields
+    assert (raised.value.code, fields["reason"]) == ("impossible_rules", reason)
+    assert (fields["rules"], fields["unknown"]) == ({k: options[k] for k in rules}, unknown)
+
+
+def test_a_shortfall_is_given_as_fields():
+    with pytest.raises(tg.NotEnoughSamplesError) as raised:
+        unsmoothed("ab / bc", "char").sample(9, unique=True, suffix="c", top_k=2)
+    expected = {"found": 2, "wanted": 9, "rules": {"suffix": "c"}, "cuts": {"top_k": 2}}
+    assert raised.value.code == "too_few_samples"
+    assert {name: raised.value.fields[name] for name in expected} == expected
+
+
 def test_tables_past_the_limit_are_refused(model, monkeypatch):
     monkeypatch.setattr(request, "MAX_TABLES", 8 << 20)
     monkeypatch.setattr("tallygram.sampling.drawing._LAST_TRIAL", 1 << 16)
@@ -191,7 +218,10 @@ EXPRESSIONS = st.recursive(
 )
 
 
-@given(st.sampled_from(["{}", "^{}$", "(?i){}", r"(?a)\A{}\Z|^7", "(?P<n>{})a?"]), EXPRESSIONS)
+@given(
+    st.sampled_from(["{}", "^{}$", "(?i){}", "(?x) (^{}$)", r"(?a)\A{}\Z|^7", "(?P<n>{})a?"]),
+    EXPRESSIONS,
+)
 def test_patterns_agree_with_re(frame, expression):
     pattern = frame.format(expression)
     model = tg.train([LETTERS], order=1, smoothing=tg.Uniform())
@@ -212,7 +242,7 @@ def test_patterns_agree_with_re(frame, expression):
         ("(?>a*)a", "atomic"),
         ("(a)?(?(1)b)", "condition"),
         ("a(^b)", "anchor"),
-        ("(?x)a b", "flag"),
+        ("(?i:a)b", "flag"),
     ],
 )
 def test_what_no_automaton_expresses_is_refused(model, pattern, feature):
@@ -221,9 +251,20 @@ def test_what_no_automaton_expresses_is_refused(model, pattern, feature):
 
 
 def test_a_pattern_that_blows_up_is_refused(model, monkeypatch):
-    monkeypatch.setattr(patterns, "_MAX_CALLS", 100_000)
+    monkeypatch.setattr(patterns, "_MAX_STEPS", 100_000)
     with pytest.raises(tg.LimitError, match="`pattern`"):
         model.sample(pattern=".*a.{30}")
+
+
+def test_a_huge_repeat_of_nothing_is_refused(model, monkeypatch):
+    monkeypatch.setattr(patterns, "_MAX_STEPS", 1000)
+    with pytest.raises(tg.LimitError, match="too large"):
+        model.sample(pattern="(){4000000000}")
+
+
+def test_states_that_accept_the_same_texts_are_merged():
+    vocabulary = unsmoothed("abc", "char")._backoff.vocabulary
+    assert len(patterns.matching("(ab|cb)(ab|cb)*", "", vocabulary).accepts) == 3
 
 
 def test_many_alternatives_after_a_counted_repeat(model):

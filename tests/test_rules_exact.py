@@ -20,7 +20,7 @@ PATTERNS = ["a.*", "(ab|c)+", "[^a]*a[^a]*", ".?b{1,2}c?", "(..)*", "a*b*c*", ".
 def method(request, monkeypatch):
     """Let the sampler choose its method, or force each kind of look-ahead."""
     if request.param != "chosen":
-        monkeypatch.setattr(drawing._Drawing, "_reject", lambda *_: None)
+        monkeypatch.setattr(drawing._Drawing, "_draw_freely", lambda *_: None)
     if request.param == "uncounted":
         monkeypatch.setattr(planner, "_NEAR", -1)
         settle = planner.look_ahead

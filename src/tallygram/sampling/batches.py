@@ -1,6 +1,8 @@
-"""Turn drawn ids into text, and tell which texts are training sequences.
+"""Turn batches of drawn ids into text, and tell which texts are training sequences.
 
-A batch of samples is one array. Each is its ids after the prefix, then how it stopped.
+A batch is one array. Each sample is its ids after the prefix, then a mark of how it stopped:
+
+    [7, 4, ENDED, 9, 9, 9, TRUNCATED]    two samples, whose stops are at 2 and 6
 """
 
 from itertools import pairwise
@@ -25,7 +27,7 @@ def stops_of(batch: I32) -> I64:
 
 
 def stem_of(model: BackoffModel, prefix: str) -> str:
-    """Return the part of a prefix to draw after. A subword holds the space that comes before it."""
+    """Return the prefix, less a last space if the model's subwords carry their own, as ' the'."""
     if model.preparation.tokenizer is None:
         return prefix
     return prefix.removesuffix(" ") if prefix.strip() else ""
@@ -39,14 +41,16 @@ def follow_a_space(model: BackoffModel, stem: str) -> Bool:
     return np.array([False] * SPECIALS + [text.startswith(" ") for text in texts])
 
 
-def spell(model: BackoffModel, prefix: str, batch: I32, stops: I64) -> list[str]:
+def texts_of(model: BackoffModel, prefix: str, batch: I32, stops: I64) -> list[str]:
     """Return the text of each sample, with the prefix as it was typed."""
     preparation, vocabulary = model.preparation, model.vocabulary
     if preparation.tokenizer is None:
         words = preparation.unit == "word"
-        room = _spell(vocabulary.text, vocabulary.offsets, batch, words, np.empty(0, np.uint8))
+        room = _write_lines(
+            vocabulary.text, vocabulary.offsets, batch, words, np.empty(0, np.uint8)
+        )
         data = np.empty(room, np.uint8)
-        _spell(vocabulary.text, vocabulary.offsets, batch, words, data)
+        _write_lines(vocabulary.text, vocabulary.offsets, batch, words, data)
         texts = str(data.data, "utf-8", "replace").split("\n")[:-1]
         if len(texts) == len(stops):  # Otherwise an imported token holds a line feed.
             lead = prefix + " " if words and prefix[-1:].strip() else prefix
@@ -77,8 +81,11 @@ def are_seen(model: BackoffModel, texts: list[str]) -> Bool:
 
 
 @kernel
-def _spell(text: U8, offsets: I64, batch: I32, spaced: bool, data: Out[U8]) -> int:
-    """Write a line for each sample, unless `data` is empty. Return the bytes that they take."""
+def _write_lines(text: U8, offsets: I64, batch: I32, spaced: bool, data: Out[U8]) -> int:
+    """Write a line for each sample, unless `data` is empty. Return the bytes that they take.
+
+    The bytes of a token are text[offsets[token] : offsets[token + 1]].
+    """
     used, writing, inside = 0, len(data) > 0, False
     for token in batch:
         if token < SPECIALS or (spaced and inside):

@@ -6,18 +6,18 @@ from itertools import compress
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.predict import no_distribution, weights
+from tallygram.backoff.predict import no_distribution
 from tallygram.runtime.arrays import I32, Bool
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import shown
 from tallygram.runtime.progress import Advance
-from tallygram.sampling.batches import STUCK, TRUNCATED, are_seen, spell, stops_of
+from tallygram.sampling.batches import STUCK, TRUNCATED, are_seen, stops_of, texts_of
 from tallygram.sampling.request import Request
 from tallygram.sampling.samples import Samples
 
 
 class Collection:
-    """Takes batches, and keeps what `unique` and `novel` allow. Both judge by the text."""
+    """Takes batches, and keeps what `unique` and `novel` allow. Both compare texts, not ids."""
 
     def __init__(
         self, model: BackoffModel, request: Request, history: I32, advance: Advance
@@ -35,13 +35,13 @@ class Collection:
         return int(self._request.n) - len(self._texts)
 
     def add(self, batch: I32) -> Bool:
-        """Take samples in order, until there are enough. Return which are allowed."""
+        """Take samples in order, until there are enough. Tell which passed `unique` and `novel`."""
         stops = stops_of(batch)
         how = batch[stops]
         for stuck in np.flatnonzero(how == STUCK)[:1]:
             drawn = batch[stops[stuck - 1] + 1 if stuck else 0 : stops[stuck]]
             raise dead_end(self._model, np.concatenate([self._history, drawn]))
-        texts = spell(self._model, self._request.prefix, batch, stops)
+        texts = texts_of(self._model, self._request.prefix, batch, stops)
         self.offered |= bool(texts)
         allowed = np.ones(len(texts), np.bool_)
         if self._request.novel:
@@ -65,10 +65,12 @@ class Collection:
 
 def dead_end(model: BackoffModel, history: I32) -> DataError:
     """Explain why nothing can be drawn after `history`."""
-    if not weights(model, history).any():
+    if not model.next_probs(history).any():
         return no_distribution(model, history.tolist())
     context = " ".join(str(model.vocabulary.label(token)) for token in history[-model.order :])
     return DataError(
         f"only the unknown class can follow {shown(context)}, and it is never drawn; "
-        "train with smoothing, or give --max-length to draw only what can end"
+        "train with smoothing, or give --max-length to draw only what can end",
+        code="only_unknown_follows",
+        context=context,
     )

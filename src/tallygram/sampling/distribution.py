@@ -1,9 +1,11 @@
-"""One step's distribution: drop the unknown class, apply temperature, top-k and top-p.
+"""The distribution that one token is drawn from, which is called a row.
 
-    q(w|h) = p(w|h)^(1/T) / Z(h)    for the kept w
+It is the model's p(w|h) without the unknown class, and with the temperature T applied:
 
-Top-k keeps the k likeliest. Top-p then keeps the fewest of those that hold a share p of their
-mass. Ties go to the lower id, as `predict` lists them.
+    q(w|h) = p(w|h)^(1/T) / Z(h)    for each token w that is kept
+
+Top-k keeps the k likeliest tokens. Top-p then keeps the fewest of those that hold a share p of
+their mass: of 0.5, 0.3 and 0.2, top-p 0.7 keeps two. Ties go to the lower id, as in `predict`.
 """
 
 import math
@@ -11,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.chain import contexts_of, find_contexts, ngrams_of, order_of
+from tallygram.backoff.chain import chain_weights, find_contexts, ngrams_of, order_of, stored_after
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.search import find_child
-from tallygram.runtime.arrays import F64, I32, I64
+from tallygram.runtime.arrays import F64, I32, I64, Bool, Out
 from tallygram.runtime.intrinsics import local
 from tallygram.runtime.kernels import inline
 from tallygram.runtime.limits import MAX_ORDER
@@ -23,59 +25,77 @@ from tallygram.text.spans import END, START, UNKNOWN
 
 _FEW = 128  # Rows of so small a vocabulary are cheap to list in full.
 _ROUNDING = 1 - 1e-6  # Tables are float32: a stored half may fall just short of --top-p 0.5.
-POWER, _TOP_K, _TOP_P, _LISTED = range(4)
 
 
-class Rows(NamedTuple):
-    """The kernel arguments from which `fill_row` makes any row, and the room that it works in."""
+class Row(NamedTuple):
+    """Room for a list of tokens. Each array is as long as the vocabulary."""
 
-    shelf: I64
-    shape: F64
-    """1/T, k, p, and whether rows are listed likeliest first."""
-    ranked: I32
-    """The ids that can be drawn with no context, likeliest first."""
-    ints: I32
-    reals: F64
+    tokens: Out[I32]
+    states: Out[I32]
+    """The context that each token leads to. The empty one is 0; n-grams follow, level by level."""
+    weights: Out[F64]
 
     @staticmethod
-    def of(model: BackoffModel, request: Request) -> "Rows":
+    def empty(size: int) -> "Row":
+        """Make room for `size` tokens."""
+        return Row(np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size))
+
+
+class RowMaker(NamedTuple):
+    """All that `fill_row` needs to make the row of any context."""
+
+    addresses: I64
+    """The model's tables, as `BackoffModel.addresses`."""
+    power: float
+    """1/T."""
+    top_k: int
+    top_p: float
+    is_sorted: bool
+    """Whether rows come likeliest first, as they do if they are cut or short."""
+    unigrams: I32
+    """The ids that can be drawn with no context, likeliest first."""
+    row: Row
+    """The latest row made. Its weights sum to 1."""
+    candidates: Row
+    """The tokens of that row before they were sorted and cut."""
+    heap: Out[I32]
+    """Places in `candidates`, with that of the likeliest on top."""
+    is_candidate: Out[Bool]
+    """For each id. All are false between calls."""
+
+    @staticmethod
+    def of(model: BackoffModel, request: Request) -> "RowMaker":
         """Prepare to shape a model's rows as asked."""
         size, log_probs = len(model.vocabulary), model.log_probs[0]
         greedy = request.temperature == 0
         top_k, top_p = 1 if greedy else min(request.top_k or size, size), request.top_p or 1
         power = 1 if greedy else 1 / max(request.temperature, 1e-30)
-        listed = top_k < size or top_p < 1 or size <= _FEW
-        ranked = np.argsort(-log_probs, kind="stable").astype(np.int32)
+        is_sorted = bool(top_k < size or top_p < 1 or size <= _FEW)
+        ranked = (-log_probs).argsort(kind="stable").astype(np.int32)
         ranked = ranked[(log_probs[ranked] > -np.inf) & (ranked != START) & (ranked != UNKNOWN)]
-        shape = np.array([power, top_k, top_p, listed], np.float64)
-        return Rows(
-            model.addresses, shape, ranked, np.zeros(6 * size, np.int32), np.empty(2 * size)
-        )
+        return RowMaker(
+            model.addresses, float(power), int(top_k), float(top_p), is_sorted, ranked,
+            Row.empty(size), Row.empty(size), np.empty(size, np.int32), np.zeros(size, np.bool_),
+        )  # fmt: skip
 
     @property
-    def size(self) -> int:
+    def vocabulary_size(self) -> int:
         """The number of ids."""
-        return len(self.reals) // 2
+        return len(self.heap)
 
     @property
     def is_cut(self) -> bool:
         """Whether top-k or top-p may leave tokens out."""
-        return bool(self.shape[_TOP_K] < self.size or self.shape[_TOP_P] < 1)
+        return self.top_k < self.vocabulary_size or self.top_p < 1
 
     @property
     def kept_share(self) -> float:
         """The least share of a row's mass that is kept. Top-k promises none."""
-        return 0 if self.shape[_TOP_K] < self.size else float(self.shape[_TOP_P]) * _ROUNDING
+        return 0 if self.top_k < self.vocabulary_size else self.top_p * _ROUNDING
 
-    def unlisted(self) -> "Rows":
-        """Return the same rows, sorted only if they must be to be cut."""
-        return self._replace(shape=np.append(self.shape[:_LISTED], self.is_cut))
-
-
-@inline
-def is_listed(shape: F64) -> bool:
-    """Tell whether rows come likeliest first, which those that are cut or short do."""
-    return bool(shape[_LISTED] > 0)
+    def unsorted(self) -> "RowMaker":
+        """Return a maker of the same rows that sorts them only if it must cut them."""
+        return self._replace(is_sorted=self.is_cut)
 
 
 @inline
@@ -85,122 +105,102 @@ def can_draw(token: int, log_prob: float) -> bool:
 
 
 @inline
-def contexts_after(shelf: I64, history: I32, drawn: I32, nodes: I32) -> int:
+def contexts_after(addresses: I64, history: I32, drawn: I32, nodes: I32) -> int:
     """Run `find_contexts` on `history` followed by `drawn`."""
     window = local(MAX_ORDER, np.int32)
     size = min(len(history) + len(drawn), MAX_ORDER)
     for i in range(size):
         at = len(drawn) - size + i
         window[i] = drawn[at] if at >= 0 else history[len(history) + at]
-    return find_contexts(shelf, window[:size], nodes)
+    return find_contexts(addresses, window[:size], nodes)
 
 
 @inline
-def row_of(ints: I32, reals: F64) -> tuple[I32, I32, F64]:
-    """Return where `fill_row` puts each token, the state that it leads to, and its probability.
+def fill_row(maker: RowMaker, nodes: I32, depth: int) -> tuple[int, int]:
+    """Fill `maker.row` for the contexts nodes[:depth]. Return its size, and the n-grams read."""
+    row, candidates, heap, top_k = maker.row, maker.candidates, maker.heap, maker.top_k
+    stored, found = _list_candidates(maker, nodes, depth)
+    weights, has_top_k = candidates.weights, top_k < len(heap)
+    total = _apply_temperature(weights[:found], maker.power)
 
-    State 0 is the empty context. The n-grams below the top order follow, level by level.
-    """
-    size = len(reals) // 2
-    return ints[:size], ints[size : 2 * size], reals[:size]
-
-
-@inline
-def fill_row(
-    shelf: I64, shape: F64, ranked: I32, ints: I32, reals: F64, nodes: I32, depth: int
-) -> tuple[int, int]:
-    """Make the row after the contexts nodes[:depth]. Return its size, and the tokens looked at."""
-    size = len(reals) // 2
-    found_tokens, found_states = ints[2 * size : 3 * size], ints[3 * size : 4 * size]
-    weights, heap, marks = reals[size:], ints[4 * size : 5 * size], ints[5 * size :]
-    top_k = int(shape[_TOP_K])
-    stored, found = _gather(
-        shelf, ranked, top_k, nodes, depth, marks, found_tokens, found_states, weights
-    )
-    total = _temper(weights[:found], shape[POWER])
-
-    # Merge a heap of the stored tokens with the unigrams, which are in order already.
-    heaped = tail = stored if is_listed(shape) else 0
+    # Merge a heap of the contexts' own tokens with the unigrams, which are in order already.
+    heaped = tail = stored if maker.is_sorted else 0
     for i in range(heaped - 1, -1, -1):
-        _sink(heap, heaped, i, i, found_tokens, weights)
-    tokens, states, probs = row_of(ints, reals)
-    share = shape[_TOP_P] * _ROUNDING if shape[_TOP_P] < 1 else np.inf
-    enough = share * total if top_k == size else np.inf
+        _sift_down(heap, heaped, i, i, candidates)
+    share = maker.top_p * _ROUNDING if maker.top_p < 1 else np.inf
+    enough = np.inf if has_top_k else share * total
     kept, mass = 0, 0.0
     while (heaped or tail < found) and kept < top_k and mass < enough:
-        if heaped and (tail == found or _precedes(heap[0], tail, found_tokens, weights)):
+        if heaped and (tail == found or _precedes(heap[0], tail, candidates)):
             best = heap[0]
             heaped -= 1
-            _sink(heap, heaped, 0, heap[heaped], found_tokens, weights)
+            _sift_down(heap, heaped, 0, heap[heaped], candidates)
         else:
             best = tail
             tail += 1
         if weights[best] > 0:
-            tokens[kept], states[kept] = found_tokens[best], found_states[best]
-            probs[kept] = weights[best]
+            row.tokens[kept], row.states[kept] = candidates.tokens[best], candidates.states[best]
+            row.weights[kept] = weights[best]
             mass += weights[best]
             kept += 1
-    if top_k < size:
+    if has_top_k:  # Top-p takes its share of what top-k kept.
         most, enough, kept, mass = kept, share * mass, 0, 0.0
         while kept < most and mass < enough:
-            mass += probs[kept]
+            mass += row.weights[kept]
             kept += 1
     for i in range(kept):
-        probs[i] /= mass
+        row.weights[i] /= mass
     return kept, found
 
 
 @inline
-def _gather(
-    shelf: I64, ranked: I32, top_k: int, nodes: I32, depth: int, marks: I32, tokens: I32,
-    states: I32, log_probs: F64,
-) -> tuple[int, int]:  # fmt: skip
+def _list_candidates(maker: RowMaker, nodes: I32, depth: int) -> tuple[int, int]:
     """List the tokens of the contexts, longest first, then up to `top_k` unigrams that they lack.
 
-    Return how many came from contexts, and how many in all. `marks` is zero before and after.
+    Their weights are ln p(w|h). Return how many came from contexts, and how many in all.
     """
-    first_state = 1
+    addresses, is_candidate = maker.addresses, maker.is_candidate
+    tokens, states, log_probs = maker.candidates
+    log_weights = local(MAX_ORDER, np.float64)
+    chain_weights(addresses, nodes, depth, log_weights)
+    found, first_state = 0, 1  # The state of the first n-gram of the level in hand.
     for level in range(depth):
-        first_state += len(ngrams_of(shelf, level)[0])
-    found, passed = 0, 0.0
+        first_state += len(ngrams_of(addresses, level)[0])
     for level in range(depth, 0, -1):
-        children, backoffs = contexts_of(shelf, level - 1)
-        last_tokens, stored = ngrams_of(shelf, level)
-        shorter_tokens, _ = ngrams_of(shelf, level - 1)
-        node = nodes[level - 1]
-        for child in range(children[node], children[node + 1]):
-            token = last_tokens[child]
-            if marks[token]:
+        backoff = log_weights[level]
+        if backoff == -np.inf:
+            break
+        first, stop, _ = stored_after(addresses, nodes, level)
+        last_tokens, stored = ngrams_of(addresses, level)
+        suffix_tokens, _ = ngrams_of(addresses, level - 1)
+        for child in range(first, stop):
+            token, log_prob = last_tokens[child], stored[child]
+            if is_candidate[token]:
                 continue
-            marks[token] = 1
+            is_candidate[token] = True
             tokens[found], states[found] = token, first_state + child
-            log_probs[found] = passed + stored[child] if can_draw(token, stored[child]) else -np.inf
-            if level == order_of(shelf) - 1:  # Too long to be a context: its suffix is the state.
-                suffix = token
-                if level > 1:
-                    offsets, parent = contexts_of(shelf, level - 2)[0], nodes[level - 2]
-                    suffix = find_child(shorter_tokens, offsets[parent], offsets[parent + 1], token)
-                states[found] = first_state - len(shorter_tokens) + suffix
+            log_probs[found] = backoff + log_prob if can_draw(token, log_prob) else -np.inf
+            if level == order_of(addresses) - 1:  # Too long for a context: its suffix is the state.
+                low, high, _ = stored_after(addresses, nodes, level - 1)
+                suffix = find_child(suffix_tokens, low, high, token) if level > 1 else token
+                states[found] = first_state - len(suffix_tokens) + suffix
             found += 1
-        first_state -= len(shorter_tokens)
-        passed += backoffs[node]
-        if passed == -np.inf:
+        first_state -= len(suffix_tokens)
+    from_contexts, backoff, (_, unigrams) = found, log_weights[0], ngrams_of(addresses, 0)
+    for token in maker.unigrams:
+        if found - from_contexts == maker.top_k or backoff == -np.inf:
             break
-    marked, (_, unigrams) = found, ngrams_of(shelf, 0)
-    for token in ranked:
-        if found - marked == top_k or passed == -np.inf:
-            break
-        if not marks[token]:
-            tokens[found], states[found] = token, (1 + token) * (order_of(shelf) > 1)
-            log_probs[found] = passed + unigrams[token]
+        if not is_candidate[token]:
+            tokens[found], states[found] = token, (1 + token) * (order_of(addresses) > 1)
+            log_probs[found] = backoff + unigrams[token]
             found += 1
-    for i in range(marked):
-        marks[tokens[i]] = 0
-    return marked, found
+    for i in range(from_contexts):
+        is_candidate[tokens[i]] = False
+    return from_contexts, found
 
 
 @inline
-def _temper(values: F64, power: float) -> float:
+def _apply_temperature(values: F64, power: float) -> float:
     """Turn log probabilities into (p / the largest p)^power, and return their sum."""
     largest = -np.inf
     for value in values:
@@ -216,18 +216,20 @@ def _temper(values: F64, power: float) -> float:
 
 
 @inline
-def _precedes(first: int, second: int, tokens: I32, weights: F64) -> bool:
+def _precedes(first: int, second: int, row: Row) -> bool:
+    """Tell whether place `first` has the likelier token or, in a tie, the lower id."""
+    tokens, _, weights = row
     tied = weights[first] == weights[second]
     return bool(tokens[first] < tokens[second] if tied else weights[first] > weights[second])
 
 
 @inline
-def _sink(heap: I32, size: int, place: int, item: int, tokens: I32, weights: F64) -> None:
+def _sift_down(heap: I32, size: int, place: int, item: int, row: Row) -> None:
     """Put `item` in a heap at `place`, or as far below as it belongs."""
     while 2 * place + 1 < size:
         child = 2 * place + 1
-        child += child + 1 < size and _precedes(heap[child + 1], heap[child], tokens, weights)
-        if not _precedes(heap[child], item, tokens, weights):
+        child += child + 1 < size and _precedes(heap[child + 1], heap[child], row)
+        if not _precedes(heap[child], item, row):
             break
         heap[place] = heap[child]
         place = child

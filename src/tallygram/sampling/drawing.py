@@ -1,6 +1,7 @@
-"""Meet a request: by rejection while that is cheap, and then by conditioning.
+"""Meet a request: by free sampling while enough samples are kept, and then by guided sampling.
 
-Both are exact. The choice depends on how many draws were kept, never on which, so it adds no bias.
+Both draw exactly from the model conditioned on the rules. The choice between them depends on how
+many samples were kept, never on which, so it adds no bias.
 """
 
 import contextlib
@@ -10,95 +11,99 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.predict import weights
+from tallygram.backoff.protocol import LanguageModel
 from tallygram.runtime import progress
 from tallygram.runtime.errors import DataError, LimitError
 from tallygram.sampling.batches import stops_of
 from tallygram.sampling.collection import Collection, dead_end
-from tallygram.sampling.distribution import Rows
+from tallygram.sampling.distribution import RowMaker
 from tallygram.sampling.free.sampler import FreeSampler
 from tallygram.sampling.guided.planner import Planner
 from tallygram.sampling.guided.sampler import GuidedSampler
-from tallygram.sampling.randomness import Chance
+from tallygram.sampling.randomness import RandomStream
 from tallygram.sampling.reasons import impossible, too_few
 from tallygram.sampling.request import Request
 from tallygram.sampling.rules.combined import Rules
-from tallygram.sampling.samples import NotEnoughSamplesError, Samples
+from tallygram.sampling.samples import Samples
 
 # Work is counted in steps of free sampling, not in seconds, so that a seed repeats a draw.
 _FIRST_ROUND, _LONGEST_ROUND = 1 << 12, 1 << 19
-_TRIAL = 1 << 21
+_TRIAL = 1 << 21  # The most work before free sampling is judged.
+# If guided sampling is past a limit, free sampling gets a longer trial, and may take this long.
 _LAST_TRIAL, _PATIENCE = 1 << 26, 1 << 31
 
 
-def draw(model: BackoffModel, request: Request, seed: int | np.random.Generator | None) -> Samples:
+def draw(asked: LanguageModel, request: Request, seed: int | np.random.Generator | None) -> Samples:
     """Draw from the model, conditioned on the request's rules."""
+    model = asked.plain_tables("sampling")
     if request.novel and model.sequence_hashes is None:
         raise DataError(
             "--novel needs the training sequences, and an imported model cannot know them; "
-            "drop --novel, or train from the text"
+            "drop --novel, or train from the text",
+            code="novel_unknown",
         )
     with progress.task("Sampling", request.n) as advance:
-        return _Drawing(model, request, Chance(seed), advance).run()
+        return _Drawing(model, request, RandomStream(seed), advance).run()
 
 
 class _Drawing:
-    """One request on its way."""
+    """The state of one request while its samples are drawn."""
 
     def __init__(
-        self, model: BackoffModel, request: Request, chance: Chance, advance: progress.Advance
+        self, model: BackoffModel, request: Request, stream: RandomStream, advance: progress.Advance
     ) -> None:
-        self._model, self._request, self._chance = model, request, chance
-        self._rules, self._rows = Rules.of(model, request), Rows.of(model, request)
-        self._planner = Planner(model, self._rows, self._rules)
+        self._model, self._request, self._stream = model, request, stream
+        self._rules, self._maker = Rules.of(model, request), RowMaker.of(model, request)
+        self._planner = Planner(model, self._maker, self._rules)
         self._found = Collection(model, request, self._rules.history, advance)
 
     def run(self) -> Samples:
         rules, found = self._rules, self._found
         if not rules.can_be_met():
-            message = impossible(self._request, rules.at_fault(Rules.can_be_met), by_model=False)
-            raise NotEnoughSamplesError(message, samples=found.samples())
-        if not weights(self._model, rules.history).any():
+            at_fault = rules.at_fault(Rules.can_be_met)
+            raise impossible(self._request, at_fault, found.samples(), by_model=False)
+        if not self._model.next_probs(rules.history).any():
             raise dead_end(self._model, rules.history)
-        free = FreeSampler(self._rows, self._model.order, rules, self._chance, self._request.n)
-        self._reject(free, self._cost_of_conditioning, _TRIAL)
+        free = FreeSampler(self._maker, self._model.order, rules, self._stream, self._request.n)
+        self._draw_freely(free, self._cost_of_guiding, _TRIAL)
         try:
             if found.missing:
-                self._condition()
+                self._draw_guided()
         except LimitError:
-            self._reject(free, lambda: _PATIENCE, _LAST_TRIAL)
+            self._draw_freely(free, lambda: _PATIENCE, _LAST_TRIAL)
             if found.missing:
                 raise
         return found.samples()
 
-    def _cost_of_conditioning(self) -> float:
-        if not (self._rules.look_ahead or self._request.unique or self._request.novel):
+    def _cost_of_guiding(self) -> float:
+        """Estimate the work of drawing the missing samples by guided sampling."""
+        if not (self._rules.can_reject or self._request.unique or self._request.novel):
             return math.inf
-        size, ngrams = self._rows.size, sum(self._model.trie.sizes)
-        tables = ngrams * (10 + size // 100 * self._rows.is_cut) * self._rules.look_ahead
+        size, ngrams = self._maker.vocabulary_size, sum(self._model.trie.sizes)
+        tables = ngrams * (10 + size // 100 * self._maker.is_cut) * self._rules.can_reject
         return _FIRST_ROUND + tables + self._found.missing * (100 + 2 * size)
 
-    def _reject(self, free: FreeSampler, worth: Callable[[], float], trial: int) -> None:
-        """Draw freely until done, or until a trial shows that the rest is not worth its work."""
+    def _draw_freely(self, free: FreeSampler, other_cost: Callable[[], float], trial: int) -> None:
+        """Draw until done, or until a `trial` shows that the rest would exceed `other_cost`."""
         found, begun, work = self._found, free.work, _FIRST_ROUND
-        is_picky = self._request.unique or self._request.novel
+        drops_copies = self._request.unique or self._request.novel
         recent_work = recent_kept = 0.0
         while missing := found.missing:
             before = free.work
-            found.add(free.draw(max(missing, is_picky * work >> 8), work))
-            # Old rounds fade, since new samples grow scarcer as more are given.
+            found.add(free.draw(max(missing, drops_copies * work >> 8), work))
+            # Recent rounds count for more, since unique samples grow scarcer as more are given.
             recent_work = 0.9 * recent_work + free.work - before
             recent_kept = 0.9 * recent_kept + missing - found.missing
-            is_tried = free.work - begun >= min(worth(), trial)
-            if is_tried and recent_work * found.missing > worth() * recent_kept:
+            is_tried = free.work - begun >= min(other_cost(), trial)
+            if is_tried and recent_work * found.missing > other_cost() * recent_kept:
                 return
             work = min(2 * work, _LONGEST_ROUND)
 
-    def _condition(self) -> None:
+    def _draw_guided(self) -> None:
         """Draw the rest, or say why there are no more."""
         found, unique = self._found, self._request.unique
         for sampler in self._samplers(self._rules):
-            while not (sampler.is_spent or sampler.gave_up):
+            while not (sampler.is_exhausted or sampler.gave_up):
                 batch = sampler.draw(found.missing, once=unique)
                 refused = ~found.add(batch)
                 if not found.missing:
@@ -106,23 +111,22 @@ class _Drawing:
                 if not unique:
                     lengths = np.diff(stops_of(batch), prepend=-1)
                     sampler.rule_out(batch[np.repeat(refused, lengths)])
-            if sampler.is_spent:
+            if sampler.is_exhausted:
                 break
-        raise NotEnoughSamplesError(self._why_no_more(), samples=found.samples())
+        if found.offered:
+            raise too_few(self._request, self._rules, found.samples())
+        at_fault = self._rules.at_fault(self._may_be_met)
+        raise impossible(self._request, at_fault, found.samples(), by_model=True)
 
     def _samplers(self, rules: Rules) -> Iterator[GuidedSampler]:
         for lookahead in self._planner.lookaheads(rules):
-            yield GuidedSampler(self._rows.unlisted(), rules, lookahead, self._chance)
-
-    def _why_no_more(self) -> str:
-        if self._found.offered:
-            return too_few(self._request, self._rules, self._request.n - self._found.missing)
-        return impossible(self._request, self._rules.at_fault(self._may_be_met), by_model=True)
+            yield GuidedSampler(self._maker.unsorted(), rules, lookahead, self._stream)
 
     def _may_be_met(self, rules: Rules) -> bool:
+        """Tell whether the model can obey `rules`. If that is costly to find out, say yes."""
         if self._planner.is_cheap(rules):
             with contextlib.suppress(LimitError):
                 sampler = next(self._samplers(rules))
                 sampler.draw(1, once=False)
-                return not sampler.is_spent
+                return not sampler.is_exhausted
         return True

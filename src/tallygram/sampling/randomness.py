@@ -13,15 +13,19 @@ from tallygram.runtime.errors import UsageError
 from tallygram.runtime.limits import shown
 
 
-class Chance:
-    """A generator, as a kernel argument. Hold `lock` while a kernel uses `addresses`."""
+class RandomStream:
+    """A NumPy generator in a form that kernels can call: `uniform(stream.addresses)`.
+
+    `addresses` holds those of its C function and of its state. Hold `lock` while a kernel uses it.
+    """
 
     def __init__(self, seed: int | np.random.Generator | None) -> None:
         whole = isinstance(seed, Integral) and int(seed) >= 0
         if not (whole or seed is None or isinstance(seed, np.random.Generator)):
             raise UsageError(
                 f"--seed must be a whole number of 0 or more, or a NumPy Generator, "
-                f"not {shown(seed)}"
+                f"not {shown(seed)}",
+                code="seed",
             )
         self._bits = np.random.default_rng(seed).bit_generator
         interface = self._bits.ctypes

@@ -1,52 +1,88 @@
-"""Say why a request cannot be met."""
+"""The errors that say why a request cannot be met, in words and in fields."""
 
+from typing import Any
+
+from tallygram.runtime.errors import TallygramError
 from tallygram.runtime.limits import shown
 from tallygram.sampling.request import Request
 from tallygram.sampling.rules.combined import Rules
+from tallygram.sampling.samples import NotEnoughSamplesError, Samples
 
 
-def impossible(request: Request, rules: Rules, *, by_model: bool) -> str:
-    """Explain that nothing obeys `rules`: nothing at all, or nothing that the model can draw."""
-    names = _names(request, rules)
-    prefix, limit = len(rules.history) - 1, request.truncate_at
+def impossible(request: Request, rules: Rules, found: Samples, *, by_model: bool) -> TallygramError:
+    """Explain that no text obeys `rules` or, if `by_model`, none that the model can draw."""
+    fields = _fields(request, rules, found)
     if not by_model and rules.unbounded().can_be_met():
-        names.append(f"--truncate-at {limit}")
-    causes = [rule.hint for rule in rules.named.values() if rule.hint]
-    if rules.longest < 0:
-        causes.append(f"the prefix alone has {prefix:,} tokens")
+        fields["rules"]["truncate_at"] = request.truncate_at
+    names, cuts = _names(fields["rules"], rules), _flags(fields["cuts"])
+    unknown = [token for rule in rules.named.values() for token in rule.unknown]
+    pattern = rules.named["pattern"].automaton if "pattern" in rules.named else None
+    reason, cause = "conflict", ""
+    if unknown:
+        reason, cause = "unknown_tokens", f": the model does not know {shown(unknown[0])}"
+        cause += ", and only --pattern takes alternatives" * ("|" in unknown)
+    elif pattern is not None and not len(pattern.accepts):
+        reason, cause = "pattern_cannot_match", ": the model's characters cannot complete a match"
+    elif rules.longest < 0:
+        reason, cause = (
+            "prefix_too_long",
+            f": the prefix alone has {len(rules.history) - 1:,} tokens",
+        )
+    elif by_model:
+        reason, cause = "no_probability", ": the model gives that no probability"
+        cause += cuts and f" under {cuts}"
     remedy = "loosen one of them" if len(names) > 1 else "loosen it"
     if by_model:
-        cuts = _cuts(request)
-        causes.append(f"the model gives that no probability{cuts and ' under ' + cuts}")
         remedy += f", or {'relax ' + cuts if cuts else 'train with smoothing'}"
-    because = f": {causes[0]}" if causes else ""
-    return f"no sample can obey {_listed(names)}{because}; {remedy}"
+    message = f"no sample can obey {_listed(names)}{cause}; {remedy}"
+    fields |= {"reason": reason, "unknown": unknown}
+    return NotEnoughSamplesError(message, code="impossible_rules", **fields)
 
 
-def too_few(request: Request, rules: Rules, found: int) -> str:
-    """Explain that `found` samples are all that exist."""
-    kind = " ".join(word for word in ("unique", "novel") if getattr(request, word))
-    names = [*_names(request, rules), *filter(None, [_cuts(request)])]
+def too_few(request: Request, rules: Rules, found: Samples) -> TallygramError:
+    """Explain that the samples `found` are all the unique or novel ones that exist."""
+    fields = _fields(request, rules, found)
+    fields.update(unique=request.unique, novel=request.novel)
+    kind = " ".join(word for word in ("unique", "novel") if fields[word])
+    names = [*_names(fields["rules"], rules), *filter(None, [_flags(fields["cuts"])])]
     under = f" under {_listed(names)}" if names else ""
-    remedy = "loosen the request, or train with smoothing, a lower order or more text"
-    if not found:
-        return f"no novel sample exists{under}: all are training sequences; {remedy}"
-    exist = "sample exists" if found == 1 else "samples exist"
-    return (
-        f"only {found:,} {kind} {exist}{under}, and no more, "
-        f"but {request.n:,} were asked for; {remedy}"
+    exist = "sample exists" if len(found) == 1 else "samples exist"
+    problem = (
+        f"only {len(found):,} {kind} {exist}{under}, and no more, but {request.n:,} were asked for"
+        if found
+        else f"no novel sample exists{under}: all are training sequences"
     )
+    remedy = "loosen the request, or train with smoothing, a lower order or more text"
+    return NotEnoughSamplesError(f"{problem}; {remedy}", code="too_few_samples", **fields)
 
 
-def _names(request: Request, rules: Rules) -> list[str]:
-    return [*([f"--prefix {shown(request.prefix)}"] if request.prefix else []), *rules.named]
+def _fields(request: Request, rules: Rules, found: Samples) -> dict[str, Any]:
+    """Return what both errors carry. `cuts` are the options that leave tokens out of a row."""
+    keywords = ["prefix"] * bool(request.prefix) + list(rules.named)
+    cold = request.temperature if request.temperature < 0.05 else None  # It cuts by underflow.
+    cuts = {"top_k": request.top_k, "top_p": request.top_p, "temperature": cold}
+    return {
+        "rules": {keyword: getattr(request, keyword) for keyword in keywords},
+        "cuts": {keyword: value for keyword, value in cuts.items() if value is not None},
+        "samples": found,
+        "found": len(found),
+        "wanted": request.n,
+    }
 
 
-def _cuts(request: Request) -> str:
-    """Name the options that leave tokens out. A low temperature does, by underflow."""
-    cold = request.temperature if request.temperature < 0.05 else None
-    options = {"--top-k": request.top_k, "--top-p": request.top_p, "--temperature": cold}
-    return " ".join(f"{name} {value:g}" for name, value in options.items() if value is not None)
+def _names(values: dict[str, Any], rules: Rules) -> list[str]:
+    """Write each rule as it is typed, such as --suffix 'q'."""
+    names = []
+    for keyword, value in values.items():
+        text = shown(value) if isinstance(value, str) else value
+        if keyword == "pattern":  # `shown` would double its backslashes.
+            text = f"'{value[:80]}{'...' * (len(value) > 80)}'"
+        names.append(f"--{keyword.replace('_', '-')} {text}")
+    return [names[0], "the space that ends it", *names[1:]] if "prefix" in rules.named else names
+
+
+def _flags(cuts: dict[str, float]) -> str:
+    return " ".join(f"--{keyword.replace('_', '-')} {value:g}" for keyword, value in cuts.items())
 
 
 def _listed(names: list[str]) -> str:

@@ -9,7 +9,7 @@ MAX_SAMPLES = 100_000_000
 MAX_TOKENS = 10_000_000  # In one sample.
 MAX_TEMPERATURE = 1e6
 MAX_TABLES = 2 << 30  # Bytes.
-MAX_VISITS = 10_000_000_000  # To n-grams, while tables are filled.
+MAX_READS = 10_000_000_000  # Of n-grams, while the tables of a look-ahead are filled.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +40,8 @@ class Request:
         if self.top_k is not None:
             whole_number("--top-k", self.top_k, 1)
         if self.top_p is not None and real_number("--top-p", self.top_p, 0, 1) == 0:
-            raise UsageError("--top-p must be above 0; for the likeliest token, use --top-k 1")
+            message = "--top-p must be above 0; for the likeliest token, use --top-k 1"
+            raise UsageError(message, code="top_p_zero")
         _check_text("--prefix", self.prefix)
         _check_text("--suffix", self.suffix)
         _check_text("--contains", self.contains)
@@ -50,22 +51,21 @@ class Request:
 
 def _check_text(name: str, value: object) -> None:
     if not isinstance(value, str):
-        raise UsageError(f"{name} must be one string, not {type(value).__name__}")
+        raise UsageError(f"{name} must be one string, not {type(value).__name__}", code="not_text")
     if "\n" in value or "\r" in value:
-        raise UsageError(f"{name} holds a line break, but a sample is one line; remove it")
+        message = f"{name} holds a line break, but a sample is one line; remove it"
+        raise UsageError(message, code="line_break")
     try:
         value.encode()
     except UnicodeError:
-        raise UsageError(f"{name} is not valid Unicode; check the terminal's encoding") from None
+        message = f"{name} is not valid Unicode; check the terminal's encoding"
+        raise UsageError(message, code="not_text") from None
 
 
-def check_tables(size: float, visits: float, remedy: str) -> None:
-    """Refuse tables of `size` bytes, filled by `visits` to n-grams, if either is past its limit."""
-    if size > MAX_TABLES:
-        raise LimitError(
-            f"this request needs more than the limit of {MAX_TABLES >> 30} GB of tables; {remedy}"
-        )
-    if visits > MAX_VISITS:
-        raise LimitError(
-            f"this request needs more than the limit of {MAX_VISITS:,} visits to n-grams; {remedy}"
-        )
+def check_tables(nbytes: float, reads: float, remedy: str) -> None:
+    """Refuse tables that take too many bytes, or too many reads of n-grams to fill."""
+    if nbytes > MAX_TABLES or reads > MAX_READS:
+        memory, time = f"{MAX_TABLES >> 30} GB of tables", f"{MAX_READS:,} reads of n-grams"
+        limit = memory if nbytes > MAX_TABLES else time
+        message = f"this request needs more than the limit of {limit}; {remedy}"
+        raise LimitError(message, code="tables_too_large")

@@ -1,14 +1,16 @@
 """Draw from the model as it is, and drop the samples that break a rule."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tallygram.backoff.chain import order_of
-from tallygram.runtime.arrays import F64, I32, I64, Bool, Out
+from tallygram.runtime.arrays import I32, I64, Bool, Out
 from tallygram.runtime.intrinsics import local, prefetch
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.sampling.batches import ENDED, STUCK, TRUNCATED
-from tallygram.sampling.distribution import Rows, contexts_after, is_listed
+from tallygram.sampling.distribution import RowMaker, contexts_after
 from tallygram.sampling.free.cache import (
     NONE,
     OPENING,
@@ -22,24 +24,42 @@ from tallygram.sampling.free.cache import (
     pick,
     set_link,
     token_at,
-)
-from tallygram.sampling.randomness import Chance, uniform
+)  # fmt: skip
+from tallygram.sampling.randomness import RandomStream, uniform
 from tallygram.sampling.rules.automata import DEAD
 from tallygram.sampling.rules.combined import Rules
 from tallygram.text.vocabulary import SPECIALS
 
-_ATTEMPTS = 100
+_ATTEMPTS = 100  # At drawing a token through layers, before its whole row is listed instead.
 _LANES = 64  # Samples that step together, so that their waits on memory overlap.
-_FEW = 1000  # So few are drawn one by one: asking for more then only adds to the list.
-_SCRATCH = 1 << 20
+_FEW = 1000  # So few are drawn one by one, so that a larger n begins with the same samples.
+_SCRATCH = 1 << 20  # The most tokens that the lanes hold together.
+
+
+class _KernelRules(NamedTuple):
+    """`Rules` and their automaton, in the form that a kernel takes."""
+
+    history: I32
+    classes: I32
+    moves: I32
+    """Flat: the next state is moves[state * the number of classes + class]."""
+    accepts: Bool
+    shortest: int
+    longest: int
+    can_reject: bool
 
 
 class FreeSampler:
     """Draws batches of samples. Its `work` is the time spent, counted in steps."""
 
-    def __init__(self, rows: Rows, order: int, rules: Rules, chance: Chance, samples: int) -> None:
-        self._rows, self._rules, self._chance = rows, rules, chance
-        self._cache = Cache.of(rows, order, samples)
+    def __init__(
+        self, maker: RowMaker, order: int, rules: Rules, stream: RandomStream, samples: int
+    ) -> None:
+        self._maker, self._stream = maker, stream
+        self._cache = Cache.of(maker.vocabulary_size, order, samples)
+        classes, moves, accepts = rules.automaton
+        bounds = rules.shortest, rules.longest, rules.can_reject
+        self._rules = _KernelRules(rules.history, classes, moves.ravel(), accepts, *bounds)
 
     @property
     def work(self) -> int:
@@ -52,34 +72,33 @@ class FreeSampler:
         lanes = 1 if count <= _FEW else min(_SCRATCH // (rules.longest + 1) + 1, _LANES)
         drawn = np.empty(lanes * (rules.longest + 1), np.int32)
         batch = np.empty(work + len(drawn), np.int32)
-        with self._chance.lock:
+        with self._stream.lock:
             used = _draw(
-                *self._rows, *self._cache, self._chance.addresses, rules.history,
-                *rules.automaton.flat, rules.shortest, rules.longest, rules.look_ahead,
-                count, self.work + work, drawn, batch,
+                self._maker, self._cache, rules, self._stream.addresses, count, self.work + work,
+                drawn, batch,
             )  # fmt: skip
         return batch[:used]
 
 
 @inline
-def _through_layers(sums: F64, links: I32, top: int, chance: I64) -> int:
-    """Draw a cell, or give up and return NONE.
+def _through_layers(cache: Cache, top: int, stream: I64) -> int:
+    """Draw a cell from the layer `top` or those of its suffixes, or give up and return NONE.
 
-    A shorter context offers every token, those that a longer one stores included. Drawing again
-    on those leaves exactly the backed-off distribution.
+    Suppose that the context "a b" stores "c", and the draw backs off to "b", which also offers "c".
+    That would count "c" twice, so the draw starts again. What is left is the model's distribution.
     """
     for _ in range(_ATTEMPTS):
         layer, cell = top, NONE
         while layer != NONE:
-            cell = pick(sums, links, layer, uniform(chance))
+            cell = pick(cache, layer, uniform(stream))
             if cell != NONE:
                 break
-            layer = link_at(links, layer)
+            layer = link_at(cache, layer)
         if cell == NONE:
             break
         longer = top
-        while longer != layer and not holds(links, longer, token_at(links, cell)):
-            longer = link_at(links, longer)
+        while longer != layer and not holds(cache, longer, token_at(cache, cell)):
+            longer = link_at(cache, longer)
         if longer == layer:
             return cell
     return NONE
@@ -87,69 +106,66 @@ def _through_layers(sums: F64, links: I32, top: int, chance: I64) -> int:
 
 @kernel
 def _draw(
-    shelf: I64, shape: F64, ranked: I32, ints: Out[I32], reals: Out[F64], sums: Out[F64],
-    links: Out[I32], table: Out[I64], chance: I64, history: I32, classes: I32, moves: I32,
-    accepts: Bool, shortest: int, longest: int, look_ahead: bool, count: int, work: int,
+    maker: RowMaker, cache: Cache, rules: _KernelRules, stream: I64, count: int, work: int,
     drawn: Out[I32], batch: Out[I32],
 ) -> int:  # fmt: skip
-    """Draw groups of samples, each in its own lane of `drawn`. Return how much of `batch` is used.
+    """Put `count` samples in `batch`, or stop once the cache's work reaches `work`.
 
-    A group is kept in lane order, since keeping the first to finish would favour short samples.
+    Samples grow side by side, each in its own lane: a stretch of `drawn`, longest + 1 ids long.
+    They are kept in lane order, since keeping the first to finish would favour short samples.
+    Return how much of `batch` is used.
     """
+    history, classes, moves, accepts, shortest, longest, can_reject = rules
+    addresses, most_records = maker.addresses, order_of(maker.addresses) + 1
     nodes, running = local(MAX_ORDER, np.int32), local(_LANES, np.int32)
     # For each lane: its last cell, its automaton's state, and its length once it has stopped.
-    cells, states, lengths = (
-        local(_LANES, np.int32),
-        local(_LANES, np.int32),
-        local(_LANES, np.int32),
-    )
-    listed, width, stride = is_listed(shape), len(moves) // len(accepts), longest + 1
-    most_records = order_of(shelf) + 1
+    cells, states = local(_LANES, np.int32), local(_LANES, np.int32)
+    lengths = local(_LANES, np.int32)
+    listed, width, stride = maker.is_sorted, len(moves) // len(accepts), longest + 1
     used = 0
-    while count and table[WORK] < work:
+    while count and cache.table[WORK] < work:
         alive = lanes = min(count, len(drawn) // stride)
         for lane in range(lanes):
             running[lane], cells[lane], states[lane] = lane, OPENING, 0
         for length in range(stride):
             stepping, alive = alive, 0
             for lane in running[:stepping]:
-                at, record, cell = lane * stride + length, link_at(links, cells[lane]), NONE
+                at, record, cell = lane * stride + length, link_at(cache, cells[lane]), NONE
+                # If the layers give up, the retry lists the whole row.
                 for is_retry in (False, True):
                     if record == NONE or is_retry:
-                        if make_room(sums, links, table, most_records, len(classes)):
+                        if make_room(cache, most_records, len(classes)):
                             for other in range(lanes):
                                 cells[other] = NONE
-                        depth = contexts_after(shelf, history, drawn[at - length : at], nodes)
+                        depth = contexts_after(addresses, history, drawn[at - length : at], nodes)
                         if listed or is_retry:
-                            record = list_of(
-                                shelf, shape, ranked, ints, reals, sums, links, table, nodes, depth
-                            )
+                            record = list_of(cache, maker, nodes, depth)
                         else:
-                            record = layer_of(shelf, shape, sums, links, table, nodes, depth)
+                            record = layer_of(cache, maker, nodes, depth)
                         if cells[lane] != NONE and not is_retry:
-                            set_link(links, cells[lane], record)
+                            set_link(cache, cells[lane], record)
                     if listed or is_retry:
-                        cell = pick(sums, links, record, uniform(chance))
+                        cell = pick(cache, record, uniform(stream))
                     else:
-                        cell = _through_layers(sums, links, record, chance)
+                        cell = _through_layers(cache, record, stream)
                     if cell != NONE:
                         break
-                token = STUCK if cell == NONE else token_at(links, cell)
+                token = STUCK if cell == NONE else token_at(cache, cell)
                 if token >= SPECIALS:
                     states[lane] = moves[states[lane] * width + classes[token]]
                     token = TRUNCATED if length == longest or states[lane] == DEAD else token
                 drawn[at], cells[lane], lengths[lane], running[alive] = token, cell, length, lane
                 alive += token >= SPECIALS
-                prefetch(sums, 2 * link_at(links, cell))
-                prefetch(sums, 2 * link_at(links, cell) + 8)
-                prefetch(sums, 2 * link_at(links, cell) + 14)
-            table[WORK] += stepping
+                prefetch(cache.sums, 2 * link_at(cache, cell))
+                prefetch(cache.sums, 2 * link_at(cache, cell) + 8)
+                prefetch(cache.sums, 2 * link_at(cache, cell) + 14)
+            cache.table[WORK] += stepping
             if not alive:
                 break
         for lane in range(lanes):
             sample = drawn[lane * stride : lane * stride + lengths[lane] + 1]
             is_whole = sample[-1] == ENDED and lengths[lane] >= shortest
-            if not look_ahead or (is_whole and accepts[states[lane]]):
+            if not can_reject or (is_whole and accepts[states[lane]]):
                 for token in sample:
                     batch[used] = token
                     used += 1

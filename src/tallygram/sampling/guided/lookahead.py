@@ -1,9 +1,16 @@
-"""The backward pass: from each state and stage, the probability of going on to obey the rules.
+"""Work out how likely a half-drawn sample is to go on and obey the rules.
+
+Suppose that a name must end in "q", and the model gives "a" 0.6 and "i" 0.4 as the next letter.
+If 1% of names go on to end in "q" after "a", and 6% after "i", then the two are drawn in the
+ratio 0.6 * 0.01 to 0.4 * 0.06. That is exactly the model conditioned on the rule.
+
+The 1% and 6% are *values*. A value v(s, h) depends on the stage s that the rules are in (see
+`stages`) and on the model's state h (see `graph`). Values are worked out backwards from the end:
 
     v(DONE, h) = 1
-    v(s, h) = sum over w of q(w|h) v(move(s, w), the state after hw)
+    v(s, h) = sum over tokens w of q(w|h) v(the stage after w, the state after w)
 
-Drawing each token in proportion to its term is drawing from the model conditioned on the rules.
+Each product in that sum is called a *term*.
 """
 
 import math
@@ -21,48 +28,55 @@ from tallygram.sampling.request import check_tables
 from tallygram.sampling.rules.automata import DEAD
 from tallygram.text.spans import START
 
-_CANCELLED = 1e-6  # A sum this far below its terms has lost too many digits.
-_SETTLED = 1e-8
-_STEADY = 0.002
-_NO_SCALE = -1e300
+_CANCELLED = 1e-6  # A difference this far below what was subtracted has lost too many digits.
+_SETTLED = 1e-8  # A value has settled once a sweep changes it by less than this share.
+_STEADY = 0.002  # Two ratios this close count as the same.
+_NO_SCALE = -1e300  # Stands for ln 0 where minus infinity would give NaN.
 _AHEAD = 24  # Edges or states between a prefetch and its use.
 _REMEDY = "lower --min-length and --max-length, drop a rule, or use a lower order"
 
 
 class Lookahead(NamedTuple):
-    """The kernel arguments that give v. Tables of two dimensions are flat."""
+    """The values, as the sampler reads them. Tables of two dimensions are stored flat.
+
+    The values of long sequences would underflow, so each stage's are divided by their largest.
+    `factors` puts the stages that can come next back on one scale.
+    """
 
     classes: I32
+    """The class of each id."""
     moves: I32
+    """[stage, class]: the next stage."""
     factors: F64
-    """By stage and class: what to multiply the next stage's values by. Zero for a dead move."""
+    """[stage, class]: what to multiply the next stage's values by. Zero if a rule forbids it."""
     ceilings: F64
-    """By stage: what takes its values to the scale of its terms. Zero where v is exact."""
-    numbers: I32
+    """[stage]: times a value, the most that its terms can sum to. Zero unless values are bounds."""
+    state_numbers: I32
+    """As in `Graph`."""
     values: F64
-    """By stage and state, each stage scaled so that long sequences do not underflow."""
+    """[stage, state]: the scaled value."""
     start: int
-    width: int
-    states: int
+    """The stage after the prefix."""
+    class_count: int
+    state_count: int
+    """Zero if there are no rules, and so no values."""
 
     @staticmethod
     def blind(size: int) -> "Lookahead":
-        """Weigh all of `size` ids alike."""
-        zeros = np.zeros(size, np.int32)
-        return Lookahead(
-            zeros, zeros[:1], np.ones(1), np.zeros(1), zeros[:0], np.ones(1), DONE, 1, 0
-        )
+        """Return the look-ahead for no rules, which weighs all of `size` ids alike."""
+        zeros, one = np.zeros(size, np.int32), np.ones(1)
+        return Lookahead(zeros, zeros[:1], one, np.zeros(1), zeros[:0], one, DONE, 1, 0)
 
 
 def look_ahead(graph: Graph, stages: Stages, sweeps: int, gain: float = 1) -> Lookahead | None:
-    """Fill the tables. Return None if stages in a cycle have not settled after so many sweeps.
+    """Work out all values. Return None if those of a cycle have not settled after `sweeps` passes.
 
-    With a `gain` above 1, each step is multiplied by it. That bounds v from above for any rows
-    whose probabilities are at most `gain` times the graph's.
+    Each step's probability is multiplied by `gain`. Top-p 0.9 raises no probability by more than
+    1 / 0.9, so that gain over the uncut rows gives an upper bound on the values under top-p.
     """
     check_tables(
         graph.nbytes + 8 * graph.states * (len(stages.moves) + 2 * max(map(len, stages.groups))),
-        len(stages.moves) * len(graph.tokens),
+        len(stages.moves) * len(graph.edges.tokens),
         _REMEDY,
     )
     backward = _Backward(graph, stages, gain)
@@ -76,29 +90,42 @@ def look_ahead(graph: Graph, stages: Stages, sweeps: int, gain: float = 1) -> Lo
     factors = np.concatenate([backward.factors(stage)[0] for stage in range(len(stages.moves))])
     moves = np.maximum(stages.moves, DONE)
     return Lookahead(
-        stages.classes, moves.ravel(), factors, backward.ceilings * (gain > 1), graph.numbers,
+        stages.classes, moves.ravel(), factors, backward.ceilings * (gain > 1), graph.state_numbers,
         backward.values.ravel(), stages.start, moves.shape[1], graph.states,
     )  # fmt: skip
 
 
+class _Sums(NamedTuple):
+    """What `_add_up` writes for one stage."""
+
+    terms: Out[F64]
+    """For each edge: its weight times the value that it leads to."""
+    totals: Out[F64]
+    """For each state: the sum of the terms of its whole row, backed-off tokens included."""
+    magnitudes: Out[F64]
+    """For each state: the largest number that went into its total, which sets its rounding."""
+    last_seen: Out[I32]
+    """For each id: the latest call of `_term_by_term` that counted it."""
+
+
 class _Backward:
-    """v(s, h) = values[s, h] exp(scales[s])."""
+    """The values while they are worked out: v(s, h) = values[s, h] * exp(scales[s])."""
 
     def __init__(self, graph: Graph, stages: Stages, gain: float) -> None:
-        self._graph, self._stages, self._gain, self._visits = graph, stages, gain, 0
+        self._graph, self._stages, self._gain, self._reads = graph, stages, gain, 0
         count, width = stages.moves.shape
         self.values, self.ceilings = np.zeros((count, graph.states)), np.zeros(count)
         self._scales = np.full(count + 1, -np.inf)  # The last stands for DEAD.
         self.values[DONE], self._scales[DONE] = 1, 0
-        self._sums, self._bounds = np.empty((2, graph.states))
-        self._terms, self._marks = np.empty(len(graph.tokens)), np.zeros_like(stages.classes)
-        self._normalisers = np.ones(graph.states)
-        if len(graph.shorter):
+        terms, (totals, magnitudes) = np.empty(len(graph.edges.tokens)), np.empty((2, graph.states))
+        self._sums = _Sums(terms, totals, magnitudes, np.zeros_like(stages.classes))
+        self._normalisers = np.ones(graph.states)  # What makes each state's row sum to 1.
+        if len(graph.suffixes):
             totals = self._add_up(np.full(width, DONE, np.int32), np.ones(width))
             np.divide(1, totals, out=self._normalisers, where=totals > 1e-300)
 
     def factors(self, stage: int) -> tuple[F64, float]:
-        """Return the scale of each next stage relative to the largest, and the log of that."""
+        """Return each next stage's scale over the largest of them, and ln of that largest."""
         scales = self._scales[self._stages.moves[stage]]
         largest = float(scales.max())
         return np.exp(scales - (largest if largest > -np.inf else 0)), largest
@@ -115,12 +142,14 @@ class _Backward:
         self._scales[stage] = scale + math.log(largest * self._gain) if largest > 0 else -np.inf
 
     def settle(self, group: list[int], sweeps: int) -> bool:
-        """Update stages that lead to one another until no value moves. Tell whether none does.
+        """Update the stages of a cycle over and over. Tell whether their values stopped changing.
 
-        The changes soon shrink by a steady ratio, and the rest of that series is added at once.
+        Each sweep soon changes the values by a steady ratio r of the change before. All the later
+        changes then add up to r / (1 - r) times the latest, and are added at once.
         """
         moved = ratio = math.nan
         for _ in range(sweeps):
+            # `changes` starts as the old values, and becomes new less old, on the new scales.
             changes, before = self.values[group], self._scales[group]
             for stage in group:
                 self.update(stage)
@@ -136,7 +165,7 @@ class _Backward:
             moved = float(changes[top].sum())
             ratio = moved / float(moved_before * shrinks[top] or math.nan)
             if ratio > 1 and self._gain > 1 and abs(ratio - ratio_before) < _STEADY:
-                break
+                break  # The bound grows without end.
             if ratio > 0 and abs(ratio - ratio_before) < _STEADY * (1 - ratio):
                 for change, stage in zip(changes, group, strict=True):
                     values = self.values[stage]
@@ -145,67 +174,60 @@ class _Backward:
         return False
 
     def _add_up(self, moves: I32, factors: F64) -> F64:
-        self._visits += len(self._terms)
-        check_tables(0, self._visits, _REMEDY)
-        _add_up(
-            *self._graph[:-1], self._stages.classes, moves, factors, self.values.ravel(),
-            self._terms, self._bounds, self._marks, self._sums,
-        )  # fmt: skip
-        return self._sums
+        self._reads += len(self._sums.terms)
+        check_tables(0, self._reads, _REMEDY)
+        _add_up(self._graph, self._stages.classes, moves, factors, self.values.ravel(), self._sums)
+        return self._sums.totals
 
 
 @kernel
-def _add_up(
-    offsets: I32, tokens: I32, targets: I32, weights: F64, shorter: I32, fallbacks: F64,
-    classes: I32, moves: I32, factors: F64, values: F64, terms: Out[F64], bounds: Out[F64],
-    marks: Out[I32], sums: Out[F64],
-) -> None:  # fmt: skip
-    """sum(h) = its own terms + fallback(h) (sum(h') - the terms of h' that it overrides)
+def _add_up(graph: Graph, classes: I32, moves: I32, factors: F64, values: F64, sums: _Sums) -> None:
+    """Sum the terms of every state, for one stage, whose `moves` and `factors` are by class.
 
-    `bounds` has the largest quantity that went into each sum, to which its rounding is relative.
+    A state shares most of its row with its suffix, so that sum is used again:
+
+        total(h) = h's own terms + backoff(h) * (total(suffix) - the suffix's terms for h's tokens)
     """
+    offsets, (tokens, targets, weights), suffixes, backoffs, _ = graph
+    terms, totals, magnitudes, _ = sums
     for edge in range(len(tokens)):
         ahead = min(edge + _AHEAD, len(tokens) - 1)
-        prefetch(values, moves[classes[tokens[ahead]]] * len(sums) + targets[ahead])
+        prefetch(values, moves[classes[tokens[ahead]]] * len(totals) + targets[ahead])
         kind = classes[tokens[edge]]
-        terms[edge] = (
-            weights[edge] * factors[kind] * values[moves[kind] * len(sums) + targets[edge]]
-        )
-    for state in range(len(sums)):
+        value = values[moves[kind] * len(totals) + targets[edge]]
+        terms[edge] = weights[edge] * factors[kind] * value
+    for state in range(len(totals)):
         total = overridden = 0.0
-        falls_back = fallbacks[state] > 0
+        backs_off = backoffs[state] > 0
         for edge in range(offsets[state], offsets[state + 1]):
             total += terms[edge]
-            if falls_back:
-                prefetch(terms, shorter[min(edge + _AHEAD, len(tokens) - 1)])
-                overridden += terms[shorter[edge]]
-        bound = total
-        if falls_back:
-            ahead = shorter[min(state + _AHEAD, len(tokens) - 1)] + 1
-            prefetch(sums, ahead)
-            prefetch(bounds, ahead)
-            fallback = shorter[state - 1] + 1
-            total += fallbacks[state] * (sums[fallback] - overridden)
-            bound = max(total, fallbacks[state] * bounds[fallback])
-            if total < _CANCELLED * bound:
-                total = bound = _term_by_term(
-                    offsets, tokens, shorter, fallbacks, terms, marks, state
-                )
-        sums[state], bounds[state] = total, bound
+            if backs_off:
+                prefetch(terms, suffixes[min(edge + _AHEAD, len(tokens) - 1)])
+                overridden += terms[suffixes[edge]]
+        magnitude = total
+        if backs_off:
+            ahead = suffixes[min(state + _AHEAD, len(tokens) - 1)] + 1
+            prefetch(totals, ahead)
+            prefetch(magnitudes, ahead)
+            suffix = suffixes[state - 1] + 1
+            total += backoffs[state] * (totals[suffix] - overridden)
+            magnitude = max(total, backoffs[state] * magnitudes[suffix])
+            if total < _CANCELLED * magnitude:
+                total = magnitude = _term_by_term(graph, sums, state)
+        totals[state], magnitudes[state] = total, magnitude
 
 
 @inline
-def _term_by_term(
-    offsets: I32, tokens: I32, shorter: I32, fallbacks: F64, terms: F64, marks: I32, state: int
-) -> float:
+def _term_by_term(graph: Graph, sums: _Sums, state: int) -> float:
     """Add up a row with no subtraction, so that what is impossible comes to exactly zero."""
-    marks[START] += 1  # No edge weighs anything on START, so its place holds the current mark.
+    tokens, last_seen = graph.edges.tokens, sums.last_seen
+    last_seen[START] += 1  # START is never drawn, so its place is free to count the calls.
     total, weight = 0.0, 1.0
     while weight > 0:
-        for edge in range(offsets[state], offsets[state + 1]):
-            if marks[tokens[edge]] != marks[START]:
-                marks[tokens[edge]] = marks[START]
-                total += weight * terms[edge]
-        weight *= fallbacks[state]
-        state = shorter[max(state - 1, 0)] + 1
+        for edge in range(graph.offsets[state], graph.offsets[state + 1]):
+            if last_seen[tokens[edge]] != last_seen[START]:
+                last_seen[tokens[edge]] = last_seen[START]
+                total += weight * sums.terms[edge]
+        weight *= graph.backoffs[state]
+        state = graph.suffixes[max(state - 1, 0)] + 1
     return total

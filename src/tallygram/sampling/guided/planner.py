@@ -1,4 +1,9 @@
-"""Choose the look-aheads to try for some rules, from the cheapest to the surest."""
+"""Choose the look-aheads to try for some rules, from the cheapest to the surest.
+
+1. Under top-p with a large vocabulary: an upper bound, worked out from the uncut rows.
+2. If many lengths are allowed: one that ignores the longest length, and so needs few stages.
+3. One that counts every length. It is exact, so no attempt at a sample fails.
+"""
 
 import contextlib
 import functools
@@ -8,7 +13,7 @@ import numpy as np
 
 from tallygram.backoff.model import BackoffModel
 from tallygram.runtime.errors import LimitError
-from tallygram.sampling.distribution import Rows
+from tallygram.sampling.distribution import RowMaker
 from tallygram.sampling.guided.graph import Graph, backed_off, explored, is_steep
 from tallygram.sampling.guided.lookahead import Lookahead, look_ahead
 from tallygram.sampling.guided.stages import stages_of
@@ -16,19 +21,19 @@ from tallygram.sampling.rules.combined import Rules
 
 _NEAR = 32  # So few lengths to choose from are quicker to count than to leave open.
 _LONG_ROWS = 128
-_LEAST_YIELD = 0.01
-_SMALL_GRAPH = 1 << 24
+_LEAST_YIELD = 0.01  # The share of attempts that a bound should let succeed.
+_SMALL_GRAPH = 1 << 24  # Bytes.
 
 
 class Planner:
     """Makes look-aheads for a request's rules, or for fewer of them, over one graph."""
 
-    def __init__(self, model: BackoffModel, rows: Rows, rules: Rules) -> None:
-        self._model, self._rows, self._rules = model, rows, rules
+    def __init__(self, model: BackoffModel, maker: RowMaker, rules: Rules) -> None:
+        self._model, self._maker, self._rules = model, maker, rules
         self._depth = rules.longest if _is_near(rules) else np.iinfo(np.int32).max
 
     def lookaheads(self, rules: Rules) -> Iterator[Lookahead]:
-        """Yield look-aheads. All give exact draws, but only with the last does no walk fail."""
+        """Yield look-aheads. All draw exactly, but with all but the last an attempt may fail."""
         return filter(None, self._attempts(rules))
 
     def is_cheap(self, rules: Rules) -> bool:
@@ -38,27 +43,29 @@ class Planner:
         return rules.longest <= self._depth
 
     def _attempts(self, rules: Rules) -> Iterator[Lookahead | None]:
-        rows = self._rows
-        if not rules.look_ahead:
-            yield Lookahead.blind(rows.size)
+        maker = self._maker
+        if not rules.can_reject:
+            yield Lookahead.blind(maker.vocabulary_size)
             return
         sweeps = rules.longest - rules.shortest
         # Top-p rows of a large vocabulary are too long to list, but the uncut rows bound them.
-        if rows.is_cut and rows.kept_share and rows.size > _LONG_ROWS and not is_steep(rows):
-            counted = rows.kept_share ** (rules.longest + 1) >= _LEAST_YIELD or _is_near(rules)
+        is_long = maker.vocabulary_size > _LONG_ROWS
+        if maker.is_cut and maker.kept_share and is_long and not is_steep(maker):
+            counted = maker.kept_share ** (rules.longest + 1) >= _LEAST_YIELD or _is_near(rules)
             with contextlib.suppress(LimitError):
-                stages = stages_of(rules, counted=counted)
-                yield look_ahead(backed_off(self._model, rows), stages, sweeps, 1 / rows.kept_share)
+                stages, gain = stages_of(rules, counted=counted), 1 / maker.kept_share
+                yield look_ahead(backed_off(self._model, maker), stages, sweeps, gain)
         if not _is_near(rules):
             yield look_ahead(self._graph, stages_of(rules, counted=False), sweeps)
         yield look_ahead(self._graph, stages_of(rules, counted=True), 0)
 
     @functools.cached_property
     def _graph(self) -> Graph:
-        if self._rows.is_cut or is_steep(self._rows):
-            return explored(self._model, self._rows, self._rules.history, self._depth)
-        return backed_off(self._model, self._rows)
+        if self._maker.is_cut or is_steep(self._maker):
+            return explored(self._model, self._maker, self._rules.history, self._depth)
+        return backed_off(self._model, self._maker)
 
 
 def _is_near(rules: Rules) -> bool:
+    """Tell whether the bounds on length are close together."""
     return rules.longest - rules.shortest <= _NEAR

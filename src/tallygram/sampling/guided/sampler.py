@@ -1,16 +1,12 @@
-"""Draw with a look-ahead, and without what has been ruled out.
+"""Draw each token by its probability, times the look-ahead's value, times what is not excluded.
 
-Sequences that are ruled out form a trie. Each node knows the share of its probability that is left:
-
-    left(node) = sum over w of P(w|node) left(node w),    0 if ruled out, 1 outside the trie
-
-It is summed afresh, never subtracted from, so it is exactly zero when nothing is left.
-
-A look-ahead may promise too much: it may ignore the longest length, or be only a bound. A walk then
-fails with the probability that was wrongly promised, and starts again, which keeps the draw exact.
+One attempt at a sample is a *walk*. A look-ahead may promise too much, because it ignores the
+longest length or is only an upper bound. If it promised 0.5 where the next tokens add up to 0.4,
+the walk fails there one time in five and starts again. That keeps the draw exact.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,37 +15,54 @@ from tallygram.runtime.intrinsics import local
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.sampling.batches import ENDED, STUCK, TRUNCATED
-from tallygram.sampling.distribution import Rows, contexts_after, fill_row, row_of
+from tallygram.sampling.distribution import RowMaker, contexts_after, fill_row
+from tallygram.sampling.guided.excluded import (
+    OUTSIDE,
+    ROOT,
+    Excluded,
+    attach,
+    child_of,
+    discount,
+    exclude,
+)  # fmt: skip
 from tallygram.sampling.guided.lookahead import Lookahead
-from tallygram.sampling.randomness import Chance, uniform
-from tallygram.sampling.request import check_tables
+from tallygram.sampling.randomness import RandomStream, uniform
 from tallygram.sampling.rules.combined import Rules
 from tallygram.text.spans import END
 
-_OUTSIDE, _ROOT = 0, 1
 _ANY = -1
-# A node has four links and three logs. _OTHERS and _OWN are of the latest walk through it.
-_TOKEN, _PARENT, _CHILD, _SIBLING = range(4)
-_LEFT, _OTHERS, _OWN = range(3)
-_NODE_BYTES = 40
-_LOOKS = 1 << 24  # Tokens looked at in one call, so that Ctrl-C is noticed.
+_READS = 1 << 24  # N-grams read in one call, so that Ctrl-C is noticed.
 _MOST_FAILURES = 500
+
+
+class _Walks(NamedTuple):
+    """What one call of `_walk` is to do."""
+
+    history: I32
+    longest: int
+    samples: int
+    rule_out: bool
+    """Whether to exclude each sample from later walks."""
+    replay: bool
+    """Whether to follow the samples that are in the batch already, and draw nothing."""
 
 
 class GuidedSampler:
     """Draws batches of samples that obey the rules."""
 
-    def __init__(self, rows: Rows, rules: Rules, lookahead: Lookahead, chance: Chance) -> None:
-        self._rows, self._rules, self._lookahead, self._chance = rows, rules, lookahead, chance
-        self._links, self._logs, self._nodes = np.zeros(8, np.int32), np.zeros(6), _ROOT + 1
-        self._children = np.zeros(rows.size, np.int32)
+    def __init__(
+        self, maker: RowMaker, rules: Rules, lookahead: Lookahead, stream: RandomStream
+    ) -> None:
+        self._maker, self._rules, self._lookahead, self._stream = maker, rules, lookahead, stream
+        self._excluded, self._nodes = Excluded.empty(), ROOT + 1
+        self._child_by_token = np.zeros(maker.vocabulary_size, np.int32)
         self.gave_up = False
         """Whether so many walks failed in a row that a better look-ahead is needed."""
 
     @property
-    def is_spent(self) -> bool:
+    def is_exhausted(self) -> bool:
         """Whether nothing is left to draw."""
-        return bool(self._logs[3 * _ROOT + _LEFT] == -np.inf)
+        return bool(self._excluded.log_left[ROOT] == -np.inf)
 
     def draw(self, count: int, *, once: bool) -> I32:
         """Return up to `count` samples. With `once`, each is ruled out as it is drawn."""
@@ -58,77 +71,75 @@ class GuidedSampler:
 
     def rule_out(self, batch: I32) -> None:
         """Never draw these samples again."""
-        while len(batch) and not self.is_spent:
+        while len(batch) and not self.is_exhausted:
             batch = batch[self._walk(batch, len(batch), rule_out=True, replay=True) :]
 
     def _walk(self, batch: I32, count: int, *, rule_out: bool, replay: bool) -> int:
-        rules = self._rules
-        room = self._nodes + rules.longest + 2
-        if rule_out and 4 * room > len(self._links):
-            check_tables(2 * room * _NODE_BYTES, 0, "ask for fewer samples, or shorter ones")
-            links, logs = np.zeros(8 * room, np.int32), np.zeros(6 * room)
-            links[: len(self._links)], logs[: len(self._logs)] = self._links, self._logs
-            self._links, self._logs = links, logs
-        given = (
-            *self._rows, *self._lookahead, self._links, self._logs, self._children, self._nodes,
-            self._chance.addresses, rules.history, rules.longest, rule_out, replay, count, batch,
-        )  # fmt: skip
-        with self._chance.lock:
-            used, self._nodes, self.gave_up = _walk(*given)
+        walks = _Walks(self._rules.history, self._rules.longest, count, rule_out, replay)
+        if rule_out:
+            self._excluded = self._excluded.with_room(self._nodes + walks.longest + 2)
+        with self._stream.lock:
+            used, self._nodes, self.gave_up = _walk(
+                walks, self._maker, self._lookahead, self._excluded, self._nodes,
+                self._child_by_token, self._stream.addresses, batch,
+            )  # fmt: skip
         return used
 
 
 @kernel
 def _walk(
-    shelf: I64, shape: F64, ranked: I32, ints: Out[I32], reals: Out[F64], classes: I32, moves: I32,
-    factors: F64, ceilings: F64, numbers: I32, values: F64, start: int, width: int, states: int,
-    links: Out[I32], logs: Out[F64], children: Out[I32], nodes: int, chance: I64, history: I32,
-    longest: int, rule_out: bool, replay: bool, count: int, batch: Out[I32],
+    walks: _Walks, maker: RowMaker, lookahead: Lookahead, trie: Excluded, nodes: int,
+    child_by_token: Out[I32], stream: I64, batch: Out[I32],
 ) -> tuple[int, int, bool]:  # fmt: skip
-    """Draw samples into `batch`, or `replay` those in it.
+    """Draw samples into `batch`, or replay those in it. `nodes` of the trie are in use.
 
-    Return how much of it was used, the number of nodes, and whether too many walks failed.
+    Return how much of the batch was used, the nodes now in use, and whether too many walks failed.
     """
-    contexts = local(MAX_ORDER, np.int32)
-    tokens, targets, weights = row_of(ints, reals)
-    used = looks = failures = 0
-    while count and logs[3 * _ROOT + _LEFT] > -np.inf and (looks < _LOOKS or not used):
-        no_room = rule_out and 4 * (nodes + longest + 2) > len(links)
+    history, longest, count, rule_out, replay = walks
+    classes, moves, factors, ceilings, numbers, values, start, width, states = lookahead
+    contexts, has_rules = local(MAX_ORDER, np.int32), states > 0
+    tokens, targets, weights = maker.row
+    used = reads = failures = 0
+    while count and trie.log_left[ROOT] > -np.inf and (reads < _READS or not used):
+        no_room = rule_out and nodes + longest + 2 > len(trie.tokens)
         if no_room or used + (0 if replay else longest) >= len(batch) or failures == _MOST_FAILURES:
             break
-        at, stage, node, stop, first_new, promised = used, start, _ROOT, STUCK, nodes, 0.0
+        at, stage, node, stop, first_new, promised = used, start, ROOT, STUCK, nodes, 0.0
         while True:
-            depth = contexts_after(shelf, history, batch[used:at], contexts)
-            size, looked_at = fill_row(shelf, shape, ranked, ints, reals, contexts, depth)
-            looks += looked_at
+            depth = contexts_after(maker.addresses, history, batch[used:at], contexts)
+            size, row_reads = fill_row(maker, contexts, depth)
+            reads += row_reads
             whole = 0.0
             for i in range(size):
                 move = stage * width + classes[tokens[i]]
                 weights[i] *= factors[move]
-                if states and tokens[i] != END and weights[i] > 0:
+                if has_rules and tokens[i] != END and weights[i] > 0:
                     weights[i] *= values[moves[move] * states + numbers[targets[i]]]
                 whole += weights[i]
             if not whole > 0:
                 break
-            scale = _discount(links, logs, children, node, tokens[:size], weights)
+            scale = discount(trie, node, tokens[:size], weights, child_by_token)
+            # What was promised and is not there is the weight with which the walk fails.
             excess = (promised - whole) * math.exp(-scale) if promised > whole else 0.0
-            scale -= math.log(max(promised, whole))
-            wanted, point = (batch[at], 0.0) if replay else (_ANY, uniform(chance))
+            scale -= math.log(max(promised, whole))  # Now weight * exp(scale) is a probability.
+            wanted, point = (batch[at], 0.0) if replay else (_ANY, uniform(stream))
             chosen, others = _choose(tokens[:size], weights, excess, wanted, point)
             if chosen == _ANY:
                 break
             token = tokens[chosen]
             if token == END or at - used == longest:
                 stop = ENDED if token == END else TRUNCATED
-            if at - used == longest and not states:
+            if at - used == longest and not has_rules:
                 break  # Ended or truncated, the text is the same: one outcome.
-            parent, node = node, _child(links, node, token)
+            parent, node = node, child_of(trie, node, token)
             if rule_out:
-                if node == _OUTSIDE:
+                if node == OUTSIDE:
                     node, nodes = nodes, nodes + 1
-                    _attach(links, logs, parent, node, token)
-                own = _probability(weights[chosen], logs[3 * node + _LEFT], scale)
-                logs[3 * node + _OTHERS], logs[3 * node + _OWN] = math.log(others) + scale, own
+                    attach(trie, parent, node, token)
+                left = trie.log_left[node]
+                log_prob = math.log(weights[chosen]) + scale - left  # This undoes `discount`.
+                trie.log_probs[node] = log_prob if left > -np.inf else -np.inf
+                trie.log_others[node] = math.log(others) + scale
             if stop != STUCK:
                 break
             stage = moves[stage * width + classes[token]]
@@ -136,47 +147,19 @@ def _walk(
                 promised = ceilings[stage] * values[stage * states + numbers[targets[chosen]]]
             batch[at] = token
             at += 1
-        if states and stop != ENDED:
+        if has_rules and stop != ENDED:
             failures += 1
             if at == used and stop == STUCK:
-                _empty(links, logs, _ROOT)
+                exclude(trie, ROOT)
             if nodes > first_new:  # Forget the nodes of this walk.
-                links[4 * links[4 * first_new + _PARENT] + _CHILD] = links[4 * first_new + _SIBLING]
+                trie.first_children[trie.parents[first_new]] = trie.next_siblings[first_new]
                 nodes = first_new
             continue
         if rule_out:
-            _empty(links, logs, node)
+            exclude(trie, node)
         batch[at] = batch[at] if replay else stop
         used, count, failures = at + 1, count - 1, 0
     return used, nodes, failures == _MOST_FAILURES
-
-
-@inline
-def _discount(links: I32, logs: F64, children: I32, node: int, tokens: I32, weights: F64) -> float:
-    """Multiply each weight by what is left after its token, and return the log of their scale."""
-    child = links[4 * node + _CHILD]
-    if child == _OUTSIDE:
-        return 0.0
-    while child != _OUTSIDE:
-        children[links[4 * child + _TOKEN]] = child
-        child = links[4 * child + _SIBLING]
-    free, scale = 0.0, -np.inf
-    for i in range(len(tokens)):
-        if children[tokens[i]] == _OUTSIDE:
-            free = max(free, weights[i])
-        else:
-            weights[i] = math.log(weights[i]) + logs[3 * children[tokens[i]] + _LEFT]
-            scale = max(scale, weights[i])
-    scale = max(scale, math.log(free))
-    scale = scale if scale > -np.inf else 0.0
-    shrink = math.exp(math.log(free) - scale)
-    for i in range(len(tokens)):
-        if children[tokens[i]] == _OUTSIDE:
-            weights[i] = weights[i] / free * shrink if free > 0 else 0.0
-        else:
-            weights[i] = math.exp(weights[i] - scale)
-            children[tokens[i]] = _OUTSIDE
-    return scale
 
 
 @inline
@@ -198,34 +181,3 @@ def _choose(
     for i in range(chosen + 1, len(tokens)):
         others += weights[i]
     return chosen, others
-
-
-@inline
-def _probability(weight: float, left: float, scale: float) -> float:
-    """Undo `_discount`, for the log of a token's probability."""
-    return math.log(weight) + scale - left if left > -np.inf else -np.inf
-
-
-@inline
-def _child(links: I32, node: int, token: int) -> int:
-    child = links[4 * node + _CHILD]
-    while child != _OUTSIDE and links[4 * child + _TOKEN] != token:
-        child = links[4 * child + _SIBLING]
-    return child  # type: ignore[no-any-return]
-
-
-@inline
-def _attach(links: I32, logs: F64, parent: int, node: int, token: int) -> None:
-    links[4 * node + _TOKEN], links[4 * node + _PARENT] = token, parent
-    links[4 * node + _CHILD], links[4 * node + _SIBLING] = _OUTSIDE, links[4 * parent + _CHILD]
-    links[4 * parent + _CHILD], logs[3 * node + _LEFT] = node, 0.0
-
-
-@inline
-def _empty(links: I32, logs: F64, node: int) -> None:
-    """Leave nothing of the node at which the latest walk stopped, and sum its ancestors again."""
-    left = logs[3 * node + _LEFT] = -np.inf
-    while node != _ROOT:
-        left = np.logaddexp(logs[3 * node + _OTHERS], logs[3 * node + _OWN] + left)
-        node = links[4 * node + _PARENT]
-        logs[3 * node + _LEFT] = left

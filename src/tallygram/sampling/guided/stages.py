@@ -1,4 +1,9 @@
-"""Fold the bounds on length into the rules' automaton. A stage is a state at a length."""
+"""Fold the bounds on length into the rules' automaton.
+
+A *stage* is how far a sample has come in obeying the rules: a state of the automaton, together
+with the length so far where that matters. Under "ends with a, at most 3 tokens", one stage is
+"two tokens drawn, and the last was not a". From there only "a" and then the end are allowed.
+"""
 
 from graphlib import TopologicalSorter
 from typing import NamedTuple
@@ -16,14 +21,15 @@ DONE = 0
 
 
 class Stages(NamedTuple):
-    """An automaton that also reads the end, which has the last class."""
+    """An automaton whose states are stages. It also reads the end token."""
 
     classes: I32
+    """The class of each id. The end has the last class to itself."""
     moves: I32
     """moves[stage, class] is the next stage, or DEAD."""
     start: int
     groups: list[list[int]]
-    """Stages that lead to one another. Each group leads only to itself, earlier ones and DONE."""
+    """Stages that form a cycle share a group. A group leads to itself, earlier ones or DONE."""
 
 
 def stages_of(rules: Rules, *, counted: bool) -> Stages:
@@ -34,6 +40,7 @@ def stages_of(rules: Rules, *, counted: bool) -> Stages:
     automaton = rules.automaton
     size, width = automaton.moves.shape
     distances = automaton.distances()
+    # reached[n] lists the states that n tokens can lead to, and that can still end in time.
     reached, total = [np.zeros(1, np.int32)], 0
     while len(reached) <= (rules.longest if counted else rules.shortest) and len(reached[-1]):
         states = np.setdiff1d(automaton.moves[reached[-1]], [DEAD])
@@ -42,12 +49,13 @@ def stages_of(rules: Rules, *, counted: bool) -> Stages:
         check_size(total, width)
 
     def rows(states: I32, following: I32, length: int) -> list[list[int]]:
+        """Return the moves of `states`, where `following` is each state's stage a token later."""
         ends = np.where(automaton.accepts[states] & (length >= rules.shortest), DONE, DEAD)
         return list(np.column_stack([following[automaton.moves[states]], ends]).tolist())
 
     moves, groups = [[DEAD] * (width + 1)], []
     stage_of = np.full(size + 1, DEAD, np.int32)  # The last stands for DEAD itself.
-    if not counted:
+    if not counted:  # Past the shortest length, each state is one stage whatever the length.
         states = np.arange(size, dtype=np.int32)
         stage_of[:size] = states + 1
         moves += rows(states, stage_of, rules.shortest)
@@ -67,7 +75,10 @@ def stages_of(rules: Rules, *, counted: bool) -> Stages:
 
 
 def _cycles(moves: I32, distances: I32) -> list[I32]:
-    """Return the strongly connected components, last first, each from nearest to acceptance."""
+    """Return the strongly connected components, each after those that it leads to.
+
+    Within one, the states nearest to acceptance come first.
+    """
     if len(moves) == 1:
         return [np.zeros(1, np.int32)]
     host.make_room_for_scipy()

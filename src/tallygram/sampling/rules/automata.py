@@ -1,7 +1,14 @@
-"""Rules as deterministic automata over token ids."""
+"""Rules as deterministic automata over token ids.
 
-from collections.abc import Sequence
-from typing import NamedTuple
+Tokens that a rule treats alike share a class. "Ends with a" has two classes and two states:
+
+    moves      any other    a      accepts
+    state 0        0        1        no
+    state 1        0        1        yes
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,26 +20,23 @@ DEAD = -1
 """The state from which nothing is accepted."""
 MAX_STATES = 50_000
 _MAX_MOVES = 1 << 24
+_State = TypeVar("_State", bound=Hashable)
 
 
 class Automaton(NamedTuple):
     """It reads what follows the prefix, from state 0. With no states, it accepts nothing."""
 
     classes: I32
-    """For each id. Tokens of one class have the same moves."""
+    """The class of each id."""
     moves: I32
     """moves[state, class] is the next state, or DEAD."""
     accepts: Bool
+    """For each state, whether a sample may end there."""
 
     @staticmethod
     def anything(size: int) -> "Automaton":
         """Accept every sequence of ids below `size`."""
         return Automaton(np.zeros(size, np.int32), np.zeros((1, 1), np.int32), np.ones(1, np.bool_))
-
-    @property
-    def flat(self) -> tuple[I32, I32, Bool]:
-        """The same, as kernel arguments."""
-        return self.classes, self.moves.ravel(), self.accepts
 
     def __and__(self, other: "Automaton") -> "Automaton":
         """Accept what both accept."""
@@ -43,18 +47,14 @@ class Automaton(NamedTuple):
             self.classes * np.int64(width) + other.classes, return_inverse=True
         )
         ours, theirs = np.divmod(pairs, width)
-        states, numbers, moves = [(0, 0)], {(0, 0): 0}, []
-        for first, second in states:
-            check_size(len(states), len(pairs))
-            row = self.moves[first, ours].tolist(), other.moves[second, theirs].tolist()
-            targets = list(zip(*row, strict=True))
-            for target in targets:
-                if DEAD not in target and target not in numbers:
-                    numbers[target] = len(states)
-                    states.append(target)
-            moves.append([numbers.get(target, DEAD) for target in targets])
+
+        def successors(pair: tuple[int, int]) -> list[tuple[int, int] | None]:
+            row = self.moves[pair[0], ours].tolist(), other.moves[pair[1], theirs].tolist()
+            return [None if DEAD in target else target for target in zip(*row, strict=True)]
+
+        states, moves = reachable((0, 0), successors)
         accepts = [self.accepts[first] & other.accepts[second] for first, second in states]
-        return trimmed(classes.astype(np.int32), np.array(moves), np.array(accepts), 0)
+        return trimmed(classes.astype(np.int32), moves, np.array(accepts), 0)
 
     def distances(self) -> I32:
         """Return the fewest tokens that lead from each state to acceptance; DEAD if none do."""
@@ -70,6 +70,42 @@ class Automaton(NamedTuple):
                     distances[state] = distances[target] + 1
                     reached.append(state)
         return distances
+
+
+def reachable(
+    start: _State, successors: Callable[[_State], Sequence[_State | None]]
+) -> tuple[list[_State], I32]:
+    """List the states that can be reached from `start`, and their moves by place in that list.
+
+    `successors` gives a state's next state for each class, or None where there is none.
+    """
+    states, numbers, moves = [start], {None: DEAD, start: 0}, []
+    for state in states:
+        targets = successors(state)
+        check_size(len(states), len(targets))
+        for target in targets:
+            if target is not None and numbers.setdefault(target, len(states)) == len(states):
+                states.append(target)
+        moves.append([numbers[target] for target in targets])
+    return states, np.array(moves, np.int32)
+
+
+def minimised(moves: I32, accepts: Bool) -> tuple[I32, Bool, int]:
+    """Merge states that accept the same texts. Return moves, accepts, and what state 0 became.
+
+    This is Moore's algorithm, for moves of which none is DEAD: groups of states are split until
+    the members of each move alike. Merging only saves work, so it is dropped if it takes too long.
+    """
+    groups, count = Automaton(moves[0], moves, accepts).distances(), 0
+    for _ in range(_MAX_MOVES // moves.size):
+        rows = np.column_stack([groups, groups[moves]])
+        keys = rows.view(f"V{rows[0].nbytes}").ravel()
+        _, members, split = np.unique(keys, return_index=True, return_inverse=True)
+        groups = split.astype(np.int32)
+        if len(members) == count:
+            return groups[moves[members]], accepts[members], int(groups[0])
+        count = len(members)
+    return moves, accepts, 0
 
 
 def trimmed(classes: I32, moves: I32, accepts: Bool, start: int) -> Automaton:
@@ -91,24 +127,26 @@ def check_size(states: int, classes: int) -> None:
     if states > MAX_STATES or states * classes > _MAX_MOVES:
         raise LimitError(
             f"these rules need an automaton past the limit of {MAX_STATES:,} states or "
-            f"{_MAX_MOVES:,} moves; shorten --pattern, --contains or --suffix, or lower the lengths"
+            f"{_MAX_MOVES:,} moves; shorten --pattern, --contains or --suffix, or the lengths",
+            code="rules_too_large",
         )
 
 
 def finding(
     wanted: Sequence[str], ids: I32, prefix: Sequence[str], size: int, *, at_end: bool
 ) -> Automaton:
-    """Accept what holds the tokens `wanted`, whose ids are given, or what ends with them.
+    """Accept sequences that contain the tokens `wanted` or, if `at_end`, that end with them.
 
-    The state is how many of them have just been matched, as in Knuth, Morris and Pratt's search.
+    `ids` are their ids, out of `size`. The state is how many of them have just been matched, as in
+    Knuth, Morris and Pratt's search. It starts from where reading `prefix` leaves it.
     """
     symbols = {token: i for i, token in enumerate(dict.fromkeys(wanted), 1)}
     check_size(len(wanted) + 1, len(symbols) + 1)
     moves = np.zeros((len(wanted) + 1, len(symbols) + 1), np.int32)
     classes = np.zeros(size, np.int32)
-    classes[ids] = spelled = [symbols[token] for token in wanted]
+    classes[ids] = wanted_classes = [symbols[token] for token in wanted]
     fallback = 0
-    for matched, symbol in enumerate(spelled):
+    for matched, symbol in enumerate(wanted_classes):
         moves[matched] = moves[fallback]
         fallback = moves[fallback, symbol]
         moves[matched, symbol] = matched + 1
@@ -120,7 +158,7 @@ def finding(
 
 
 def over_drawable(classes: I32, moves: I32, accepts: Bool, start: int) -> Automaton:
-    """Trim an automaton to the classes that hold an ordinary token."""
+    """Trim an automaton, without the moves on classes that hold no token that can be drawn."""
     moves = moves.copy()
     moves[:, np.bincount(classes[SPECIALS:], minlength=moves.shape[1]) == 0] = DEAD
     return trimmed(classes, moves, accepts, start)

@@ -12,7 +12,6 @@ from tallygram.backoff.predict import context_ids
 from tallygram.backoff.sigma import settle_sigma
 from tallygram.runtime.arrays import I32
 from tallygram.runtime.errors import UsageError
-from tallygram.runtime.limits import shown
 from tallygram.sampling.batches import follow_a_space, stem_of
 from tallygram.sampling.request import Request
 from tallygram.sampling.rules.automata import DEAD, MAX_STATES, Automaton, finding, over_drawable
@@ -26,21 +25,21 @@ class Rule:
     automaton: Automaton | None = None
     shortest: int = 0
     longest: int | None = None
-    hint: str = ""
-    """A likely reason, should it prove impossible."""
+    unknown: tuple[str, ...] = ()
+    """The tokens that it asks for and the model does not know."""
 
 
 @dataclass(frozen=True)
 class Rules:
-    """Rules by their names, such as `--suffix 'q'`, and what they come to together."""
+    """All the rules of a request, and what they come to together."""
 
     named: Mapping[str, Rule]
+    """By keyword, such as "suffix". The prefix is a rule only if a word must begin after it."""
     history: I32
     """START and the ids of the prefix."""
     truncate_at: int
-    size: int
-    """The number of ids."""
-    look_ahead: bool
+    vocabulary_size: int
+    can_reject: bool
     """Whether a sample can break a rule. If so it must end, and is never truncated."""
 
     @staticmethod
@@ -54,7 +53,7 @@ class Rules:
     def automaton(self) -> Automaton:
         """What all the rules accept, whatever its length."""
         each = [rule.automaton for rule in self.named.values() if rule.automaton is not None]
-        return functools.reduce(operator.and_, each) if each else Automaton.anything(self.size)
+        return functools.reduce(operator.and_, each or [Automaton.anything(self.vocabulary_size)])
 
     @property
     def shortest(self) -> int:
@@ -67,7 +66,7 @@ class Rules:
         """The most tokens to draw. It is negative if the prefix alone breaks a rule."""
         bounds = [rule.longest for rule in self.named.values() if rule.longest is not None]
         room = min([self.truncate_at, *bounds]) - len(self.history) + 1
-        return room if self.look_ahead else max(room, 0)
+        return room if self.can_reject else max(room, 0)
 
     def can_be_met(self) -> bool:
         """Tell whether some sequence of known tokens obeys the rules, however unlikely it is."""
@@ -92,7 +91,7 @@ class Rules:
         return replace(self, truncate_at=len(self.history) + self.shortest + MAX_STATES)
 
     def at_fault(self, is_possible: Callable[["Rules"], bool]) -> "Rules":
-        """Drop each rule without which the others are still impossible."""
+        """Narrow impossible rules down to a set from which none can be dropped."""
         rules = self
         for name in self.named:
             fewer = replace(rules, named={k: v for k, v in rules.named.items() if k != name})
@@ -107,29 +106,25 @@ def _named(model: BackoffModel, request: Request, stem: str) -> Iterator[tuple[s
     if ends_in_space and (spaced := follow_a_space(model, stem)).any():
         moves = np.array([[DEAD, 1], [1, 1]], np.int32)  # The first token must begin a word.
         automaton = over_drawable(spaced.astype(np.int32), moves, np.array([False, True]), 0)
-        yield "the space that ends it", Rule(automaton)
-    for option, text in ("--suffix", request.suffix), ("--contains", request.contains):
-        if wanted := preparation.tokens(text, is_end=option == "--suffix"):
+        yield "prefix", Rule(automaton)
+    for option, text in ("suffix", request.suffix), ("contains", request.contains):
+        if wanted := preparation.tokens(text, is_end=option == "suffix"):
             ids = vocabulary.ids(wanted)
-            automaton = finding(wanted, ids, prefix, len(vocabulary), at_end=option == "--suffix")
-            unknown = [wanted[i] for i in np.flatnonzero(ids == UNKNOWN)]
-            hint = f"the model does not know {shown(unknown[0])}" if unknown else ""
-            if "|" in unknown:
-                hint += ", and only --pattern takes alternatives"
-            yield f"{option} {shown(text)}", Rule(automaton, hint=hint)
+            automaton = finding(wanted, ids, prefix, len(vocabulary), at_end=option == "suffix")
+            unknown = tuple(wanted[i] for i in np.flatnonzero(ids == UNKNOWN))
+            yield option, Rule(automaton, unknown=unknown)
     if request.pattern is not None:
         from tallygram.sampling.rules.patterns import matching
 
         if preparation.unit != "char":
             raise UsageError(
                 f"--pattern is for character models, and this one has unit {preparation.unit}; "
-                "use --prefix, --contains and --suffix"
+                "use --prefix, --contains and --suffix",
+                code="pattern_unit",
+                unit=preparation.unit,
             )
-        automaton = matching(request.pattern, request.prefix, vocabulary)
-        hint = "" if len(automaton.accepts) else "the model's characters cannot complete a match"
-        pattern = request.pattern[:80] + "..." * (len(request.pattern) > 80)
-        yield f"--pattern '{pattern}'", Rule(automaton, hint=hint)
+        yield "pattern", Rule(matching(request.pattern, request.prefix, vocabulary))
     if request.min_length:
-        yield f"--min-length {request.min_length}", Rule(shortest=int(request.min_length))
+        yield "min_length", Rule(shortest=int(request.min_length))
     if request.max_length is not None:
-        yield f"--max-length {request.max_length}", Rule(longest=int(request.max_length))
+        yield "max_length", Rule(longest=int(request.max_length))

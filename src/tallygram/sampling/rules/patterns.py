@@ -1,177 +1,169 @@
 """Turn a regular expression into an automaton that agrees with `re.fullmatch`.
 
-`re` decides which characters each atom matches. Characters that no atom tells apart become one
-symbol, and automata-lib builds the automaton of the same expression over those symbols.
+Python's own parser reads the pattern, and `re` decides which characters each atom (such as `a`,
+`.` or `[^aeiou]`) matches. Characters that no atom tells apart form one class: `[ab]c*` has the
+classes {a, b}, {c} and all the rest. Thompson's construction turns the parse tree into a
+nondeterministic automaton, and the subset construction makes that deterministic.
 """
 
-import itertools
+import functools
 import re
-import sys
 import unicodedata
 import warnings
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from re import _compiler, _parser  # type: ignore[attr-defined]
 from typing import Any
 
 import numpy as np
-from automata.fa.dfa import DFA
-from automata.fa.nfa import NFA
 
+from tallygram.runtime.arrays import I32, Bool
 from tallygram.runtime.errors import LimitError, UsageError
 from tallygram.runtime.limits import shown
-from tallygram.sampling.rules.automata import Automaton, over_drawable
+from tallygram.sampling.rules.automata import Automaton, minimised, over_drawable, reachable
 from tallygram.text.vocabulary import SPECIALS, Vocabulary
 
-_MAX_CALLS = 3_000_000  # Python calls in building an automaton: a few seconds' worth.
+_MAX_STEPS = 3_000_000  # In building one automaton: about a second's worth.
+_STEPS_A_NODE = 10
 _MAX_LENGTH = 10_000
-_FIRST_SYMBOL = 0x10000
-_NO_SYMBOL = "x"
-_PIECE = re.compile(
-    r"""
-      (?P<ignored>  \(\?[aisum]+\) | \(\?\# (?: \\. | [^)\\] )* \) )
-    | (?P<open>     \((?!\?) | \(\?: | \(\?P<[^>]*> )
-    | (?P<close>    \) )
-    | (?P<bar>      \| )
-    | (?P<repeat>   (?: [*+?] | \{ (?: [0-9]+ | [0-9]*,[0-9]* ) \} ) [?+]? )
-    | (?P<begin>    \^ | \\A )
-    | (?P<end>      \$ | \\[Zz] )
-    | (?P<refused>  \(\?<?. | \\[bB] | \\(?![0-7]{3})[1-9] )
-    | (?P<atom>     \[ \^?+ \]?+ (?: \\. | [^]\\] )* \]
-                  | \\ (?: x.. | u.... | U.{8} | N\{[^}]*\} | [0-7]{1,3} | . )
-                  | . )
-    """,
-    re.VERBOSE | re.DOTALL,
-)
+_ACCEPT = 0  # The node at the end of the pattern.
+_REFUSED = {  # By the parser's name for each.
+    "AT": "an anchor inside the pattern",
+    "AT_BOUNDARY": "a word boundary",
+    "AT_NON_BOUNDARY": "a word boundary",
+    "GROUPREF": "a back-reference",
+    "GROUPREF_EXISTS": "a condition",
+    "ATOMIC_GROUP": "an atomic group",
+    "POSSESSIVE_REPEAT": "a possessive repeat",
+    "SUBPATTERN": "a local flag",
+}
 
 
 def matching(pattern: str, prefix: str, vocabulary: Vocabulary) -> Automaton:
     """Accept the characters that, after `prefix`, make a whole match of `pattern`."""
     pattern, prefix = (unicodedata.normalize("NFC", text) for text in (pattern, prefix))
     if len(pattern) > _MAX_LENGTH:
-        raise LimitError(f"--pattern is over the limit of {_MAX_LENGTH:,} characters; shorten it")
+        raise _too_large(f"is over the limit of {_MAX_LENGTH:,} characters; shorten it")
     try:
         with warnings.catch_warnings(action="error"):  # As for [[:upper:]], which `re` misreads.
-            flags = re.compile(pattern).flags
+            tree = _parser.parse(pattern)
+        nodes = _Nodes(tree)
+    except UsageError:
+        raise
     except (re.error, Warning, ValueError, OverflowError, RecursionError) as error:
-        raise UsageError(
-            f"--pattern {shown(pattern)} is not a regular expression in Python's syntax: {error}"
-        ) from None
-    pieces = _pieces(pattern)
-    atoms = list(dict.fromkeys(text for kind, text in pieces if kind == "atom"))
+        message = f"--pattern {shown(pattern)} is not a regular expression in Python's syntax"
+        raise UsageError(f"{message}: {error}", code="pattern_syntax", detail=str(error)) from None
     characters = [*map(str, vocabulary.labels[SPECIALS:]), *prefix]
-    matched = np.zeros((len(characters), len(atoms) + 1), np.bool_)
-    for column, atom in enumerate(atoms):
-        matched[:, column] = list(map(bool, map(re.compile(atom, flags).fullmatch, characters)))
-    kinds, classes = np.unique(matched, axis=0, return_inverse=True)
-    symbols = np.array([chr(_FIRST_SYMBOL + kind) for kind in range(len(kinds))])
-    spelled = {atom: "|".join(symbols[kinds[:, i]]) or _NO_SYMBOL for i, atom in enumerate(atoms)}
-    machine = _build(_expression(pieces, spelled), {_NO_SYMBOL, *symbols.tolist()})
-
-    # States are numbered as a search meets them, because the library's own numbers vary by run.
-    # None is where a missing transition leads.
-    states, numbers = [None, machine.initial_state], {None: 0, machine.initial_state: 1}
-    rows = []
-    for state in states:
-        targets = list(map(machine.transitions.get(state, {}).get, symbols.tolist()))
-        for target in targets:
-            if numbers.setdefault(target, len(states)) == len(states):
-                states.append(target)
-        rows.append([numbers[target] for target in targets])
-    moves = np.array(rows, np.int32)
-    ordinary, typed = np.split(classes.ravel(), [len(vocabulary) - SPECIALS])
-    start = numbers[machine.initial_state]
-    for kind in typed:
-        start = int(moves[start, kind])
-    accepts = np.array([state in machine.final_states for state in states])
-    return over_drawable(np.pad(ordinary, (SPECIALS, 0)).astype(np.int32), moves, accepts, start)
+    matched = np.zeros((len(characters), len(nodes.atoms) + 1), np.bool_)
+    for column, atom in nodes.atoms.values():
+        matched[:, column] = list(map(bool, map(atom.fullmatch, characters)))
+    class_matches, classes = np.unique(matched, axis=0, return_inverse=True)
+    known, typed = np.split(classes.ravel().astype(np.int32), [len(vocabulary) - SPECIALS])
+    moves, accepts, start = minimised(*nodes.deterministic(class_matches))
+    for character_class in typed:
+        start = int(moves[start, character_class])
+    return over_drawable(np.pad(known, (SPECIALS, 0)), moves, accepts, start)
 
 
-def _pieces(pattern: str) -> Sequence[tuple[str, str]]:
-    """Split a valid pattern into atoms, and the structure around them."""
-    found = [(str(match.lastgroup), match[0]) for match in _PIECE.finditer(pattern)]
-    found = [("bar", ""), *(piece for piece in found if piece[0] != "ignored"), ("bar", "")]
-    pieces, depth = [], 0
-    for (before, _), (kind, text), (after, _) in zip(found, found[1:], found[2:], strict=False):
-        depth += (kind == "open") - (kind == "close")
-        if kind in ("begin", "end"):
-            if depth or (before if kind == "begin" else after) != "bar":
-                raise _refusal(text, "an anchor inside the pattern")
-        elif kind == "refused":
-            raise _refusal(text, _feature(text))
-        elif kind == "repeat":
-            if len(text) > 1 and text.endswith("+"):
-                raise _refusal(text, "a possessive repeat")
-            pieces.append((kind, text.removesuffix("?") or text))  # Lazy matches the same wholes.
+class _Nodes:
+    """A nondeterministic automaton. A node reads one atom, or forks without reading anything."""
+
+    def __init__(self, tree: Any) -> None:
+        self.atoms: dict[str, tuple[int, re.Pattern[str]]] = {}
+        """The number and the compiled form of each distinct atom."""
+        self._reads: dict[int, int] = {}  # The atom of each node that reads one.
+        self._targets: list[list[int]] = [[]]  # Where each node leads.
+        self._steps = 0
+        self._start = self._add(tree, _ACCEPT, at_start=True, at_end=True)
+
+    def deterministic(self, class_matches: Bool) -> tuple[I32, Bool]:
+        """Return the moves and the accepting states. A state is the set of nodes one may be at.
+
+        class_matches[class, atom] tells whether the atom matches the characters of the class.
+        """
+        classes_of = [np.flatnonzero(column).tolist() for column in class_matches.T]
+        past_forks = functools.cache(self._past_forks)
+
+        def successors(state: frozenset[int]) -> list[frozenset[int]]:
+            reached: list[set[int]] = [set() for _ in class_matches]
+            for node in state - {_ACCEPT}:
+                classes, after = classes_of[self._reads[node]], past_forks(self._targets[node][0])
+                self._count(1 + len(classes) * (8 + len(after)) // 8)
+                for character_class in classes:
+                    reached[character_class] |= after
+            return list(map(frozenset, reached))
+
+        states, moves = reachable(past_forks(self._start), successors)
+        return moves, np.array([_ACCEPT in state for state in states])
+
+    def _add(self, tree: Any, after: int, *, at_start: bool = False, at_end: bool = False) -> int:
+        """Add nodes that match `tree` and then lead to the node `after`. Return the first.
+
+        `at_start` and `at_end` tell whether the tree begins and ends the whole pattern.
+        """
+        self._count(_STEPS_A_NODE)
+        for place, (operator, value) in reversed(list(enumerate(tree))):
+            first, last = at_start and place == 0, at_end and place == len(tree) - 1
+            match operator.name, value:
+                case "LITERAL" | "NOT_LITERAL" | "ANY" | "IN", _:
+                    if (key := repr((operator, value))) not in self.atoms:
+                        self.atoms[key] = len(self.atoms), _compiler.compile(tree[place:][:1])
+                    after = self._node([after])
+                    self._reads[after] = self.atoms[key][0]
+                case "SUBPATTERN", (_, 0, 0, inside):  # A group that sets and clears no flag.
+                    after = self._add(inside, after, at_start=first, at_end=last)
+                case "BRANCH", (_, branches):
+                    starts = [self._add(b, after, at_start=first, at_end=last) for b in branches]
+                    after = self._node(starts)
+                case "MAX_REPEAT" | "MIN_REPEAT", _:  # Greedy and lazy match the same whole texts.
+                    after = self._repeat(after, *value)
+                case "AT", _ if (first and "BEGIN" in value.name) or (last and "END" in value.name):
+                    pass
+                case name, _:
+                    name = value.name if name == "AT" and value.name in _REFUSED else name
+                    feature = _REFUSED.get(name, "a look-ahead or look-behind")
+                    raise UsageError(
+                        f"--pattern uses {feature}, which cannot be made into an automaton here; "
+                        "write it with characters, classes, groups, | and repeats",
+                        code="pattern_feature",
+                        feature=feature,
+                    )
+        return after
+
+    def _repeat(self, after: int, least: int, most: int, tree: Any) -> int:
+        """Add x{2,4} as xx(x(x)?)?, and x{2,} as xxx*."""
+        first = after
+        if most == _parser.MAXREPEAT:
+            first = self._node([after])
+            self._targets[first].append(self._add(tree, first))
         else:
-            pieces.append((kind, text))
-    return pieces
+            for _ in range(most - least):
+                first = self._node([after, self._add(tree, first)])
+        for _ in range(least):
+            first = self._add(tree, first)
+        return first
+
+    def _node(self, targets: list[int]) -> int:
+        self._count(_STEPS_A_NODE)
+        self._targets.append(targets)
+        return len(self._targets) - 1
+
+    def _past_forks(self, start: int) -> frozenset[int]:
+        """Return the nodes, other than forks, that can be reached without reading anything."""
+        met, waiting = set(), [start]
+        while waiting:
+            if (node := waiting.pop()) not in met:
+                met.add(node)
+                waiting += () if node in self._reads else self._targets[node]
+        self._count(len(met))
+        return frozenset(node for node in met if node in self._reads or node == _ACCEPT)
+
+    def _count(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > _MAX_STEPS:
+            raise _too_large(
+                "needs too large an automaton; use fewer alternatives or smaller repeats, "
+                "and set lengths with --min-length and --max-length"
+            )
 
 
-def _expression(pieces: Sequence[tuple[str, str]], spelled: Mapping[str, str]) -> str:
-    """Write the pieces in automata-lib's syntax, where the empty string must be spelled ()."""
-    groups = [["()"]]
-    for kind, text in pieces:
-        if kind == "open":
-            groups.append(["()"])
-        elif kind == "close":
-            inside = "".join(groups.pop())
-            groups[-1].append(f"({inside})")
-        elif kind == "bar":
-            groups[-1].append("|()")
-        elif kind == "repeat":
-            groups[-1][-1] = _repeated(groups[-1][-1], text)
-        else:
-            groups[-1].append(f"({spelled[text]})")
-    return "".join(groups[0])
-
-
-def _repeated(operand: str, repeat: str) -> str:
-    if not repeat.startswith("{"):
-        return operand + repeat
-    bounds = repeat[1:-1].split(",")
-    least, most = int(bounds[0] or 0), bounds[-1] and int(bounds[-1])
-    return "()" if most == 0 else f"{operand}{{{least},{most}}}"
-
-
-def _feature(text: str) -> str:
-    if text in (r"\b", r"\B"):
-        return "a word boundary"
-    if text[0] == "\\" or text == "(?P":
-        return "a back-reference"
-    if text[-1] in "=!":
-        return "a look-ahead or look-behind"
-    return {"(?(": "a condition", "(?>": "an atomic group"}.get(text, "a verbose or local flag")
-
-
-def _refusal(text: str, feature: str) -> UsageError:
-    return UsageError(
-        f"--pattern uses {feature}, {text}, which cannot be made into an automaton here; "
-        "write it with characters, classes, groups, | and repeats"
-    )
-
-
-def _build(expression: str, symbols: set[str]) -> Any:
-    """Build the smallest deterministic automaton, and stop if it blows up.
-
-    The library has no limit of its own, so a trace function counts its calls. That needs a thread
-    of its own, where no debugger's trace function is displaced.
-    """
-
-    def build() -> Any:
-        calls = itertools.count()
-
-        def watch(*_: object) -> None:
-            if next(calls) > _MAX_CALLS:
-                raise TimeoutError
-
-        sys.settrace(watch)
-        return DFA.from_nfa(NFA.from_regex(expression, input_symbols=symbols))
-
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            return pool.submit(build).result()
-        except (TimeoutError, RecursionError):
-            raise LimitError(
-                "--pattern needs too large an automaton; use fewer alternatives or smaller "
-                "repeats, and set lengths with --min-length and --max-length"
-            ) from None
+def _too_large(why: str) -> LimitError:
+    return LimitError(f"--pattern {why}", code="pattern_too_large")
