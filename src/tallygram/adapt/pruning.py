@@ -75,12 +75,9 @@ def _costs(counts: Draft, resources: Resources) -> F32:
         mass, escape = counts.masses[level][run.nodes], counts.escapes[level][run.contexts]
         suffix_shares = shares[-2].take(suffixes[level][run.nodes])
         rest = np.maximum(1 - run.sum(suffix_shares), NOISE)
-        apart = _log_ratio_term(mass, suffix_shares) + _log_ratio_term(escape, rest).take(
-            run.owners
-        )
-        together = _log_ratio_term(
-            mass + escape.take(run.owners), suffix_shares + rest.take(run.owners)
-        )
+        apart = _divergence(mass, suffix_shares) + _divergence(escape, rest).take(run.owners)
+        joint_mass = mass + escape.take(run.owners)
+        together = _divergence(joint_mass, suffix_shares + rest.take(run.owners))
         levels[level][run.nodes] = np.maximum(apart - together, 0)
         if len(shares[-1]):
             shares[-1][run.nodes] = mass / (run.sum(mass) + escape + _TINY).take(run.owners)
@@ -99,7 +96,8 @@ def _costs(counts: Draft, resources: Resources) -> F32:
     return costs
 
 
-def _log_ratio_term(mass: F64, share: F64) -> F64:
+def _divergence(mass: F64, share: F64) -> F64:
+    """Return mass ln(mass / share): one term of a relative entropy."""
     return mass * np.log((mass + _TINY) / (share + _TINY))
 
 
@@ -152,9 +150,8 @@ def keep_only(kept: Sequence[Bool], drafts: Sequence[Draft], resources: Resource
         for level in range(1, order):
             escapes.append(resources.empty(trie.sizes[level - 1], np.float64))
             each_run(gather, old, level, resources.threads)
-        return Draft(
-            trie, suffixes, [draft.masses[n].take(nodes[n]) for n in range(order)], escapes
-        )
+        masses = [draft.masses[n].take(nodes[n]) for n in range(order)]
+        return Draft(trie, suffixes, masses, escapes)
 
     return [cut(draft) for draft in drafts]
 

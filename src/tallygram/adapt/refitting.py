@@ -26,7 +26,8 @@ def refit(probs: Draft, counts: Draft, resources: Resources) -> Draft:
     contexts = [owners(trie.rows(level)) for level in range(trie.order)]
     masses = [c + _PRIOR * p for c, p in zip(counts.masses, probs.masses, strict=True)]
     escapes = [c + _PRIOR * p for c, p in zip(counts.escapes, probs.escapes, strict=True)]
-    context_counts = [
+    # How often each context occurs.
+    seen = [
         sum_by(groups, stored, len(escape)) + escape
         for groups, stored, escape in zip(contexts, masses, escapes, strict=True)
     ]
@@ -41,10 +42,7 @@ def refit(probs: Draft, counts: Draft, resources: Resources) -> Draft:
         """
         groups, longer, size = contexts[level], level + 1, trie.sizes[level]
         used = _remainder(masses[level], sum_by(suffixes[longer], masses[longer], size))
-        own = _remainder(
-            context_counts[level],
-            sum_by(suffixes[level], context_counts[longer], len(context_counts[level])),
-        )
+        own = _remainder(seen[level], sum_by(suffixes[level], seen[longer], len(seen[level])))
         own[own == 0] = 1
         fitted, escape = probs.masses[level], escapes[level]
         for _ in range(_ROUNDS):

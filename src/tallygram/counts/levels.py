@@ -44,8 +44,8 @@ class Block(NamedTuple):
     """The node that the occurrence became."""
 
 
-class _NewLevel(NamedTuple):
-    """The level being written. Each array has an entry for each n-gram."""
+class _Level(NamedTuple):
+    """One level of a count table. Each array has an entry for each n-gram."""
 
     tokens: Out[I32]
     counts: Out[I64]
@@ -73,23 +73,21 @@ class Levels:
 
     def __init__(self, unigram_counts: I64, resources: Resources) -> None:
         self._resources = resources
-        self._tokens = [np.arange(len(unigram_counts), dtype=np.int32)]
-        self._counts = [unigram_counts]
-        self._suffixes = [np.zeros(len(unigram_counts), np.int32)]
+        ids = np.arange(len(unigram_counts), dtype=np.int32)
+        self._levels = [_Level(ids, unigram_counts, np.zeros_like(ids))]
         self._children: list[I32] = []
 
     @property
     def size(self) -> int:
         """The nodes in the newest level."""
-        return len(self._tokens[-1])
+        return len(self._levels[-1].tokens)
 
     def grow(self, occurrences: Occurrences, advance: Advance) -> None:
         """Add a level, and report progress that adds up to 1."""
         resources, offsets = self._resources, occurrences.offsets
-        room = min(int(offsets[-1]), self.size * len(self._tokens[0]), MAX_NGRAMS)
+        room = min(int(offsets[-1]), self.size * len(self._levels[0].tokens), MAX_NGRAMS)
         children = resources.empty(self.size + 1, np.int32)
-        tokens, suffixes = resources.empty(room, np.int32), resources.empty(room, np.int32)
-        counts = resources.empty(room, np.int64)
+        level = _Level(*(resources.empty(room, dtype) for dtype in (np.int32, np.int64, np.int32)))
         ranges = group_blocks(offsets)
         # totals[i] counts the nodes and the unfinished occurrences of all blocks before block i.
         # A thread waits for it only after sorting, so the sorts run side by side.
@@ -105,28 +103,26 @@ class Levels:
                 block.keys.sort()
                 distinct, unfinished = _count_distinct(block.keys)
                 node, unfinished_before = totals[index].result()
-                check_ngrams(node + distinct, len(self._tokens) + 1)
+                check_ngrams(node + distinct, len(self._levels) + 1)
             except BaseException as error:
                 totals[index + 1].set_exception(error)
                 raise
             totals[index + 1].set_result((node + distinct, unfinished_before + unfinished))
-            _collapse(block, node, children[first:stop], _NewLevel(tokens, counts, suffixes))
+            _collapse(block, node, children[first:stop], level)
             occurrences.record_nodes(first, stop, block, unfinished_before)
             advance(len(block.keys) / max(offsets[-1], 1))
 
         each(work, range(len(ranges)), resources.threads)
         children[-1] = size = totals[-1].result()[0]
         self._children.append(children)
-        self._tokens.append(tokens[:size])
-        self._counts.append(counts[:size])
-        self._suffixes.append(suffixes[:size])
+        self._levels.append(_Level._make(array[:size] for array in level))
 
     def table(
         self, preparation: Preparation, vocabulary: Vocabulary, hashes: Sequence[I64]
     ) -> CountTable:
         """Return the finished table. `hashes`, of the sequences, may be unsorted and repeat."""
-        trie = Trie(tuple(self._tokens), tuple(self._children))
-        counts, suffixes = tuple(self._counts), tuple(self._suffixes)
+        tokens, counts, suffixes = zip(*self._levels, strict=True)
+        trie = Trie(tokens, tuple(self._children))
         distinct = sorted_distinct(hashes, self._resources)
         return CountTable(preparation, vocabulary, trie, counts, suffixes, distinct)
 
@@ -189,7 +185,7 @@ def _count_distinct(keys: I64) -> tuple[int, int]:
 
 
 @kernel
-def _collapse(block: Block, first_node: int, children: Out[I32], level: _NewLevel) -> None:
+def _collapse(block: Block, first_node: int, children: Out[I32], level: _Level) -> None:
     """Write a node for each distinct n-gram of a sorted block, numbered from `first_node`.
 
     `children` has an entry for each of the block's parents, and receives its first child's node.

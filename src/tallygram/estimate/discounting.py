@@ -23,7 +23,7 @@ def discount(run: CountedRun, adjusted: I64, discounts: F64) -> Masses:
     Counts past the end of `discounts` use its last entry.
     """
     masses = Masses(np.empty(len(adjusted)), np.zeros(run.size))
-    _discount(run.owners, adjusted, discounts, *masses)
+    _discount(run.owners, adjusted, discounts, masses)
     return masses
 
 
@@ -98,10 +98,8 @@ def _count_small(values: I64, tallies: Out[I64]) -> None:
 
 
 @kernel
-def _discount(
-    contexts: I32, adjusted: I64, discounts: F64, kept: Out[F64], escape: Out[F64]
-) -> None:
+def _discount(contexts: I32, adjusted: I64, discounts: F64, masses: Masses) -> None:
     for i in range(len(adjusted)):
         taken = discounts[min(adjusted[i], len(discounts) - 1)]
-        kept[i] = adjusted[i] - taken
-        escape[contexts[i]] += taken
+        masses.kept[i] = adjusted[i] - taken
+        masses.escape[contexts[i]] += taken

@@ -39,9 +39,9 @@ class CountedRun(Run):
 class Masses(NamedTuple):
     """The two masses that a smoother gives for a run."""
 
-    kept: F64
+    kept: Out[F64]
     """For each n-gram."""
-    escape: F64
+    escape: Out[F64]
     """For each context."""
 
 

@@ -48,10 +48,7 @@ class Vocabulary:
     @staticmethod
     def of(tokens: Iterable[str]) -> "Vocabulary":
         """Collect tokens given in any order."""
-        spans = spans_of(list(tokens))
-        lexicon = Lexicon()
-        lexicon.add(spans, hash_tokens(spans))
-        return union([lexicon])[0]
+        return collect(spans_of(list(tokens)))[0]
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -105,6 +102,14 @@ def spans_of(tokens: Sequence[str]) -> Spans:
     offsets = offsets_of(np.fromiter(map(len, encoded), np.int64)).astype(np.int32)
     data = np.frombuffer(b"".join(encoded), np.uint8)
     return Spans(data, offsets[:-1], np.diff(offsets), np.zeros(1, np.int32))
+
+
+def collect(spans: Spans) -> tuple[Vocabulary, I32]:
+    """Return the vocabulary of some tokens, and the id of each."""
+    lexicon = Lexicon()
+    indexes = lexicon.add(spans, hash_tokens(spans))
+    vocabulary, (ids,) = union([lexicon])
+    return vocabulary, ids[indexes]
 
 
 class _Tokens(NamedTuple):

@@ -78,7 +78,7 @@ class Features:
     """
 
     def __init__(self, table: CountTable, adjusted: AdjustedCounts, resources: Resources) -> None:
-        self._table, self._adjusted = table, adjusted
+        self._table, self.adjusted = table, adjusted
         self._totals = [self._sum_rows(level, resources) for level in range(table.order - 1)]
         if table.order > 1:
             self._frequency = _log(table.counts[0])
@@ -94,9 +94,9 @@ class Features:
         totals = resources.empty(len(trie.rows(level)) - 1, np.float32)
 
         def work(run: Run) -> None:
-            totals[run.contexts] = run.sum(self._adjusted.of(level, run.nodes).astype(np.float64))
+            totals[run.contexts] = run.sum(self.adjusted.of(level, run.nodes).astype(np.float64))
 
-        each_run(work, trie, level, self._adjusted.threads)
+        each_run(work, trie, level, self.adjusted.threads)
         return totals
 
     def of(self, level: int, contexts: Nodes, nodes: Nodes, groups: I32) -> PerMass:
@@ -111,7 +111,7 @@ class Features:
         def summed(values: Array) -> F32:
             return sum_by(groups, values.astype(np.float64), len(types)).astype(np.float32)
 
-        a = np.maximum(self._adjusted.of(level, nodes), 1).astype(np.float32)
+        a = np.maximum(self.adjusted.of(level, nodes), 1).astype(np.float32)
         c = table.counts[level][nodes]
         log_a, rarity = np.log(a), 1 / a
         repeats = _log(c) - log_a
@@ -123,7 +123,7 @@ class Features:
             return PerMass(_stacked(x, len(a)), _stacked([1], 1))
 
         suffixes = table.suffixes[level][nodes]
-        suffix_a = self._adjusted.distinct[level - 1].take(suffixes).astype(np.float32)
+        suffix_a = self.adjusted.distinct[level - 1].take(suffixes).astype(np.float32)
         log_suffix_a = np.log(suffix_a)  # ln a(h'w)
         suffix_repeats = _log(table.counts[level - 1].take(suffixes)) - log_suffix_a
         frequency = self._frequency.take(trie.tokens[level][nodes])
@@ -142,19 +142,16 @@ class Features:
             singletons * per_type,
             summed(a * log_suffix_a) / mass,
             _log(table.counts[level - 1][contexts]) - total,
-            _log(self._adjusted.of(level - 1, contexts)),
+            _log(self.adjusted.of(level - 1, contexts)),
             *(of.take(token) for token in (first, last) for of in (self._frequency, self._variety)),
         ]
         by_ngram = [values.take(groups) for values in of_context]
 
         x += [log_suffix_a, suffix_a == 1, suffix_repeats, frequency]
         x += [(rarity, values) for values in (log_suffix_a, suffix_repeats, frequency, *by_ngram)]
-        squares = [
-            log_suffix_a * log_suffix_a,
-            log_suffix_a * by_ngram[0],
-            by_ngram[0] * by_ngram[0],
-        ]
-        x += [(repeats, by_ngram[0]), *squares[:2], *((rarity, values) for values in squares)]
+        log_total = by_ngram[0]
+        squares = [log_suffix_a * log_suffix_a, log_suffix_a * log_total, log_total * log_total]
+        x += [(repeats, log_total), *squares[:2], *((rarity, values) for values in squares)]
         f = [
             1,
             per_type,  # Acts much like adding a constant to the escape.

@@ -12,7 +12,7 @@ import numpy as np
 
 from tallygram.backoff.search import MISSING
 from tallygram.counts.table import CountTable
-from tallygram.estimate.interpolation import interpolate
+from tallygram.estimate.interpolation import Masses, interpolate
 from tallygram.estimate.tuned.features import Fit, PerMass, reweigh
 from tallygram.estimate.tuned.held_out import HeldOutLevel, Lookups, held_out_levels
 from tallygram.runtime import host
@@ -40,13 +40,6 @@ class _Step(NamedTuple):
     """For each context, escape(h) / total(h)."""
     own: Out[F64]
     """For each lookup, the fraction of its probability so far that this level's n-gram gave."""
-
-
-class _MassSlopes(NamedTuple):
-    """The loss's derivative in the logarithm of each mass of a level."""
-
-    kept: Out[F64]
-    escape: Out[F64]
 
 
 class Fitter:
@@ -160,7 +153,7 @@ def _whitening(features: F32, items: Array) -> F64:
 
 def _level_gradient(level: HeldOutLevel, step: _Step, credit: F64) -> list[F64]:
     """Return the loss's gradient in a level's kept weights, and in its escape weights."""
-    exponents = _MassSlopes(*(np.zeros(len(masses)) for masses in level.masses))
+    exponents = Masses(*(np.zeros(len(masses)) for masses in level.masses))
     through = np.zeros(level.run.size)
     _backward_level(level.lookups, level.run.owners, step, credit, through, exponents)
     slopes = [np.zeros(len(features)) for features in level.features]
@@ -183,14 +176,14 @@ def _forward_level(lookups: Lookups, step: _Step, probs: Out[F64]) -> None:
 @kernel
 def _backward_level(
     lookups: Lookups, owners: I32, step: _Step, credit: Out[F64], through: Out[F64],
-    slopes: _MassSlopes,
+    slopes: Masses,
 ) -> None:  # fmt: skip
-    """Fill in a level's `slopes`, which start at zero. owners[i] is the context of n-gram i.
+    """Write to `slopes`, zero at first, the loss's derivative in the logarithm of each mass.
 
     credit[position] is the id's weight, times the fraction of its probability that comes from this
     level or below. After the call it is the same for the level below. `through`, zero at first,
-    sums the credit by context. A mass's slope is the credit that its share of the context would
-    lead one to expect, less the credit that it got.
+    sums the credit by context, and owners[i] is the context of n-gram i. A mass's slope is the
+    credit that its share of the context would lead one to expect, less the credit that it got.
     """
     positions, contexts, ngrams = lookups
     shares, backoffs, own = step

@@ -48,78 +48,57 @@ class HeldOutLevel(NamedTuple):
 
 def held_out_levels(table: CountTable, ids: I32, resources: Resources) -> Iterator[HeldOutLevel]:
     """Yield the levels, until one has no context of the text. A START uses only level 0."""
-    adjusted = AdjustedCounts(table, resources)
-    features = Features(table, adjusted, resources)
+    features = Features(table, AdjustedCounts(table, resources), resources)
     parents = np.zeros(len(ids), np.int32)
     for level in range(table.order):
         offsets = table.trie.rows(level)
         nodes = find_children(table.trie, level, parents, ids)
         seen = (parents != MISSING) & (offsets[1:][parents] > offsets[:-1][parents])
-        positions = np.flatnonzero(seen).astype(np.int32)
-        if not len(positions):
+        if not seen.any():
             return
-        gatherer = _Gatherer(table, adjusted, features, level, parents[seen], nodes[seen])
-        yield gatherer.gather(positions, resources)
+        lookups = Lookups(np.flatnonzero(seen).astype(np.int32), parents[seen], nodes[seen])
+        yield _gather(features, level, offsets, lookups, resources)
         parents = np.where(ids == START, np.int32(MISSING), np.roll(nodes, 1))
 
 
-class _Gatherer:
-    """Builds one `HeldOutLevel` from each token's context (`parents`) and n-gram (`nodes`)."""
+def _gather(
+    features: Features, level: int, offsets: I32, in_trie: Lookups, resources: Resources
+) -> HeldOutLevel:
+    """Copy out the rows that some lookups lead to. `in_trie` still has the trie's node numbers."""
+    adjusted, used_nodes = features.adjusted, np.sort(in_trie.ngrams)
+    contexts, row_of, uses = np.unique(in_trie.contexts, return_inverse=True, return_counts=True)
+    starts = offsets[contexts]
+    copied = offsets_of(offsets[contexts + 1] - starts).astype(np.int32)
 
-    def __init__(
-        self,
-        table: CountTable,
-        adjusted: AdjustedCounts,
-        features: Features,
-        level: int,
-        parents: I32,
-        nodes: I32,
-    ) -> None:
-        self._adjusted, self._features, self._level, self._nodes = adjusted, features, level, nodes
-        self._contexts, self._row_of, self._uses = np.unique(
-            parents, return_inverse=True, return_counts=True
-        )
-        offsets = table.trie.rows(level)
-        self._starts = offsets[self._contexts]
-        self._offsets = offsets_of(offsets[self._contexts + 1] - self._starts).astype(np.int32)
-        self._used_nodes = np.sort(nodes)
-
-    def gather(self, positions: I32, resources: Resources) -> HeldOutLevel:
-        blocks = each(self._block, group_blocks(self._offsets), self._adjusted.threads)
-        nodes, groups, kept, escape, x, f = (
-            _joined(parts, resources) for parts in zip(*blocks, strict=True)
-        )
-        ngrams = np.where(self._nodes == MISSING, MISSING, np.searchsorted(nodes, self._nodes))
-        return HeldOutLevel(
-            Lookups(positions, self._row_of.astype(np.int32), ngrams.astype(np.int32)),
-            self._run(groups, len(escape)),
-            Masses(kept, escape),
-            PerMass(x, f),
-        )
-
-    def _block(self, block: tuple[int, int]) -> tuple[Array, ...]:
-        """Return a range of contexts' nodes, groups, masses and features, after thinning."""
-        part, bounds = slice(*block), self._offsets[block[0] : block[1] + 1]
+    def thin(block: tuple[int, int]) -> tuple[Array, ...]:
+        part, bounds = slice(*block), copied[block[0] : block[1] + 1]
         groups = owners(bounds)
-        nodes = (self._starts[part] - bounds[:-1])[groups] + np.arange(bounds[0], bounds[-1])
-        run = self._run(groups, len(bounds) - 1)
-        discounts = self._adjusted.discounts[self._level]
-        kept, escape = discount(run, self._adjusted.of(self._level, nodes), discounts)
-        x, f = self._features.of(self._level, self._contexts[part], nodes, groups)
+        nodes = (starts[part] - bounds[:-1])[groups] + np.arange(bounds[0], bounds[-1])
+        run = _run(level, groups, len(bounds) - 1)
+        kept, escape = discount(run, adjusted.of(level, nodes), adjusted.discounts[level])
+        x, f = features.of(level, contexts[part], nodes, groups)
 
-        draws = _DRAWS * self._uses[part]
+        draws = _DRAWS * uses[part]
         exact = (np.diff(bounds) <= draws)[groups]
-        low, high = np.searchsorted(self._used_nodes, np.array([nodes[0], nodes[-1] + 1], np.int32))
-        exact[np.searchsorted(nodes, self._used_nodes[low:high])] = True
+        low, high = np.searchsorted(used_nodes, np.array([nodes[0], nodes[-1] + 1], np.int32))
+        exact[np.searchsorted(nodes, used_nodes[low:high])] = True
         kept = _thinned(run, kept, exact, draws)
         left = np.flatnonzero(exact | (kept > 0))
         return nodes[left], groups[left] + block[0], kept[left], escape, x.take(left, axis=1), f
 
-    def _run(self, groups: I32, size: int) -> CountedRun:
-        """Return a run whose suffix probabilities are 0, so `interpolate` gives kept / total."""
-        zeros = np.zeros(len(groups))
-        extent = slice(0, size), slice(0, len(groups))
-        return CountedRun(self._level, *extent, groups, zeros.view(np.int64), zeros)
+    blocks = each(thin, group_blocks(copied), adjusted.threads)
+    nodes, groups, kept, escape, x, f = (_joined(p, resources) for p in zip(*blocks, strict=True))
+    ngrams = np.where(in_trie.ngrams == MISSING, MISSING, np.searchsorted(nodes, in_trie.ngrams))
+    lookups = Lookups(in_trie.positions, row_of.astype(np.int32), ngrams.astype(np.int32))
+    run = _run(level, groups, len(escape))
+    return HeldOutLevel(lookups, run, Masses(kept, escape), PerMass(x, f))
+
+
+def _run(level: int, groups: I32, size: int) -> CountedRun:
+    """Return a run whose suffix probabilities are 0, so `interpolate` gives kept / total."""
+    zeros = np.zeros(len(groups))
+    contexts, nodes = slice(0, size), slice(0, len(groups))
+    return CountedRun(level, contexts, nodes, groups, zeros.view(np.int64), zeros)
 
 
 def _thinned(run: CountedRun, kept: F64, exact: Bool, draws: Array) -> F64:

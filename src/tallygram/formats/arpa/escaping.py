@@ -13,10 +13,8 @@ import numpy as np
 from tallygram.runtime.arrays import I32, offsets_of
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.messages import warn
-from tallygram.text.hashing import hash_tokens
-from tallygram.text.lexicon import Lexicon
 from tallygram.text.spans import END, START, UNKNOWN, Spans
-from tallygram.text.vocabulary import SPECIALS, Vocabulary, union
+from tallygram.text.vocabulary import SPECIALS, Vocabulary, collect
 
 _SPECIAL_IDS = {"<s>": START, "</s>": END, "<unk>": UNKNOWN}
 _CAPITALS = {token.upper(): token for token in _SPECIAL_IDS}
@@ -57,15 +55,13 @@ def vocabulary_of_written(
     for index, token in usual.items():
         if token in _SPECIAL_IDS:
             spans.lengths[index] = ~_SPECIAL_IDS[token]
-    lexicon = Lexicon()
-    indexes = lexicon.add(spans, hash_tokens(spans))
-    vocabulary, (ids,) = union([lexicon])
+    vocabulary, ids = collect(spans)
     if unit == "char":
         _check_characters(vocabulary, name)
     elif unit == "word":
         why = "hold white space, are not UTF-8, or repeat another but for Unicode normalisation"
         _warn([token for token in usual.values() if not _is_word(token)], name, why)
-    return vocabulary, ids[indexes]
+    return vocabulary, ids
 
 
 def warn_if_characters(vocabulary: Vocabulary, name: str) -> None:

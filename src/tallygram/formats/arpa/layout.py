@@ -47,6 +47,8 @@ class Layout:
         self._rest = b""  # Read from the file, but not yet used.
         self.line = 0
         """The number of the last line used."""
+        self.heading_line = 0
+        """The line of the latest section's heading, from which its rows' lines are counted."""
         self._skip_prose()
         self.counts: list[int] = []
         """The rows that the header promises for each order."""
@@ -56,8 +58,13 @@ class Layout:
         """Say what is wrong with a line."""
         return DataError(f"{self.name}, line {line}: {message}")
 
+    def row_error(self, line: int, message: str) -> DataError:
+        """Do the same for a line that is counted from the latest section's heading."""
+        return self.error(self.heading_line + int(line), message)
+
     def section(self, order: int) -> Iterator[Chunk]:
         """Yield the rows of the next order. An empty section may be left out."""
+        self.heading_line = self.line
         if self._heading != b"\\%d-grams:" % order:
             if self.counts[order - 1]:
                 raise self._unexpected(self._heading, f"\\{order}-grams:")

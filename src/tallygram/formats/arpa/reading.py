@@ -75,48 +75,40 @@ class _Reader:
         self.tables = Tables(resources)
 
     def read_unigrams(self, unit: str) -> Vocabulary:
-        layout, written, heading = self._layout, self._written, self._layout.line
+        layout, written = self._layout, self._written
         special = np.array([START, UNKNOWN], np.int32)
         columns: list[tuple[Array, ...]] = [
             (special[:0], *np.empty((2, 0), np.float32), special[:0])
         ]
-        for rows in self._checked_section(1, lambda chunk: parse(layout, chunk, 1, heading)):
+        for rows in self._checked_section(1, lambda chunk: parse(layout, chunk, 1)):
             columns.append((written.add(rows.tokens, hash_tokens(rows.tokens)), *rows[1:]))
         indexes, log_probs, backoffs, lines = map(np.concatenate, zip(*columns, strict=True))
         offsets = written.offsets[: written.size + 1]
         spelled = Vocabulary(written.text[: offsets[-1]], offsets)
-        vocabulary, self._ids = vocabulary_of_written(
-            spelled, unit, layout.name, has_unk=UNKNOWN in indexes
-        )
+        has_unk = UNKNOWN in indexes
+        vocabulary, self._ids = vocabulary_of_written(spelled, unit, layout.name, has_unk=has_unk)
         ids = self._ids[indexes]
         if END not in ids:
-            raise layout.error(
-                heading, "the 1-grams have no </s>, so no sequence could end; add it"
-            )
-        section = Section(layout, heading, len(vocabulary), self._resources)
-        section.add(self._placed(ids[None], log_probs, backoffs, lines, heading))
+            raise layout.row_error(0, "the 1-grams have no </s>, so no sequence could end; add it")
+        section = Section(layout, len(vocabulary), self._resources)
+        section.add(self._placed(ids[None], log_probs, backoffs, lines))
         # Every model has 1-grams for START and UNKNOWN, so add those that the file lacks.
         absent = special[~np.isin(special, ids)]
-        log_zeros, no_weights = (
-            np.full(len(absent), -np.inf, np.float32),
-            np.zeros(len(absent), np.float32),
-        )
-        section.add(self._placed(absent[None], log_zeros, no_weights, absent, heading))
+        log_zeros = np.full(len(absent), -np.inf, np.float32)
+        section.add(self._placed(absent[None], log_zeros, np.zeros_like(log_zeros), absent))
         section.extend(self.tables)
         return vocabulary
 
     def read_ngrams(self, order: int) -> None:
-        layout, heading = self._layout, self._layout.line
+        layout = self._layout
 
         def work(chunk: Chunk) -> PlacedRows:
-            rows = parse(layout, chunk, order, heading)
+            rows = parse(layout, chunk, order)
             indexes = self._written.find(rows.tokens, hash_tokens(rows.tokens))
-            self._check_listed(rows, np.flatnonzero(indexes == UNKNOWN), order, heading)
-            return self._placed(self._ids.take(indexes.reshape(-1, order).T), *rows[1:], heading)
+            self._check_listed(rows, np.flatnonzero(indexes == UNKNOWN), order)
+            return self._placed(self._ids.take(indexes.reshape(-1, order).T), *rows[1:])
 
-        section = Section(
-            layout, heading, min(layout.counts[order - 1], self._room), self._resources
-        )
+        section = Section(layout, min(layout.counts[order - 1], self._room), self._resources)
         for placed in self._checked_section(order, work):
             section.add(placed)
         section.extend(self.tables)
@@ -137,25 +129,23 @@ class _Reader:
                 f"If none is lost, correct it to `ngram {order}={found}`",
             )
 
-    def _placed(
-        self, ngrams: I32, log_probs: F32, backoffs: F32, lines: I32, heading: int
-    ) -> PlacedRows:
+    def _placed(self, ngrams: I32, log_probs: F32, backoffs: F32, lines: I32) -> PlacedRows:
         log_probs[ngrams[-1] == START] = -np.inf
         for row in np.flatnonzero(log_probs > _ROUNDING)[:1]:
-            raise self._layout.error(
-                heading + int(lines[row]),
+            raise self._layout.row_error(
+                lines[row],
                 f"the log probability {log_probs[row] / LN_10:.6g} is above 0, which no "
                 "probability gives; correct it, or make the model again",
             )
         return PlacedRows.of(self.tables, ngrams, np.minimum(log_probs, 0), backoffs, lines)
 
-    def _check_listed(self, rows: ParsedRows, unknown: Array, order: int, heading: int) -> None:
+    def _check_listed(self, rows: ParsedRows, unknown: Array, order: int) -> None:
         """Refuse a token that no 1-gram lists. It was found as UNKNOWN, as `<unk>` itself is."""
         data, starts, lengths, _ = rows.tokens
         spelled = data.take(starts[unknown, None] + np.arange(len(_UNK)), mode="clip")
         for i in unknown[(lengths[unknown] != len(_UNK)) | (spelled != _UNK).any(axis=1)][:1]:
             token = data[starts[i] :][: min(lengths[i], 60)].tobytes().decode(errors="replace")
-            raise self._layout.error(
-                heading + int(rows.lines[i // order]),
+            raise self._layout.row_error(
+                rows.lines[i // order],
                 f"{token!r} is not among the 1-grams. {REMEDY}",
             )

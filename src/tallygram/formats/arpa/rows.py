@@ -42,8 +42,8 @@ class _Columns(NamedTuple):
     lines: Out[I32]
 
 
-def parse(layout: Layout, chunk: Chunk, order: int, heading: int) -> ParsedRows:
-    """Parse rows of `order` tokens. `heading` is the line number of the section's heading.
+def parse(layout: Layout, chunk: Chunk, order: int) -> ParsedRows:
+    """Parse rows of `order` tokens.
 
     The order settles what a number is: in `-1.5 route 66`, it is a token in a 2-gram's row and a
     back-off weight in a 1-gram's.
@@ -68,9 +68,8 @@ def parse(layout: Layout, chunk: Chunk, order: int, heading: int) -> ParsedRows:
             f"not {text.strip()!r}. {REMEDY}",
         )
     tokens = Spans(chunk.data, starts[: size * order], lengths[: size * order], lines[:0])
-    return ParsedRows(
-        tokens, log_probs[:size], backoffs[:size], lines[:size] + (chunk.line - heading)
-    )
+    lines = lines[:size] + (chunk.line - layout.heading_line)
+    return ParsedRows(tokens, log_probs[:size], backoffs[:size], lines)
 
 
 @kernel

@@ -55,8 +55,8 @@ class _Nodes(NamedTuple):
 class Section:
     """The rows of the next level. Their lines are counted from the section's heading."""
 
-    def __init__(self, layout: Layout, heading: int, room: int, resources: Resources) -> None:
-        self._layout, self._heading, self._resources = layout, heading, resources
+    def __init__(self, layout: Layout, room: int, resources: Resources) -> None:
+        self._layout, self._resources = layout, resources
         self._keys = resources.empty(room, np.int64)  # Each row's parent << 32 | its index.
         self._fields = resources.empty(room * _FIELDS, np.int32)
         self._missing_contexts: list[I32] = []
@@ -121,10 +121,10 @@ class Section:
         values = slice(_LOG_PROB, _BACKOFF + 1)
         differ = first[:, values].view(np.float32) != second[:, values].view(np.float32)
         for i in np.flatnonzero(differ.any(axis=1))[:1]:
-            raise self._layout.error(
-                self._heading + int(second[i, _LINE]),
-                f"the n-gram of line {self._heading + int(first[i, _LINE])} again, with other "
-                "numbers; delete one of the two, and lower the header's count",
+            raise self._layout.row_error(
+                second[i, _LINE],
+                f"the n-gram of line {self._layout.heading_line + int(first[i, _LINE])} again, "
+                "with other numbers; delete one of the two, and lower the header's count",
             )
         return repeats
 

@@ -50,9 +50,7 @@ class Tables:
         keys, first = np.unique(parent_keys(self.find(absent[:-1]), absent[-1]), return_index=True)
         absent = absent.take(first, axis=1)
         parents, suffixes = keys >> 32, self.find(absent[1:])
-        places = np.searchsorted(
-            parent_keys(owners(self.children[level]), self.tokens[level]), keys
-        )
+        places = parent_keys(owners(self.children[level]), self.tokens[level]).searchsorted(keys)
         backed_off = self.backoffs[level - 1][parents] + self.log_probs[level - 1][suffixes]
         np.minimum(backed_off, -ZERO * LN_10, out=backed_off)  # Absurd weights must not add up.
         self.tokens[level] = self._inserted(self.tokens[level], places, absent[-1])
@@ -66,17 +64,14 @@ class Tables:
 
     def add_suffixes(self) -> None:
         """Insert every suffix that is absent, as pruning by other toolkits leaves many."""
-        trie = self.trie
-        absent = [
-            np.hstack(
-                [
-                    ngram_ids(trie, level, part)[1:].compress(links[part] == MISSING, axis=1)
-                    for part in spans(len(links))
+        trie, absent = self.trie, []
+        for level, suffixes in enumerate(suffix_nodes(trie, self._resources.threads)):
+            if suffixes.min(initial=0) == MISSING:
+                parts = [
+                    ngram_ids(trie, level, part)[1:].compress(suffixes[part] == MISSING, axis=1)
+                    for part in spans(len(suffixes))
                 ]
-            )
-            for level, links in enumerate(suffix_nodes(trie, self._resources.threads))
-            if links.min(initial=0) == MISSING
-        ]
+                absent.append(np.hstack(parts))
         for ngrams in absent:
             self.insert(ngrams)
 

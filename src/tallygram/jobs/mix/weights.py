@@ -103,10 +103,8 @@ class WeightFitter:
         can_share = np.array([part.foreign.any() for part in parts])
         own_probs = self._probs[chosen]
         probs, total = own_probs.copy(), counts.sum()
-        weights, kept = (
-            np.full(len(parts), 1 / len(parts)),
-            np.where(can_share, DEFAULT_UNKNOWN_KEPT, 1),
-        )
+        weights = np.full(len(parts), 1 / len(parts))
+        kept = np.where(can_share, DEFAULT_UNKNOWN_KEPT, 1)
         for _ in range(_MOST_ROUNDS):
             for n, (part, at) in enumerate(zip(parts, foreign, strict=True)):
                 probs[n, at] = own_probs[n, at] * part.foreign[ids[at]] * (1 - kept[n])

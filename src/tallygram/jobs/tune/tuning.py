@@ -91,10 +91,8 @@ class Tuner:
         found = search(table, grid, held_out[:1], resources, is_open=self.is_open)
         model, report = found.best.model, self._report(table, found, held_out, refit)
         if refit:
-            table = table.truncated(model.order)
-            table = count_all(
-                [table], held_out, preparation, model.order, resources, self.scheduler
-            )
+            table, order = table.truncated(model.order), model.order
+            table = count_all([table], held_out, preparation, order, resources, self.scheduler)
             table = self.fix_vocabulary(table, describe(held_out), resources, model.is_open)
             model = estimate(table, found.best.smoother, resources, is_open=model.is_open)
         elif valid is None:
