@@ -97,19 +97,24 @@ def held_out(text: object, reading: Reading) -> list[Source]:
     ]
 
 
+def sources_from(text: object, options: Mapping[str, Any]) -> list[Source]:
+    """Return the sources that a Text stands for, to be read as the options say."""
+    return sources_of(text, reading_from(options))
+
+
 def reading_from(options: Mapping[str, Any]) -> Reading:
     """Return how the options say that files are to be read."""
-    return Reading(**_given(options, ReadingOptions))
+    return Reading(**given_in(options, ReadingOptions))
 
 
 def resources_from(options: Mapping[str, Any]) -> Resources:
     """Return the threads, memory and scratch folder that the options allow."""
-    return Resources(**_given(options, ThreadOptions), **_given(options, BudgetOptions))
+    return Resources(**given_in(options, ThreadOptions), **given_in(options, BudgetOptions))
 
 
 def preparation_from(options: Mapping[str, Any], default: Preparation) -> Preparation:
     """Return the preparation that the options ask for, with `default` for those not given."""
-    given = _given(options, PreparingOptions)
+    given = given_in(options, PreparingOptions)
     if (tokenizer := given.get("tokenizer")) is not None:
         from tallygram.text.subwords import read_tokenizer
 
@@ -124,7 +129,7 @@ def preparation_from(options: Mapping[str, Any], default: Preparation) -> Prepar
     return dataclasses.replace(default, **given)
 
 
-def _given(options: Mapping[str, Any], group: type) -> dict[str, Any]:
+def given_in(options: Mapping[str, Any], group: type) -> dict[str, Any]:
     """Pick out one group's options. A value of None means that the option was not given."""
     return {name: options[name] for name in group.__annotations__ if options.get(name) is not None}
 

@@ -8,18 +8,19 @@ A public function takes some groups of options as `**options`:
 
 To add an option, add a line to its group here, and a field of the same name to `Preparation`,
 `Reading` or `Resources`. `api/inputs.py` passes it on, and `cli/options.py` makes its flag.
+A flag's value has the first of the option's types.
 Nothing heavy may be imported here, because `tallygram --help` imports this file.
 """
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
 from typing import Annotated, Any, NamedTuple, ParamSpec, TypedDict, TypeVar, get_args
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
-_Path = str | PathLike[str] | None
+_Path = PathLike[str] | str | None
 
 
 class Help(NamedTuple):
@@ -30,22 +31,27 @@ class Help(NamedTuple):
     """What `--help` calls the value, such as FILE. An option with none is a switch."""
     default: object = None
     """The default that the Python signature shows."""
+    once: bool = False
+    """Whether to refuse a second use of the flag, which would otherwise replace the first."""
 
 
 class PreparingOptions(TypedDict, total=False):
-    """Preparing text (the model applies this to all later text)."""
+    """How text becomes tokens. A model stores these, and applies them to all later text."""
 
-    unit: Annotated[str | None, Help("What a token is: char (the default) or word.", "char|word")]
+    unit: Annotated[
+        str | None, Help("What a token is. By default char, or word for an ARPA file.", "char|word")
+    ]
     lowercase: Annotated[bool | None, Help("Lower-case the text.")]
     tokenizer: Annotated[_Path, Help("Split into subwords with this tokenizer.json.", "FILE")]
 
 
 class ReadingOptions(TypedDict, total=False):
-    """Reading files."""
+    """How files are read."""
 
-    encoding: Annotated[str, Help("The text files' encoding. By default, utf-8.", "NAME", "utf-8")]
+    encoding: Annotated[str, Help("The encoding of the text files.", "NAME", "utf-8")]
     field: Annotated[
-        str | int | None, Help("The field or column number that holds the text.", "NAME")
+        str | int | None,
+        Help("In CSV, TSV or JSON, the field or column number of the text.", "NAME"),
     ]
     weight_field: Annotated[
         str | int | None, Help("The field that says how many times a record counts.", "NAME")
@@ -57,22 +63,22 @@ class ReadingOptions(TypedDict, total=False):
 
 
 class ThreadOptions(TypedDict, total=False):
-    """Running."""
+    """How many threads do the work."""
 
     threads: Annotated[int | None, Help("Threads to use. By default, one for each core.", "N")]
 
 
 class RunningOptions(ThreadOptions, total=False):
-    """Running."""
+    """Where the work runs."""
 
     scheduler: Annotated[Any, Help("Run on the Dask cluster with this scheduler.", "ADDRESS")]
 
 
 class BudgetOptions(TypedDict, total=False):
-    """Running."""
+    """How much memory counting may take."""
 
     memory: Annotated[
-        int | str | None, Help("A memory budget, such as 1G. By default, what is free.", "SIZE")
+        str | int | None, Help("A memory budget, such as 1G. By default, what is free.", "SIZE")
     ]
     scratch: Annotated[
         _Path,
@@ -84,12 +90,77 @@ class BudgetOptions(TypedDict, total=False):
     ]
 
 
+class CriterionOptions(TypedDict, total=False):
+    """Which records `filter` keeps."""
+
+    max_loss: Annotated[
+        float | None, Help("Keep records with a mean loss up to this, in nats.", "X")
+    ]
+    keep: Annotated[float | None, Help("Keep this share of the records, such as 0.3.", "SHARE")]
+    calibrate: Annotated[
+        _Path | Iterable[str] | Iterable[PathLike[str]],
+        Help("Set the cut-off from this good text, which was not used in training.", "GOOD"),
+    ]
+    false_alarms: Annotated[
+        float | None, Help("The share of such good text to reject. By default, 0.01.", "SHARE")
+    ]
+    invert: Annotated[bool, Help("Give the rejected records instead.", default=False)]
+    by: Annotated[
+        str,
+        Help(
+            "The loss to judge by: spelled also charges for spelling each unknown token, and "
+            "loss does not, as in KenLM.",
+            "spelled|loss",
+            "spelled",
+        ),
+    ]
+
+
+class DrawingOptions(TypedDict, total=False):
+    """How each token of a sample is drawn."""
+
+    temperature: Annotated[
+        float, Help("Below 1 favours likely tokens, and above 1 unlikely ones.", "T", 1.0)
+    ]
+    top_k: Annotated[int | None, Help("Draw from only this many of the likeliest tokens.", "K")]
+    top_p: Annotated[
+        float | None, Help("Draw from the likeliest tokens that add up to this probability.", "P")
+    ]
+    truncate_at: Annotated[
+        int, Help("Stop and mark a sample that has not ended after this many tokens.", "N", 1000)
+    ]
+
+
+class RuleOptions(TypedDict, total=False):
+    """What every sample must be like."""
+
+    prefix: Annotated[str, Help("Begin with this text.", "TEXT", "", once=True)]
+    suffix: Annotated[str, Help("End with this text.", "TEXT", "", once=True)]
+    contains: Annotated[str, Help("Contain this text.", "TEXT", "", once=True)]
+    pattern: Annotated[
+        str | None,
+        Help("Match this regular expression as a whole. For character models.", "REGEX", once=True),
+    ]
+    min_length: Annotated[int, Help("The fewest tokens, the prefix included.", "N", 0)]
+    max_length: Annotated[int | None, Help("The most tokens, the prefix included.", "N")]
+    unique: Annotated[bool, Help("Give no sample twice.", default=False)]
+    novel: Annotated[bool, Help("Give no copy of a training sequence.", default=False)]
+
+
+class SamplingOptions(RuleOptions, DrawingOptions):
+    """The options for sampling."""
+
+
 class LoadingOptions(PreparingOptions, ThreadOptions):
     """The options for opening a model."""
 
 
 class ScoringOptions(ReadingOptions, RunningOptions):
     """The options for scoring files."""
+
+
+class FilteringOptions(CriterionOptions, ScoringOptions):
+    """The options for filtering files."""
 
 
 class TextOptions(PreparingOptions, ReadingOptions):

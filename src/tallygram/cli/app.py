@@ -15,6 +15,7 @@ import typer
 
 import tallygram
 from tallygram.cli import bars
+from tallygram.cli.help_pages import Command, Group
 from tallygram.cli.options import with_groups
 from tallygram.cli.output import note
 from tallygram.runtime import host, progress
@@ -22,15 +23,19 @@ from tallygram.runtime.errors import TallygramError, UsageError
 from tallygram.runtime.messages import logger
 
 # Each is `run` in the module of its name: a function, or a Typer with commands of its own.
-_COMMANDS = (
-    "train", "tune", "eval", "score", "predict", "sample", "info",
-    "count", "convert", "mix", "prune", "filter", "plot", "explore",
-)  # fmt: skip
+_COMMANDS = {
+    "Make a model": ("train", "tune", "count"),
+    "Score and filter text": ("eval", "score", "filter"),
+    "Generate and predict": ("sample", "predict"),
+    "Change a model": ("convert", "mix", "prune"),
+    "Look inside a model or a corpus": ("info", "explore", "plot"),
+}
 
 
-def build() -> typer.Typer:
-    """Assemble the commands."""
+def build(arguments: Sequence[str]) -> typer.Typer:
+    """Assemble the commands. To start quickly, only one that `arguments` names gets its flags."""
     app = typer.Typer(
+        cls=Group,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
@@ -38,12 +43,20 @@ def build() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_top)
-    for name in _COMMANDS:
-        command = importlib.import_module(f"tallygram.cli.commands.{name}").run
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name)
-        else:
-            app.command(name, no_args_is_help=True)(with_groups(command))
+    for heading, names in _COMMANDS.items():
+        for name in names:
+            command = importlib.import_module(f"tallygram.cli.commands.{name}").run
+            if isinstance(command, typer.Typer):
+                app.add_typer(command, name=name, rich_help_panel=heading)
+            else:
+                add = app.command(
+                    name,
+                    cls=Command,
+                    help=command.__doc__,
+                    no_args_is_help=True,
+                    rich_help_panel=heading,
+                )
+                add(with_groups(command) if name in arguments else lambda: None)
     return app
 
 
@@ -58,7 +71,10 @@ def _top(
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Count-based language models. Start with: tallygram train names.txt -o names.tally"""
+    """Count-based language models.
+
+    Start with: tallygram train names.txt -o names.tally
+    """
 
 
 class _Notes(logging.Handler):
@@ -91,7 +107,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def _status(arguments: Sequence[str]) -> int:
     try:
-        build()(args=list(arguments), prog_name="tallygram")
+        build(arguments)(args=list(arguments), prog_name="tallygram")
     except SystemExit as stop:
         return int(stop.code or 0)
     return 0

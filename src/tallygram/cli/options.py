@@ -1,107 +1,69 @@
-"""Options that several commands share.
+"""The arguments and flags that several commands share.
 
-A command's parameter that is annotated with one of the groups stands for all of the group's
-options, and receives those that were given: ready to pass on as keywords.
+A command's parameter may be annotated with one of the groups in `api/options.py`. The command then
+has a flag for each option in the group, and the parameter receives those that were given, as a dict
+to pass on to the Python call:
+
+    def run(corpus: Corpora, *, counting: CountingOptions) -> None:
+        tg.count(corpus, **counting)
 """
 
-import contextlib
 import functools
 import glob
 import inspect
 import os
-import stat
-import sys
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, Any, TypedDict, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
+from tallygram.api.options import CountingOptions, Help, options_of
+from tallygram.cli.help_pages import heading_of
 from tallygram.runtime.errors import UsageError
-
-if TYPE_CHECKING:
-    from tallygram.formats.kinds import Kind
 
 _Value = TypeVar("_Value")
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A .tally or ARPA file.")]
 Corpora = Annotated[
     list[Path],
-    Argument(metavar="CORPUS", help="Text with a sequence a line, counts files, or -."),
+    Argument(
+        metavar="CORPUS", help="Text files with one sequence a line, counts files, or - for a pipe."
+    ),
 ]
 Texts = Annotated[
-    list[Path], Argument(metavar="TEXT", help="Text with a sequence a line, or - for a pipe.")
+    list[Path],
+    Argument(metavar="TEXT", help="Text files with one sequence a line, or - for a pipe."),
 ]
 ModelOutput = Annotated[
     Path,
-    Option("--output", "-o", metavar="MODEL", help="The file to write; ARPA for .arpa or .lm."),
+    Option(
+        "--output",
+        "-o",
+        metavar="MODEL",
+        help="The file to write: ARPA if it ends in .arpa or .lm.",
+    ),
 ]
 StreamOutput = Annotated[
     Path | None,
-    Option("--output", "-o", metavar="FILE", help="Write here, compressed as its name says."),
+    Option(
+        "--output", "-o", metavar="FILE", help="Write to this file, compressed as its name says."
+    ),
 ]
 Order = Annotated[
     int | None,
     Option(metavar="N", help="Tokens in an n-gram.  [default: 5, or that of the counts given]"),
 ]
 Vocab = Annotated[
-    Path | None, Option(metavar="FILE", help="Know exactly these tokens, listed one a line.")
+    Path | None,
+    Option(metavar="FILE", help="Fix the vocabulary to these tokens, listed one a line."),
 ]
 OpenVocabulary = Annotated[
     bool, Option("--open-vocabulary", help="Keep probability for unknown tokens.")
 ]
+Seed = Annotated[int, Option(metavar="S", help="The seed for splitting off held-out text.")]
 Json = Annotated[bool, Option("--json", help="Write JSON.")]
-Threads = Annotated[int | None, Option(metavar="N", help="[default: the cores available]")]
-
-
-class Preparing(TypedDict, total=False):
-    """How text becomes tokens."""
-
-    unit: Annotated[str, Option(metavar="char|word", help="What a token is.  [default: char]")]
-    lowercase: Annotated[bool, Option("--lowercase", help="Lower-case this and all later text.")]
-    tokenizer: Annotated[Path, Option(metavar="FILE", help="Split with this tokenizer.json.")]
-
-
-class Loading(TypedDict, total=False):
-    """What an ARPA file cannot say for itself."""
-
-    unit: Annotated[str, Option(metavar="char|word", help="Of an ARPA model.  [default: word]")]
-    lowercase: Annotated[bool, Option("--lowercase", help="Lower-case text for an ARPA model.")]
-    tokenizer: Annotated[Path, Option(metavar="FILE", help="An ARPA model's tokenizer.json.")]
-
-
-class Reading(TypedDict, total=False):
-    """How files are read."""
-
-    encoding: Annotated[str, Option(metavar="NAME", help="Of the text files.  [default: utf-8]")]
-    field: Annotated[
-        str, Option(metavar="NAME", help="The text's field or column number in CSV, TSV or JSONL.")
-    ]
-    weight_field: Annotated[
-        str, Option(metavar="NAME", help="The field that says how many times a record counts.")
-    ]
-    format: Annotated[
-        str, Option(metavar="KIND", help="text, csv, tsv, tabs, jsonl or json.  [default: by name]")
-    ]
-
-
-class Running(TypedDict, total=False):
-    """Where the work runs."""
-
-    threads: Threads
-    scheduler: Annotated[str, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
-
-
-class Budget(TypedDict, total=False):
-    """How much memory counting may take."""
-
-    memory: Annotated[
-        str, Option(metavar="SIZE", help="A budget, such as 1G.  [default: what is available]")
-    ]
-    scratch: Annotated[
-        Path, Option(metavar="FOLDER", help="For what does not fit.  [default: the output's]")
-    ]
 
 
 def listed(
@@ -116,40 +78,11 @@ def listed(
         ) from None
 
 
-def check_output(
-    output: Path | None, inputs: Iterable[Path | None] = (), kind: "Kind | None" = "results"
-) -> None:
-    """Refuse, before the work, an output that cannot be written or would harm another file.
-
-    Results with no `output`, or with `-`, go to standard output. A picture has no `kind`.
-    """
-    from tallygram.formats.kinds import check_target
-    from tallygram.runtime.files import check_writable
-
-    is_standard = output is None or (str(output) == "-" and kind == "results")
-    target = _identity(sys.stdout if is_standard else output)
-    for path in filter(None, inputs):
-        if target and target == _identity(sys.stdin if str(path) == "-" else path):
-            name = f"{path}, where standard output goes," if is_standard else output
-            raise UsageError(f"{name} is also an input, and would be lost; write to another file")
-    if output is not None and not is_standard:
-        check_target(output, kind) if kind else check_writable(output)
-
-
-def _identity(file: Path | IO[str] | None) -> tuple[int, int] | None:
-    """Return what is the same for an ordinary file under any name, open or not."""
-    with contextlib.suppress(OSError, ValueError):
-        found = file and os.stat(file if isinstance(file, Path) else file.fileno())
-        if found and stat.S_ISREG(found.st_mode):
-            return found.st_dev, found.st_ino
-    return None
-
-
-def beside(output: Path, budget: Budget) -> Budget:
-    """Put scratch files beside the output unless told otherwise: /tmp is often memory."""
+def scratch_beside(output: Path, counting: CountingOptions) -> CountingOptions:
+    """Put scratch files beside the output unless told otherwise, since /tmp is often in memory."""
     from tallygram.runtime.files import is_stream
 
-    return budget if is_stream(output) else {"scratch": output.resolve().parent, **budget}
+    return counting if is_stream(output) else {"scratch": output.resolve().parent, **counting}
 
 
 def _matches(path: Path) -> list[Path]:
@@ -162,33 +95,52 @@ def _matches(path: Path) -> list[Path]:
     return sorted(map(Path, glob.glob(str(path).replace("[", "[[]")))) or [path]
 
 
+def _flag(name: str, kind: Any, about: Help, heading: str) -> inspect.Parameter:
+    """Return the parameter from which Typer makes a shared option's flag."""
+    kind = (*typing.get_args(kind), kind)[0]
+    kind = {Any: str, os.PathLike[str]: Path}.get(kind, kind)
+    text = f"{about.text}  [default: {about.default}]" if about.default else about.text
+    flag = f"--{name.replace('_', '-')}"
+    option = Option(flag, metavar=about.metavar, help=text, rich_help_panel=heading)
+    annotation = Annotated[(list[kind] if about.once else kind) | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def _only_value(name: str, value: Any) -> Any:
+    """Return a flag's value. A flag that may be used only once comes as a list of its uses."""
+    if isinstance(value, list) and len(value) > 1:
+        raise UsageError(f"give --{name} once; for several, use --pattern, as in '.*(a|b)'")
+    return value[0] if isinstance(value, list) else value
+
+
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace each of a command's group parameters with the group's options.
+    """Replace each of a command's group parameters with a flag for each option in the group.
 
     Wildcards in a list of paths are expanded too.
     """
-    parameters, groups = [], {}
+    parameters, groups = {}, {}
     for name, parameter in inspect.signature(command).parameters.items():
-        if typing.is_typeddict(parameter.annotation):
-            groups[name] = typing.get_type_hints(parameter.annotation, include_extras=True)
+        if typing.is_typeddict(group := parameter.annotation):
+            groups[name] = group.__annotations__
+            for option, kind, about in options_of(group):
+                parameters[option] = _flag(option, kind, about, heading_of(option, group))
         else:
-            parameters.append(parameter)
-    parameters += [
-        inspect.Parameter(option, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
-        for options in groups.values()
-        for option, hint in options.items()
-    ]
+            parameters[name] = parameter
+    own = inspect.signature(command).parameters.keys() - groups.keys()
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
         for name, value in given.items():
             if isinstance(value, list) and all(isinstance(item, Path) for item in value):
                 given[name] = [match for path in value for match in _matches(path)]
-        for name, options in groups.items():
-            values = {option: given.pop(option) for option in options}
-            given[name] = {option: value for option, value in values.items() if value is not None}
-        command(**given)
+        grouped = {
+            name: {key: _only_value(key, given[key]) for key in keys if given[key] is not None}
+            for name, keys in groups.items()
+        }
+        command(**{name: given[name] for name in own}, **grouped)
 
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    run.__signature__ = inspect.Signature([*parameters.values()])  # type: ignore[attr-defined]
+    run.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
     return run

@@ -2,9 +2,9 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from tallygram.runtime import progress
 from tallygram.runtime.layout import json_line, plain
@@ -21,19 +21,26 @@ def print_json(value: object) -> None:
     sys.stdout.write(json_line(value).decode())
 
 
-@contextlib.contextmanager
-def destination(path: Path | None) -> Iterator[IO[bytes]]:
-    """Open where a stream of results goes: a file, replaced once whole, or standard output."""
-    from tallygram.runtime.files import descriptor_of, writing
+def check_output(output: Path | IO[bytes], inputs: Iterable[Any], kind: Any = "results") -> None:
+    """Refuse a bad output before the work starts. `api/files.py` is too slow to import for help."""
+    from tallygram.api import files
 
-    if path is not None and str(path) != "-" and descriptor_of(path) != 1:
-        with writing(path) as file:
-            yield file
-        return
-    # A bar would be drawn through results that scroll by on the same terminal.
-    with progress.reported_to(None) if sys.stdout.isatty() else contextlib.nullcontext():
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+    files.check_output(output, inputs, kind)
+
+
+@contextlib.contextmanager
+def destination(path: Path | None, inputs: Iterable[Any]) -> Iterator[Path | IO[bytes]]:
+    """Check and give the place for a stream of results: a path, or else standard output."""
+    from tallygram.runtime.files import descriptor_of
+
+    is_file = path is not None and str(path) != "-" and descriptor_of(path) != 1
+    output = path if path and is_file else sys.stdout.buffer
+    check_output(output, inputs)
+    # A progress bar would be drawn through results that scroll by on the same terminal.
+    is_shown = not is_file and sys.stdout.isatty()
+    with progress.reported_to(None) if is_shown else contextlib.nullcontext():
+        yield output
+    sys.stdout.flush()
 
 
 def saved(path: Path, what: object) -> None:

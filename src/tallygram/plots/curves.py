@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
-from tallygram.api.tuning import Tuning
-from tallygram.jobs.tune.report import Candidate
+from tallygram import Candidate, Tuning
 from tallygram.plots import canvas
 from tallygram.runtime.errors import UsageError
 

@@ -1,23 +1,18 @@
 """The table of counts or probabilities."""
 
-import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tallygram.api.counts import Counts
-from tallygram.api.labels import END, table_ids
+from tallygram.api.labels import END
 from tallygram.api.model import Model
 from tallygram.api.views import BOUNDARY, TABLE_SIZE, most_frequent, shown
-from tallygram.backoff.predict import distribution
 from tallygram.plots import canvas
 from tallygram.plots.lettering import Lettering
 from tallygram.runtime.arrays import F64, I64
-from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import whole_number
-from tallygram.runtime.resources import Resources
-from tallygram.text import spans
 from tallygram.text.vocabulary import Label
 
 if TYPE_CHECKING:
@@ -52,7 +47,8 @@ def table(
     if tokens is not None:
         whole_number("the number of tokens", len(tokens), 1, _MOST_TOKENS)
     elif len(vocabulary) > whole_number("--top", top, 2, _MOST_TOKENS):
-        tokens = most_frequent(vocabulary, _frequencies(source), top)
+        frequencies = source.totals() if isinstance(source, Counts) else source.frequencies()
+        tokens = most_frequent(vocabulary, frequencies, top)
         detail += f"\nthe {top} most frequent tokens of {len(vocabulary):,}"
     else:
         tokens = vocabulary
@@ -63,7 +59,7 @@ def table(
         title, values = "Counts of pairs", source.matrix(tokens)
     else:
         title, detail = "Probability of the next token", f"{source.summary}\n{detail}"
-        values = source.matrix(tokens) if source.order <= 2 else _openings(source, tokens)
+        values = source.matrix(tokens) if source.order <= 2 else source.opening_matrix(tokens)
         if source.order > 2:
             rows = columns.after(BOUNDARY, [token is not END for token in tokens])
             title += ", at the beginning of a sequence"
@@ -79,33 +75,6 @@ def table(
     ax.set(xlabel="next token", ylabel="context")
     canvas.heading(ax, title, detail)
     return ax
-
-
-def _frequencies(source: Counts | Model) -> I64 | F64:
-    """Return how common each entry of the vocabulary is. For a model, in the text it generates."""
-    if isinstance(source, Counts):
-        return source.totals()
-    from tallygram.adapt.expected_counts import expected_counts
-    from tallygram.adapt.normalising import as_draft, normalised
-
-    model, resources = source._backoff, Resources()
-    summed = normalised(model, "the model", resources)
-    draft = as_draft(summed, resources)
-    if model.order > 1:
-        draft = expected_counts(draft, summed.model.backoffs, resources)
-    return draft.masses[0][model.vocabulary.predictable(is_open=model.is_open)]
-
-
-def _openings(source: Model, tokens: Sequence[Label]) -> F64:
-    """Return P(column | the start, then row). A row that is 0/0 stays empty."""
-    model = source._backoff
-    ids = table_ids(model.vocabulary, tokens, is_open=model.is_open)
-    rows = np.zeros((len(ids), len(ids)))
-    for row, token in zip(rows, ids, strict=True):
-        history = [spans.START] if token == spans.END else [spans.START, token]
-        with contextlib.suppress(DataError):
-            row[:] = distribution(model, np.array(history, np.int32))[ids]
-    return rows
 
 
 def _shade(ax: "Axes", values: I64 | F64, *, is_counts: bool) -> None:

@@ -1,20 +1,19 @@
 """Plots of scores: of one text, token by token, and of many texts."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from tallygram.api.inputs import Field, Text, sources_of
+from tallygram.api.inputs import Text, sources_from
 from tallygram.api.model import Model
+from tallygram.api.options import ScoringOptions, with_options
 from tallygram.api.views import shown
-from tallygram.jobs.scoring.scorer import Scored, Scorer
 from tallygram.plots import canvas
 from tallygram.plots.lettering import Lettering
-from tallygram.records.sources import Reading, describe
+from tallygram.records.sources import describe
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import DataError, LimitError
-from tallygram.runtime.threads import thread_count
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,26 +54,18 @@ def tokens(model: Model, text: str, *, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
+@with_options
 def losses(
-    model: Model,
-    texts: Text,
-    *,
-    encoding: str = "utf-8",
-    field: Field = None,
-    weight_field: Field = None,
-    format: str | None = None,
-    threads: int | None = None,
-    scheduler: Any = None,
-    ax: "Axes | None" = None,
+    model: Model, texts: Text, *, ax: "Axes | None" = None, **options: Unpack[ScoringOptions]
 ) -> "Axes":
     """Draw a histogram of the mean loss of each line or record. Blank ones are skipped."""
     canvas.require_kind(model, "a model", Model)
     canvas.require_matplotlib()
-    sources = sources_of(texts, Reading(encoding, field, weight_field, format))
-    scorer = Scorer(model._backoff, thread_count(threads), scheduler)
-    loss, weights = np.hstack([np.empty((2, 0)), *scorer.map(_weighted_losses, sources)])
+    batches = model.score_batches(texts, columns=("loss", "weight", "blank"), **options)
+    loss, weights = np.hstack([np.empty((2, 0)), *map(_weighted_losses, batches)])
     if not len(loss):
-        raise DataError(f"{describe(sources)} has no text to plot: it is empty or blank")
+        name = describe(sources_from(texts, options))
+        raise DataError(f"{name} has no text to plot: it is empty or blank", code="no_text")
     total, finite = weights.sum(), np.isfinite(loss)
     detail = f"{model.summary}\n{total:,.0f} sequence{'s' * int(total != 1)}"
     if not finite.all():
@@ -95,5 +86,5 @@ def losses(
     return ax
 
 
-def _weighted_losses(scored: Scored) -> F64:
-    return np.array([scored.losses, scored.weights])[:, scored.counted]
+def _weighted_losses(batch: dict[str, Any]) -> F64:
+    return np.array([batch["loss"], batch["weight"]])[:, ~batch["blank"] & (batch["weight"] > 0)]

@@ -132,6 +132,11 @@ def originals(batch: Batch) -> Sequence[str]:
     return batch.originals
 
 
+def paths_in(sources: Iterable[Source]) -> list[str]:
+    """Return the paths of the sources that are files."""
+    return [source.file.path for source in sources if isinstance(source, FileSource)]
+
+
 def describe(sources: Sequence[Source]) -> str:
     """Name sources in a message."""
     names = [s.name if isinstance(s, FileSource | Parsed) else "the text given" for s in sources]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import IO
 
 from tallygram.records.batches import BYTE_ORDER_MARK
+from tallygram.records.sources import Source, paths_in
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike, extension
 
@@ -17,6 +18,15 @@ def named_format(path: PathLike | None) -> str | None:
     """Return the format that an output's name promises: `csv` for `a.CSV.gz`, None for `a.txt`."""
     name = extension(path or "").removeprefix(".").replace("ndjson", "jsonl")
     return name if name in _FORMAT_NAMES and name != "text" else None
+
+
+def promised_format(output: PathLike | None, sources: Sequence[Source]) -> str | None:
+    """Return the format that filtered records must have, to suit the output's name.
+
+    An output with an input's extension takes that input's format, whatever `--format` says it is.
+    """
+    is_like_input = extension(output or "") in map(extension, paths_in(sources))
+    return None if is_like_input else named_format(output)
 
 
 class RecordWriter:

@@ -160,12 +160,11 @@ class Explorer:
     def steps(self, request: Request) -> Json:
         """Draw one sample, and give the choices that the model had at each of its tokens."""
         model, (sample,) = self._model(_Settings.of(request)), self._draw(request, 1)
-        preparation = model._backoff.preparation
-        tokens = preparation.tokens(sample.text, is_end=True)
+        tokens = model.tokenize(sample.text)
         draws: list[Label] = [*tokens] if sample.truncated else [*tokens, tg.END]
         steps = []
         for index, drawn in enumerate(draws):
-            prediction = model.predict(preparation.join(tokens[:index]))
+            prediction = model.predict(model.detokenize(tokens[:index]))
             choices = {token: p for token, p in prediction.top(_CHOICES) if p > 0}
             choices[drawn] = prediction.get(drawn, 0.0)
             steps.append(

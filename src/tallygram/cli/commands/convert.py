@@ -1,19 +1,21 @@
 """`tallygram convert`."""
 
 import tallygram as tg
+from tallygram.api.options import (
+    LoadingOptions,
+)
 from tallygram.cli import options
-from tallygram.cli.output import saved
+from tallygram.cli.output import check_output, saved
 
 
 def run(
     path: options.ModelPath,
     *,
     output: options.ModelOutput,
-    threads: options.Threads = None,
-    loading: options.Loading,
+    loading: LoadingOptions,
 ) -> None:
-    """Convert a model between ARPA and .tally, as the output's name says."""
-    options.check_output(output, [path, loading.get("tokenizer")], "model")
-    model = tg.load(path, threads=threads, **loading)
-    model.save(output, threads=threads)
+    """Convert a model between ARPA and .tally."""
+    check_output(output, [path, loading.get("tokenizer")], "model")
+    model = tg.load(path, **loading)
+    model.save(output, threads=loading.get("threads"))
     saved(output, model)

@@ -6,8 +6,11 @@ from typing import Annotated
 from typer import Option
 
 import tallygram as tg
+from tallygram.api.options import (
+    CountingOptions,
+)
 from tallygram.cli import options
-from tallygram.cli.output import saved
+from tallygram.cli.output import check_output, saved
 
 
 def run(
@@ -15,17 +18,13 @@ def run(
     *,
     output: Annotated[Path, Option("--output", "-o", metavar="COUNTS", help="The file to write.")],
     order: options.Order = None,
-    preparing: options.Preparing,
-    reading: options.Reading,
-    running: options.Running,
-    budget: options.Budget,
+    counting: CountingOptions,
 ) -> None:
     """Count a corpus, or merge counts, to train on later."""
-    from tallygram.formats.container import is_container
+    from tallygram.api.files import holds_counts
 
-    texts = [path for path in corpus if not is_container(path)]
-    options.check_output(output, [preparing.get("tokenizer"), *texts], "counts")
-    budget = options.beside(output, budget)
-    counts = tg.count(corpus, order=order, **preparing, **reading, **running, **budget)
+    texts = [path for path in corpus if not holds_counts(path)]  # Counts may be added to in place.
+    check_output(output, [counting.get("tokenizer"), *texts], "counts")
+    counts = tg.count(corpus, order=order, **options.scratch_beside(output, counting))
     counts.save(output)
     saved(output, counts)

@@ -3,6 +3,10 @@
 import dataclasses
 
 import tallygram as tg
+from tallygram.api.options import (
+    LoadingOptions,
+    ScoringOptions,
+)
 from tallygram.cli import options
 from tallygram.cli.output import print_json
 from tallygram.runtime.layout import plain, table
@@ -13,13 +17,12 @@ def run(
     texts: options.Texts,
     *,
     json: options.Json = False,
-    reading: options.Reading,
-    running: options.Running,
-    loading: options.Loading,
+    scoring: ScoringOptions,
+    loading: LoadingOptions,
 ) -> None:
     """Give a model's loss and perplexity on a text."""
-    model = tg.load(path, threads=running.get("threads"), **loading)
-    result = model.evaluate(texts, **reading, **running)
+    model = tg.load(path, **loading)
+    result = model.evaluate(texts, **scoring)
     if json:
         print_json({**dataclasses.asdict(result), "bits": result.bits})
         return

@@ -8,25 +8,34 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from tallygram.api.options import (
+    PreparingOptions,
+    ReadingOptions,
+)
 from tallygram.cli import options
 from tallygram.cli.output import note
 from tallygram.runtime.messages import logger
 
 
 def run(
-    corpus: Annotated[list[Path], Argument(metavar="CORPUS", help="A sequence a line, or -.")],
+    corpus: Annotated[
+        list[Path], Argument(metavar="CORPUS", help="Text files with one sequence a line, or -.")
+    ],
     *,
     port: Annotated[
-        int, Option(metavar="P", help="On 127.0.0.1.  [default: any free one]", show_default=False)
+        int,
+        Option(
+            metavar="P", help="The port on 127.0.0.1.  [default: any free one]", show_default=False
+        ),
     ] = 0,
     no_browser: Annotated[
         bool, Option("--no-browser", help="Print the address without opening it.")
     ] = False,
-    seed: Annotated[int, Option(metavar="S", help="Of the split, as for tune.")] = 0,
-    preparing: options.Preparing,
-    reading: options.Reading,
+    seed: options.Seed = 0,
+    preparing: PreparingOptions,
+    reading: ReadingOptions,
 ) -> None:
-    """Explore a corpus in the browser: the table, smoothing, samples and surprise."""
+    """Explore a corpus's table, smoothing and samples in the browser."""
     import webbrowser
 
     from tallygram.web import server

@@ -6,6 +6,9 @@ from typing import Annotated
 import typer
 
 import tallygram as tg
+from tallygram.api.options import (
+    LoadingOptions,
+)
 from tallygram.cli import options
 from tallygram.cli.output import note, print_json
 from tallygram.runtime.layout import plain, table
@@ -18,15 +21,14 @@ def run(
         bool, typer.Option("--check", help="Verify that every context sums to 1; exit 1 if not.")
     ] = False,
     json: options.Json = False,
-    threads: options.Threads = None,
-    loading: options.Loading,
+    loading: LoadingOptions,
 ) -> None:
     """Describe a model, and check it."""
-    model = tg.load(path, threads=threads, **loading)
+    model = tg.load(path, **loading)
     info = model.info()
     facts = dataclasses.asdict(info)
     facts = facts.pop("settings") | facts
-    found = model.check(threads=threads) if check else None
+    found = model.check(threads=loading.get("threads")) if check else None
     if json:
         checked = {} if found is None else {"check": {"ok": bool(found), **vars(found)}}
         print_json(facts | checked)

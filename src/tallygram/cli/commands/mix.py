@@ -7,8 +7,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 import tallygram as tg
+from tallygram.api.options import (
+    LoadingOptions,
+    ReadingOptions,
+)
 from tallygram.cli import options
-from tallygram.cli.output import print_json, saved
+from tallygram.cli.output import check_output, print_json, saved
 from tallygram.runtime.layout import plain, table
 
 
@@ -17,21 +21,21 @@ def run(
     *,
     output: options.ModelOutput,
     weights: Annotated[
-        str | None, Option(metavar="X,Y", help="One for each model, such as 0.7,0.3.")
+        str | None,
+        Option(metavar="X,Y", help="One for each model, such as 0.7,0.3.  [default: equal]"),
     ] = None,
     valid: Annotated[
         Path | None, Option(metavar="FILE", help="Fit the weights on this held-out text.")
     ] = None,
     json: options.Json = False,
-    threads: options.Threads = None,
-    loading: options.Loading,
-    reading: options.Reading,
+    loading: LoadingOptions,
+    reading: ReadingOptions,
 ) -> None:
-    """Interpolate models into one."""
-    options.check_output(output, [*paths, valid], "model")
+    """Average several models into one."""
+    check_output(output, [*paths, valid], "model")
     numbers = options.listed("--weights", weights, float, "0.7,0.3")
-    model = tg.mix(paths, weights=numbers, valid=valid, threads=threads, **loading, **reading)
-    model.save(output, threads=threads)
+    model = tg.mix(paths, weights=numbers, valid=valid, **loading, **reading)
+    model.save(output, threads=loading.get("threads"))
     info = model.info()
     if json:
         print_json({**info.settings, "ngrams": info.ngrams})

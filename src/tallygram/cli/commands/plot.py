@@ -7,13 +7,21 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 import tallygram as tg
+from tallygram.api.options import (
+    CountingOptions,
+    LoadingOptions,
+    ScoringOptions,
+)
 from tallygram.cli import options
-from tallygram.cli.output import note
+from tallygram.cli.help_pages import Command, Group
+from tallygram.cli.output import check_output, note
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-run = Typer(help="Draw the table, or losses, as a picture.", no_args_is_help=True)
+run = Typer(
+    cls=Group, help="Draw a model's table, or its losses, as a picture.", no_args_is_help=True
+)
 
 Picture = Annotated[
     Path, Option("--output", "-o", metavar="PICTURE", help="A .png, .svg or .pdf file to write.")
@@ -22,19 +30,18 @@ Valid = Annotated[
     Path | None,
     Option(metavar="FILE", help="The validation text.  [default: a tenth of the corpus]"),
 ]
-Seed = Annotated[int, Option(metavar="S", help="Of the split, as for tune.")]
 
 
 def _command(function: Callable[..., None]) -> None:
-    run.command(function.__name__, no_args_is_help=True)(options.with_groups(function))
+    run.command(function.__name__, cls=Command, no_args_is_help=True)(options.with_groups(function))
 
 
 def _prepare(output: Path, inputs: Iterable[Path | None]) -> None:
-    """Refuse before the work, and draw without a screen."""
+    """Check the output and Matplotlib before the work starts, and choose to draw off screen."""
     from tallygram.plots import canvas
 
     canvas.format_of(output)
-    options.check_output(output, inputs, kind=None)
+    check_output(output, inputs, kind=None)
     canvas.require_matplotlib()
     import matplotlib
 
@@ -61,14 +68,13 @@ def table(
         bool | None,
         Option("--numbers/--no-numbers", help="Write values in the cells.  [default: if they fit]"),
     ] = None,
-    loading: options.Loading,
+    loading: LoadingOptions,
 ) -> None:
-    """The table of probabilities or counts, as a heat map."""
-    from tallygram.formats.kinds import kind_of
+    """Draw the table of probabilities or counts as a heat map."""
+    from tallygram.api.files import holds_counts
 
     _prepare(output, [path])
-    is_counts = kind_of(path) == "counts"
-    source = tg.count(path, **loading) if is_counts else tg.load(path, **loading)
+    source = tg.count(path, **loading) if holds_counts(path) else tg.load(path, **loading)
     _write(tg.plots.table(source, top=top, numbers=numbers), output)
 
 
@@ -83,12 +89,10 @@ def alpha(
     ] = "0.001,0.003,0.01,0.03,0.1,0.3,1,3,10,30,100",
     order: Annotated[int, Option(metavar="N", help="Tokens in an n-gram.")] = 2,
     valid: Valid = None,
-    seed: Seed = 0,
-    preparing: options.Preparing,
-    reading: options.Reading,
-    running: options.Running,
+    seed: options.Seed = 0,
+    counting: CountingOptions,
 ) -> None:
-    """Training and validation loss against alpha."""
+    """Draw the training and validation loss against alpha."""
     _prepare(output, [*corpus, valid])
     report = tg.tune(
         corpus,
@@ -96,9 +100,7 @@ def alpha(
         seed=seed,
         order=order,
         alpha=options.listed("--alpha", alpha, float, "0.1,0.3,1"),
-        **preparing,
-        **reading,
-        **running,
+        **options.scratch_beside(output, counting),
     )
     _write(tg.plots.tuning(report, against="alpha"), output)
 
@@ -116,12 +118,10 @@ def order(
         str, Option(metavar="A,B", help="Any of kneser-ney, witten-bell, additive and uniform.")
     ] = "kneser-ney,additive",
     valid: Valid = None,
-    seed: Seed = 0,
-    preparing: options.Preparing,
-    reading: options.Reading,
-    running: options.Running,
+    seed: options.Seed = 0,
+    counting: CountingOptions,
 ) -> None:
-    """Training and validation loss against order."""
+    """Draw the training and validation loss against order."""
     _prepare(output, [*corpus, valid])
     report = tg.tune(
         corpus,
@@ -129,9 +129,7 @@ def order(
         seed=seed,
         order=options.listed("--order", order, int, "2,3,4"),
         smoothing=options.listed("--smoothing", smoothing, str.strip, "kneser-ney,additive"),
-        **preparing,
-        **reading,
-        **running,
+        **options.scratch_beside(output, counting),
     )
     _write(tg.plots.tuning(report, against="order"), output)
 
@@ -139,12 +137,12 @@ def order(
 @_command
 def tokens(
     path: options.ModelPath,
-    text: Annotated[str, Argument(help="The sequence itself, not a file.")],
+    text: Annotated[str, Argument(metavar="TEXT", help="The sequence itself, not a file.")],
     *,
     output: Picture,
-    loading: options.Loading,
+    loading: LoadingOptions,
 ) -> None:
-    """A text's loss, token by token."""
+    """Draw a text's loss, token by token."""
     _prepare(output, [path])
     _write(tg.plots.tokens(tg.load(path, **loading), text), output)
 
@@ -155,11 +153,10 @@ def losses(
     texts: options.Texts,
     *,
     output: Picture,
-    reading: options.Reading,
-    running: options.Running,
-    loading: options.Loading,
+    scoring: ScoringOptions,
+    loading: LoadingOptions,
 ) -> None:
-    """The spread of losses over the lines or records of a file."""
+    """Draw a histogram of the losses of a file's lines or records."""
     _prepare(output, [path, *texts])
-    model = tg.load(path, threads=running.get("threads"), **loading)
-    _write(tg.plots.losses(model, texts, **reading, **running), output)
+    model = tg.load(path, **loading)
+    _write(tg.plots.losses(model, texts, **scoring), output)

@@ -5,6 +5,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 import tallygram as tg
+from tallygram.api.options import (
+    LoadingOptions,
+)
 from tallygram.cli import options
 from tallygram.cli.output import print_json
 from tallygram.runtime.layout import table, visible
@@ -12,19 +15,17 @@ from tallygram.runtime.layout import table, visible
 
 def run(
     path: options.ModelPath,
-    context: Annotated[str, Argument(help="The beginning of a sequence; none for its start.")] = "",
+    context: Annotated[
+        str,
+        Argument(metavar="CONTEXT", help="The sequence so far. Leave it out for the first token."),
+    ] = "",
     *,
-    top: Annotated[int, Option(metavar="N", help="How many to show; 0 for all.")] = 10,
+    top: Annotated[int, Option(metavar="N", help="How many tokens to show; 0 for all.")] = 10,
     json: options.Json = False,
-    threads: options.Threads = None,
-    loading: options.Loading,
+    loading: LoadingOptions,
 ) -> None:
     """Show the likeliest next tokens."""
-    from tallygram.jobs.scoring.unknown import warn_of_context
-
-    model = tg.load(path, threads=threads, **loading)
-    warn_of_context(model._backoff, context, "the context")
-    likeliest = model.predict(context).top(top)
+    likeliest = tg.load(path, **loading).predict(context).top(top)
     if json:
         kinds: dict[object, str] = {tg.END: "end", tg.UNKNOWN: "unknown"}
         print_json(

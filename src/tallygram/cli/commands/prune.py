@@ -6,8 +6,11 @@ from typing import Annotated
 from typer import Option
 
 import tallygram as tg
+from tallygram.api.options import (
+    LoadingOptions,
+)
 from tallygram.cli import options
-from tallygram.cli.output import print_json, saved
+from tallygram.cli.output import check_output, print_json, saved
 from tallygram.runtime.layout import table
 
 
@@ -16,24 +19,24 @@ def run(
     *,
     output: options.ModelOutput,
     size: Annotated[
-        int | None, Option(metavar="NGRAMS", help="Keep at most this many, all orders together.")
+        int | None,
+        Option(metavar="NGRAMS", help="Keep at most this many n-grams, all orders together."),
     ] = None,
     threshold: Annotated[
         float | None,
-        Option(metavar="X", help="Remove n-grams worth fewer nats a token, such as 1e-7."),
+        Option(metavar="X", help="Remove n-grams worth under X nats a token, such as 1e-7."),
     ] = None,
     json: options.Json = False,
-    threads: options.Threads = None,
-    loading: options.Loading,
+    loading: LoadingOptions,
 ) -> None:
-    """Make a model smaller, by removing the n-grams that matter least."""
+    """Make a model smaller, by removing the least useful n-grams."""
     from tallygram.api.pruning import goal
 
     goal(size, threshold)  # Before the model is read, which can take long.
-    options.check_output(output, [path], "model")
-    model = tg.load(path, threads=threads, **loading)
-    pruned = tg.prune(model, size=size, threshold=threshold, threads=threads)
-    pruned.save(output, threads=threads)
+    check_output(output, [path], "model")
+    model = tg.load(path, **loading)
+    pruned = tg.prune(model, size=size, threshold=threshold, threads=loading.get("threads"))
+    pruned.save(output, threads=loading.get("threads"))
     before, after = model.info().ngrams, pruned.info().ngrams
     if json:
         print_json({"before": before, "after": after})

@@ -6,8 +6,11 @@ from typing import Annotated
 from typer import Option
 
 import tallygram as tg
+from tallygram.api.options import (
+    CountingOptions,
+)
 from tallygram.cli import options
-from tallygram.cli.output import saved
+from tallygram.cli.output import check_output, saved
 
 
 def run(
@@ -17,13 +20,16 @@ def run(
     order: options.Order = None,
     smoothing: Annotated[
         str | None,
-        Option(metavar="NAME", help="kneser-ney, witten-bell, additive or uniform."),
+        Option(
+            metavar="NAME",
+            help="kneser-ney, witten-bell, additive or uniform.  [default: kneser-ney]",
+        ),
     ] = None,
     alpha: Annotated[
         float | None,
         Option(
             metavar="X",
-            help="Use additive smoothing, adding X to each count.",
+            help="Use additive smoothing, adding X to each count.  [default: 1, for additive]",
         ),
     ] = None,
     vocab: options.Vocab = None,
@@ -31,13 +37,10 @@ def run(
     valid: Annotated[
         Path | None, Option(metavar="FILE", help="Tune Kneser-Ney on this held-out text.")
     ] = None,
-    preparing: options.Preparing,
-    reading: options.Reading,
-    running: options.Running,
-    budget: options.Budget,
+    counting: CountingOptions,
 ) -> None:
     """Count a corpus and save a model."""
-    options.check_output(output, [*corpus, vocab, valid, preparing.get("tokenizer")], "model")
+    check_output(output, [*corpus, vocab, valid, counting.get("tokenizer")], "model")
     model = tg.train(
         corpus,
         order=order,
@@ -46,10 +49,7 @@ def run(
         vocab=vocab,
         open_vocabulary=open_vocabulary,
         valid=valid,
-        **preparing,
-        **reading,
-        **running,
-        **options.beside(output, budget),
+        **options.scratch_beside(output, counting),
     )
-    model.save(output, threads=running.get("threads"))
+    model.save(output, threads=counting.get("threads"))
     saved(output, model)

@@ -6,8 +6,11 @@ from typing import Annotated
 from typer import Option
 
 import tallygram as tg
+from tallygram.api.options import (
+    CountingOptions,
+)
 from tallygram.cli import options
-from tallygram.cli.output import print_json, saved
+from tallygram.cli.output import check_output, print_json, saved
 from tallygram.runtime.layout import table
 
 
@@ -17,13 +20,17 @@ def run(
     output: options.ModelOutput,
     valid: Annotated[
         Path | None,
-        Option(metavar="FILE", help="The text that chooses.  [default: a tenth of the corpus]"),
+        Option(
+            metavar="FILE", help="Held-out text on which to choose.  [default: a tenth of CORPUS]"
+        ),
     ] = None,
     test: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Scored once, at the end.  [default: a tenth, if no --valid]"),
+        Option(
+            metavar="FILE", help="Text to score after choosing.  [default: a tenth, if no --valid]"
+        ),
     ] = None,
-    seed: Annotated[int, Option(metavar="S", help="Of the split.")] = 0,
+    seed: options.Seed = 0,
     order: Annotated[
         str | None,
         Option(metavar="N,N", help="Orders to try.  [default: up to 10; for words, up to 5]"),
@@ -34,7 +41,7 @@ def run(
     ] = None,
     alpha: Annotated[
         str | None,
-        Option(metavar="X,X", help="For additive smoothing.  [default: seven, from 0.001 to 10]"),
+        Option(metavar="X,X", help="Values to try for additive smoothing.  [default: 0.001 to 10]"),
     ] = None,
     refit: Annotated[
         bool, Option("--refit", help="Then train the chosen settings on all the text.")
@@ -42,13 +49,10 @@ def run(
     vocab: options.Vocab = None,
     open_vocabulary: options.OpenVocabulary = False,
     json: options.Json = False,
-    preparing: options.Preparing,
-    reading: options.Reading,
-    running: options.Running,
-    budget: options.Budget,
+    counting: CountingOptions,
 ) -> None:
-    """Compare orders and smoothers on held-out text, and save the best model."""
-    options.check_output(output, [*corpus, vocab, valid, test, preparing.get("tokenizer")], "model")
+    """Try several orders and smoothers, and save the best model."""
+    check_output(output, [*corpus, vocab, valid, test, counting.get("tokenizer")], "model")
     result = tg.tune(
         corpus,
         valid=valid,
@@ -60,12 +64,9 @@ def run(
         refit=refit,
         vocab=vocab,
         open_vocabulary=open_vocabulary,
-        **preparing,
-        **reading,
-        **running,
-        **options.beside(output, budget),
+        **options.scratch_beside(output, counting),
     )
-    result.model.save(output, threads=running.get("threads"))
+    result.model.save(output, threads=counting.get("threads"))
     if json:
         print_json({key: value for key, value in vars(result).items() if key != "model"})
     else:

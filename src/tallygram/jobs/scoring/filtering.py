@@ -14,9 +14,19 @@ import numpy as np
 from tallygram.jobs.scoring.calibration import Cutoff, calibrate
 from tallygram.jobs.scoring.scorer import Scored, Scorer
 from tallygram.records.batches import Batch
-from tallygram.records.sources import FileSource, Parsed, Source, describe, originals, read
+from tallygram.records.sources import (
+    FileSource,
+    Parsed,
+    Source,
+    describe,
+    originals,
+    paths_in,
+    read,
+)
+from tallygram.records.writing import RecordWriter
 from tallygram.runtime.arrays import I64, Bool, spans
 from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.files import STANDARD_INPUT
 from tallygram.runtime.limits import check_count, real_number, shown
 from tallygram.runtime.resources import Resources
 
@@ -68,13 +78,44 @@ class Criterion:
         return None if self.max_loss is None else Cutoff(self.max_loss)
 
 
+class FilterSummary(NamedTuple):
+    """What a filter did."""
+
+    read: int
+    kept: int
+    """The records that passed. With `invert`, these are the ones that were not written."""
+    blank: int
+    """The records with no tokens, which are always rejected."""
+    cutoff: Cutoff | None
+    """The cut-off that `max_loss` gave or `calibrate` fitted. None with `keep`."""
+
+
 def filter_records(
-    scorer: Scorer, sources: Sequence[Source], rule: Criterion, resources: Resources
+    scorer: Scorer, sources: Sequence[Source], rule: Criterion
 ) -> tuple[Cutoff | None, Iterator[Kept]]:
     """Return the cut-off, where there is one, and what each batch keeps."""
+    if STANDARD_INPUT in paths_in(sources) and STANDARD_INPUT in paths_in(rule.calibrate or ()):
+        raise UsageError("standard input cannot be both the text and --calibrate; save one")
     if cutoff := rule.cutoff(scorer):
         return cutoff, scorer.map(functools.partial(_by_cutoff, cutoff, rule), sources)
-    return None, _best_fraction(scorer, sources, rule, resources)
+    return None, _best_fraction(scorer, sources, rule, Resources(scorer.threads))
+
+
+def write_kept(
+    scorer: Scorer, sources: Sequence[Source], rule: Criterion, writer: RecordWriter
+) -> FilterSummary:
+    """Write the records that the rule chooses, and count them."""
+    cutoff, batches = filter_records(scorer, sources, rule)
+    written = total = blank = 0
+    for batch in batches:
+        writer.write(batch.records, batch.preamble, batch.kind)
+        written, total, blank = (
+            written + len(batch.records),
+            total + batch.read,
+            blank + batch.blank,
+        )
+    writer.finish()
+    return FilterSummary(total, total - written if rule.invert else written, blank, cutoff)
 
 
 def _rereadable(source: Source, files: contextlib.ExitStack, resources: Resources) -> Source:

@@ -1,7 +1,8 @@
 """What `score` writes for each record: a row, a JSON object, or a table of its tokens."""
 
+import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,11 @@ from tallygram.records.writing import named_format
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.layout import json_line, plain, table, visible
+from tallygram.runtime.limits import shown
+
+_FIGURES = "log_prob", "loss", "predictions", "unknown", "log_prob_spelled", "loss_spelled"
+COLUMNS = "text", *_FIGURES
+"""The keys of `score --json`."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +30,7 @@ class Report:
     """The key under which the figures are added to each JSON record."""
 
     @staticmethod
-    def of(output: PathLike | None, *, explain: bool, json: bool, annotate: str | None) -> "Report":
+    def of(output: PathLike | None, explain: bool, json: bool, annotate: str | None) -> "Report":
         """Return the form that the options and the output's name ask for, if they agree."""
         if annotate is not None and not annotate.isprintable():
             raise UsageError(f"--annotate needs a printable key, not {annotate!a}")
@@ -43,7 +49,7 @@ class Report:
         """Return a batch's output in pieces. The result pickles, so a cluster can send it back."""
         if not (self.json or self.explain):
             return [_rows(scored)]
-        figures = _figures(scored)
+        figures = {name: column.tolist() for name, column in _columns(_FIGURES, scored).items()}
         if self.annotate is not None:
             _check_annotatable(scored.batch, self.annotate)
         pieces = _Pieces(
@@ -71,18 +77,23 @@ def _escaped(text: str) -> str:
     return text if text.isprintable() else plain(text)
 
 
-def _figures(scored: Scored) -> dict[str, list[Any]]:
-    """Return the columns of `score --json`, but for the text."""
-    spelled = scored.log_probs_spelled()
-    columns = {
-        "log_prob": scored.records.log_prob,
-        "loss": scored.losses,
-        "predictions": scored.records.predictions,
-        "unknown": scored.records.unknown,
-        "log_prob_spelled": spelled,
-        "loss_spelled": 0.0 - spelled / scored.records.predictions,
-    }
-    return {name: column.tolist() for name, column in columns.items()}
+def column_picker(names: Sequence[str]) -> Callable[[Scored], dict[str, Any]]:
+    """Return a function that gives these columns of a scored batch."""
+    if not set(names) <= set(known := (*COLUMNS, "weight", "blank")):
+        raise UsageError(f"columns must be a list of {', '.join(known)}; not {shown(names)}")
+    return functools.partial(_columns, names)
+
+
+def _columns(names: Sequence[str], scored: Scored) -> dict[str, Any]:
+    """Return some columns. The text and the spelled figures take time, so they must be named."""
+    found: dict[str, Any] = scored.records._asdict()
+    found |= {"loss": scored.losses, "weight": scored.weights, "blank": scored.blank}
+    if "text" in names:
+        found["text"] = scored.batch.texts()
+    if "log_prob_spelled" in names or "loss_spelled" in names:
+        found["log_prob_spelled"] = spelled = scored.log_probs_spelled()
+        found["loss_spelled"] = 0.0 - spelled / scored.records.predictions
+    return {name: found[name] for name in names}
 
 
 def _check_annotatable(batch: Batch, key: str) -> None:

@@ -6,9 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.protocol import TokenScores
-from tallygram.backoff.score import LineScores, score_tokens, sum_lines
+from tallygram.backoff.protocol import LanguageModel, TokenScores
+from tallygram.backoff.score import LineScores, sum_lines
 from tallygram.jobs.scoring.explanation import Explanation
 from tallygram.jobs.scoring.unknown import UnknownShare
 from tallygram.records.batches import Batch
@@ -26,7 +25,7 @@ _EMPTY_SEQUENCE = np.array([START, END], np.int32)
 class Scored:
     """A batch with its scores. A blank record is scored as the empty sequence."""
 
-    model: BackoffModel
+    model: LanguageModel
     batch: Batch
     spans: Spans
     ids: I32
@@ -80,20 +79,20 @@ class Scored:
 
     def explanation(self) -> Explanation:
         """Return each record's predictions."""
-        empty = score_tokens(self.model, _EMPTY_SEQUENCE)
+        empty = self.model.score_ids(_EMPTY_SEQUENCE)
         return Explanation(self.spans, self.ids, self.tokens, self.bounds, empty)
 
 
-def score_batch(model: BackoffModel, batch: Batch) -> Scored:
+def score_batch(model: LanguageModel, batch: Batch) -> Scored:
     """Score every record. A record of several lines pools those that are not blank."""
     spans = model.preparation.split(batch.text)
     ids = model.vocabulary.find(spans)
-    tokens = score_tokens(model, ids)
     bounds = spans.lines if batch.documents is None else spans.lines[batch.documents]
+    tokens = model.score_ids(ids, bounds)
     records = sum_lines(ids, tokens.log_probs, bounds)
     blank = records.predictions == 0
     if blank.any():
-        log_probs = score_tokens(model, _EMPTY_SEQUENCE).log_probs
+        log_probs = model.score_ids(_EMPTY_SEQUENCE).log_probs
         empty = sum_lines(_EMPTY_SEQUENCE, log_probs, np.array([0, 2], np.int32))
         for column, value in zip(records, empty, strict=True):
             column[blank] = value
@@ -104,7 +103,7 @@ def score_batch(model: BackoffModel, batch: Batch) -> Scored:
 class Scorer:
     """A model, and where its scoring runs."""
 
-    model: BackoffModel
+    model: LanguageModel
     threads: int
     scheduler: Any = None
 
@@ -135,7 +134,7 @@ class Scorer:
 
 
 def _work(
-    batch: Batch, job: tuple[BackoffModel, Callable[[Scored], _Result]]
+    batch: Batch, job: tuple[LanguageModel, Callable[[Scored], _Result]]
 ) -> tuple[_Result, UnknownShare]:
     model, use = job
     scored = score_batch(model, batch)
@@ -143,6 +142,6 @@ def _work(
 
 
 def _work_all(
-    batches: Iterable[Batch], job: tuple[BackoffModel, Callable[[Scored], _Result]]
+    batches: Iterable[Batch], job: tuple[LanguageModel, Callable[[Scored], _Result]]
 ) -> list[tuple[_Result, UnknownShare]]:
     return [_work(batch, job) for batch in batches]

@@ -16,8 +16,7 @@ import weakref
 
 import numpy as np
 
-from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.score import score_tokens
+from tallygram.backoff.protocol import LanguageModel
 from tallygram.counts.counting import Encoded, count
 from tallygram.estimate.interpolation import estimate
 from tallygram.estimate.kneser_ney import KneserNey
@@ -37,11 +36,11 @@ _MOST_WORDS = 1 << 14  # A larger vocabulary is sampled evenly, so that a spelle
 _LONGEST_WORD = 1 << 8  # Bytes. Longer tokens are data, and would teach the speller nothing.
 _MEMORY = "1G"
 
-_spellers: weakref.WeakKeyDictionary[Vocabulary, BackoffModel] = weakref.WeakKeyDictionary()
+_spellers: weakref.WeakKeyDictionary[Vocabulary, LanguageModel] = weakref.WeakKeyDictionary()
 _training = threading.Lock()
 
 
-def spelling_log_probs(model: BackoffModel, lines: str, spans: Spans, unknown: I64) -> F64:
+def spelling_log_probs(model: LanguageModel, lines: str, spans: Spans, unknown: I64) -> F64:
     """Return the log probability of the spelling of each token at the positions `unknown`.
 
     `spans` are the tokens of `lines`, as the model splits them.
@@ -60,15 +59,15 @@ def spelling_log_probs(model: BackoffModel, lines: str, spans: Spans, unknown: I
     return log_probs
 
 
-def _spell(speller: BackoffModel, tokens: Spans, chosen: I64) -> F64:
+def _spell(speller: LanguageModel, tokens: Spans, chosen: I64) -> F64:
     characters = _characters(tokens, chosen)
     ids = speller.vocabulary.find(characters)
-    log_probs = score_tokens(speller, ids).log_probs
+    log_probs = speller.score_ids(ids).log_probs
     log_probs[ids == UNKNOWN] += _ANY_CHARACTER
     return np.add.reduceat(log_probs, characters.lines[:-1])
 
 
-def _speller(vocabulary: Vocabulary) -> BackoffModel:
+def _speller(vocabulary: Vocabulary) -> LanguageModel:
     """Return a vocabulary's speller, which is trained on first use."""
     with _training, progress.reported_to(None):
         if vocabulary not in _spellers:
@@ -76,7 +75,7 @@ def _speller(vocabulary: Vocabulary) -> BackoffModel:
         return _spellers[vocabulary]
 
 
-def _train(vocabulary: Vocabulary) -> BackoffModel:
+def _train(vocabulary: Vocabulary) -> LanguageModel:
     tokens, step = vocabulary.spans(), len(vocabulary) // _MOST_WORDS + 1
     chosen = np.arange(SPECIALS, len(vocabulary), step)
     characters = _characters(tokens, chosen[tokens.lengths[chosen] <= _LONGEST_WORD])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.protocol import LanguageModel
 from tallygram.jobs.scoring.explanation import labels
 from tallygram.records.sources import Source, describe
 from tallygram.runtime.arrays import I32
@@ -49,7 +49,7 @@ class UnknownShare:
             sample = tuple(sample[index] for index in chosen)
         return UnknownShare(self.tokens + other.tokens, unknown, sample)
 
-    def warn(self, model: BackoffModel, sources: Sequence[Source] | str) -> None:
+    def warn(self, model: LanguageModel, sources: Sequence[Source] | str) -> None:
         """Log the share if it is large, with its cause or else a few of the tokens."""
         if self.unknown > _MUCH * self.tokens:
             examples = ", ".join(repr(token[:20]) for token in [*dict.fromkeys(self.sample)][:3])
@@ -61,17 +61,31 @@ class UnknownShare:
             )
 
 
-def warn_of_context(model: BackoffModel, context: str, name: str) -> None:
-    """Warn if much of the beginning of a sequence is unknown."""
-    spans = model.preparation.begin(context)
-    ids = model.vocabulary.find(spans)
-    if context == "." and UNKNOWN in ids:
-        warn("a full stop is an ordinary token, unknown to this model; for the start, give ''")
-    else:
-        UnknownShare.of(spans, ids).warn(model, name)
+class ContextCheck:
+    """Warns when a model does not know much of a context or a prefix.
+
+    It warns once at most, so that a loop over many contexts is neither slow nor noisy.
+    """
+
+    def __init__(self, model: LanguageModel) -> None:
+        self._model, self._has_warned, self._last_checked = model, False, ""
+
+    def warn_if_unknown(self, context: str, name: str, ids: I32 | None = None) -> None:
+        """Check the beginning of a sequence. Passing its `ids` saves splitting it again."""
+        if self._has_warned or context == self._last_checked:
+            return
+        model, self._last_checked = self._model, context
+        ids = model.vocabulary.find(model.preparation.begin(context)) if ids is None else ids
+        if ids.tolist().count(UNKNOWN) <= _MUCH * (len(ids) - 1):
+            return
+        self._has_warned = True
+        if context == ".":
+            warn("a full stop is an ordinary token, unknown to this model; for the start, give ''")
+        else:
+            UnknownShare.of(model.preparation.begin(context), ids).warn(model, name)
 
 
-def _cause(model: BackoffModel, sample: Sequence[str]) -> str | None:
+def _cause(model: LanguageModel, sample: Sequence[str]) -> str | None:
     """Return the first cause that explains over half of a sample of unknown tokens."""
     for explains, cause in _causes(model):
         if sum(map(explains, sample)) > len(sample) / 2:
@@ -79,7 +93,7 @@ def _cause(model: BackoffModel, sample: Sequence[str]) -> str | None:
     return None
 
 
-def _causes(model: BackoffModel) -> Iterator[tuple[Callable[[str], bool], str]]:
+def _causes(model: LanguageModel) -> Iterator[tuple[Callable[[str], bool], str]]:
     """Yield each possible cause, after a test of whether it explains an unknown token."""
 
     def is_known(token: str) -> bool:

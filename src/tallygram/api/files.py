@@ -1,0 +1,63 @@
+"""Check and open the files that results go to, so that no other file is lost."""
+
+import contextlib
+import io
+import os
+import stat
+import sys
+from collections.abc import Iterable, Sequence
+from typing import IO, Any, TypeAlias
+
+from tallygram.formats.container import is_container
+from tallygram.formats.kinds import Kind, check_target, kind_of
+from tallygram.records.sources import Source, paths_in
+from tallygram.runtime.errors import UsageError
+from tallygram.runtime.files import PathLike, check_writable, writing
+
+Output: TypeAlias = PathLike | IO[bytes]
+"""A path, or a file that is open for writing bytes."""
+
+
+def path_or_none(output: Output) -> PathLike | None:
+    """Return an output's path, or None for an open file."""
+    return output if isinstance(output, str | os.PathLike) else None
+
+
+def opened(
+    output: Output, inputs: Sequence[Source]
+) -> contextlib.AbstractContextManager[IO[bytes]]:
+    """Check where results go, and open it. A path is replaced only once the results are whole."""
+    check_output(output, paths_in(inputs))
+    if isinstance(output, str | os.PathLike):
+        return writing(output)
+    if isinstance(output, io.TextIOBase) or not hasattr(output, "write"):
+        raise UsageError(f"give a path or a file opened with 'wb', not {type(output).__name__}")
+    return contextlib.nullcontext(output)
+
+
+def holds_counts(path: PathLike) -> bool:
+    """Tell whether a file holds counts, whatever its name."""
+    return is_container(path) and kind_of(path) == "counts"
+
+
+def check_output(output: Output, inputs: Iterable[Any], kind: Kind | None = "results") -> None:
+    """Refuse an output that cannot be written, is one of the inputs, or holds another kind of data.
+
+    Inputs are paths, with None for an option that was not given. A picture has no `kind`.
+    """
+    target, path = _identity(output), path_or_none(output)
+    for source in filter(None, inputs):
+        if target and target == _identity(sys.stdin if str(source) == "-" else source):
+            name = path or f"{source}, where the output goes,"
+            raise UsageError(f"{name} is also an input, and would be lost; write to another file")
+    if path is not None:
+        check_target(path, kind) if kind else check_writable(path)
+
+
+def _identity(file: Any) -> tuple[int, int] | None:
+    """Return an ordinary file's device and inode, which are the same under any of its names."""
+    with contextlib.suppress(OSError, ValueError, AttributeError):
+        found = os.stat(path_or_none(file) or file.fileno())
+        if stat.S_ISREG(found.st_mode):
+            return found.st_dev, found.st_ino
+    return None

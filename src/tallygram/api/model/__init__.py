@@ -1,0 +1,125 @@
+"""The public model.
+
+`Model` describes and saves itself here. Its other methods come from one base class for each job,
+in `scoring.py`, `filtering.py`, `predicting.py` and `sampling.py`.
+"""
+
+import copy
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+from tallygram.api.inputs import preparation_from, resources_from
+from tallygram.api.labels import table_labels
+from tallygram.api.model.filtering import Filtering
+from tallygram.api.model.predicting import Predicting
+from tallygram.api.model.sampling import Sampling
+from tallygram.api.model.scoring import Scoring
+from tallygram.api.options import LoadingOptions, with_options
+from tallygram.backoff.check import Check, check
+from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.protocol import LanguageModel
+from tallygram.formats.models import read_model, write_model
+from tallygram.runtime.display import Tabular
+from tallygram.runtime.files import PathLike
+from tallygram.runtime.resources import Resources
+from tallygram.runtime.threads import thread_count
+from tallygram.text.preparation import Preparation
+from tallygram.text.vocabulary import Label
+
+
+@dataclass(frozen=True)
+class Info:
+    """A model's settings and size."""
+
+    order: int
+    unit: str
+    lowercase: bool
+    smoothing: str
+    vocabulary_size: int
+    """V, which counts the tokens, the end and, in an open model, the unknown class."""
+    open_vocabulary: bool
+    ngrams: list[int]
+    """The number of n-grams of each order. The first includes the three special tokens."""
+    settings: Mapping[str, Any]
+    """The smoother's own settings, such as `alpha` or `discounts`."""
+
+
+class Model(Scoring, Filtering, Predicting, Sampling, Tabular):
+    """An n-gram model, which `tg.train` or `tg.load` makes.
+
+        model.score("emma")          # The log probability of a sequence. Logarithms are natural.
+        model.evaluate("test.txt")   # The loss and perplexity of a file.
+        model.predict("em")          # The probability of each token that could come next.
+        model.sample(10)             # New sequences.
+
+    A model never changes, so threads can share it. Pickling it copies its tables.
+    """
+
+    def __reduce__(self) -> tuple[type, tuple[LanguageModel]]:
+        return Model, (self._model,)
+
+    def __repr__(self) -> str:
+        return f"<Model: {self.summary}, {sum(self._model.sizes):,} n-grams>"
+
+    def _table(self) -> tuple[str, Sequence[Sequence[object]]]:
+        return f"Model: {self.summary}", [("order", "n-grams"), *enumerate(self._model.sizes, 1)]
+
+    @property
+    def _backoff(self) -> BackoffModel:
+        return self._model.plain_tables("mixing or pruning")
+
+    @property
+    def order(self) -> int:
+        """The length of the longest n-grams."""
+        return self._model.order
+
+    @property
+    def summary(self) -> str:
+        """The main settings in one line, to quote beside any figure from this model."""
+        return self._model.summary
+
+    @functools.cached_property
+    def vocabulary(self) -> tuple[Label, ...]:
+        """`tg.END`, the tokens in code-point order and, if the model is open, `tg.UNKNOWN`."""
+        return table_labels(self._model.vocabulary, is_open=self._model.is_open)
+
+    def info(self) -> Info:
+        """Describe the model."""
+        model, settings = self._model, copy.deepcopy(dict(self._model.settings))
+        return Info(
+            model.order,
+            model.preparation.unit,
+            model.preparation.lowercase,
+            settings.pop("smoothing"),
+            model.vocabulary_size,
+            model.is_open,
+            model.sizes,
+            settings,
+        )
+
+    def check(self, *, threads: int | None = None) -> Check:
+        """Verify that the probabilities after each context sum to 1. If so, the result is true."""
+        return check(self._model.plain_tables("checking"), thread_count(threads))
+
+    def save(self, path: PathLike, *, threads: int | None = None) -> None:
+        """Write the model: as ARPA if the name ends in `.arpa` or `.lm`, compressed or not.
+
+        An existing file is replaced only if it is empty or holds a model.
+        """
+        write_model(self._model.plain_tables("saving"), path, Resources(threads))
+
+
+@with_options
+def load(path: PathLike, **options: Unpack[LoadingOptions]) -> Model:
+    """Open a `.tally` or ARPA file, whatever its name.
+
+    A `.tally` file stores how its text was prepared. An ARPA file does not, so it is read as words
+    unless the options say otherwise.
+    """
+    for_arpa, unit_given = preparation_from(options, Preparation("word")), bool(options.get("unit"))
+    model = read_model(path, for_arpa, resources_from(options), unit_given=unit_given)
+    preparation_from(options, model.preparation).require(model.preparation, os.fspath(path))
+    return Model(model)

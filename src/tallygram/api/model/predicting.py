@@ -1,0 +1,82 @@
+"""The methods of `Model` that ask what comes next."""
+
+import contextlib
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from tallygram.api.labels import Prediction, table_ids
+from tallygram.api.model.base import ModelBase
+from tallygram.backoff import predict
+from tallygram.backoff.matrix import check_matrix, probability_matrix
+from tallygram.runtime.arrays import F32, F64
+from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.resources import Resources
+from tallygram.runtime.threads import thread_count
+from tallygram.text.spans import END, START
+from tallygram.text.vocabulary import Label
+
+
+class Predicting(ModelBase):
+    """Give the probabilities of the next token."""
+
+    def predict(self, context: str = "") -> Prediction:
+        """Return the probability of each token after `context`, the sequence so far."""
+        model, ids = self._model, predict.context_ids(self._model, context)
+        self._context_check.warn_if_unknown(context, "the context", ids)
+        return Prediction(model.vocabulary, predict.distribution(model, ids), is_open=model.is_open)
+
+    def next_log_probs(self, contexts: Iterable[str], *, threads: int | None = None) -> F32:
+        """Return a row of log probabilities for each context, in the order of `vocabulary`."""
+        if isinstance(contexts, str) or not isinstance(contexts, Iterable):
+            raise UsageError("give a list of contexts; for one, use predict")
+        histories = [predict.context_ids(self._model, context) for context in contexts]
+        return predict.log_distributions(self._model, histories, thread_count(threads))
+
+    def matrix(self, tokens: Sequence[Label] | None = None) -> F64:
+        """Return P, where P[i, j] is the probability of token j after token i, for order 2.
+
+        Rows and columns follow `vocabulary`, or `tokens` for a part of the table. As a row,
+        `tg.END` is the start.
+        """
+        model = self._model
+        ids = table_ids(model.vocabulary, tokens, is_open=model.is_open)
+        table = probability_matrix(model, ids)
+        if tokens is None:
+            check_matrix(table)
+        return table
+
+    def opening_matrix(self, tokens: Sequence[Label]) -> F64:
+        """Return P, where P[i, j] is the probability of token j in a sequence that begins with i.
+
+        Token j is the second of the sequence, or the first in the row of `tg.END`. Unlike `matrix`,
+        this works at any order. A row is all zeros if the model has no distribution for it.
+        """
+        ids = table_ids(self._model.vocabulary, tokens, is_open=self._model.is_open)
+        rows = np.zeros((len(ids), len(ids)))
+        for row, token in zip(rows, ids, strict=True):
+            history = np.array([START] if token == END else [START, token], np.int32)
+            with contextlib.suppress(DataError):
+                row[:] = predict.distribution(self._model, history)[ids]
+        return rows
+
+    def frequencies(self) -> F64:
+        """Return the share of each entry of `vocabulary` in the text that the model generates."""
+        from tallygram.adapt.expected_counts import expected_counts
+        from tallygram.adapt.normalising import as_draft, normalised
+
+        model, resources = self._model.plain_tables("finding token frequencies"), Resources()
+        summed = normalised(model, "the model", resources)
+        draft = as_draft(summed, resources)
+        if model.order > 1:
+            draft = expected_counts(draft, summed.model.backoffs, resources)
+        counts: F64 = draft.masses[0][model.vocabulary.predictable(is_open=model.is_open)]
+        return counts / float(counts.sum())
+
+    def tokenize(self, text: str) -> list[str]:
+        """Prepare one line as the model does, and return its tokens, known or not."""
+        return self._model.preparation.tokens(text, is_end=True)
+
+    def detokenize(self, tokens: Sequence[str]) -> str:
+        """Join tokens into text."""
+        return self._model.preparation.join(tokens)

@@ -1,0 +1,39 @@
+"""The methods of `Model` that generate text."""
+
+from typing import TYPE_CHECKING, Unpack
+
+import numpy as np
+
+from tallygram.api.model.base import ModelBase
+from tallygram.api.options import SamplingOptions, with_options
+
+if TYPE_CHECKING:
+    from tallygram.sampling.samples import Samples
+
+
+class Sampling(ModelBase):
+    """Generate text."""
+
+    @with_options
+    def sample(
+        self,
+        n: int = 10,
+        *,
+        seed: int | np.random.Generator | None = None,
+        **options: Unpack[SamplingOptions],
+    ) -> "Samples":
+        """Draw `n` sequences from the model, conditioned exactly on any rules, such as `suffix`.
+
+        If fewer than `n` exist, this raises NotEnoughSamplesError, whose `samples` holds them.
+
+        Args:
+            n: How many samples to draw.
+            seed: An integer or a NumPy generator. One seed repeats a draw within a release.
+        """
+        from tallygram.sampling.drawing import draw
+        from tallygram.sampling.request import Request
+
+        request = Request(n=n, **options)
+        if request.prefix:
+            self._context_check.warn_if_unknown(request.prefix, "the prefix")
+        return draw(self._model, request, seed)
