@@ -19,10 +19,10 @@ from .estimate.additive import Additive as Additive
 from .estimate.kneser_ney import KneserNey as KneserNey
 from .estimate.uniform import Uniform as Uniform
 from .estimate.witten_bell import WittenBell as WittenBell
-from .jobs.evaluation import Evaluation as Evaluation
+from .jobs.scoring.evaluation import Evaluation as Evaluation
 from .jobs.scoring.explanation import TokenScore as TokenScore
 from .jobs.scoring.filtering import FilterSummary as FilterSummary
-from .jobs.tune.search import Candidate as Candidate
+from .jobs.tune.report import Candidate as Candidate
 from .runtime.errors import DataError as DataError
 from .runtime.errors import LimitError as LimitError
 from .runtime.errors import MissingExtraError as MissingExtraError
