@@ -110,7 +110,7 @@ class _Drawing:
                     return
                 if not unique:
                     lengths = np.diff(stops_of(batch), prepend=-1)
-                    sampler.rule_out(batch[np.repeat(refused, lengths)])
+                    sampler.exclude(batch[np.repeat(refused, lengths)])
             if sampler.is_exhausted:
                 break
         if found.offered:

@@ -42,9 +42,8 @@ class Request:
         if self.top_p is not None and real_number("--top-p", self.top_p, 0, 1) == 0:
             message = "--top-p must be above 0; for the likeliest token, use --top-k 1"
             raise UsageError(message, code="top_p_zero")
-        _check_text("--prefix", self.prefix)
-        _check_text("--suffix", self.suffix)
-        _check_text("--contains", self.contains)
+        for keyword in "prefix", "suffix", "contains":
+            _check_text(f"--{keyword}", getattr(self, keyword))
         if self.pattern is not None:
             _check_text("--pattern", self.pattern)
 

@@ -11,20 +11,8 @@ from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.sampling.batches import ENDED, STUCK, TRUNCATED
 from tallygram.sampling.distribution import RowMaker, contexts_after
-from tallygram.sampling.free.cache import (
-    NONE,
-    OPENING,
-    WORK,
-    Cache,
-    holds,
-    layer_of,
-    link_at,
-    list_of,
-    make_room,
-    pick,
-    set_link,
-    token_at,
-)  # fmt: skip
+from tallygram.sampling.free import cache as records
+from tallygram.sampling.free.cache import NONE, OPENING, WORK, Cache, link_at, pick, token_at
 from tallygram.sampling.randomness import RandomStream, uniform
 from tallygram.sampling.rules.automata import DEAD
 from tallygram.sampling.rules.combined import Rules
@@ -32,7 +20,7 @@ from tallygram.text.vocabulary import SPECIALS
 
 _ATTEMPTS = 100  # At drawing a token through layers, before its whole row is listed instead.
 _LANES = 64  # Samples that step together, so that their waits on memory overlap.
-_FEW = 1000  # So few are drawn one by one, so that a larger n begins with the same samples.
+_FEW = 1000  # Up to this many are drawn one by one, so that asking for more only adds to them.
 _SCRATCH = 1 << 20  # The most tokens that the lanes hold together.
 
 
@@ -72,11 +60,9 @@ class FreeSampler:
         lanes = 1 if count <= _FEW else min(_SCRATCH // (rules.longest + 1) + 1, _LANES)
         drawn = np.empty(lanes * (rules.longest + 1), np.int32)
         batch = np.empty(work + len(drawn), np.int32)
+        stream, limit = self._stream.addresses, self.work + work
         with self._stream.lock:
-            used = _draw(
-                self._maker, self._cache, rules, self._stream.addresses, count, self.work + work,
-                drawn, batch,
-            )  # fmt: skip
+            used = _draw(self._maker, self._cache, rules, stream, count, limit, drawn, batch)
         return batch[:used]
 
 
@@ -97,7 +83,7 @@ def _through_layers(cache: Cache, top: int, stream: I64) -> int:
         if cell == NONE:
             break
         longer = top
-        while longer != layer and not holds(cache, longer, token_at(cache, cell)):
+        while longer != layer and not records.holds(cache, longer, token_at(cache, cell)):
             longer = link_at(cache, longer)
         if longer == layer:
             return cell
@@ -134,16 +120,16 @@ def _draw(
                 # If the layers give up, the retry lists the whole row.
                 for is_retry in (False, True):
                     if record == NONE or is_retry:
-                        if make_room(cache, most_records, len(classes)):
+                        if records.make_room(cache, most_records, len(classes)):
                             for other in range(lanes):
                                 cells[other] = NONE
                         depth = contexts_after(addresses, history, drawn[at - length : at], nodes)
                         if listed or is_retry:
-                            record = list_of(cache, maker, nodes, depth)
+                            record = records.list_of(cache, maker, nodes, depth)
                         else:
-                            record = layer_of(cache, maker, nodes, depth)
+                            record = records.layer_of(cache, maker, nodes, depth)
                         if cells[lane] != NONE and not is_retry:
-                            set_link(cache, cells[lane], record)
+                            records.set_link(cache, cells[lane], record)
                     if listed or is_retry:
                         cell = pick(cache, record, uniform(stream))
                     else:

@@ -56,14 +56,9 @@ class Graph(NamedTuple):
     """For each context, as `Row.states` numbers them, its state in this graph."""
 
     @property
-    def states(self) -> int:
-        """The number of states."""
-        return len(self.backoffs)
-
-    @property
     def nbytes(self) -> int:
         """The memory that it takes to work on this graph."""
-        return _bytes(self.states, len(self.edges.tokens))
+        return _bytes(len(self.backoffs), len(self.edges.tokens))
 
 
 def _bytes(states: float, edges: float) -> int:

@@ -74,11 +74,9 @@ def look_ahead(graph: Graph, stages: Stages, sweeps: int, gain: float = 1) -> Lo
     Each step's probability is multiplied by `gain`. Top-p 0.9 raises no probability by more than
     1 / 0.9, so that gain over the uncut rows gives an upper bound on the values under top-p.
     """
-    check_tables(
-        graph.nbytes + 8 * graph.states * (len(stages.moves) + 2 * max(map(len, stages.groups))),
-        len(stages.moves) * len(graph.edges.tokens),
-        _REMEDY,
-    )
+    count, states = len(stages.moves), len(graph.backoffs)
+    nbytes = graph.nbytes + 8 * states * (count + 2 * max(map(len, stages.groups)))
+    check_tables(nbytes, count * len(graph.edges.tokens), _REMEDY)
     backward = _Backward(graph, stages, gain)
     with progress.task("Looking ahead", len(stages.groups)) as advance:
         for group in stages.groups:
@@ -87,11 +85,11 @@ def look_ahead(graph: Graph, stages: Stages, sweeps: int, gain: float = 1) -> Lo
             elif not backward.settle(group, sweeps):
                 return None
             advance(1)
-    factors = np.concatenate([backward.factors(stage)[0] for stage in range(len(stages.moves))])
+    factors = np.concatenate([backward.factors(stage)[0] for stage in range(count)])
     moves = np.maximum(stages.moves, DONE)
     return Lookahead(
         stages.classes, moves.ravel(), factors, backward.ceilings * (gain > 1), graph.state_numbers,
-        backward.values.ravel(), stages.start, moves.shape[1], graph.states,
+        backward.values.ravel(), stages.start, moves.shape[1], states,
     )  # fmt: skip
 
 
@@ -113,13 +111,13 @@ class _Backward:
 
     def __init__(self, graph: Graph, stages: Stages, gain: float) -> None:
         self._graph, self._stages, self._gain, self._reads = graph, stages, gain, 0
-        count, width = stages.moves.shape
-        self.values, self.ceilings = np.zeros((count, graph.states)), np.zeros(count)
+        (count, width), states = stages.moves.shape, len(graph.backoffs)
+        self.values, self.ceilings = np.zeros((count, states)), np.zeros(count)
         self._scales = np.full(count + 1, -np.inf)  # The last stands for DEAD.
         self.values[DONE], self._scales[DONE] = 1, 0
-        terms, (totals, magnitudes) = np.empty(len(graph.edges.tokens)), np.empty((2, graph.states))
+        terms, (totals, magnitudes) = np.empty(len(graph.edges.tokens)), np.empty((2, states))
         self._sums = _Sums(terms, totals, magnitudes, np.zeros_like(stages.classes))
-        self._normalisers = np.ones(graph.states)  # What makes each state's row sum to 1.
+        self._normalisers = np.ones(states)  # What makes each state's row sum to 1.
         if len(graph.suffixes):
             totals = self._add_up(np.full(width, DONE, np.int32), np.ones(width))
             np.divide(1, totals, out=self._normalisers, where=totals > 1e-300)

@@ -20,7 +20,7 @@ from tallygram.sampling.guided.stages import stages_of
 from tallygram.sampling.rules.combined import Rules
 
 _NEAR = 32  # So few lengths to choose from are quicker to count than to leave open.
-_LONG_ROWS = 128
+_LONG_ROWS = 128  # Ids. Above this, listing the cut row of every context is the last resort.
 _LEAST_YIELD = 0.01  # The share of attempts that a bound should let succeed.
 _SMALL_GRAPH = 1 << 24  # Bytes.
 
@@ -33,7 +33,7 @@ class Planner:
         self._depth = rules.longest if _is_near(rules) else np.iinfo(np.int32).max
 
     def lookaheads(self, rules: Rules) -> Iterator[Lookahead]:
-        """Yield look-aheads. All draw exactly, but with all but the last an attempt may fail."""
+        """Yield look-aheads. Each draws exactly, but only the last never wastes an attempt."""
         return filter(None, self._attempts(rules))
 
     def is_cheap(self, rules: Rules) -> bool:

@@ -16,21 +16,14 @@ from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.sampling.batches import ENDED, STUCK, TRUNCATED
 from tallygram.sampling.distribution import RowMaker, contexts_after, fill_row
-from tallygram.sampling.guided.excluded import (
-    OUTSIDE,
-    ROOT,
-    Excluded,
-    attach,
-    child_of,
-    discount,
-    exclude,
-)  # fmt: skip
+from tallygram.sampling.guided import excluded
+from tallygram.sampling.guided.excluded import OUTSIDE, ROOT, Excluded
 from tallygram.sampling.guided.lookahead import Lookahead
 from tallygram.sampling.randomness import RandomStream, uniform
 from tallygram.sampling.rules.combined import Rules
 from tallygram.text.spans import END
 
-_ANY = -1
+_ANY = -1  # No token in particular.
 _READS = 1 << 24  # N-grams read in one call, so that Ctrl-C is noticed.
 _MOST_FAILURES = 500
 
@@ -41,7 +34,7 @@ class _Walks(NamedTuple):
     history: I32
     longest: int
     samples: int
-    rule_out: bool
+    exclude: bool
     """Whether to exclude each sample from later walks."""
     replay: bool
     """Whether to follow the samples that are in the batch already, and draw nothing."""
@@ -65,18 +58,18 @@ class GuidedSampler:
         return bool(self._excluded.log_left[ROOT] == -np.inf)
 
     def draw(self, count: int, *, once: bool) -> I32:
-        """Return up to `count` samples. With `once`, each is ruled out as it is drawn."""
+        """Return up to `count` samples. With `once`, each is excluded as it is drawn."""
         batch = np.empty(min(16 * count, 1 << 18) + self._rules.longest + 1, np.int32)
-        return batch[: self._walk(batch, count, rule_out=once, replay=False)]
+        return batch[: self._walk(batch, count, exclude=once, replay=False)]
 
-    def rule_out(self, batch: I32) -> None:
+    def exclude(self, batch: I32) -> None:
         """Never draw these samples again."""
         while len(batch) and not self.is_exhausted:
-            batch = batch[self._walk(batch, len(batch), rule_out=True, replay=True) :]
+            batch = batch[self._walk(batch, len(batch), exclude=True, replay=True) :]
 
-    def _walk(self, batch: I32, count: int, *, rule_out: bool, replay: bool) -> int:
-        walks = _Walks(self._rules.history, self._rules.longest, count, rule_out, replay)
-        if rule_out:
+    def _walk(self, batch: I32, count: int, *, exclude: bool, replay: bool) -> int:
+        walks = _Walks(self._rules.history, self._rules.longest, count, exclude, replay)
+        if exclude:
             self._excluded = self._excluded.with_room(self._nodes + walks.longest + 2)
         with self._stream.lock:
             used, self._nodes, self.gave_up = _walk(
@@ -95,13 +88,13 @@ def _walk(
 
     Return how much of the batch was used, the nodes now in use, and whether too many walks failed.
     """
-    history, longest, count, rule_out, replay = walks
+    history, longest, count, exclude, replay = walks
     classes, moves, factors, ceilings, numbers, values, start, width, states = lookahead
     contexts, has_rules = local(MAX_ORDER, np.int32), states > 0
     tokens, targets, weights = maker.row
     used = reads = failures = 0
     while count and trie.log_left[ROOT] > -np.inf and (reads < _READS or not used):
-        no_room = rule_out and nodes + longest + 2 > len(trie.tokens)
+        no_room = exclude and nodes + longest + 2 > len(trie.tokens)
         if no_room or used + (0 if replay else longest) >= len(batch) or failures == _MOST_FAILURES:
             break
         at, stage, node, stop, first_new, promised = used, start, ROOT, STUCK, nodes, 0.0
@@ -118,7 +111,7 @@ def _walk(
                 whole += weights[i]
             if not whole > 0:
                 break
-            scale = discount(trie, node, tokens[:size], weights, child_by_token)
+            scale = excluded.discount(trie, node, tokens[:size], weights, child_by_token)
             # What was promised and is not there is the weight with which the walk fails.
             excess = (promised - whole) * math.exp(-scale) if promised > whole else 0.0
             scale -= math.log(max(promised, whole))  # Now weight * exp(scale) is a probability.
@@ -131,11 +124,11 @@ def _walk(
                 stop = ENDED if token == END else TRUNCATED
             if at - used == longest and not has_rules:
                 break  # Ended or truncated, the text is the same: one outcome.
-            parent, node = node, child_of(trie, node, token)
-            if rule_out:
+            parent, node = node, excluded.child_of(trie, node, token)
+            if exclude:
                 if node == OUTSIDE:
                     node, nodes = nodes, nodes + 1
-                    attach(trie, parent, node, token)
+                    excluded.attach(trie, parent, node, token)
                 left = trie.log_left[node]
                 log_prob = math.log(weights[chosen]) + scale - left  # This undoes `discount`.
                 trie.log_probs[node] = log_prob if left > -np.inf else -np.inf
@@ -150,13 +143,13 @@ def _walk(
         if has_rules and stop != ENDED:
             failures += 1
             if at == used and stop == STUCK:
-                exclude(trie, ROOT)
+                excluded.exclude(trie, ROOT)
             if nodes > first_new:  # Forget the nodes of this walk.
                 trie.first_children[trie.parents[first_new]] = trie.next_siblings[first_new]
                 nodes = first_new
             continue
-        if rule_out:
-            exclude(trie, node)
+        if exclude:
+            excluded.exclude(trie, node)
         batch[at] = batch[at] if replay else stop
         used, count, failures = at + 1, count - 1, 0
     return used, nodes, failures == _MOST_FAILURES

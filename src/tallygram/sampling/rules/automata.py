@@ -110,16 +110,12 @@ def minimised(moves: I32, accepts: Bool) -> tuple[I32, Bool, int]:
 
 def trimmed(classes: I32, moves: I32, accepts: Bool, start: int) -> Automaton:
     """Keep the states on a path from `start` to acceptance, numbered as they are reached."""
-    live = Automaton(classes, moves, accepts).distances() != DEAD
-    numbers = np.full(len(accepts) + 1, DEAD, np.int32)  # The last stands for DEAD itself.
-    states = [start] if start != DEAD and live[start] else []
-    numbers[states] = 0
-    for state in states:
-        for target in moves[state].tolist():
-            if target != DEAD and live[target] and numbers[target] == DEAD:
-                numbers[target] = len(states)
-                states.append(target)
-    return Automaton(classes, numbers[moves[states]], accepts[states])
+    # The last entry is for DEAD, which is -1.
+    live = [*(Automaton(classes, moves, accepts).distances() != DEAD).tolist(), False]
+    if not live[start]:
+        return Automaton(classes, moves[:0], accepts[:0])
+    states, kept = reachable(start, lambda s: [t if live[t] else None for t in moves[s].tolist()])
+    return Automaton(classes, kept, accepts[states])
 
 
 def check_size(states: int, classes: int) -> None:
