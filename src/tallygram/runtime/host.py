@@ -109,9 +109,10 @@ def _processor_quotas(root: Path) -> list[int]:
     return quotas
 
 
-def _groups(root: Path, controller: str) -> Iterator[Path]:
-    """Yield the folders of this process's control groups and of those above them."""
-    paths = {}
+@functools.cache
+def _groups(root: Path, controller: str) -> list[Path]:
+    """Return the folders of this process's control groups and of those above them."""
+    paths, folders = {}, []
     for line in _lines(root / "proc/self/cgroup"):
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
@@ -121,7 +122,8 @@ def _groups(root: Path, controller: str) -> Iterator[Path]:
         if kind in paths and (kind == "cgroup2" or controller in options.split(",")):
             # A container mounts only its own part of the tree, from `top` down.
             group = paths[kind].relative_to(top) if paths[kind].is_relative_to(top) else Path()
-            yield from (root / mount.lstrip("/") / folder for folder in (group, *group.parents))
+            folders += [root / mount.lstrip("/") / folder for folder in (group, *group.parents)]
+    return folders
 
 
 def _numbers(file: Path) -> list[int]:
