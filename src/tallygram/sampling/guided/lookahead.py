@@ -25,7 +25,6 @@ from tallygram.runtime.kernels import inline, kernel
 from tallygram.sampling.guided.graph import Graph
 from tallygram.sampling.guided.stages import DONE, Stages
 from tallygram.sampling.request import check_tables
-from tallygram.sampling.rules.automata import DEAD
 from tallygram.text.spans import START
 
 _CANCELLED = 1e-6  # A difference this far below what was subtracted has lost too many digits.
@@ -132,7 +131,7 @@ class _Backward:
         """Work out one stage from those that follow it."""
         factors, scale = self.factors(stage)
         moves, values = self._stages.moves[stage], self.values[stage]
-        sums = self._add_up(np.where(moves == DEAD, np.int32(DONE), moves), factors)
+        sums = self._add_up(np.maximum(moves, DONE), factors)  # DEAD has the factor 0.
         largest = float(np.multiply(sums, self._normalisers, out=values).max())
         if largest > 0:
             values /= largest

@@ -70,6 +70,8 @@ class Rules:
 
     def can_be_met(self) -> bool:
         """Tell whether some sequence of known tokens obeys the rules, however unlikely it is."""
+        if not self.can_reject:
+            return True
         automaton = self.automaton
         if self.shortest > self.longest or not len(automaton.accepts):
             return False
