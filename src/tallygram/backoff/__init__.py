@@ -1,1 +1,6 @@
-"""The probability tables, and the questions they answer."""
+"""Models, and the questions that they answer.
+
+`protocol.py` lists the questions. `rule.py` answers them by the back-off rule, for any layout that
+has the methods in `storage.py`. `model.py` holds the plain tables, which `trie_storage.py` presents
+as such a layout, and which `chain.py` reads a context at a time for predicting and sampling.
+"""

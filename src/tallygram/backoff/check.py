@@ -21,7 +21,7 @@ class Check:
     contexts: int
     """The contexts checked, the empty one included."""
     unseen: int
-    """Contexts with no probability at all, as alpha 0 leaves those that it never saw."""
+    """Contexts with no distribution. With alpha 0, one that never occurred has none."""
     largest_error: float
     """How far from 1 any other context's sum is."""
     problems: tuple[str, ...]
@@ -57,7 +57,7 @@ def check(model: BackoffModel, threads: int) -> Check:
 
 
 def defects(model: BackoffModel, suffixes: Sequence[I32]) -> list[str]:
-    """Say what, if anything, keeps a model from being summed at all."""
+    """List the faults, such as a NaN, that make it impossible to add up the probabilities."""
     problems = [
         f"order {level + 1} holds {what} that is not a finite number"
         for what, arrays in (("a probability", model.log_probs), ("a weight", model.backoffs))

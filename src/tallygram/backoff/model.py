@@ -1,32 +1,33 @@
-"""The one form that every model takes, however it was made."""
+"""The plain tables: the form that training, mixing, pruning and reading ARPA all give."""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tallygram.backoff.protocol import LanguageModel, TokenScores
+from tallygram.backoff.chain import fill_probs
+from tallygram.backoff.rule import StorageModel
 from tallygram.backoff.search import index_rows
+from tallygram.backoff.trie_storage import TrieStorage
 from tallygram.counts.trie import Trie
 from tallygram.runtime.arrays import F32, F64, I32, I64
 from tallygram.runtime.intrinsics import addresses_of
 from tallygram.text.preparation import Preparation
-from tallygram.text.spans import END
 from tallygram.text.vocabulary import Vocabulary
+
+_NOTHING = np.empty(0, np.int32)
 
 
 @dataclass(frozen=True, eq=False)
-class BackoffModel(LanguageModel):
+class BackoffModel(StorageModel):
     """A natural log probability for each n-gram, and a log back-off weight for each context.
 
-        ln p(w|h) = log_probs[hw]                                        if hw is in the trie
-                  = backoffs[h] + ln p(w|h without its first token)      otherwise
-
-    A context outside the trie has the weight 1. Minus infinity is probability zero, which START
-    always has, and UNKNOWN has in a closed model.
+    log_probs[n][node] and backoffs[n][node] belong to a node of the trie's level n. `rule.py` says
+    how they give a probability. Minus infinity is probability zero, which START always has, and
+    UNKNOWN has in a closed model.
     """
 
     preparation: Preparation
@@ -47,34 +48,11 @@ class BackoffModel(LanguageModel):
         """The number of n-grams of each order."""
         return self.trie.sizes
 
-    def score_ids(self, ids: I32, records: I32 | None = None) -> TokenScores:
-        """Score each id."""
-        from tallygram.backoff.score import score_tokens
-
-        return score_tokens(self, ids)
-
-    def step(self, state: tuple[int, ...], token: int) -> tuple[float, int, tuple[int, ...]]:
-        """Score one id."""
-        ids = (*state, token)
-        log_probs, matched = self.score_ids(np.array(ids, np.int32))
-        kept = 0 if token == END else min(int(matched[-1]) + 1, self.order - 1)
-        return float(log_probs[-1]), int(matched[-1]), ids[len(ids) - kept :]
-
     def next_probs(self, history: I32, out: F64 | None = None) -> F64:
-        """List the next token."""
-        from tallygram.backoff.predict import weights
-
-        return weights(self, history, out)
-
-    def line_scorer(self) -> Callable[[str], float]:
-        """Score one line."""
-        from tallygram.backoff.score import short_line_scorer
-
-        return short_line_scorer(self)
-
-    def build_indexes(self) -> None:
-        """Build the indexes."""
-        _ = self.addresses, self.row_indexes
+        """List each context's children, which is far quicker than scoring every id."""
+        probs = np.empty(len(self.vocabulary)) if out is None else out
+        fill_probs(self.addresses, history, self.unigram_probs, probs)
+        return probs
 
     def plain_tables(self, purpose: str) -> "BackoffModel":
         """Return the model itself, which is the plain tables."""
@@ -87,20 +65,15 @@ class BackoffModel(LanguageModel):
 
     @functools.cached_property
     def addresses(self) -> I64:
-        """The whole model as one kernel argument, to be read with the functions below."""
-        lexicon = self.vocabulary.lexicon
-        nothing = np.empty(0, np.int32)
-        levels = zip(
-            self.trie.tokens,
-            self.log_probs,
-            (*self.trie.children, nothing),
-            (*self.backoffs, nothing),
-            strict=True,
-        )
-        arrays = [array for level in levels for array in level]
-        return addresses_of([lexicon.slots, lexicon.text, lexicon.offsets, *arrays])
+        """All the tables as one kernel argument, which the functions of `chain.py` read."""
+        return self._addresses([_NOTHING] * self.order)
 
     @functools.cached_property
-    def row_indexes(self) -> I64:
-        """The addresses of the indexes that speed up scoring."""
-        return addresses_of(index_rows(self.trie))
+    def storage(self) -> TrieStorage:
+        """The same, with the indexes that speed up scoring. They take a pass over the trie."""
+        return TrieStorage(self._addresses(index_rows(self.trie)))
+
+    def _addresses(self, row_indexes: list[I32]) -> I64:
+        children, backoffs = (*self.trie.children, _NOTHING), (*self.backoffs, _NOTHING)
+        levels = zip(self.trie.tokens, self.log_probs, children, backoffs, row_indexes, strict=True)
+        return addresses_of([array for level in levels for array in level])

@@ -5,32 +5,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tallygram.backoff.chain import chain_weights, find_contexts, ngrams_of, stored_after
-from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.backoff.sigma import settle_sigma
-from tallygram.runtime.arrays import F32, F64, I32, I64, Out, spans
+from tallygram.runtime.arrays import F32, F64, I32, spans
 from tallygram.runtime.errors import DataError, UsageError
-from tallygram.runtime.intrinsics import local
-from tallygram.runtime.kernels import kernel
-from tallygram.runtime.limits import MAX_ORDER
 from tallygram.runtime.threads import each
 from tallygram.text.spans import END, UNKNOWN
 from tallygram.text.vocabulary import SPECIALS
 
 
 def context_ids(model: LanguageModel, context: str) -> I32:
-    """Return START and the ids of the beginning of a sequence."""
+    """Return the ids of the beginning of a sequence: "em" gives those of START, `e` and `m`."""
     if not isinstance(context, str):
         raise UsageError(f"give a context as one string, not {type(context).__name__}")
     return model.vocabulary.find(model.preparation.begin(settle_sigma(model, context)))
-
-
-def weights(model: BackoffModel, history: I32, out: F64 | None = None) -> F64:
-    """Return the stored probability of every id after `history`, not renormalised."""
-    probs = np.empty(len(model.vocabulary)) if out is None else out
-    _weights(model.addresses, history, model.unigram_probs, probs)
-    return probs
 
 
 def distribution(model: LanguageModel, history: I32, out: F64 | None = None) -> F64:
@@ -44,7 +32,10 @@ def distribution(model: LanguageModel, history: I32, out: F64 | None = None) -> 
 
 
 def log_distributions(model: LanguageModel, histories: Sequence[I32], threads: int) -> F32:
-    """Return the log of `distribution` after each history, a row each, in table order."""
+    """Return the log of `distribution` after each history, a row each.
+
+    The columns are END, the ordinary tokens and, in an open model, UNKNOWN.
+    """
     ids = model.vocabulary.predictable(is_open=model.is_open)
     rows = np.empty((len(histories), len(ids)), np.float32)
 
@@ -66,21 +57,7 @@ def no_distribution(model: LanguageModel, history: Sequence[int]) -> DataError:
     shown = " ".join(str(model.vocabulary.label(token)) for token in used)
     return DataError(
         f"the model never saw the context {shown!r} and keeps no probability for unseen ones, "
-        "so its row is 0/0; train with --alpha above 0, or give another context"
+        "so its row is 0/0; train with --alpha above 0, or give another context",
+        code="no_distribution",
+        context=shown,
     )
-
-
-@kernel
-def _weights(addresses: I64, history: I32, unigram_probs: F64, probs: Out[F64]) -> None:
-    """Start from the unigrams, and let each longer context overwrite the tokens that it has."""
-    nodes, log_weights = local(MAX_ORDER, np.int32), local(MAX_ORDER, np.float64)
-    depth = find_contexts(addresses, history, nodes)
-    chain_weights(addresses, nodes, depth, log_weights)
-    scale = math.exp(log_weights[0])
-    for token in range(len(probs)):
-        probs[token] = scale * unigram_probs[token]
-    for length in range(1, depth + 1):
-        tokens, log_probs = ngrams_of(addresses, length)
-        first, stop, _ = stored_after(addresses, nodes, length)
-        for child in range(first, stop):
-            probs[tokens[child]] = math.exp(log_weights[length] + log_probs[child])

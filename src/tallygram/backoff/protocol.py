@@ -54,7 +54,8 @@ class LanguageModel(abc.ABC):
     def step(self, state: Any, token: int) -> tuple[float, int, Hashable]:
         """Return what `score_ids` gives for one more id, and the state after it.
 
-        The state `()` has no context, and `step((), START)` gives the state that begins a sequence.
+        A state is immutable and hashable. `b""` is the state with no context, and a step from it
+        by START begins a sequence. Nothing is checked: pass only this model's own ids and states.
         """
 
     @abc.abstractmethod

@@ -1,4 +1,7 @@
-"""Find tokens among a node's sorted children."""
+"""Find tokens among a trie node's children, which are sorted by id and are called its *row*.
+
+A search halves its range until 16 candidates are left, and then compares those all at once.
+"""
 
 import numpy as np
 
@@ -15,15 +18,16 @@ from tallygram.runtime.intrinsics import (
 from tallygram.runtime.kernels import inline, kernel
 
 LANES = 512
-"""Searches that step together. Waiting on memory is the whole cost, and their waits overlap."""
+"""The most searches that run together. Their cost is waiting on memory, and the waits overlap."""
 MISSING = -1
+"""The node of an n-gram that is not stored."""
 _SCAN = 16  # Children that one instruction compares.
-_INDEX_SHIFT = 2  # A row_index has an entry for every four n-grams.
+_INDEX_SHIFT = 2  # A row index has an entry for every four n-grams.
 
 
 @inline
 def _halve(tokens: I32, start: int, width: int, token: int) -> tuple[int, int]:
-    """Take one step of a binary search."""
+    """Return the start and width of the half of tokens[start:][:width] that may hold `token`."""
     half = width >> 1
     return start + choose(tokens[np.uint32(start + half)] <= token, half, 0), width - half
 
@@ -52,7 +56,10 @@ def find_child(tokens: I32, start: int, stop: int, token: int) -> int:
 
 @inline
 def _queue(tokens: I32, start: int, width: int, search: int, queue: I32, queued: int) -> int:
-    """Start loading what a search reads next, queue it if it is still wide, and count the queue."""
+    """Prefetch what a search reads next, and add it to queue[:queued] if it needs more halving.
+
+    Return the new length of the queue.
+    """
     middle = start + choose(width > _SCAN, width >> 1, 0)
     prefetch(tokens, middle)
     prefetch(tokens, middle + choose(width > _SCAN, 0, _SCAN - 1))
@@ -64,9 +71,11 @@ def _queue(tokens: I32, start: int, width: int, search: int, queue: I32, queued:
 def find_together(
     tokens: I32, row_index: I32, types: int, targets: I32, starts: I32, widths: I32, size: int
 ) -> None:
-    """Run up to LANES searches. starts[i] becomes the node of targets[i], or MISSING.
+    """Look for targets[i] in tokens[starts[i]:][:widths[i]], for each i below `size`.
 
-    `row_index` is from `row_indexes`, for a vocabulary of `types` ids; or empty.
+    starts[i] becomes the place where it is, or MISSING. The searches, at most LANES, take turns, so
+    each one's next read has time to arrive. `row_index` is empty, or is what `index_rows` gave for
+    this level and a vocabulary of `types` ids.
     """
     # Unsigned, because Numba tests every signed index for being negative.
     queue, entries = local(LANES, np.uint32), local(LANES, np.uint32)
@@ -98,10 +107,11 @@ def find_together(
 
 
 def index_rows(trie: Trie) -> list[I32]:
-    """Index each level's wide rows, so that a search starts near its end. Level 0 needs none.
+    """Index each level's wide rows, so that a search starts close to its answer.
 
-    A row owns the entries that lie under its own children. They divide the ids evenly, and each
-    holds the first child at or past its share.
+    A row of 400 children gets about 100 entries. With 10,000 ids, its entry k points to the first
+    child whose id is about 100 k or more, so a search has only two neighbouring entries to read
+    and the few children between them. Level 0 needs no index.
     """
     built = [
         np.empty((size >> _INDEX_SHIFT) * (n > 0), np.int32) for n, size in enumerate(trie.sizes)
@@ -113,6 +123,7 @@ def index_rows(trie: Trie) -> list[I32]:
 
 @inline
 def _index_entry(start: int, width: int, token: int, scale: int) -> int:
+    """Return the entry of a row that covers `token`. `scale` is 2^32 over the number of ids."""
     first, stop = start >> _INDEX_SHIFT, start + width >> _INDEX_SHIFT
     return first + (token * scale * (stop - first - 1) >> 32)
 
@@ -143,19 +154,20 @@ def find_children(trie: Trie, level: int, parents: I32, tokens: I32) -> I32:
 
 
 def suffix_nodes(trie: Trie, threads: int) -> list[I32]:
-    """Return, for each level, the node of each n-gram less its first token. Level 0 has zeros."""
+    """Return, for each level, the node of each n-gram's suffix: for `a b c`, the node of `b c`.
+
+    The suffix of a unigram is the empty context, which is numbered 0.
+    """
     suffixes = [np.zeros(trie.sizes[0], np.int32), *trie.tokens[1:2]]
 
-    def link(run: Run) -> None:
-        shorter, tokens = (
-            suffixes[-2][run.contexts].take(run.owners),
-            trie.tokens[run.level][run.nodes],
-        )
-        suffixes[-1][run.nodes] = find_children(trie, run.level - 1, shorter, tokens)
+    def find_suffixes(run: Run) -> None:
+        parents = suffixes[-2][run.contexts].take(run.owners)
+        tokens = trie.tokens[run.level][run.nodes]
+        suffixes[-1][run.nodes] = find_children(trie, run.level - 1, parents, tokens)
 
     for level in range(2, trie.order):
         suffixes.append(np.empty(trie.sizes[level], np.int32))
-        each_run(link, trie, level, threads)
+        each_run(find_suffixes, trie, level, threads)
     return suffixes
 
 

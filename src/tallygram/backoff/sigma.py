@@ -4,7 +4,10 @@ from tallygram.backoff.protocol import LanguageModel
 
 
 def settle_sigma(model: LanguageModel, context: str) -> str:
-    """Spell a last Σ as ς if the model has seen that after a longer context than it has σ."""
+    """Choose the lower case of a Σ that ends `context`, by which the model matches further back.
+
+    "ΟΔΟΣ" may be the whole word "οδος" or the start of "οδοσ…". A tie leaves the context as it is.
+    """
     preparation = model.preparation
     if not (preparation.lowercase and preparation.unit != "word" and context.endswith("Σ")):
         return context

@@ -10,9 +10,11 @@ from tallygram.runtime.arrays import F32, F64, I32
 
 
 def context_sums(model: BackoffModel, suffixes: Sequence[I32], threads: int) -> list[F64]:
-    """Return the total probability after each context, by its length.
+    """Return the total probability after each context: sums[n] has those of n tokens.
 
-    sum(h) = sum of p(w|h) over stored w + backoff(h) rest(h)
+    A context h gives its stored tokens their own probabilities, and backs off for the rest:
+
+        sum(h) = (sum of p(w|h) over the w stored after h) + backoff(h) rest(h)
     """
     sums = [model.unigram_probs.sum(keepdims=True)]
 
@@ -30,9 +32,10 @@ def context_sums(model: BackoffModel, suffixes: Sequence[I32], threads: int) -> 
 
 
 def rests(run: Run, suffixes: Sequence[I32], shorter_log_probs: F32, shorter_sums: F64) -> F64:
-    """Return what the shorter context h' has for the tokens that h does not store.
+    """Return the probability that each context's suffix gives to the tokens that it does not store.
 
-    rest(h) = sum(h') - sum of p(w|h') over the w stored after h
+    If `a b` stores only `c` and `d`, then rest(a b) = sum(b) - p(c|b) - p(d|b). The last two
+    arguments hold those p and sums, for the level below the run's.
     """
     covered = run.sum(exp(shorter_log_probs.take(suffixes[run.level][run.nodes])))
     with np.errstate(invalid="ignore"):
@@ -40,6 +43,6 @@ def rests(run: Run, suffixes: Sequence[I32], shorter_log_probs: F32, shorter_sum
 
 
 def exp(logs: F32) -> F64:
-    """Leave the logarithms of a table, in double precision."""
+    """Turn stored logarithms into probabilities or weights, in double precision."""
     with np.errstate(over="ignore"):
         return np.exp(logs, dtype=np.float64)

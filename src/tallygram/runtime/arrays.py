@@ -19,32 +19,33 @@ Array: TypeAlias = NDArray[Any]
 
 _T = TypeVar("_T")
 Out: TypeAlias = Annotated[_T, "written"]
-"""Marks an array that a kernel writes to. Its other arrays are read-only."""
+"""Marks an array, or a NamedTuple of arrays, that a kernel writes to. All else is read-only."""
 
 BLOCK = 1 << 15
 """Items in a unit of work: its arrays stay in a core's own cache."""
 
 
 def offsets_of(sizes: Array) -> I64:
-    """Return where each of consecutive runs starts, and where the last one ends."""
+    """Return where runs start, and where the last ends: sizes [2, 0, 3] gives [0, 2, 2, 5]."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
 
 
 def spans(size: int, step: int = BLOCK) -> list[slice]:
-    """Cut range(size) into slices of at most `step`."""
+    """Cut range(size) into slices of at most `step`: spans(5, 2) gives 0:2, 2:4 and 4:5."""
     return [slice(start, min(start + step, size)) for start in range(0, size, step)]
 
 
 def group_blocks(offsets: Array) -> list[tuple[int, int]]:
-    """Cut consecutive groups into (first, stop) ranges, whatever the thread count.
+    """Divide groups into units of work, each a (first, stop) range of whole groups.
 
-    A range is one large group, or at most BLOCK groups with fewer than 2 * BLOCK items.
+    Group i has the items from offsets[i] to offsets[i + 1]. A range is one large group, or at most
+    BLOCK groups with fewer than 2 * BLOCK items. The ranges never depend on the thread count.
     """
     groups = len(offsets) - 1
-    marks = np.arange(BLOCK, offsets[-1], BLOCK, dtype=offsets.dtype)
-    crossed = np.searchsorted(offsets, marks, side="right") - 1
+    multiples = np.arange(BLOCK, offsets[-1], BLOCK, dtype=offsets.dtype)
+    crossed = np.searchsorted(offsets, multiples, side="right") - 1
     large = crossed[offsets[crossed + 1] - offsets[crossed] >= BLOCK]
     cuts = {*range(0, groups, BLOCK), *crossed.tolist(), *(large + 1).tolist(), groups}
     return list(pairwise(sorted(cuts)))

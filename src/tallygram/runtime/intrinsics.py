@@ -1,4 +1,4 @@
-"""Machine operations that Numba has no spelling for. Only compiled code can call them."""
+"""Machine operations that Numba does not offer. Only compiled code can call them."""
 
 import weakref
 from collections.abc import Callable, Sequence
@@ -52,7 +52,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @inline
 def ahead(values: Any, index: int) -> Any:
-    """Return the value that a loop will reach once a prefetch made now has had time to land."""
+    """Return the value a few places after `index`, so that a loop can prefetch what it leads to."""
     return values[np.uint64(min(index + _AHEAD, len(values) - 1))]
 
 
@@ -130,7 +130,7 @@ def choose(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
 
 @_intrinsic
 def local(_: Any, size: Any, dtype: Any) -> Any:
-    """Return an uninitialised array of constant size on the stack. It ends with its function."""
+    """Return an uninitialised array of constant size on the stack. Never return it."""
     if not isinstance(size, types.IntegerLiteral):
         return None
     array_type = types.Array(dtype.dtype, 1, "C")
@@ -144,9 +144,10 @@ def local(_: Any, size: Any, dtype: Any) -> Any:
 
 
 def addresses_of(arrays: Sequence[Array]) -> I64:
-    """List the address and length of contiguous arrays, so that one argument passes any number.
+    """List the address and length of each contiguous array, so one argument can pass any number.
 
-    They live as long as the addresses does. It must not be copied or pickled.
+    In a kernel, `array_at(addresses_of([a, b]), 1, np.int32)` is `b`. The arrays are kept alive as
+    long as the result is, but not by a copy of it, so never copy or pickle it.
     """
     addresses = np.array([n for array in arrays for n in (array.ctypes.data, len(array))], np.int64)
     weakref.finalize(addresses, list.clear, list(arrays)).atexit = False
@@ -155,7 +156,7 @@ def addresses_of(arrays: Sequence[Array]) -> I64:
 
 @_intrinsic
 def array_at(_: Any, addresses: Any, index: Any, dtype: Any) -> Any:
-    """Return the array at `index` of a addresses, read-only."""
+    """Return the array that `addresses_of` listed at `index`, read-only."""
     array_type = types.Array(dtype.dtype, 1, "C", readonly=True)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

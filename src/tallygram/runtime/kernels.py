@@ -6,7 +6,10 @@ compiled code calls. Neither holds the GIL, checks an index or allocates: caller
 outputs, and `intrinsics.local` gives small scratch arrays. NUMBA_BOUNDSCHECK=1 checks indexes.
 
 A kernel takes `int`, `float`, `bool`, `bytes`, the arrays that `arrays.py` names, and NamedTuples
-of any of these, nested or not.
+of any of these, nested or not. `Out[...]` around a NamedTuple lets it write to all the arrays.
+
+If the first argument is annotated with a `@compiled_methods` protocol, it may be any NamedTuple
+that has those methods. The kernel is then compiled, and cached, once for each such class.
 """
 
 import functools
@@ -22,13 +25,16 @@ import numpy as np
 from numba.core import serialize
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import overload_method
 from numpy.typing import NDArray
 
 from tallygram.runtime import host, kernel_cache
 from tallygram.runtime.stamps import stamp
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Class = TypeVar("_Class", bound=type)
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INLINE = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
 _SCALARS = {
     int: numba.int64,
     float: numba.float64,
@@ -36,25 +42,46 @@ _SCALARS = {
     bytes: numba.typeof(b""),
 }
 _ARRAYS = (np.ndarray, NDArray)  # What NDArray[...] reports as its origin varies with NumPy.
+_PROTOCOLS: set[type] = set()
 _compiling = threading.Lock()
 
 
 def inline(function: _Function) -> _Function:
     """Compile `function` into the kernels that call it."""
-    compiled = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
-    return cast("_Function", compiled)
+    return cast("_Function", numba.njit(**_INLINE)(function))
+
+
+def compiled_methods(protocol: _Class) -> _Class:
+    """Let compiled code call a protocol's methods on any NamedTuple whose class defines them.
+
+    Name the methods with verbs: each hides a field of the same name in every other NamedTuple.
+    """
+    for name, declared in vars(protocol).items():
+        if not name.startswith("_"):
+            _compile_method(name, declared)
+    _PROTOCOLS.add(protocol)
+    return protocol
+
+
+def _compile_method(name: str, declared: Callable[..., Any]) -> None:
+    @functools.wraps(declared)
+    def method_of(owner: Any, *_: Any) -> Any:
+        return getattr(owner.instance_class, name, None)
+
+    overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=_INLINE)(method_of)
 
 
 def kernel(function: _Function) -> _Function:
     """Compile `function` on its first call, or load it from the cache."""
-    dispatcher = None
+    is_generic = next(iter(function.__annotations__.values())) in _PROTOCOLS
+    dispatchers: dict[type | None, Any] = {}
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        nonlocal dispatcher
-        if dispatcher is None:
+        first_class: Any = type(arguments[0]) if is_generic else None
+        if (dispatcher := dispatchers.get(first_class)) is None:
             with _compiling:
-                dispatcher = _compile(function)
+                dispatcher = dispatchers[first_class] = _compile(function, first_class)
         try:
             return dispatcher(*arguments)
         except TypeError:
@@ -65,16 +92,21 @@ def kernel(function: _Function) -> _Function:
     return cast("_Function", call)
 
 
-def unchecked(wrapped: _Function) -> _Function:
-    """Return a kernel's machine code, which skips the check of argument types: 0.3 µs a call."""
+def unchecked(wrapped: _Function, first: object = None) -> _Function:
+    """Return a kernel's machine code, which saves 0.3 µs a call by not checking argument types.
+
+    If the kernel's first argument is a protocol, give the value that will be passed as `first`.
+    """
+    first_class: Any = None if first is None else type(first)
     with _compiling:
-        (compiled,) = _compile(inspect.unwrap(wrapped)).overloads.values()
+        (compiled,) = _compile(inspect.unwrap(wrapped), first_class).overloads.values()
     return cast("_Function", compiled.entry_point)
 
 
 @functools.cache
-def _compile(function: Callable[..., Any]) -> Any:
-    signature = tuple(map(_numba_type, _hints(function)))
+def _compile(function: Callable[..., Any], first_class: Any) -> Any:
+    hints = [first_class if hint in _PROTOCOLS else hint for hint in _hints(function)]
+    signature = tuple(map(_numba_type, hints))
     dispatcher = numba.njit(**_OPTIONS)(function)
     digest = stamp(dispatcher, (list(map(_layout, signature)), _compile.__wrapped__.__code__))
     name = f"{function.__name__}-{digest}"
@@ -88,10 +120,10 @@ def _compile(function: Callable[..., Any]) -> Any:
     else:
         host.make_room_for_scipy()  # The compiler imports it.
         kernel_cache.announce_compiling()
-        function.__qualname__ = (
-            name  # Loaded code is found by name, so versions must not share one.
-        )
+        # Loaded code is found by its name, so two versions of a kernel must not share one.
+        own_name, function.__qualname__ = function.__qualname__, name
         dispatcher.compile(signature)
+        function.__qualname__ = own_name  # It is part of the stamp for the next `first_class`.
         compiled = dispatcher.overloads[signature]
         if compiled.library.has_dynamic_globals:
             raise TypeError(f"{function.__name__} holds an address; pass it as an argument")
@@ -107,17 +139,18 @@ def _hints(annotated: Any) -> list[Any]:
     return [hint for name, hint in hints.items() if name != "return"]
 
 
-def _numba_type(hint: Any) -> Any:
+def _numba_type(hint: Any, written: bool = False) -> Any:
     if hint in _SCALARS:
         return _SCALARS[hint]
+    if typing.get_origin(hint) is typing.Annotated:
+        return _numba_type(typing.get_args(hint)[0], written=True)
     if hasattr(hint, "_fields"):
-        return numba.types.BaseTuple.from_types(list(map(_numba_type, _hints(hint))), hint)
-    written = typing.get_origin(hint) is typing.Annotated
-    array = typing.get_args(hint)[0] if written else hint
-    if not typing.get_args(array) or typing.get_origin(array) not in _ARRAYS:
+        fields = [_numba_type(field, written) for field in _hints(hint)]
+        return numba.types.BaseTuple.from_types(fields, hint)
+    if not typing.get_args(hint) or typing.get_origin(hint) not in _ARRAYS:
         # Others, such as a Generator, need parts of Numba that a run from the cache never loads.
         raise TypeError(f"a kernel cannot take {hint}")
-    dtype = typing.get_args(array)[-1]
+    dtype = typing.get_args(hint)[-1]
     (scalar,) = typing.get_args(dtype) or (dtype,)
     return numba.types.Array(numba.from_dtype(scalar), 1, "C", readonly=not written)
 
@@ -130,9 +163,10 @@ def _layout(kind: Any) -> object:
 
 
 def _admit_tuples(dispatcher: Any, arguments: tuple[Any, ...]) -> bool:
-    """Let NamedTuples pass where each field would, and tell whether any of the arguments is one.
+    """Teach Numba to accept the NamedTuples among some arguments. Tell whether there were any.
 
-    Numba takes a writable array for a read-only one, but not inside a NamedTuple until told so.
+    Numba accepts a writable array where a read-only one is declared, but inside a NamedTuple it
+    does so only once that conversion has been registered.
     """
 
     def fits(given: Any, wanted: Any) -> bool:

@@ -1,7 +1,8 @@
-"""Name a kernel's machine code by everything that goes into it.
+"""Compute a kernel's *stamp*: the digest under which its machine code is cached.
 
-The stamp follows the objects that the function refers to, as they are in memory. So it changes
-with a callee, an intrinsic, an overload or a constant in any module, and with no other edit.
+The stamp covers the kernel and every object that it refers to, directly or not. So editing a
+function that it calls, or a constant in another module, gives a new stamp and a fresh compilation.
+Editing anything else, or moving the kernel within its file, does not.
 """
 
 import dis
@@ -51,6 +52,7 @@ class _Description:
                 self._overloads.setdefault(key, []).append((chooser, options))
 
     def add(self, value: Any) -> None:
+        """Describe a value, and then each of its parts."""
         if type(value) in _PLAIN:
             self.lines.append(repr(value))
             return
@@ -102,6 +104,7 @@ class _Description:
             yield repr(value)
 
     def _function(self, function: FunctionType) -> Iterator[object]:
+        """Yield a function's code and defaults, and whatever the names in its code refer to."""
         yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
         codes = list(_nested(function.__code__))
         names = list(dict.fromkeys(name for code in codes for name in code.co_names))

@@ -1,25 +1,37 @@
 """A hash table from a token's bytes to its id."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from tallygram.runtime.arrays import I32, I64, U8, Out
-from tallygram.runtime.intrinsics import ahead, prefetch
+from tallygram.runtime.intrinsics import addresses_of, ahead, array_at, local, prefetch
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import check_vocabulary
 from tallygram.text.hashing import hash_token
-from tallygram.text.spans import UNKNOWN, Allocate, Spans, head
+from tallygram.text.spans import END, START, UNKNOWN, Allocate, Spans, head, split_line
 
 SPECIAL_TEXT = np.frombuffer(b"<s></s><unk>", np.uint8)
 SPECIAL_OFFSETS = np.array([0, 3, 7, 12], np.int64)
 _ID = (1 << 32) - 1
+_CARRIAGE_RETURN = ord("\r")
+_MOST_IDS = 512  # In a line that `find_line` takes.
+
+
+class _Table(NamedTuple):
+    """A lexicon's arrays, as kernels take them."""
+
+    slots: I64
+    text: U8
+    offsets: I64
 
 
 class Lexicon:
     """Tokens in the order in which they were added. Token i is text[offsets[i] : offsets[i + 1]].
 
-    A slot is two integers: the token's first eight bytes, then its length and id. So a short token
-    is compared whole in one memory access. `<unk>` is in the table, but `<s>` and `</s>` are not:
-    in text they are ordinary words.
+    A slot of the hash table is two integers. The first holds the token's first eight bytes, and the
+    second its length and its id, 32 bits each. So one read from memory compares a short token
+    whole. `<unk>` is in the table, but `<s>` and `</s>` are not: in text they are ordinary words.
     """
 
     def __init__(self, text: U8 = SPECIAL_TEXT, offsets: I64 = SPECIAL_OFFSETS) -> None:
@@ -38,9 +50,13 @@ class Lexicon:
         done = 0
         while done < len(ids):
             self._make_room(max(int(spans.lengths[done]), 0))
-            tables = self.slots, self.text, self.offsets, self.size
-            done, self.size = _add(*tables, *spans[:3], hashes, ids, done)
+            table = _Table(self.slots, self.text, self.offsets)
+            done, self.size = _add(table, self.size, spans, hashes, ids, done)
         return ids
+
+    def addresses(self) -> I64:
+        """Return the lexicon as it now stands, as the one array that `find_line` takes."""
+        return addresses_of([self.slots, self.text, self.offsets])
 
     def _make_room(self, length: int) -> None:
         if (needed := self.offsets[self.size] + length) >= len(self.text):
@@ -60,14 +76,14 @@ class Lexicon:
 
 @inline
 def _home(slots: I64, hashed: int) -> int:
+    """Return the first slot to try for a hash."""
     return hashed & (len(slots) - 2)
 
 
 @inline
-def _slot(
-    slots: I64, text: U8, offsets: I64, data: U8, start: int, length: int, hashed: int
-) -> int:
+def _slot(table: _Table, data: U8, start: int, length: int, hashed: int) -> int:
     """Return the slot that holds data[start:][:length], or the empty one where it belongs."""
+    slots, text, offsets = table
     first = head(data, start, length)
     slot = _home(slots, hashed)
     while slots[slot + 1]:
@@ -84,20 +100,45 @@ def _slot(
 
 
 @inline
-def find_token(
-    slots: I64, text: U8, offsets: I64, data: U8, start: int, length: int, hashed: int
-) -> int:
+def _find_token(table: _Table, data: U8, start: int, length: int, hashed: int) -> int:
     """Return the id of one token of a Spans, or UNKNOWN."""
     if length < 0:
         return ~length
-    entry = slots[_slot(slots, text, offsets, data, start, length, hashed) + 1]
+    entry = table.slots[_slot(table, data, start, length, hashed) + 1]
     return entry & _ID if entry else UNKNOWN
 
 
 @inline
-def prefetch_token(slots: I64, hashed: int) -> None:
-    """Start loading a token's slot."""
+def _prefetch_slot(slots: I64, hashed: int) -> None:
     prefetch(slots, _home(slots, hashed))
+
+
+@inline
+def find_line(lexicon: I64, line: Any, words: bool, ids: I32) -> int:
+    """Fill `ids` with START, the ids of a line's tokens and END, and return how many that is.
+
+    `line` is UTF-8 and ends in a line feed. Return 0 if it is blank, is several lines, or may be
+    too long for `ids`.
+    """
+    returns = 0
+    for i in range(len(line) - 2):
+        returns += line[i] == _CARRIAGE_RETURN
+    # A word takes at least two bytes, with its space.
+    if returns or len(line) >> words > min(len(ids), _MOST_IDS) - 2:
+        return 0
+    starts, lengths = local(_MOST_IDS, np.int32), local(_MOST_IDS, np.int32)
+    used, size = split_line(line, 0, words, starts, lengths, 0)
+    if used < len(line) or size == 0:
+        return 0
+    slots, hashes = array_at(lexicon, 0, np.int64), local(_MOST_IDS, np.int64)
+    table = _Table(slots, array_at(lexicon, 1, np.uint8), array_at(lexicon, 2, np.int64))
+    for i in range(1, size - 1):
+        hashes[i] = hash_token(line, starts[i], lengths[i])
+        _prefetch_slot(slots, hashes[i])
+    ids[0], ids[size - 1] = START, END
+    for i in range(1, size - 1):
+        ids[i] = _find_token(table, line, starts[i], lengths[i], hashes[i])
+    return size
 
 
 @kernel
@@ -105,24 +146,26 @@ def _find(
     slots: I64, text: U8, offsets: I64, data: U8, starts: I32, lengths: I32, hashes: I64,
     ids: Out[I32],
 ) -> None:  # fmt: skip
+    """Take the arrays one by one: two NamedTuples would add a quarter to a small `predict`."""
+    table = _Table(slots, text, offsets)
     for i in range(len(ids)):
-        prefetch_token(slots, ahead(hashes, i))
-        ids[i] = find_token(slots, text, offsets, data, starts[i], lengths[i], hashes[i])
+        _prefetch_slot(slots, ahead(hashes, i))
+        ids[i] = _find_token(table, data, starts[i], lengths[i], hashes[i])
 
 
 @kernel
 def _add(
-    slots: Out[I64], text: Out[U8], offsets: Out[I64], size: int, data: U8, starts: I32,
-    lengths: I32, hashes: I64, ids: Out[I32], first: int,
-) -> tuple[int, int]:  # fmt: skip
-    """Fill ids[first:] until room runs out; return the tokens done and the lexicon's size."""
+    table: Out[_Table], size: int, spans: Spans, hashes: I64, ids: Out[I32], first: int
+) -> tuple[int, int]:
+    """Fill ids[first:] until room runs out. Return where it stopped, and the lexicon's new size."""
+    (slots, text, offsets), data = table, spans.data
     for i in range(first, len(ids)):
-        prefetch_token(slots, ahead(hashes, i))
-        start, length = starts[i], lengths[i]
+        _prefetch_slot(slots, ahead(hashes, i))
+        start, length = spans.starts[i], spans.lengths[i]
         if length < 0:
             ids[i] = ~length
             continue
-        slot = _slot(slots, text, offsets, data, start, length, hashes[i])
+        slot = _slot(table, data, start, length, hashes[i])
         if not slots[slot + 1]:
             used = offsets[size]
             if size + 1 == len(offsets) or used + length > len(text):
@@ -141,7 +184,7 @@ def _index(slots: Out[I64], text: U8, offsets: I64, size: int) -> None:
     """Enter distinct tokens in an empty table."""
     for token in range(UNKNOWN, size):
         start = ahead(offsets[:size], token)
-        prefetch_token(slots, hash_token(text, start, ahead(offsets[1 : size + 1], token) - start))
+        _prefetch_slot(slots, hash_token(text, start, ahead(offsets[1 : size + 1], token) - start))
         start, length = offsets[token], offsets[token + 1] - offsets[token]
         slot = _home(slots, hash_token(text, start, length))
         while slots[slot + 1]:

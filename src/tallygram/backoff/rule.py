@@ -1,0 +1,179 @@
+"""The back-off rule, for any layout, and the kinds of model that are scored by it.
+
+    ln p(c | a b) = log_prob(a b c)                 if `a b c` is stored
+                  = backoff(a b) + ln p(c | b)      if only `a b` is
+                  = ln p(c | b)                     otherwise
+
+`_score_window` applies it. A batch, one line and one step are three ways to call that.
+"""
+
+import abc
+import functools
+import struct
+from collections.abc import Callable
+
+import numpy as np
+
+from tallygram.backoff.protocol import LanguageModel, TokenScores
+from tallygram.backoff.search import LANES, MISSING
+from tallygram.backoff.storage import Lanes, Storage
+from tallygram.runtime.arrays import F64, I32, I64, U8, Out, spans
+from tallygram.runtime.intrinsics import eight_bytes, local
+from tallygram.runtime.kernels import inline, kernel, unchecked
+from tallygram.runtime.limits import MAX_ORDER
+from tallygram.text.lexicon import find_line
+from tallygram.text.spans import END, START
+
+_pack_id = struct.Struct("<i").pack
+
+
+class StorageModel(LanguageModel):
+    """A back-off model in any layout. Given its `storage`, it answers every question."""
+
+    @property
+    @abc.abstractmethod
+    def storage(self) -> Storage:
+        """The n-grams. It is read on every call, so cache it."""
+
+    def score_ids(self, ids: I32, records: I32 | None = None) -> TokenScores:
+        """Score each id, given those before it."""
+        scores = TokenScores(np.empty(len(ids), np.float64), np.empty(len(ids), np.uint8))
+        _score_ids(self.storage, ids, *scores)
+        return scores
+
+    def step(self, state: bytes, token: int) -> tuple[float, int, bytes]:
+        """Score one id. A state holds the last few ids that can still matter, four bytes each."""
+        ids = state + _pack_id(token)
+        log_prob, matched, dropped = self._step(self.storage, ids)
+        return log_prob, matched, ids[dropped:]
+
+    def next_probs(self, history: I32, out: F64 | None = None) -> F64:
+        """Score every id in turn after `history`, which needs no list of a context's children."""
+        probs = np.empty(len(self.vocabulary)) if out is None else out
+        context = history[max(len(history) - self.order + 1, 0) :]
+        for part in spans(len(probs)):
+            # Each row is the context, one token, and an END to part it from the next row.
+            rows = np.full((part.stop - part.start, len(context) + 2), END, np.int32)
+            rows[:, :-2], rows[:, -2] = context, np.arange(part.start, part.stop)
+            probs[part] = np.exp(self.score_ids(rows.ravel()).log_probs.reshape(rows.shape)[:, -2])
+        probs[START] = 0
+        return probs
+
+    def line_scorer(self) -> Callable[[str], float]:
+        """Split, look up and score a line in one kernel, as a call costs as much as a few words."""
+        if self.preparation.tokenizer is not None:
+            return lambda _: np.nan
+        storage, lexicon = self.storage, self.vocabulary.lexicon.addresses()
+        run = unchecked(_score_line, storage)
+        normalise, words = self.preparation.normalise, self.preparation.unit == "word"
+
+        def score(text: str) -> float:
+            try:
+                return run(storage, lexicon, (normalise(text) + "\n").encode(), words)
+            except (TypeError, AttributeError, UnicodeError):
+                return np.nan
+
+        return score
+
+    def build_indexes(self) -> None:
+        """Build the storage and the table of tokens."""
+        _ = self.storage, self.vocabulary.lexicon
+
+    @functools.cached_property
+    def _step(self) -> Callable[[Storage, bytes], tuple[float, int, int]]:
+        return unchecked(_score_last, self.storage)
+
+
+@inline
+def _score_window(storage: Storage, ids: I32, log_probs: F64, matched: U8, last_nodes: I32) -> None:
+    """Score up to LANES ids, as if nothing came before them.
+
+    Every position starts from its unigram. Then, a level at a time, each position that has a
+    context looks for the n-gram one token longer. If that is stored, its probability replaces the
+    score, and it is the next position's context in the next level. If not, the context's back-off
+    is added to the score.
+
+    last_nodes[n] becomes the node of the last n + 1 ids, for each n up to the last id's `matched`.
+    """
+    # Indexes are unsigned, because Numba tests every signed index for being negative. Lists grow
+    # by writing an entry and then counting it or not, because a branch would often be mispredicted.
+    positions, contexts = local(LANES, np.uint32), local(LANES, np.uint32)
+    suffixes, nodes = local(LANES, np.int32), local(LANES, np.int32)
+    found_lanes, lost_lanes = local(LANES, np.uint32), local(LANES, np.uint32)
+    is_context = local(LANES, np.uint8)  # Whether the next position is in the same sequence.
+    last, count = len(ids) - 1, 0
+    for i in range(last):
+        is_context[i] = (ids[i] != END) & (ids[i + 1] != START)
+    is_context[last] = False
+    for i in range(len(ids)):
+        log_probs[i] = storage.read_log_prob(0, ids[i]) if ids[i] != START else 0.0
+        matched[i], suffixes[i] = 0, ids[i]
+        positions[np.uint32(count)], contexts[np.uint32(count)] = i + 1, ids[i]
+        count += is_context[i]
+    last_nodes[0] = ids[last]
+    for level in range(1, storage.count_levels()):
+        storage.find_longer(level, ids, Lanes(positions, contexts, suffixes, nodes), count)
+        found = lost = 0
+        for lane in range(count):
+            found_lanes[np.uint32(found)] = lost_lanes[np.uint32(lost)] = lane
+            found, lost = found + (nodes[lane] != MISSING), lost + (nodes[lane] == MISSING)
+        for i in range(lost):
+            position, context = positions[lost_lanes[i]], contexts[lost_lanes[i]]
+            log_probs[position] += storage.read_backoff(level - 1, context)
+            suffixes[position] = MISSING
+        count = 0
+        for i in range(found):
+            position, node = positions[found_lanes[i]], nodes[found_lanes[i]]
+            log_probs[position] = storage.read_log_prob(level, node)
+            matched[position], suffixes[position] = level, node
+            positions[np.uint32(count)], contexts[np.uint32(count)] = position + 1, node
+            count += is_context[position]
+        last_nodes[level] = suffixes[last]
+
+
+@kernel
+def _score_ids(storage: Storage, ids: I32, log_probs: Out[F64], matched: Out[U8]) -> None:
+    window_log_probs, window_matched = local(LANES, np.float64), local(LANES, np.uint8)
+    last_nodes, done = local(MAX_ORDER, np.int32), 0
+    while done < len(ids):
+        start = max(
+            done - storage.count_levels() + 1, 0
+        )  # Go back far enough to have whole contexts.
+        stop = min(start + LANES, len(ids))
+        _score_window(storage, ids[start:stop], window_log_probs, window_matched, last_nodes)
+        for i in range(done, stop):
+            log_probs[i], matched[i] = window_log_probs[i - start], window_matched[i - start]
+        done = stop
+
+
+@kernel
+def _score_line(storage: Storage, lexicon: I64, line: bytes, words: bool) -> float:
+    ids, log_probs = local(LANES, np.int32), local(LANES, np.float64)
+    size = find_line(lexicon, line, words, ids)
+    if size == 0:
+        return np.nan
+    _score_window(
+        storage, ids[:size], log_probs, local(LANES, np.uint8), local(MAX_ORDER, np.int32)
+    )
+    total = 0.0
+    for i in range(1, size):
+        total += log_probs[i]
+    return total
+
+
+@kernel
+def _score_last(storage: Storage, packed: bytes) -> tuple[float, int, int]:
+    """Score the last of some packed ids. Also return how many bytes the next state can drop."""
+    ids, nodes = local(MAX_ORDER, np.int32), local(MAX_ORDER, np.int32)
+    log_probs, matched = local(MAX_ORDER, np.float64), local(MAX_ORDER, np.uint8)
+    last = len(packed) // 4 - 1
+    for i in range(last + 1):
+        ids[i] = eight_bytes(packed, 4 * i)  # Storing it keeps the first four.
+    _score_window(storage, ids[: last + 1], log_probs, matched, nodes)
+    # A context that nothing extends, and whose weight is 1, changes no later score.
+    level = min(matched[last], storage.count_levels() - 2) if ids[last] != END else -1
+    while level >= 0 and not (
+        storage.has_children(level, nodes[level]) or storage.read_backoff(level, nodes[level]) != 0
+    ):
+        level -= 1
+    return log_probs[last], matched[last], 4 * (last - level)

@@ -1,0 +1,53 @@
+"""The plain tables as a layout that the scoring kernels can search."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.backoff.chain import contexts_of, ngrams_of, order_of, row_index_of
+from tallygram.backoff.search import LANES, MISSING, find_together
+from tallygram.backoff.storage import Lanes
+from tallygram.runtime.arrays import I32, I64
+from tallygram.runtime.intrinsics import choose, local, prefetch
+
+
+class TrieStorage(NamedTuple):
+    """A `Storage` in which a node is an index into the arrays of its level."""
+
+    addresses: I64
+
+    def count_levels(self) -> int:
+        """Return the number of levels."""
+        return order_of(self.addresses)
+
+    def find_longer(self, level: int, ids: I32, lanes: Lanes, count: int) -> None:
+        """Look for each lane's token among the children of its context."""
+        addresses, (positions, contexts, suffixes, nodes) = self.addresses, lanes
+        children, backoffs = contexts_of(addresses, level - 1)
+        tokens, log_probs = ngrams_of(addresses, level)
+        targets, widths = local(LANES, np.int32), local(LANES, np.int32)
+        for i in range(count):
+            position, context = positions[i], contexts[i]
+            targets[i], nodes[i] = ids[position], children[context]
+            possible = suffixes[position] != MISSING  # An n-gram is stored only if its suffix is.
+            widths[i] = (children[context + np.uint32(1)] - nodes[i]) * possible
+        row_index, types = row_index_of(addresses, level)
+        find_together(tokens, row_index, types, targets, nodes, widths, count)
+        next_children, _ = contexts_of(addresses, level)
+        for i in range(count):
+            prefetch(log_probs, nodes[i])
+            prefetch(next_children, nodes[i])
+            prefetch(backoffs, choose(nodes[i] == MISSING, contexts[i], 0))
+
+    def read_log_prob(self, level: int, node: int) -> float:
+        """Return an n-gram's log probability."""
+        return ngrams_of(self.addresses, level)[1][np.uint32(node)]  # type: ignore[no-any-return]
+
+    def read_backoff(self, level: int, node: int) -> float:
+        """Return an n-gram's log back-off weight."""
+        return contexts_of(self.addresses, level)[1][np.uint32(node)]  # type: ignore[no-any-return]
+
+    def has_children(self, level: int, node: int) -> bool:
+        """Tell whether a longer n-gram begins with this one."""
+        children, _ = contexts_of(self.addresses, level)
+        return bool(children[node] < children[node + 1])
