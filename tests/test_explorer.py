@@ -158,6 +158,13 @@ def test_a_bad_request_gets_a_reason(ask, name, body, message):
     assert message in json.loads(answer)["error"]
 
 
+def test_an_error_has_a_code_and_fields_for_the_page(ask):
+    answer = json.loads(ask("/api/score", {**BIGRAM, "text": "a" * 2000})[1])
+    assert (answer["code"], answer["fields"]) == ("too_long", {"name": "text", "most": 1000})
+    answer = json.loads(ask("/api/sample", {**BIGRAM, "n": 1, "seed": 0, "suffix": "☃"})[1])
+    assert (answer["code"], answer["fields"]["unknown"]) == ("impossible_rules", ["☃"])
+
+
 def test_ctrl_c_stops_it_quietly(names, capfd):
     with exploring(names) as (address, process):
         with contextlib.closing(HTTPConnection(urlsplit(address).netloc)) as connection:

@@ -11,7 +11,7 @@ from matplotlib import font_manager, pyplot, rc_context
 
 import tallygram as tg
 from tallygram import plots
-from tallygram.api.views import shown
+from tallygram.api.views import token_label
 from tallygram.plots import lettering
 
 # Matplotlib warns when it draws a box for a character.
@@ -79,7 +79,7 @@ def test_a_large_vocabulary_shows_its_most_frequent_tokens(make):
 
 def test_no_token_passes_for_another():
     tokens = [tg.END, ".", " ", "␣", "\t", tg.UNKNOWN, "\u0301"]
-    assert list(map(shown, tokens)) == [".", "'.'", "␣", "'␣'", r"'\t'", "<unk>", "◌\u0301"]
+    assert list(map(token_label, tokens)) == [".", "'.'", "␣", "'␣'", r"'\t'", "<unk>", "◌\u0301"]
 
 
 def test_markup_and_dollars_stay_text(tmp_path):

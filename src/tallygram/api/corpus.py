@@ -1,4 +1,4 @@
-"""Make sense of what callers pass as a corpus and as its vocabulary."""
+"""Turn what callers pass as a corpus, and as its vocabulary, into a table of counts."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -28,8 +28,8 @@ Corpus: TypeAlias = Text | Counts | Iterable[Counts | os.PathLike[str]]
 _DEFAULT_ORDER = 5
 
 
-class Parts:
-    """A corpus, sorted into counts and text."""
+class CorpusParts:
+    """A corpus, divided into the counts that it holds and the text that is still to be counted."""
 
     def __init__(self, corpus: object, reading: Reading) -> None:
         self.tables: list[tuple[str, CountTable]] = []
@@ -43,14 +43,8 @@ class Parts:
                 self.sources.append(source_of(item, reading))
         self.name = describe(self.sources) or self.tables[0][0]
 
-    def preparation(
-        self, unit: str | None, lowercase: bool | None, tokenizer: PathLike | None
-    ) -> Preparation:
-        """Return `preparation_from` for three separate options."""
-        return self.preparation_from({"unit": unit, "lowercase": lowercase, "tokenizer": tokenizer})
-
     def preparation_from(self, options: Mapping[str, Any]) -> Preparation:
-        """Return the one preparation of all the parts. Counts settle what the options leave out."""
+        """Return the preparation that all parts share. Any counts supply the defaults."""
         default = self.tables[0][1].preparation if self.tables else Preparation()
         preparation = preparation_from(options, default)
         for name, table in self.tables:
@@ -60,7 +54,7 @@ class Parts:
     def count(
         self, preparation: Preparation, order: int | None, resources: Resources, scheduler: Any
     ) -> CountTable:
-        """Count the text and add the counts."""
+        """Count the text, and add the counts that were given."""
         if order is None:
             order = max((table.order for _, table in self.tables), default=_DEFAULT_ORDER)
         order = whole_number("--order", order, 1, MAX_ORDER)
@@ -74,15 +68,16 @@ class Parts:
         total = count_all(tables, self.sources, preparation, order, resources, scheduler)
         if not total.sequences:
             raise DataError(
-                f"{self.name} has no text to count: it is empty, or every line is blank"
+                f"{self.name} has no text to count: it is empty, or every line is blank",
+                code="no_text",
             )
         if not self.tables:
             warn_of_shape(total, self.name)
         return total
 
 
-class Listed:
-    """The tokens that `vocab` lists, if it is given."""
+class FixedVocabulary:
+    """The tokens that `vocab` lists. With no `vocab`, `apply` changes nothing."""
 
     def __init__(
         self, vocab: PathLike | Iterable[str] | None, encoding: str, preparation: Preparation
@@ -90,7 +85,7 @@ class Listed:
         self._fixed, self.has_unknown = None, False
         if vocab is not None:
             if isinstance(vocab, Iterable) and not isinstance(vocab, str | bytes):
-                # Another model's vocabulary will do.
+                # Accept another model's `vocabulary`, which holds tg.END and tg.UNKNOWN.
                 vocab = (str(token) if isinstance(token, Special) else token for token in vocab)
             source = source_of(vocab, Reading(encoding, format="text"))
             self._fixed, self.has_unknown = read_token_list(source, preparation)

@@ -17,7 +17,10 @@ from tallygram.text.vocabulary import Label
 
 
 class Counts(Tabular):
-    """How often each n-gram occurs. `tg.count` makes them, `+` merges, `tg.train` takes them."""
+    """How often each n-gram occurs.
+
+    `tg.count` makes counts, `+` adds them up, and `tg.train` takes them as a corpus.
+    """
 
     def __init__(self, table: CountTable) -> None:
         if not isinstance(table, CountTable):
@@ -62,17 +65,17 @@ class Counts(Tabular):
 
     @property
     def sequences(self) -> int:
-        """The sequences counted, copies included."""
+        """The number of sequences counted, repeats included."""
         return self._counts.sequences
 
     @property
     def predictions(self) -> int:
-        """The tokens and ends counted."""
+        """The number of tokens counted, plus one for the end of each sequence."""
         return self._counts.predictions
 
     @property
     def ngrams(self) -> list[int]:
-        """The distinct n-grams of each order. The first includes the three special tokens."""
+        """The number of distinct n-grams of each order. The 1-grams include 3 special tokens."""
         return self._counts.trie.sizes
 
     @functools.cached_property
@@ -86,7 +89,10 @@ class Counts(Tabular):
         return table.counts[0][table.vocabulary.predictable(is_open=table.has_unknown)]
 
     def matrix(self, tokens: Sequence[Label] | None = None) -> I64:
-        """Return N, where N[i, j] counts token j after token i; or its part for some tokens."""
+        """Return N, where N[i, j] counts token j after token i.
+
+        Rows and columns follow `vocabulary`, or `tokens` for a part of the table.
+        """
         table = self._counts
         return count_matrix(table, table_ids(table.vocabulary, tokens, is_open=table.has_unknown))
 

@@ -1,4 +1,4 @@
-"""Make sense of what callers pass as text and as options."""
+"""Turn what callers pass as text and as options into the objects that the engine takes."""
 
 import dataclasses
 import os
@@ -17,11 +17,14 @@ from tallygram.text.preparation import Preparation
 
 Text: TypeAlias = PathLike | Iterable[str] | Iterable[os.PathLike[str]]
 """One path, a list of `Path` objects, or any iterable of strings, each a sequence."""
-Field: TypeAlias = str | int | None
 
 
 def items_of(text: object, kinds: Any = os.PathLike) -> list[Any]:
-    """Return the files that a text lists, or the text alone. An iterator is not used up."""
+    """Return the items of a list of files, or else a list that holds just `text`.
+
+    `[Path("a"), Path("b")]` gives those two, and `["a", "b"]` gives `[["a", "b"]]`. An item counts
+    as a file if it is one of `kinds`. An iterator of strings is peeked at, and loses nothing.
+    """
     if isinstance(text, Iterator):
         first = list(islice(text, 1))
         text = [*first, *text] if first and isinstance(first[0], kinds) else chain(first, text)
@@ -48,11 +51,11 @@ def source_of(text: object, reading: Reading) -> Source:
         )
     if reading.field is not None:
         raise UsageError("field applies to files; give a path, or pick the strings out yourself")
-    return _warning_of_names(text)
+    return _warn_if_file_names(text)
 
 
 def path_of(path: PathLike) -> str:
-    """Return the path of a text. A string that names no file may well be the text itself."""
+    """Check a path. If a string names no file, the error explains how to pass text itself."""
     if isinstance(path, str) and path != STANDARD_INPUT and not os.path.exists(path):
         is_plain = 0 < len(path) < 256 and path.isprintable()
         raise DataError(
@@ -67,7 +70,7 @@ def _is_iterable(text: object) -> TypeGuard[Iterable[Any]]:
     return isinstance(text, Iterable) and getattr(text, "ndim", 1) != 0
 
 
-def _warning_of_names(texts: Iterable[str]) -> Iterable[str]:
+def _warn_if_file_names(texts: Iterable[str]) -> Iterable[str]:
     """Return the same strings, with a warning if every one is the name of a file."""
     rest, seen = iter(texts), []
     for text in rest:
@@ -87,7 +90,11 @@ def _names_a_file(text: object) -> bool:
 
 
 def held_out(text: object, reading: Reading) -> list[Source]:
-    """Return the sources of a second text. The fields apply unless it is strings or a `.txt`."""
+    """Return the sources of a text such as `valid`, which comes beside the main one.
+
+    It is read with the main text's options, except that strings and `.txt` files are plain lines.
+    So `valid="valid.txt"` works beside a CSV corpus that needs `field`.
+    """
     plain = Reading(reading.encoding, format="text")
     return [
         FileSource(source.file, reading)
@@ -132,10 +139,3 @@ def preparation_from(options: Mapping[str, Any], default: Preparation) -> Prepar
 def given_in(options: Mapping[str, Any], group: type) -> dict[str, Any]:
     """Pick out one group's options. A value of None means that the option was not given."""
     return {name: options[name] for name in group.__annotations__ if options.get(name) is not None}
-
-
-def preparation_of(
-    unit: str | None, lowercase: bool | None, tokenizer: PathLike | None, default: Preparation
-) -> Preparation:
-    """Return `preparation_from` for three separate options."""
-    return preparation_from({"unit": unit, "lowercase": lowercase, "tokenizer": tokenizer}, default)

@@ -1,4 +1,4 @@
-"""Between the tokens that users name and the ids that the engine uses."""
+"""Convert between labels (a token's text, tg.END or tg.UNKNOWN) and the engine's ids."""
 
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
 
@@ -12,13 +12,13 @@ from tallygram.text import spans
 from tallygram.text.vocabulary import Label, Special, Vocabulary
 
 END = Special.END
-"""The end of a sequence. In a table it is the boundary: as a row, the start."""
+"""The end of a sequence. As the label of a row in a table, it stands for the start."""
 UNKNOWN = Special.UNKNOWN
 """The class of all the tokens that an open model does not know."""
 
 
 def id_of(vocabulary: Vocabulary, label: object, *, is_open: bool) -> int | None:
-    """Return the id of something that can be predicted, else None."""
+    """Return a label's id, or None if the model cannot predict it."""
     if label is END:
         return spans.END
     if label is UNKNOWN:

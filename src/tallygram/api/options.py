@@ -96,7 +96,9 @@ class CriterionOptions(TypedDict, total=False):
     max_loss: Annotated[
         float | None, Help("Keep records with a mean loss up to this, in nats.", "X")
     ]
-    keep: Annotated[float | None, Help("Keep this share of the records, such as 0.3.", "SHARE")]
+    keep: Annotated[
+        float | None, Help("Keep this share, such as 0.3, of the best records.", "SHARE")
+    ]
     calibrate: Annotated[
         _Path | Iterable[str] | Iterable[PathLike[str]],
         Help("Set the cut-off from this good text, which was not used in training.", "GOOD"),

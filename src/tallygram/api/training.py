@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Unpack
 
-from tallygram.api.corpus import Corpus, Listed, Parts
+from tallygram.api.corpus import Corpus, CorpusParts, FixedVocabulary
 from tallygram.api.counts import Counts
 from tallygram.api.inputs import Text, held_out, reading_from, resources_from
 from tallygram.api.model import Model
@@ -24,7 +24,7 @@ def count(
     **options: Unpack[CountingOptions],
 ) -> Counts:
     """Count the n-grams of a corpus. `corpus` and `order` are as for `train`."""
-    parts = Parts(corpus, reading_from(options))
+    parts = CorpusParts(corpus, reading_from(options))
     preparation = parts.preparation_from(options)
     return Counts(
         parts.count(preparation, order, resources_from(options), options.get("scheduler"))
@@ -52,7 +52,7 @@ def train(
         smoothing: `tg.KneserNey()`, `tg.WittenBell()`, `tg.Additive(alpha)` or `tg.Uniform()`,
             or its name as on the command line. By default, Kneser-Ney.
         alpha: What additive smoothing adds to each count. Giving it implies that smoothing.
-        vocab: The tokens to know: a file with one a line, or an iterable.
+        vocab: Fix the vocabulary to these tokens: a file with one a line, or an iterable.
         open_vocabulary: Keep probability for unknown tokens. Kneser-Ney and Witten-Bell always do.
         valid: Held-out text on which to tune Kneser-Ney.
     """
@@ -63,9 +63,9 @@ def train(
         raise UsageError("--valid tunes Kneser-Ney; to choose alpha or a smoother, use tune")
     reading = reading_from(options)
     resources = resources_from(options)
-    parts = Parts(corpus, reading)
+    parts = CorpusParts(corpus, reading)
     preparation = parts.preparation_from(options)
-    listed = Listed(vocab, reading.encoding, preparation)
+    listed = FixedVocabulary(vocab, reading.encoding, preparation)
     open_vocabulary = open_vocabulary or listed.has_unknown
     table = parts.count(preparation, order, resources, options.get("scheduler"))
     table = listed.apply(table, parts.name, resources, open_vocabulary or smoother.always_open)

@@ -6,7 +6,7 @@ from typing import TypeAlias, Unpack
 
 import numpy as np
 
-from tallygram.api.corpus import Corpus, Listed, Parts
+from tallygram.api.corpus import Corpus, CorpusParts, FixedVocabulary
 from tallygram.api.inputs import Text, held_out, reading_from, resources_from
 from tallygram.api.model import Model
 from tallygram.api.options import CountingOptions, TextOptions, with_options
@@ -58,9 +58,9 @@ def tune(
     """
     grid, key = Grid(order, smoothing, alpha), splitting.key_of(seed)
     reading, resources = reading_from(options), resources_from(options)
-    parts = Parts(corpus, reading)
+    parts = CorpusParts(corpus, reading)
     preparation = parts.preparation_from(options)
-    listed = Listed(vocab, reading.encoding, preparation)
+    listed = FixedVocabulary(vocab, reading.encoding, preparation)
     is_open = open_vocabulary or listed.has_unknown
     valid_text, test_text = (None if t is None else held_out(t, reading) for t in (valid, test))
     tuner = Tuner(grid, preparation, listed.apply, is_open, resources, options.get("scheduler"))
@@ -77,5 +77,5 @@ def split(
     The lines of a document stay together. Blank lines are dropped, and a line with a weight is
     repeated that many times.
     """
-    key, parts = splitting.key_of(seed), Parts(corpus, reading_from(options))
+    key, parts = splitting.key_of(seed), CorpusParts(corpus, reading_from(options))
     return splitting.split_lines(text_of(parts), parts.preparation_from(options), key)

@@ -10,11 +10,11 @@ from tallygram.runtime.arrays import F64, I64
 from tallygram.text.vocabulary import Label
 
 TABLE_SIZE = 30
-"""Rows and columns shown by default."""
+"""The number of rows and columns that are shown by default."""
 BOUNDARY = "."
 
 
-def shown(token: Label) -> str:
+def token_label(token: Label) -> str:
     """Write the boundary as `.` and a space as `␣`. Quote a token that could pass for another."""
     if not isinstance(token, str):
         return BOUNDARY if token is END else str(token)
@@ -26,7 +26,7 @@ def shown(token: Label) -> str:
 
 
 def most_frequent(vocabulary: Sequence[Label], frequencies: I64 | F64, top: int) -> list[Label]:
-    """Return a vocabulary of up to `top` whole; of a larger one, the boundary and the commonest."""
+    """Return at most `top` labels: all of them if they fit, or else END and the commonest."""
     if len(vocabulary) <= top:
         return list(vocabulary)
     best = np.argsort(-frequencies[1:], kind="stable")[: top - 1] + 1

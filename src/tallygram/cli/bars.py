@@ -1,4 +1,4 @@
-"""Progress bars, on a terminal only, and only for work that lasts."""
+"""Progress bars, on a terminal only, and only for work that takes a while."""
 
 import contextlib
 import sys

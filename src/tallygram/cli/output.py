@@ -44,5 +44,5 @@ def destination(path: Path | None, inputs: Iterable[Any]) -> Iterator[Path | IO[
 
 
 def saved(path: Path, what: object) -> None:
-    """Say what was written, given its repr."""
+    """Say that a model or counts were written, with the description from their repr."""
     note(f"wrote {path}: {repr(what).partition(': ')[2].removesuffix('>')}")

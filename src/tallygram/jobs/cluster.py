@@ -22,15 +22,15 @@ except ImportError as error:
     raise MissingExtraError.of("--scheduler", "dask") from error
 
 _Result = TypeVar("_Result")
-_Task: TypeAlias = tuple[FileSource, int] | list[Batch]  # A file comes with its size here.
+_Task: TypeAlias = tuple[FileSource, int] | list[Batch]  # A file and its size, or text.
 _PATIENCE = 10  # Seconds to wait for a scheduler, and for its first worker.
 _RESTART_PATIENCE = 60  # Seconds to wait for a worker once all have been lost.
-_MAX_LOSSES = 4  # In a row, with no result between: by then it is the job that kills the workers.
+_MAX_LOSSES = 4  # Workers lost with no result between. By then, the job must be killing them.
 _SMALLEST_PART = 1 << 16
 _SHIPPED = 1 << 23  # Characters in a task that carries its text.
 
 
-def spread(
+def map_on_cluster(
     work: Callable[[Iterable[Batch], Any], _Result],
     shared: object,
     sources: Sequence[Source],
@@ -41,8 +41,9 @@ def spread(
 ) -> Iterator[_Result]:
     """Yield work(batches, shared) for consecutive parts of the sources, in order.
 
-    Workers read plain files themselves, in parts of up to `largest_part` bytes. They read a file
-    that cannot be cut if it is no larger, or if `whole_files`. The rest is read here and sent.
+    Workers read plain files themselves, in parts of up to `largest_part` bytes. A file that cannot
+    be cut, such as a compressed one, goes whole to one worker if it is no larger than that, or if
+    `whole_files` is set. All other text is read in this process and sent to the workers.
     """
     with _connected(scheduler) as client, progress.task("On the cluster", None) as advance:
         slots = _slots(client, _PATIENCE)

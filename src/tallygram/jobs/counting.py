@@ -1,4 +1,4 @@
-"""Count a corpus of any size: in pieces that fit the budget, merged as they pile up."""
+"""Count a corpus of any size: count pieces that fit the memory budget, and merge their tables."""
 
 import copy
 import queue
@@ -23,7 +23,8 @@ from tallygram.text.spans import Allocate
 _LARGEST_PIECE = 1 << 30  # Tokens. With one more batch, positions still fit in 32 bits.
 _PART = 1 << 28  # Bytes of a file that one task on a cluster counts.
 _MERGE_WIDTH = 32  # Tables in one merge. Each spilled one holds a file open.
-_REPETITIVE = 4  # Copies of each line, on average, from which a batch keeps one with a weight.
+# If the lines of a batch occur more often than this, on average, each is kept once, with a weight.
+_REPETITIVE = 4
 
 
 def count_all(
@@ -35,18 +36,20 @@ def count_all(
     scheduler: object = None,
 ) -> CountTable:
     """Add the counts of some text to tables of the same order and preparation."""
-    pile = _Pile(resources)
+    pending = _PendingTables(resources)
     if scheduler is not None:
-        from tallygram.jobs.cluster import spread
+        from tallygram.jobs.cluster import map_on_cluster
 
         shared = preparation, order, resources.memory
-        for table in spread(_count_part, shared, sources, scheduler, _PART, whole_files=True):
-            pile.stow(table)
+        for table in map_on_cluster(
+            _count_part, shared, sources, scheduler, _PART, whole_files=True
+        ):
+            pending.add_or_spill(table)
     elif sources:
-        pile.add_text(read(sources), preparation, order)
+        pending.add_text(read(sources), preparation, order)
     for table in tables:
-        pile.add(table)
-    return pile.merged(preparation, order)
+        pending.add(table)
+    return pending.merged(preparation, order)
 
 
 def _count_part(
@@ -55,13 +58,17 @@ def _count_part(
     from tallygram.jobs.cluster import worker_resources
 
     preparation, order, memory = shared
-    pile = _Pile(worker_resources(memory))
-    pile.add_text(batches, preparation, order)
-    return pile.merged(preparation, order)
+    pending = _PendingTables(worker_resources(memory))
+    pending.add_text(batches, preparation, order)
+    return pending.merged(preparation, order)
 
 
-class _Pile:
-    """Count tables waiting to be merged. Each n-gram is merged only a few times."""
+class _PendingTables:
+    """Count tables that are waiting to be merged.
+
+    New tables go in layer 0. A full layer is merged into one table of the next layer, so that each
+    n-gram takes part in only a few merges.
+    """
 
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
@@ -72,9 +79,9 @@ class _Pile:
         """Add a table as it is."""
         self._layers[layer].append(table)
         if len(self._layers[layer]) == _MERGE_WIDTH:
-            self.stow(merge(self._layers.pop(layer), self._resources), layer + 1)
+            self.add_or_spill(merge(self._layers.pop(layer), self._resources), layer + 1)
 
-    def stow(self, table: CountTable, layer: int = 0) -> None:
+    def add_or_spill(self, table: CountTable, layer: int = 0) -> None:
         """Add a table, and move it to scratch space if it would crowd out the next."""
         if self._in_memory + table.nbytes > self._resources.budget // 16:
             self.add(table.spilled(self._resources), layer)
@@ -87,11 +94,11 @@ class _Pile:
         batches, exhausted = iter(batches), False
         while not exhausted:
             texts, exhausted = _encode_piece(batches, preparation, order, self._resources)
-            keep = self.add if exhausted and not self._layers else self.stow
+            keep = self.add if exhausted and not self._layers else self.add_or_spill
             keep(count(preparation, texts, order, self._resources))
 
     def merged(self, preparation: Preparation, order: int) -> CountTable:
-        """Empty the pile into one table."""
+        """Merge all the waiting tables into one."""
         tables = [table for layer in self._layers.values() for table in layer]
         self._layers.clear()
         if not tables:
@@ -133,6 +140,7 @@ def _encode_piece(
 def _encode(
     batch: Batch, preparation: Preparation, lexicon: Lexicon, resources: Resources
 ) -> Encoded:
+    """Turn a batch into token ids, adding its new tokens to `lexicon`."""
     # Only a very long line makes a batch large enough to matter to the budget.
     empty: Allocate = resources.empty if len(batch.text) > 4 * BATCH_SIZE else np.empty
     weights = batch.line_weights()

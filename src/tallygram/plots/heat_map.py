@@ -8,7 +8,7 @@ import numpy as np
 from tallygram.api.counts import Counts
 from tallygram.api.labels import END
 from tallygram.api.model import Model
-from tallygram.api.views import BOUNDARY, TABLE_SIZE, most_frequent, shown
+from tallygram.api.views import BOUNDARY, TABLE_SIZE, most_frequent, token_label
 from tallygram.plots import canvas
 from tallygram.plots.lettering import Lettering
 from tallygram.runtime.arrays import F64, I64
@@ -52,7 +52,7 @@ def table(
         detail += f"\nthe {top} most frequent tokens of {len(vocabulary):,}"
     else:
         tokens = vocabulary
-    labels = [shown(token) for token in tokens]
+    labels = [token_label(token) for token in tokens]
     columns = rows = Lettering(labels)
     values: I64 | F64
     if isinstance(source, Counts):

@@ -8,7 +8,7 @@ import numpy as np
 from tallygram.api.inputs import Text, sources_from
 from tallygram.api.model import Model
 from tallygram.api.options import ScoringOptions, with_options
-from tallygram.api.views import shown
+from tallygram.api.views import token_label
 from tallygram.plots import canvas
 from tallygram.plots.lettering import Lettering
 from tallygram.records.sources import describe
@@ -46,7 +46,7 @@ def tokens(model: Model, text: str, *, ax: "Axes | None" = None) -> "Axes":
     if not impossible.any():
         ax.axhline(loss.mean(), color=canvas.ORANGE, label=f"mean {loss.mean():.3f}")
     canvas.baseline(ax, uniform)
-    Lettering([shown(score.token) for score in scores]).put(ax.xaxis)
+    Lettering([token_label(score.token) for score in scores]).put(ax.xaxis)
     ax.set(xlabel="token (“.” is the end)", ylabel=canvas.LOSS)
     ax.set(xlim=(-0.7, len(scores) - 0.3), ylim=(0, ceiling))
     canvas.heading(ax, "Loss, token by token", model.summary)

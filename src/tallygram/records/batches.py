@@ -31,11 +31,11 @@ class Batch:
     preamble: str = ""
     """What the file has before these records: a byte-order mark, a title, a header."""
     kind: str = "text"
-    """The format of the originals: text, csv, jsonl, or json for the elements of an array."""
+    """The format of the originals: text, csv, jsonl, json (elements of an array) or strings."""
 
     @staticmethod
     def of(texts: Sequence[str]) -> "Batch":
-        """Join records."""
+        """Make a batch from the texts of some records."""
         text = "\n".join([*texts, ""])
         if "\r" in text:
             return Batch.of([line_feeds(record) for record in texts])
@@ -94,7 +94,7 @@ def batches_of(texts: Iterable[str]) -> Iterator[Batch]:
         records += more
         done, size = done + len(more), size + added
         if size >= BATCH_SIZE:
-            yield dataclasses.replace(Batch.of(records), originals=records)
+            yield dataclasses.replace(Batch.of(records), originals=records, kind="strings")
             records, size = [], 0
     if records:
-        yield dataclasses.replace(Batch.of(records), originals=records)
+        yield dataclasses.replace(Batch.of(records), originals=records, kind="strings")

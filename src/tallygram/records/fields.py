@@ -37,7 +37,7 @@ def listed(names: Iterable[str]) -> str:
 
 
 def needs_field(name: str, fields: Iterable[str]) -> DataError:
-    """Refuse to read whole rows as text."""
+    """Return the error for a file that has fields, when none was chosen."""
     return DataError(
         f"{name} has the fields {listed(fields)}; choose the text with --field, "
         "or read whole lines with --format text"
@@ -67,7 +67,7 @@ def parse_weight(value: object) -> int:
 def batch_of_rows(
     kind: str, texts: list[str], weights: list[int], originals: list[str], preamble: str = ""
 ) -> Batch:
-    """Gather rows. No weights means that each counts once."""
+    """Make a batch of rows. If `weights` is empty, each row counts once."""
     return dataclasses.replace(
         Batch.of(texts),
         weights=np.array(weights, np.int64) if weights else None,

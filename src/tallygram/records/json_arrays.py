@@ -24,7 +24,10 @@ _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def is_json_lines(start: str, field: _Field) -> bool:
-    """Tell from its start whether JSON has an object a line. A lone object may hold the array."""
+    """Tell from the start of a file whether it is JSON Lines.
+
+    A file of one line, such as `{"names": ["ann", "bo"]}`, is not if the records are inside it.
+    """
     match = _FIRST_LINE.match(start)
     if not match or not match[1].startswith("{"):
         return False

@@ -78,7 +78,11 @@ def find_layout(file: TextFile, top: list[str], form: str | None, field: Field) 
 def _require_title(
     file: TextFile, top: list[str], start: int, layout: Layout, form: str | None, field: Field
 ) -> None:
-    """Refuse a header at line `start` if it could well be a record under a header further up."""
+    """Require that whatever stands above the header at line `start` is a title.
+
+    If a line there looks like a row of the table, it is probably the real header, and the field's
+    name only happens to occur in a record.
+    """
     separators = layout.separator if len(layout.header) > 1 else ",\t;|"
     for index, line in enumerate(top[:start]):
         rows = (next(cell_reader(iter([line]), each, form, strict=False)) for each in separators)
@@ -94,7 +98,10 @@ def _require_title(
 
 
 def _is_like_a_row(line: str, cells: list[str], is_set_off: bool, layout: Layout) -> bool:
-    """Tell a row of the table from a title. It is set off if an empty row comes after it."""
+    """Tell whether a line looks like a row of the table, and not like a title.
+
+    `is_set_off` says that an empty row stands between it and the header.
+    """
     if not _filled(cells) or line.startswith(("sep=", "#")):  # Excel's hint, or a comment.
         return False
     if len(layout.header) == 1:
@@ -111,7 +118,7 @@ def _is_like_a_row(line: str, cells: list[str], is_set_off: bool, layout: Layout
 
 
 def _heads_numbers(top: list[str], layout: Layout, form: str | None) -> bool:
-    """Tell whether a row is all names, one of them over a column of numbers, as no record is."""
+    """Tell whether the header holds no number but stands over a column of them."""
     rows = cell_reader(iter(top[layout.skipped :]), layout.separator, form, strict=False)
     columns = zip(layout.header, *filter(_filled, rows), strict=False)
     return not any(map(_NUMBER.fullmatch, layout.header)) and any(
@@ -120,6 +127,7 @@ def _heads_numbers(top: list[str], layout: Layout, form: str | None) -> bool:
 
 
 def _filled(cells: list[str]) -> int:
+    """Count the cells that are not empty."""
     return sum(bool(cell.strip()) for cell in cells)
 
 

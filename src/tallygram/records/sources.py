@@ -111,7 +111,7 @@ class FileSource:
 
 @dataclass(frozen=True)
 class Parsed:
-    """Records that have been read already."""
+    """A source whose records are already in batches, such as a saved copy of a pipe."""
 
     name: str
     batches: Callable[[], Iterator[Batch]]

@@ -96,7 +96,7 @@ def _rows(
 
 
 def _is_header_again(cells: list[str], layout: Layout) -> bool:
-    """Tell the header of a later file, where files were joined."""
+    """Tell whether a row repeats the header, as happens where files were joined."""
     return [cells[0].lstrip(BYTE_ORDER_MARK).strip('"'), *cells[1:]] == layout.header
 
 

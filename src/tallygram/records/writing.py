@@ -42,6 +42,8 @@ class RecordWriter:
 
     def write(self, records: Sequence[str], preamble: str, kind: str) -> None:
         """Add a batch's records. Only the first batch's title and header are written."""
+        if kind == "strings":  # Unlike the lines of a file, these need not have line ends.
+            records, kind = [text.removesuffix("\n") + "\n" for text in records], "text"
         text, header = "".join(records), _header(preamble)
         if kind == "json":
             text = self._elements(records)
@@ -95,4 +97,5 @@ def _header(preamble: str) -> str:
 
 
 def _names(header: str) -> str:
+    """Reduce a header to its names, so that quotes, case and spaces do not matter."""
     return "".join(header.replace('"', "").casefold().split())

@@ -15,7 +15,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tallygram.runtime.errors import TallygramError
-from tallygram.web.explorer import Explorer, Json
+from tallygram.web.explorer import Explorer, Json, error_json
 
 MOST_BYTES = 1 << 15
 _HEADERS = {
@@ -57,7 +57,7 @@ def _route(answer: Callable[[Json], Json]) -> Route:
         try:
             return _json(await run_in_threadpool(answer, asked))
         except TallygramError as error:
-            return _refusal(400, str(error))
+            return _json(error_json(error), 400)
 
     return Route(f"/api/{answer.__name__}", respond, methods=["POST"])
 
@@ -97,5 +97,5 @@ def _refusal(status: int, message: str) -> Response:
 
 def _json(value: Json, status: int = 200) -> Response:
     """Write strict JSON, in which an infinite loss is null."""
-    body = orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
+    body = orjson.dumps(value, str, option=orjson.OPT_SERIALIZE_NUMPY)
     return Response(body, status, media_type="application/json")

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tallygram as tg
-from tallygram.api.views import TABLE_SIZE, most_frequent, shown
-from tallygram.jobs.tune.splitting import FEWEST_SEQUENCES
+from tallygram.api.views import TABLE_SIZE, most_frequent, token_label
 from tallygram.runtime.arrays import F64
-from tallygram.runtime.errors import DataError, LimitError, UsageError
+from tallygram.runtime.errors import DataError, LimitError, TallygramError, UsageError
 from tallygram.runtime.files import display_name
 from tallygram.runtime.limits import whole_number
 from tallygram.text.vocabulary import Label
@@ -21,10 +20,11 @@ from tallygram.text.vocabulary import Label
 MOST_ORDER = 8
 MOST_SAMPLES = 100
 MOST_TOKENS = 200
-"""In one sample."""
+"""The most tokens in one sample."""
 MOST_TEXT = 1000
-"""Characters in any one box."""
-_CHOICES = 7  # Of the likeliest tokens, shown at each step of a draw.
+"""The most characters in any one text box."""
+_FEWEST_TO_SPLIT = 10  # With fewer different training lines, no text is held out.
+_CHOICES = 7  # How many of the likeliest tokens are shown at each step of a draw.
 _TEXT_RULES = "prefix", "suffix", "contains", "pattern"
 _NUMBER_RULES = "min_length", "max_length", "temperature", "top_p"
 _SWITCHES = "unique", "novel"
@@ -47,7 +47,7 @@ class _Settings(NamedTuple):
 
 
 class Explorer:
-    """A corpus in three parts. Counts come from the first; the other two may be empty."""
+    """A corpus in three parts: training, validation and test. The last two may be empty."""
 
     def __init__(
         self,
@@ -71,10 +71,12 @@ class Explorer:
         name = ", ".join(display_name(path.name) for path in corpus)
         name = name.encode(errors="replace").decode()  # A file's name need not be Unicode.
         train, valid, test = tg.split(corpus, seed=seed, **preparing, **reading)
-        if not (valid and test and len(set(train)) >= FEWEST_SEQUENCES):
+        if not (valid and test and len(set(train)) >= _FEWEST_TO_SPLIT):
             train, valid, test = train + valid + test, [], []
         if not train:
-            raise DataError(f"{name} has no text to count: it is empty, or every line is blank")
+            raise DataError(
+                f"{name} has no text to count: it is empty, or every line is blank", code="no_text"
+            )
         return Explorer(name, train, valid, test, **preparing)
 
     def warm_up(self) -> None:
@@ -102,7 +104,7 @@ class Explorer:
             # Adding 1 to each of thousands of tokens would drown the counts in noise.
             "alpha": 10.0 ** -max(math.ceil(math.log10(len(pairs.vocabulary) / 50)), 0),
             "most_order": MOST_ORDER,
-            "tokens": [shown(token) for token in self._tokens],
+            "tokens": [token_label(token) for token in self._tokens],
             "counts": counts,
             "totals": totals,
             "others": totals - counts.sum(axis=1),
@@ -152,10 +154,14 @@ class Explorer:
             **{rule: request.get(rule) is True for rule in _SWITCHES},
         }
         try:
-            samples, shortfall = self._draw(request, n, **rules), None
+            samples, why = self._draw(request, n, **rules), {"error": None}
         except tg.NotEnoughSamplesError as error:
-            samples, shortfall = error.samples, str(error)
-        return {"samples": [_marked(sample) for sample in samples], "shortfall": shortfall}
+            samples, why = error.samples, error_json(error)
+        return {
+            "samples": [_marked(sample) for sample in samples],
+            "shortfall": why.pop("error"),
+            **why,
+        }
 
     def steps(self, request: Request) -> Json:
         """Draw one sample, and give the choices that the model had at each of its tokens."""
@@ -169,8 +175,10 @@ class Explorer:
             choices[drawn] = prediction.get(drawn, 0.0)
             steps.append(
                 {
-                    "token": shown(drawn),
-                    "choices": [[shown(token), p, token == drawn] for token, p in choices.items()],
+                    "token": token_label(drawn),
+                    "choices": [
+                        [token_label(token), p, token == drawn] for token, p in choices.items()
+                    ],
                     "others": round(max(1 - sum(choices.values()), 0), 9),
                 }
             )
@@ -182,17 +190,27 @@ class Explorer:
         return model.sample(n, seed=seed, truncate_at=MOST_TOKENS, **rules)
 
     def score(self, request: Request) -> Json:
-        """Give each token's surprise. The shade is half at the uniform model's loss."""
+        """Give each token's loss, and a shade from 0 to 1. The uniform model's loss gets 0.5."""
         model, text = self._model(_Settings.of(request)), _text(request, "text")
         if not text.strip():
             return {"tokens": []}
         result = model.evaluate([text])
         scale = 2 * result.uniform_loss or 1
         tokens = [
-            {**score._asdict(), "token": shown(score.token), "shade": min(score.loss / scale, 1)}
+            {
+                **score._asdict(),
+                "token": token_label(score.token),
+                "shade": min(score.loss / scale, 1),
+            }
             for score in model.explain(text)
         ]
         return {"tokens": tokens, "loss": result.loss, "uniform": result.uniform_loss}
+
+
+def error_json(error: TallygramError) -> Json:
+    """Return an error's message, with the code and fields from which the page can reword it."""
+    fields = {name: value for name, value in error.fields.items() if name != "samples"}
+    return {"error": str(error), "code": error.code, "fields": fields, "options": error.options}
 
 
 def _shades(probabilities: F64, decades: int) -> F64:
@@ -208,14 +226,19 @@ def _marked(sample: "tg.Sample") -> Json:
 def _text(request: Request, key: str) -> str:
     value = request.get(key)
     if not isinstance(value, str):
-        raise UsageError(f"{key} must be text")
+        raise UsageError(f"{key} must be text", code="not_text", name=key)
     if len(value) > MOST_TEXT:
-        raise LimitError(f"{key} is over {MOST_TEXT:,} characters long; shorten it")
+        raise LimitError(
+            f"{key} is over {MOST_TEXT:,} characters long; shorten it",
+            code="too_long",
+            name=key,
+            most=MOST_TEXT,
+        )
     return value
 
 
 def _number(request: Request, key: str) -> float:
     value = request.get(key)
     if not isinstance(value, int | float) or isinstance(value, bool):
-        raise UsageError(f"{key} must be a number")
+        raise UsageError(f"{key} must be a number", code="not_number", name=key)
     return value

@@ -61,7 +61,11 @@ class Predicting(ModelBase):
         return rows
 
     def frequencies(self) -> F64:
-        """Return the share of each entry of `vocabulary` in the text that the model generates."""
+        """Estimate the share of each entry of `vocabulary` in the text that the model generates.
+
+        It follows the model for a few steps, which is enough to rank tokens. The figures are rough
+        for a model that leaves little to chance, such as one of a few lines with alpha 0.
+        """
         from tallygram.adapt.expected_counts import expected_counts
         from tallygram.adapt.normalising import as_draft, normalised
 

@@ -15,7 +15,7 @@ from tallygram.runtime.errors import DataError
 from tallygram.runtime.messages import warn
 from tallygram.text.hashing import are_among, hash_sequences, hash_tokens
 
-_ENOUGH = 1 << 20  # Records. Past twice this, every other one is dropped.
+_ENOUGH = 1 << 20  # Records to fit on. Whenever twice this many are held, half are dropped.
 
 
 class Cutoff(NamedTuple):
@@ -36,8 +36,9 @@ class Cutoff(NamedTuple):
 def calibrate(scorer: Scorer, good: Sequence[Source], false_alarms: float, by: str) -> Cutoff:
     """Fit the cut-off that a share `false_alarms` of such text would fail, whatever its length.
 
-    It is a quantile regression of total loss on length, each record weighed by 1 / length so that
-    a few long ones do not decide it.
+    The mean loss of a short record varies more, so the cut-off allows it more. The fit is a
+    quantile regression of total loss on length. Each record is weighted by 1 / length, so that a
+    few long ones do not decide it.
     """
     host.make_room_for_scipy()
     from scipy.optimize import minimize_scalar
@@ -63,10 +64,10 @@ def calibrate(scorer: Scorer, good: Sequence[Source], false_alarms: float, by: s
             "train it with Kneser-Ney, or with --open-vocabulary and an --alpha above 0"
         )
 
-    unequal = None if (weights == 1).all() else weights  # Weights would make it sort.
+    unequal = None if (weights == 1).all() else weights  # np.quantile is slower with weights.
 
     def fit(allowance: float) -> tuple[float, float]:
-        """Return the best `loss` for an allowance, and their pinball loss."""
+        """Return the best `loss` for an allowance, and the regression's (pinball) error."""
         rest = losses - allowance / lengths
         loss = float(np.quantile(rest, quantile, weights=unequal, method="inverted_cdf"))
         over = rest[finite] - loss
@@ -82,7 +83,7 @@ def calibrate(scorer: Scorer, good: Sequence[Source], false_alarms: float, by: s
 
 
 def _measure(scorer: Scorer, good: Sequence[Source], by: str) -> F64:
-    """Return the columns of `_rows` for evenly spaced records."""
+    """Return the figures of `_rows` for all the records, or for an even sample of many."""
     kept, size, seen, step = [np.empty((4, 0))], 0, 0, 1
     for rows in scorer.map(functools.partial(_rows, by), good):
         kept.append(rows[:, -seen % step :: step])
@@ -94,7 +95,7 @@ def _measure(scorer: Scorer, good: Sequence[Source], by: str) -> F64:
 
 
 def _rows(by: str, scored: Scored) -> F64:
-    """Return each record's loss, length and weight, and the share of it that training holds."""
+    """Return each record's loss, length and weight, and the share of its lines seen in training."""
     hashes = hash_sequences(hash_tokens(scored.spans), scored.spans.lines)
     seen = scored.by_record(are_among(hashes, scored.model.sequence_hashes).astype(np.int64))
     share = seen / scored.sequences.clip(1)

@@ -1,4 +1,4 @@
-"""One loss for a whole text."""
+"""Add up the scores of a text's records into one loss."""
 
 import dataclasses
 import math
@@ -33,7 +33,7 @@ class Evaluation(Tabular):
     uniform_loss: float
     """ln V: the loss of a model that ignores its data."""
     bits_per_character: float
-    """The text's own cost, which compares across vocabularies and units.
+    """The cost of the text itself, which can be compared across vocabularies and units.
 
     Each unknown token pays for its spelling, and the end of a sequence counts as a character.
     """
@@ -83,7 +83,9 @@ def evaluate(scorer: Scorer, sources: Sequence[Source]) -> Evaluation:
         if len(examples) < _EXAMPLES:
             examples |= dict.fromkeys(new)
     if not total.predictions:
-        raise DataError(f"{describe(sources)} has no text to evaluate: it is empty or blank")
+        raise DataError(
+            f"{describe(sources)} has no text to evaluate: it is empty or blank", code="no_text"
+        )
     loss = 0.0 - total.log_prob / total.predictions
     known = 0.0 - total.log_prob_known / (total.predictions - total.unknown)
     with np.errstate(over="ignore"):
@@ -104,13 +106,14 @@ def evaluate(scorer: Scorer, sources: Sequence[Source]) -> Evaluation:
 
 
 def _summarise(scored: Scored) -> tuple[_Totals, list[str]]:
+    """Return a batch's totals, and some of its predictions that have probability zero."""
     counted = scored.counted
     weights = scored.weights[counted]
     check_count((weights * scored.records.predictions[counted].astype(np.float64)).sum())
     columns = *scored.records, scored.sequences, scored.log_probs_spelled(), _characters(scored)
     totals = _Totals._make((column[counted] * weights).sum().item() for column in columns)
     examples = [
-        _transition(scored, position)
+        _describe_prediction(scored, position)
         for record in np.flatnonzero(counted & (scored.records.impossible > 0))[: 4 * _EXAMPLES]
         for position in range(*scored.bounds[record : record + 2])[:1000]
         if scored.tokens.log_probs[position] == -np.inf
@@ -141,7 +144,8 @@ def _count_characters(data: U8, starts: I32, lengths: I32, lines: I32, counts: O
             counts[line] = characters
 
 
-def _transition(scored: Scored, position: int) -> str:
+def _describe_prediction(scored: Scored, position: int) -> str:
+    """Name a token and its context, as in "'d' after 'b'"."""
     first = position
     while position - first < scored.model.order - 1 and scored.ids[first] != START:
         first -= 1

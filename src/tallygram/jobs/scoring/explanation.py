@@ -13,14 +13,14 @@ from tallygram.text.vocabulary import Label, Special
 
 _SPECIALS = list(Special)
 _KINDS = {END: "end", UNKNOWN: "unknown"}
-_PIECE = 1 << 14  # Predictions that are Python objects at one time. Each takes 500 bytes.
+_PIECE = 1 << 14  # The most predictions to make into objects at once. Each takes 500 bytes.
 
 
 class TokenScore(NamedTuple):
     """One prediction."""
 
     token: Label
-    """As prepared, even if the model does not know it."""
+    """The token as it stands in the prepared text, even if the model does not know it."""
     kind: str
     """`token`, `end` or `unknown`."""
     probability: float
@@ -39,7 +39,7 @@ class Explanation:
     bounds: I32
     """Record i has the positions from bounds[i] to bounds[i + 1]."""
     empty: TokenScores
-    """The scores of the start and the end with nothing between, which a blank record gets."""
+    """The scores of an empty sequence, START and END, which are those of a blank record."""
 
     def pieces(self, record: int) -> Iterator[list[TokenScore]]:
         """Yield a record's predictions, some thousands at a time."""

@@ -30,16 +30,17 @@ from tallygram.runtime.files import STANDARD_INPUT
 from tallygram.runtime.limits import check_count, real_number, shown
 from tallygram.runtime.resources import Resources
 
-_DIGIT = 16  # Bits of the threshold found in each pass over the losses.
-_BLANK = (1 << 63) - 1  # The key of a record with no tokens: after even an infinite loss.
+_DIGIT = 16  # How many bits of the threshold `_select` finds in each pass over the losses.
+_BLANK = (1 << 63) - 1  # The sort key of a record with no tokens. It follows even an infinite loss.
 
 
 class Kept(NamedTuple):
-    """What is left of a batch."""
+    """The records of one batch that are to be written."""
 
     records: list[str]
-    """As their source has them."""
+    """Each is exactly as its source has it."""
     read: int
+    """How many records the batch had."""
     blank: int
     """How many of those read had no tokens. They are always rejected."""
     preamble: str
@@ -48,7 +49,7 @@ class Kept(NamedTuple):
 
 @dataclass(frozen=True)
 class Criterion:
-    """Exactly one way to choose records."""
+    """The options that choose records, checked. `CriterionOptions` describes them."""
 
     max_loss: float | None = None
     keep: float | None = None
@@ -154,9 +155,13 @@ def _best_fraction(
 def _two_passes(
     scorer: Scorer, sources: Sequence[Source], rule: Criterion, resources: Resources
 ) -> Iterator[Kept]:
-    """Score once into a scratch file, then read again. Among equals, earlier records win."""
+    """Keep the best share of the records, in two passes.
+
+    The first saves each record's loss in a scratch file, from which the threshold is found. The
+    second reads the text again and keeps what is under it. In a tie, earlier records are kept.
+    """
     with resources.scratch_file() as file:
-        ranked = scorer.map(functools.partial(_ranks, rule.by), sources)
+        ranked = scorer.map(functools.partial(_keys_and_weights, rule.by), sources)
         file.writelines(ranks.tobytes() for ranks in ranked)
         file.write(bytes(16))  # A file must not be empty to be mapped.
         file.flush()
@@ -181,14 +186,18 @@ def _two_passes(
         raise DataError(f"{describe(sources)} changed while it was being read; run this again")
 
 
-def _ranks(by: str, scored: Scored) -> I64:
-    """Return each record's weight beside an integer that sorts as its loss does."""
+def _keys_and_weights(by: str, scored: Scored) -> I64:
+    """Return a row for each record: an integer key that sorts as its loss does, and its weight."""
     keys = np.where(scored.blank, _BLANK, np.maximum(scored.losses_by(by), 0).view(np.int64))
     return np.column_stack([keys, scored.weights])
 
 
 def _select(keys: I64, weights: I64, wanted: int) -> tuple[int, int]:
-    """Return the key at which the weight reaches `wanted`, and the weight to take at that key."""
+    """Return the key at which the running weight, in order of key, reaches `wanted`.
+
+    Also return how much weight is still wanted from the records that have exactly that key. This is
+    a radix selection, so it needs no sort and little memory.
+    """
     prefix = 0
     for shift in range(64 - _DIGIT, -1, -_DIGIT):
         totals = np.zeros(1 << _DIGIT)

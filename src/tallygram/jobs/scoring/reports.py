@@ -31,7 +31,7 @@ class Report:
 
     @staticmethod
     def of(output: PathLike | None, explain: bool, json: bool, annotate: str | None) -> "Report":
-        """Return the form that the options and the output's name ask for, if they agree."""
+        """Return the form that the options and the output's name ask for. They must agree."""
         if annotate is not None and not annotate.isprintable():
             raise UsageError(f"--annotate needs a printable key, not {annotate!a}")
         promised = named_format(output)

@@ -32,8 +32,11 @@ class Scored:
     bounds: I32
     """Record i has the ids from bounds[i] to bounds[i + 1]."""
     tokens: TokenScores
+    """An entry for each id."""
     records: LineScores
+    """An entry for each record."""
     blank: Bool
+    """Which records have no tokens."""
 
     @property
     def losses(self) -> F64:
@@ -68,7 +71,7 @@ class Scored:
         return ~self.blank & (self.weights > 0)
 
     def by_record(self, line_values: I64) -> I64:
-        """Add up a value of each line over each record."""
+        """Given a value for each line, return the sum over the lines of each record."""
         documents = self.batch.documents
         return line_values if documents is None else np.add.reduceat(line_values, documents[:-1])
 
@@ -84,7 +87,7 @@ class Scored:
 
 
 def score_batch(model: LanguageModel, batch: Batch) -> Scored:
-    """Score every record. A record of several lines pools those that are not blank."""
+    """Score every record. One of several lines gets the sum over those that are not blank."""
     spans = model.preparation.split(batch.text)
     ids = model.vocabulary.find(spans)
     bounds = spans.lines if batch.documents is None else spans.lines[batch.documents]
@@ -110,9 +113,10 @@ class Scorer:
     def map(
         self, use: Callable[[Scored], _Result], sources: Sequence[Source], *, warn: bool = True
     ) -> Iterator[_Result]:
-        """Yield use(scored) for each batch. `use` runs beside the scoring, so it must pickle.
+        """Yield use(scored) for each batch.
 
-        At the end, log a warning if the model knew little of the text.
+        `use` runs on the thread or Dask worker that scored the batch, so it must pickle. At the
+        end, log a warning if much of the text was unknown to the model.
         """
         job = self.model, use
         if self.scheduler is None:
@@ -121,9 +125,11 @@ class Scorer:
                 lambda batch: _work(batch, job), read(sources, "Scoring"), self.threads
             )
         else:
-            from tallygram.jobs.cluster import spread
+            from tallygram.jobs.cluster import map_on_cluster
 
-            parts = spread(_work_all, job, sources, self.scheduler, _PART, whole_files=False)
+            parts = map_on_cluster(
+                _work_all, job, sources, self.scheduler, _PART, whole_files=False
+            )
             results = (result for part in parts for result in part)
         share = UnknownShare()
         for result, more in results:

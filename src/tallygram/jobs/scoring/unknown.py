@@ -94,7 +94,7 @@ def _cause(model: LanguageModel, sample: Sequence[str]) -> str | None:
 
 
 def _causes(model: LanguageModel) -> Iterator[tuple[Callable[[str], bool], str]]:
-    """Yield each possible cause, after a test of whether it explains an unknown token."""
+    """Yield pairs: a test of whether a cause explains an unknown token, and that cause."""
 
     def is_known(token: str) -> bool:
         return bool(model.vocabulary.ids([token])[0] != UNKNOWN)
