@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import llvmlite
 import numba
@@ -15,7 +15,7 @@ from numba.core.typing.templates import builtin_registry as registry
 
 from tallygram.runtime import kernel_cache
 from tallygram.runtime.arrays import F64, I32, I64, Out
-from tallygram.runtime.kernels import kernel, unchecked
+from tallygram.runtime.kernels import compiled_methods, kernel, unchecked
 
 PARTS = """
 from typing import NamedTuple
@@ -248,6 +248,43 @@ def test_named_tuples_pass_cold_and_cached(cache):
             with pytest.raises(TypeError, match="No matching definition"):
                 run(wrong, 1)
     assert len(list(cache.iterdir())) == 1
+
+
+@compiled_methods
+class Shape(Protocol):
+    def measure_area(self) -> int: ...
+
+
+class Square(NamedTuple):
+    side: int
+
+    def measure_area(self):
+        return self.side * self.side
+
+
+class Strip(NamedTuple):
+    side: int
+
+    def measure_area(self):
+        return self.side
+
+
+def test_a_protocol_is_compiled_once_for_each_class(cache, monkeypatch):
+    def fresh():
+        @kernel
+        def area(shape: Shape) -> int:
+            return shape.measure_area()
+
+        return area
+
+    first, second = fresh(), fresh()
+    assert (first(Square(3)), first(Strip(3))) == (9, 3)
+    assert (second(Strip(4)), unchecked(second, Square(4))(Square(4))) == (4, 16)
+    assert len(list(cache.iterdir())) == 2
+    monkeypatch.setattr(Strip, "measure_area", lambda self: 2 * self.side)
+    with monkeypatch.context() as patch, pytest.raises(LookupError, match="not cached"):
+        patch.setattr(kernel_cache, "announce_compiling", lambda: {}["not cached"])
+        fresh()(Strip(4))
 
 
 def test_a_script_of_its_own_passes_named_tuples_to_cached_code(write):

@@ -24,7 +24,7 @@ def context_ids(model: LanguageModel, context: str) -> I32:
 def distribution(model: LanguageModel, history: I32, out: F64 | None = None) -> F64:
     """Return the probability of every id after `history`, summing to 1 in float64."""
     probs = model.next_probs(history, out)
-    total = probs.sum()
+    total = np.add.reduce(probs)  # As `probs.sum()`, without its Python wrapper.
     if not 0 < total < math.inf:
         raise no_distribution(model, history.tolist())
     probs *= 1 / total
