@@ -64,7 +64,8 @@ class HashModel(StorageModel):
 
     def __init__(self, plain):
         self.preparation, self.vocabulary = plain.preparation, plain.vocabulary
-        self.sizes = plain.sizes
+        self.sizes, self.is_open, self.settings = plain.sizes, plain.is_open, plain.settings
+        self.sequence_hashes = None
         keys = np.full((plain.order, SLOTS), -99)
         log_probs, backoffs = np.zeros((2, plain.order, SLOTS), np.float32)
         slots = {}
@@ -146,8 +147,12 @@ def test_a_step_gives_the_textbook_bigram():
     assert walk(model, [START, A, B])[0][-1] == (pytest.approx(math.log(2 / 3)), 1)
 
 
-def test_only_a_model_with_tables_gives_them():
-    plain, hashed = both(2)
-    assert plain.plain_tables("pruning") is plain
-    with pytest.raises(UsageError, match=r"pruning needs .* but a hash table cannot list"):
-        hashed.plain_tables("pruning")
+def test_the_public_model_asks_any_layout_and_refuses_what_needs_tables():
+    plain, hashed = map(tg.Model, both(2))
+    texts = ["abc", "", "zab"]
+    assert hashed.score_many(texts).tolist() == plain.score_many(texts).tolist()
+    assert hashed.evaluate(texts) == plain.evaluate(texts)
+    assert hashed.explain("cab") == plain.explain("cab")
+    assert hashed.predict("a")["b"] == pytest.approx(plain.predict("a")["b"])
+    with pytest.raises(UsageError, match=r"sampling needs .* but a hash table cannot list"):
+        hashed.sample()

@@ -28,7 +28,10 @@ _pack_id = struct.Struct("<i").pack
 
 
 class StorageModel(LanguageModel):
-    """A back-off model in any layout. Given its `storage`, it answers every question."""
+    """A back-off model in any layout. Given its `storage`, it answers every question.
+
+    A subclass needs a `__reduce__` that leaves out what is cached: addresses and machine code.
+    """
 
     @property
     @abc.abstractmethod
