@@ -17,6 +17,7 @@ from tallygram.text.preparation import Preparation
 
 Text: TypeAlias = PathLike | Iterable[str] | Iterable[os.PathLike[str]]
 """One path, a list of `Path` objects, or any iterable of strings, each a sequence."""
+_USUAL_READING = Reading()
 
 
 def items_of(text: object, kinds: Any = os.PathLike) -> list[Any]:
@@ -111,7 +112,8 @@ def sources_from(text: object, options: Mapping[str, Any]) -> list[Source]:
 
 def reading_from(options: Mapping[str, Any]) -> Reading:
     """Return how the options say that files are to be read."""
-    return Reading(**given_in(options, ReadingOptions))
+    given = given_in(options, ReadingOptions)
+    return Reading(**given) if given else _USUAL_READING
 
 
 def resources_from(options: Mapping[str, Any]) -> Resources:
@@ -138,4 +140,5 @@ def preparation_from(options: Mapping[str, Any], default: Preparation) -> Prepar
 
 def given_in(options: Mapping[str, Any], group: type) -> dict[str, Any]:
     """Pick out one group's options. A value of None means that the option was not given."""
-    return {name: options[name] for name in group.__annotations__ if options.get(name) is not None}
+    names = group.__annotations__
+    return {name: value for name, value in options.items() if name in names and value is not None}

@@ -132,6 +132,9 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
+        # Every command needs NumPy. At the end of a long chain of imports it loads 15 ms slower.
+        import numpy  # noqa: F401
+
         for name, value in given.items():
             if isinstance(value, list) and all(isinstance(item, Path) for item in value):
                 given[name] = [match for path in value for match in _matches(path)]

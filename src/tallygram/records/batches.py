@@ -1,6 +1,5 @@
 """Records in bulk. A record is a line of a file, a field of a row, or a Python string."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise, repeat
@@ -76,6 +75,11 @@ def check_length(length: int, place: str) -> None:
         raise LimitError(f"{place} is over {MAX_LINE:,} characters long; break it into lines")
 
 
+def _batch_of_strings(records: list[str]) -> Batch:
+    joined = Batch.of(records)
+    return Batch(joined.text, joined.documents, originals=records, kind="strings")
+
+
 def batches_of(texts: Iterable[str]) -> Iterator[Batch]:
     """Gather Python strings into batches."""
     iterator, step = iter(texts), 8
@@ -94,7 +98,7 @@ def batches_of(texts: Iterable[str]) -> Iterator[Batch]:
         records += more
         done, size = done + len(more), size + added
         if size >= BATCH_SIZE:
-            yield dataclasses.replace(Batch.of(records), originals=records, kind="strings")
+            yield _batch_of_strings(records)
             records, size = [], 0
     if records:
-        yield dataclasses.replace(Batch.of(records), originals=records, kind="strings")
+        yield _batch_of_strings(records)

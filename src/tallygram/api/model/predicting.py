@@ -13,7 +13,7 @@ from tallygram.runtime.arrays import F32, F64
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import thread_count
-from tallygram.text.spans import END, START
+from tallygram.text.spans import END, START, UNKNOWN
 from tallygram.text.vocabulary import Label
 
 
@@ -23,7 +23,8 @@ class Predicting(ModelBase):
     def predict(self, context: str = "") -> Prediction:
         """Return the probability of each token after `context`, the sequence so far."""
         model, ids = self._model, predict.context_ids(self._model, context)
-        self._context_check.warn_if_unknown(context, "the context", ids)
+        if UNKNOWN in ids.tolist():
+            self._context_check.warn_if_unknown(context, "the context")
         return Prediction(model.vocabulary, predict.distribution(model, ids), is_open=model.is_open)
 
     def next_log_probs(self, contexts: Iterable[str], *, threads: int | None = None) -> F32:

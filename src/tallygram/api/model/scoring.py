@@ -15,7 +15,7 @@ from tallygram.jobs.scoring import reports
 from tallygram.jobs.scoring.evaluation import Evaluation, evaluate
 from tallygram.jobs.scoring.explanation import TokenScore
 from tallygram.jobs.scoring.scorer import Scored, score_batch
-from tallygram.records.batches import batches_of
+from tallygram.records.batches import Batch
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import UsageError
 
@@ -101,7 +101,7 @@ class Scoring(ModelBase):
     def _scored(self, text: str) -> Scored:
         if not isinstance(text, str):
             raise UsageError(f"give one string, not {type(text).__name__}; score_many takes a list")
-        return score_batch(self._model, next(batches_of([text])))
+        return score_batch(self._model, Batch.of([text]))
 
 
 def _log_probs(scored: Scored) -> F64:

@@ -70,19 +70,19 @@ class ContextCheck:
     def __init__(self, model: LanguageModel) -> None:
         self._model, self._has_warned, self._last_checked = model, False, ""
 
-    def warn_if_unknown(self, context: str, name: str, ids: I32 | None = None) -> None:
-        """Check the beginning of a sequence. Passing its `ids` saves splitting it again."""
+    def warn_if_unknown(self, context: str, name: str) -> None:
+        """Check the beginning of a sequence. The warning calls it `name`."""
         if self._has_warned or context == self._last_checked:
             return
-        model, self._last_checked = self._model, context
-        ids = model.vocabulary.find(model.preparation.begin(context)) if ids is None else ids
+        spans, self._last_checked = self._model.preparation.begin(context), context
+        ids = self._model.vocabulary.find(spans)
         if ids.tolist().count(UNKNOWN) <= _MUCH * (len(ids) - 1):
             return
         self._has_warned = True
         if context == ".":
             warn("a full stop is an ordinary token, unknown to this model; for the start, give ''")
         else:
-            UnknownShare.of(model.preparation.begin(context), ids).warn(model, name)
+            UnknownShare.of(spans, ids).warn(self._model, name)
 
 
 def _cause(model: LanguageModel, sample: Sequence[str]) -> str | None:
