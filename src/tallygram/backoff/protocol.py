@@ -73,6 +73,10 @@ class LanguageModel(abc.ABC):
     def build_indexes(self) -> None:
         """Build now what scoring would build on first use, so that threads do not each do it."""
 
+    def without_cache(self) -> "LanguageModel":
+        """Return the model with no memory of the document so far, which would reward repetition."""
+        return self
+
     def plain_tables(self, purpose: str) -> "BackoffModel":
         """Return the model as one trie, for a purpose such as "pruning", or refuse.
 
