@@ -61,11 +61,9 @@ def test_every_cut_and_every_changed_byte_is_noticed(model, saved, write):
                 tg.load(write("bad.tally", damaged))
 
 
-def test_a_later_version_asks_for_an_upgrade(model, tmp_path, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(container, "VERSION", 2)
-        model.save(tmp_path / "m.tally")
-    with pytest.raises(tg.DataError, match=r"version 2.*upgrade"):
+def test_a_later_version_asks_for_an_upgrade(tmp_path):
+    container.write(tmp_path / "m.tally", {"version": 99}, {})
+    with pytest.raises(tg.DataError, match=r"version 99.*upgrade"):
         tg.load(tmp_path / "m.tally")
 
 

@@ -1,6 +1,5 @@
 """Turn what callers pass as text and as options into the objects that the engine takes."""
 
-import dataclasses
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from itertools import chain, islice
@@ -134,8 +133,7 @@ def preparation_from(options: Mapping[str, Any], default: Preparation) -> Prepar
         given = {"unit": "subword", **given, "tokenizer": read_tokenizer(tokenizer)}
     elif given.get("unit", "subword") != "subword":
         given["tokenizer"] = None
-    given["lowercase"] = bool(given.get("lowercase", default.lowercase))
-    return dataclasses.replace(default, **given)
+    return default.with_options(given)
 
 
 def given_in(options: Mapping[str, Any], group: type) -> dict[str, Any]:

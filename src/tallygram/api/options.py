@@ -43,6 +43,13 @@ class PreparingOptions(TypedDict, total=False):
     ]
     lowercase: Annotated[bool | None, Help("Lower-case the text.")]
     tokenizer: Annotated[_Path, Help("Split into subwords with this tokenizer.json.", "FILE")]
+    split: Annotated[
+        str | None,
+        Help("What a sequence is: lines (the default), sentences, or none for a record.", "HOW"),
+    ]
+    punctuation: Annotated[
+        bool | None, Help("With words, make each mark and each Chinese character a token.")
+    ]
 
 
 class ReadingOptions(TypedDict, total=False):

@@ -64,7 +64,7 @@ class StorageModel(LanguageModel):
 
     def line_scorer(self) -> Callable[[str], float]:
         """Split, look up and score a line in one kernel, as a call costs as much as a few words."""
-        if self.preparation.tokenizer is not None:
+        if not self.preparation.is_simple:
             return lambda _: np.nan
         storage, lexicon = self.storage, self.vocabulary.lexicon.addresses()
         run = unchecked(_score_line, storage)

@@ -16,7 +16,8 @@ from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import PathLike, first_bytes, replacing
 from tallygram.runtime.threads import each, thread_count
 
-VERSION = 1
+VERSION = 2
+"""The highest that we read. A file has the lowest version that can hold what it stores."""
 MAPPED_FROM = 1 << 28
 """Bytes. A smaller file is copied into memory, where overwriting the file cannot harm it."""
 _KEY = "tallygram"
@@ -37,7 +38,7 @@ def is_container(path: PathLike) -> bool:
 def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
     """Replace `path`. The same header and arrays always give the same bytes."""
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    header = {**header, "version": VERSION}
+    header = {"version": 1, **header}
     # One key, because safetensors writes several in random order.
     metadata = {_KEY: _json({**header, "checksum": _checksum(header, arrays)})}
     with replacing(path) as temporary:

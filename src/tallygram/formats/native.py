@@ -102,7 +102,9 @@ def _write(
     if preparation.tokenizer is not None:
         arrays["tokenizer"] = np.frombuffer(preparation.tokenizer.encode(), np.uint8)
     shared = {"order": trie.order, "unit": preparation.unit, "lowercase": preparation.lowercase}
-    container.write(path, {**header, **shared}, arrays)
+    if later := preparation.later_options:  # A release that would ignore them must refuse the file.
+        shared |= {"version": 2, "preparation": later}
+    container.write(path, {**shared, **header}, arrays)
 
 
 class _File:
@@ -142,8 +144,8 @@ class _File:
                 self.header.get("unit", ""),
                 bool(self.header.get("lowercase")),
                 None if tokenizer is None else tokenizer.tobytes().decode(),
-            )
-        except (UsageError, UnicodeError) as error:
+            ).with_options(dict(self.header.get("preparation", {})))
+        except (UsageError, TypeError, ValueError) as error:
             raise container.damaged(self._path) from error
 
     def _vocabulary(self) -> Vocabulary:

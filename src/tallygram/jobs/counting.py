@@ -36,7 +36,7 @@ def count_all(
     scheduler: object = None,
 ) -> CountTable:
     """Add the counts of some text to tables of the same order and preparation."""
-    pending = _PendingTables(resources)
+    pending, sources = _PendingTables(resources), preparation.records(sources)
     if scheduler is not None:
         from tallygram.jobs.cluster import map_on_cluster
 
@@ -127,7 +127,7 @@ def _encode_piece(
     def work(batch: Batch) -> Encoded:
         lexicon = idle.get()
         try:
-            return _encode(batch, preparation, lexicon, resources)
+            return _encode(preparation.sequences(batch), preparation, lexicon, resources)
         finally:
             idle.put(lexicon)
 

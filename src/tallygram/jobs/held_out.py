@@ -55,6 +55,7 @@ def read_sequences(
     """Yield a text in batches, without blank lines and those of weight 0. Refuse an empty text."""
 
     def encode(batch: Batch) -> Sequences:
+        batch = preparation.sequences(batch)
         spans = preparation.split(batch.text)
         token_hashes = hash_tokens(spans)
         sizes = np.diff(spans.lines).astype(np.int64)
@@ -66,7 +67,7 @@ def read_sequences(
         return Sequences(hashes[counted], weights[counted], sizes[counted], ids)
 
     lexicon, is_empty = vocabulary.lexicon, True
-    for sequences in stream(encode, read(sources), threads):
+    for sequences in stream(encode, read(preparation.records(sources)), threads):
         is_empty = is_empty and not len(sequences.ids)
         yield sequences
     if is_empty:

@@ -44,7 +44,7 @@ def follow_a_space(model: BackoffModel, stem: str) -> Bool:
 def texts_of(model: BackoffModel, prefix: str, batch: I32, stops: I64) -> list[str]:
     """Return the text of each sample, with the prefix as it was typed."""
     preparation, vocabulary = model.preparation, model.vocabulary
-    if preparation.tokenizer is None:
+    if preparation.tokenizer is None and not preparation.punctuation:
         words = preparation.unit == "word"
         room = _write_lines(
             vocabulary.text, vocabulary.offsets, batch, words, np.empty(0, np.uint8)
@@ -55,12 +55,12 @@ def texts_of(model: BackoffModel, prefix: str, batch: I32, stops: I64) -> list[s
         if len(texts) == len(stops):  # Otherwise an imported token holds a line feed.
             lead = prefix + " " if words and prefix[-1:].strip() else prefix
             return [lead + text if text else prefix for text in texts] if prefix else texts
-    # A tokenizer spells a token by its neighbours, so the prefix is decoded too, then replaced.
+    # How a subword or a mark is written depends on the tokens before it, the prefix's included.
     stem, labels, ids = stem_of(model, prefix), vocabulary.labels, batch.tolist()
     given = preparation.tokens(stem)
-    skipped, typed_space = len(preparation.join(given)), prefix[len(stem) :]
+    typed_space = " " if preparation.punctuation and prefix[-1:].isspace() else prefix[len(stem) :]
     drawn = (
-        preparation.join([*given, *(str(labels[i]) for i in ids[before + 1 : stop])])[skipped:]
+        preparation.join([*given, *(str(labels[i]) for i in ids[before + 1 : stop])], len(given))
         for before, stop in pairwise([-1, *stops.tolist()])
     )
     return [prefix + text.removeprefix(typed_space) for text in drawn]

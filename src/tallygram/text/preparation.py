@@ -1,13 +1,16 @@
 """How text becomes tokens. A model stores its preparation and applies it to all later text."""
 
+import functools
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tallygram.records.batches import Batch
+from tallygram.records.sources import FileSource, Parsed, Source
 from tallygram.runtime.errors import DataError, LimitError, UsageError
 from tallygram.runtime.limits import MAX_LINE, MAX_MARKS, shown
 from tallygram.text.spans import Allocate, Spans, split, split_context
@@ -16,25 +19,70 @@ if TYPE_CHECKING:
     from tallygram.text.subwords import Subwords
 
 UNITS = ("char", "word", "subword")
+SPLITS = ("lines", "sentences", "none")
+_FIELDS = {"split": "split_into", "punctuation": "punctuation"}
+"""The options that format version 1 cannot store, and the field that holds each."""
 
 
 @dataclass(frozen=True)
 class Preparation:
-    """Text is lower-cased if asked, normalised to NFC, and split into units."""
+    """Records are cut into sequences, which are normalised and then split into units.
+
+    for batch in read(preparation.records(sources)):
+        tokens = preparation.split(preparation.sequences(batch).text)
+    """
 
     unit: str = "char"
     lowercase: bool = False
     tokenizer: str | None = None
     """The JSON of a Hugging Face tokenizer, when the unit is `subword`."""
+    split_into: str = "lines"
+    punctuation: bool = False
 
     def __post_init__(self) -> None:
         if self.unit not in UNITS:
             raise UsageError(f"--unit must be char or word, not {shown(self.unit)}")
         if (self.unit == "subword") != (self.tokenizer is not None):
             raise UsageError("--tokenizer sets the unit to subword; give it without --unit")
+        if self.split_into not in SPLITS:
+            raise UsageError(
+                f"--split must be lines, sentences or none, not {shown(self.split_into)}"
+            )
+        if self.punctuation and self.unit != "word":
+            raise UsageError(
+                f"--punctuation splits marks off words, but the unit is {self.unit}; "
+                "give it with --unit word"
+            )
 
     def __str__(self) -> str:
-        return f"unit {self.unit}" + (", lower-cased" if self.lowercase else "")
+        return ", ".join([f"unit {self.unit}", *["lower-cased"] * self.lowercase, *self.flags])
+
+    def with_options(self, options: Mapping[str, Any]) -> "Preparation":
+        """Return a copy with some options changed. They are named as in `tg.train`."""
+        fields = {_FIELDS.get(name, name): value for name, value in options.items()}
+        for switch in {"lowercase", "punctuation"} & fields.keys():
+            fields[switch] = bool(fields[switch])
+        return replace(self, **fields)
+
+    @property
+    def later_options(self) -> dict[str, Any]:
+        """The options that format version 1 cannot store, where they differ from the defaults."""
+        return {
+            option: getattr(self, name)
+            for option, name in _FIELDS.items()
+            if getattr(self, name) != getattr(Preparation, name)
+        }
+
+    @property
+    def flags(self) -> list[str]:
+        """The same options in words, such as `split sentences` and `punctuation`."""
+        options = self.later_options.items()
+        return [name if value is True else f"{name} {value}" for name, value in options]
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether `normalise` and `spans.split_line` are all that one line needs."""
+        return self.tokenizer is None and not self.punctuation and self.split_into != "sentences"
 
     def require(self, other: "Preparation", name: str) -> None:
         """Refuse to combine `name`, which was prepared as `other`, with this preparation."""
@@ -42,8 +90,44 @@ class Preparation:
             how = "another tokenizer" if str(other) == str(self) else f"{other}, not {self}"
             raise DataError(
                 f"{name} was made with {how}; "
-                "make it again with the same --unit, --lowercase and --tokenizer"
+                "make it again with the same options for preparing text"
             )
+
+    def records(self, sources: Sequence[Source]) -> Sequence[Source]:
+        """Return the sources to read. For sentences, a record of a plain file is a paragraph."""
+        if self.split_into != "sentences":
+            return sources
+        return [
+            Parsed(source.name, functools.partial(_paragraphs_in, source))
+            if isinstance(source, FileSource) and source.format == "text"
+            else source
+            for source in sources
+        ]
+
+    def unwrapped(self, batch: Batch) -> Batch:
+        """Return the same records, with no line break inside a sequence."""
+        if self.split_into == "lines" or batch.documents is None:
+            return batch
+        from tallygram.text.paragraphs import paragraphs_of
+        from tallygram.text.sequences import recut
+
+        if self.split_into == "sentences":
+            return recut(batch, paragraphs_of)
+        return recut(batch, lambda text: [text.replace("\n", " ")])
+
+    def sequences(self, batch: Batch) -> Batch:
+        """Return the same records, with one sequence on each line of the batch's `text`."""
+        if self.split_into != "sentences":
+            return self.unwrapped(batch)
+        from tallygram.text.paragraphs import paragraphs_of
+        from tallygram.text.sequences import recut, sentences_of
+
+        def cut(text: str) -> list[str]:
+            paragraphs = paragraphs_of(text) if "\n" in text else [text.strip()]
+            return [sentence for paragraph in paragraphs for sentence in sentences_of(paragraph)]
+
+        _utf8(batch.text)  # The splitter would fail on a lone surrogate, with no advice.
+        return recut(batch, cut)
 
     def normalise(self, text: str) -> str:
         """Apply everything but the splitting."""
@@ -56,7 +140,7 @@ class Preparation:
         prepared = self.normalise(lines)
         if self.tokenizer is not None:
             return self._subwords().split(prepared)
-        return split(_utf8(prepared), words=self.unit == "word", empty=empty)
+        return self._finish(split(_utf8(prepared), words=self.unit == "word", empty=empty), empty)
 
     def hidden_by_tokenizer(self, lines: str) -> list[str]:
         """Return the text behind each token of `split` that the tokenizer itself does not know."""
@@ -72,7 +156,7 @@ class Preparation:
         prepared = self.normalise(context)
         if self.tokenizer is not None:
             return self._subwords().begin(prepared)
-        return split_context(_utf8(prepared), words=self.unit == "word")
+        return self._finish(split_context(_utf8(prepared), words=self.unit == "word"))
 
     def tokens(self, text: str, *, is_end: bool = False) -> list[str]:
         """Return the tokens of a part of a sequence, which goes on unless `is_end`."""
@@ -82,16 +166,35 @@ class Preparation:
         places = zip(starts[1:].tolist(), lengths[1:].tolist(), strict=True)
         return [str(data.data[start : start + length], "utf-8") for start, length in places]
 
-    def join(self, tokens: Sequence[str]) -> str:
-        """Turn tokens back into text."""
+    def join(self, tokens: Sequence[str], skip: int = 0) -> str:
+        """Turn tokens back into text, and leave out the text of the first `skip` of them."""
+        if self.punctuation:
+            from tallygram.text.spacing import with_spaces
+
+            return "".join(with_spaces(tokens)[skip:])
+        if skip:
+            return self.join(tokens)[len(self.join(tokens[:skip])) :]
         if self.tokenizer is not None:
             return self._subwords().join(tokens)
         return (" " if self.unit == "word" else "").join(tokens)
+
+    def _finish(self, spans: Spans, empty: Allocate = np.empty) -> Spans:
+        if not self.punctuation:
+            return spans
+        from tallygram.text.punctuation import split_punctuation
+
+        return split_punctuation(spans, empty)
 
     def _subwords(self) -> "Subwords":
         from tallygram.text.subwords import subwords
 
         return subwords(self.tokenizer or "")
+
+
+def _paragraphs_in(source: FileSource) -> Iterator[Batch]:
+    from tallygram.text.paragraphs import as_paragraphs
+
+    return as_paragraphs(source.batches())
 
 
 def _utf8(text: str) -> bytes:

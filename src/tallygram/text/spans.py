@@ -44,12 +44,17 @@ def split(text: bytes, *, words: bool, empty: Allocate = np.empty) -> Spans:
     data = np.frombuffer(text, np.uint8)
     newlines = int(np.count_nonzero(data == _NEWLINE))
     room = (len(data) // 2 if words else len(data)) + 2 * newlines + 1
-    if max(len(data), room) >= 1 << 31:  # Preparation can make a line within the limit longer.
-        raise LimitError("a line takes over 2 GB once prepared; break it into shorter lines")
+    check_room(max(len(data), room))
     starts, lengths = empty(room, np.int32), empty(room, np.int32)
     lines = np.zeros(newlines + 1, np.int32)
     _split_lines(data, words, starts, lengths, lines)
     return Spans(data, starts[: lines[-1]], lengths[: lines[-1]], lines)
+
+
+def check_room(size: int) -> None:
+    """Refuse places beyond 32 bits. Preparation can make a line within the limit longer."""
+    if size >= 1 << 31:
+        raise LimitError("a line takes over 2 GB once prepared; break it into shorter lines")
 
 
 def split_context(text: bytes, *, words: bool) -> Spans:
@@ -126,6 +131,19 @@ def head(data: U8, start: int, length: int) -> int:
 @inline
 def _character_width(lead: int) -> int:
     return 1 if lead < 0x80 else 2 + (lead >= 0xE0) + (lead >= 0xF0)
+
+
+@inline
+def character_at(data: U8, at: int) -> tuple[int, int]:
+    """Return the code point that begins at data[at], and where the next one begins."""
+    code = data[at] + 0  # Adding widens the byte to 64 bits.
+    if code < 0x80:
+        return code, at + 1
+    width = _character_width(code)
+    code &= 0x7F >> width
+    for i in range(1, width):
+        code = code << 6 | data[at + i] & 0x3F
+    return code, at + width
 
 
 @inline

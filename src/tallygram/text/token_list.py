@@ -21,13 +21,21 @@ def read_token_list(source: Source, preparation: Preparation) -> tuple[Vocabular
         token = line if preparation.unit == "char" and len(line) == 1 else line.strip()
         if token not in _SPECIAL and preparation.unit != "subword":
             token = preparation.normalise(token)
-            if len(token.split() if preparation.unit == "word" else token) > 1:
+            if _is_several(token, preparation):
                 raise DataError(
                     f"{name}, line {number}: {shown(line)} is more than one token with "
-                    f"--unit {preparation.unit}; list one a line, or change the unit"
+                    f"--unit {preparation.unit}{' --punctuation' * preparation.punctuation}; "
+                    "list one a line, or change the unit"
                 )
         tokens.append(token)
     ordinary = [token for token in tokens if token and token not in _SPECIAL]
     if not ordinary:
         raise DataError(f"{name} lists no tokens; put one on each line")
     return Vocabulary.of(ordinary), str(Special.UNKNOWN) in tokens
+
+
+def _is_several(token: str, preparation: Preparation) -> bool:
+    if preparation.unit == "char":
+        return len(token) > 1
+    is_plain = token.isascii() and token.isalnum()  # Most words are, and this test is far quicker.
+    return not is_plain and len(preparation.tokens(token)) > 1

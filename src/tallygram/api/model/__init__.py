@@ -37,6 +37,8 @@ class Info:
     order: int
     unit: str
     lowercase: bool
+    split: str
+    punctuation: bool
     smoothing: str
     vocabulary_size: int
     """V, which counts the tokens, the end and, in an open model, the unknown class."""
@@ -93,6 +95,8 @@ class Model(Scoring, Filtering, Predicting, Sampling, Tabular):
             model.order,
             model.preparation.unit,
             model.preparation.lowercase,
+            model.preparation.split_into,
+            model.preparation.punctuation,
             settings.pop("smoothing"),
             model.vocabulary_size,
             model.is_open,

@@ -84,7 +84,8 @@ def _format(tokens: Spans, log_probs: F32, backoffs: F32, out: Out[U8]) -> int:
 def _say_what_is_lost(model: BackoffModel, name: str) -> None:
     preparation = model.preparation
     options = {"char": ["--unit char"], "subword": ["--tokenizer FILE"]}.get(preparation.unit, [])
-    if options := options + ["--lowercase"] * preparation.lowercase:
+    options += [f"--{flag}" for flag in ["lowercase"] * preparation.lowercase + preparation.flags]
+    if options:
         inform(f"ARPA cannot say how text is prepared: read {name} with {' '.join(options)}")
     if model.sequence_hashes is not None:
         inform("ARPA does not keep the smoother's settings, or what `sample --novel` needs")

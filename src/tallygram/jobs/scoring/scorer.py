@@ -88,6 +88,7 @@ class Scored:
 
 def score_batch(model: LanguageModel, batch: Batch) -> Scored:
     """Score every record. One of several lines gets the sum over those that are not blank."""
+    batch = model.preparation.sequences(batch)
     spans = model.preparation.split(batch.text)
     ids = model.vocabulary.find(spans)
     bounds = spans.lines if batch.documents is None else spans.lines[batch.documents]
@@ -118,7 +119,7 @@ class Scorer:
         `use` runs on the thread or Dask worker that scored the batch, so it must pickle. At the
         end, log a warning if much of the text was unknown to the model.
         """
-        job = self.model, use
+        job, sources = (self.model, use), self.model.preparation.records(sources)
         if self.scheduler is None:
             self.model.build_indexes()
             results = stream(

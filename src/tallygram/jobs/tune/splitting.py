@@ -53,11 +53,11 @@ class Spool:
             self._spilled += self._resources.spill(self._held)
             self._held, self._held_bytes = [], 0
 
-    def fill(self, sources: Sequence[Source]) -> None:
+    def fill(self, sources: Sequence[Source], preparation: Preparation) -> None:
         """Keep all of some sources, and take their name."""
         self._name = describe(sources)
-        for batch in read(sources):
-            self.add(batch)
+        for batch in read(preparation.records(sources)):
+            self.add(preparation.unwrapped(batch))
         if not any(batch.text.strip() for batch in self._batches()):
             raise DataError(f"{self._name} has no text to hold out: it is empty or blank")
 
@@ -86,6 +86,7 @@ def divide(
 
     A whole record goes to the part in `slots` that its hash, mixed with `key`, picks.
     """
+    batch = preparation.unwrapped(batch)
     spans = preparation.split(batch.text)
     hashes = hash_sequences(hash_tokens(spans), spans.lines)
     has_tokens = np.diff(spans.lines) > 0
@@ -111,7 +112,7 @@ def split_lines(
 ) -> tuple[list[str], list[str], list[str]]:
     """Return the training, validation and test lines, each repeated as its weight says."""
     lists: tuple[list[str], list[str], list[str]] = [], [], []
-    for batch in read(sources):
+    for batch in read(preparation.records(sources)):
         for lines, part in zip(lists, divide(batch, preparation, key), strict=True):
             if part.weights is None:
                 lines += part.texts()

@@ -79,7 +79,7 @@ class Tuner:
         spools = Spool("the validation part", resources), Spool("the test part", resources)
         for spool, text in zip(spools, (valid, test), strict=True):
             if text is not None:
-                spool.fill(text)
+                spool.fill(text, preparation)
         if valid is None:
             table = self._split_and_count(corpus, key, spools, order)
         else:
@@ -110,7 +110,7 @@ class Tuner:
         slots = splitting.NINETY_TEN if spools[1] else splitting.EIGHTY_TEN_TEN
         divided = stream(
             lambda batch: splitting.divide(batch, self.preparation, key, slots),
-            read(text_of(corpus)),
+            read(self.preparation.records(text_of(corpus))),
             self.resources.threads,
         )
         source = Parsed(corpus.name, lambda: splitting.training_part(divided, *spools))
