@@ -102,6 +102,7 @@ def _score_window(storage: Storage, ids: I32, log_probs: F64, matched: U8, last_
     # by writing an entry and then counting it or not, because a branch would often be mispredicted.
     positions, contexts = local(LANES, np.uint32), local(LANES, np.uint32)
     suffixes, nodes = local(LANES, np.int32), local(LANES, np.int32)
+    lanes = Lanes(positions, contexts, suffixes, nodes, local(LANES, np.int32))
     found_lanes, lost_lanes = local(LANES, np.uint32), local(LANES, np.uint32)
     is_context = local(LANES, np.uint8)  # Whether the next position is in the same sequence.
     last, count = len(ids) - 1, 0
@@ -115,7 +116,7 @@ def _score_window(storage: Storage, ids: I32, log_probs: F64, matched: U8, last_
         count += is_context[i]
     last_nodes[0] = ids[last]
     for level in range(1, storage.count_levels()):
-        storage.find_longer(level, ids, Lanes(positions, contexts, suffixes, nodes), count)
+        storage.find_longer(level, ids, lanes, count)
         found = lost = 0
         for lane in range(count):
             found_lanes[np.uint32(found)] = lost_lanes[np.uint32(lost)] = lane

@@ -26,6 +26,8 @@ class Lanes(NamedTuple):
     """suffixes[positions[i]] is the node of `b c`, or MISSING. KenLM's layouts start from it."""
     nodes: I32
     """nodes[i] receives the node of `a b c`, or MISSING, as it must be wherever the suffix is."""
+    notes: I32
+    """notes[positions[i]] is the layout's own: what it wrote there when it found `b c`."""
 
 
 @compiled_methods

@@ -22,7 +22,7 @@ class TrieStorage(NamedTuple):
 
     def find_longer(self, level: int, ids: I32, lanes: Lanes, count: int) -> None:
         """Look for each lane's token among the children of its context."""
-        addresses, (positions, contexts, suffixes, nodes) = self.addresses, lanes
+        addresses, (positions, contexts, suffixes, nodes, _) = self.addresses, lanes
         children, backoffs = contexts_of(addresses, level - 1)
         tokens, log_probs = ngrams_of(addresses, level)
         targets, widths = local(LANES, np.int32), local(LANES, np.int32)
