@@ -1,6 +1,7 @@
 from . import plots as plots
 from .api.counts import Counts as Counts
 from .api.labels import END as END
+from .api.labels import START as START
 from .api.labels import UNKNOWN as UNKNOWN
 from .api.labels import Prediction as Prediction
 from .api.mixing import mix as mix

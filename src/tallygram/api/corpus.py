@@ -17,6 +17,7 @@ from tallygram.records.sources import Reading, Source, describe
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import MAX_ORDER, shown, whole_number
+from tallygram.runtime.messages import warn
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import UNKNOWN
@@ -96,9 +97,21 @@ class FixedVocabulary:
         """Return the counts over exactly those tokens. A closed vocabulary must cover them."""
         if self._fixed is None:
             return table
+        if _lists_a_full_stop_for_the_boundary(self._fixed, table):
+            size = len(self._fixed.predictable(is_open=is_open or table.has_unknown))
+            warn(
+                f"--vocab lists a full stop, but {name} has none. It is an ordinary token, not the "
+                f"boundary, which is always there: so V is {size}. Leave it out for V = {size - 1}"
+            )
         if not (is_open or table.has_unknown):
             _require_covered(table, self._fixed, name)
         return restrict(table, self._fixed, resources)
+
+
+def _lists_a_full_stop_for_the_boundary(fixed: Vocabulary, table: CountTable) -> bool:
+    """Notice the textbook's habit of writing the boundary as a full stop."""
+    listed, counted = (known.ids(["."])[0] != UNKNOWN for known in (fixed, table.vocabulary))
+    return table.preparation.unit == "char" and listed and not counted
 
 
 def _require_covered(table: CountTable, fixed: Vocabulary, name: str) -> None:

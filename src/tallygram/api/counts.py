@@ -1,33 +1,62 @@
 """The public counts."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeAlias
 
-from tallygram.api.labels import table_ids, table_labels
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tallygram.api.labels import labeller, prepared_id, table_ids, table_labels
+from tallygram.backoff import lookup
 from tallygram.backoff.matrix import count_matrix
+from tallygram.counts.from_matrix import counts_of_matrix
 from tallygram.counts.merging import merge
 from tallygram.counts.table import CountTable
 from tallygram.formats import native
-from tallygram.runtime.arrays import I64
+from tallygram.runtime.arrays import I64, offsets_of, spans
 from tallygram.runtime.display import Tabular
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
+from tallygram.runtime.limits import shown, whole_number
 from tallygram.runtime.resources import Resources
-from tallygram.text.vocabulary import Label
+from tallygram.text.spans import END, START
+from tallygram.text.vocabulary import Label, Special
+
+Ngram: TypeAlias = Label | Sequence[Label]
+"""A tuple of tokens, or a string that is split into tokens as the text was."""
 
 
 class Counts(Tabular):
     """How often each n-gram occurs.
 
     `tg.count` makes counts, `+` adds them up, and `tg.train` takes them as a corpus.
+
+        counts["of", "the"]                # A tuple of tokens. It is 0 if they never occur.
+        counts["of the"]                   # A string is prepared as the text was.
+        counts[tg.START, "the"]            # The sequences that begin with a token.
+        counts.most_common(10, order=2)    # [(("of", "the"), 713), ...]
     """
 
     def __init__(self, table: CountTable) -> None:
         if not isinstance(table, CountTable):
             raise UsageError(
-                f"Counts cannot be made from {type(table).__name__}; count text with tg.count"
+                f"Counts cannot be made from {type(table).__name__}; count text with tg.count, "
+                "or give a square table to tg.Counts.from_matrix"
             )
         self._counts = table
+
+    @staticmethod
+    def from_matrix(matrix: ArrayLike, tokens: Iterable[Label] | Mapping[int, str]) -> "Counts":
+        """Make bigram counts from a table N, in which N[i, j] counts token j after token i.
+
+        Args:
+            matrix: A square table of whole numbers, such as a NumPy array or a PyTorch tensor.
+                Row 0 and column 0 are the boundary: the start as a row, and the end as a column.
+            tokens: The tokens of rows 1, 2, ...: a string such as "abcde", a list, or a dict from
+                each row's number. It may begin with "." or `tg.END` for row 0.
+        """
+        return Counts(counts_of_matrix(matrix, tokens))
 
     def __reduce__(self) -> tuple[type, tuple[CountTable]]:
         return Counts, (self._counts,)
@@ -52,6 +81,74 @@ class Counts(Tabular):
                 "count both at one order, or lower one with tg.count(counts, order=...)"
             )
         return Counts(merge([self._counts, other._counts], Resources()))
+
+    def __getitem__(self, ngram: Ngram) -> int:
+        ids = self._ids(ngram)
+        if not 1 <= len(ids) <= self.order:
+            raise UsageError(
+                f"{shown(ngram)} has {len(ids)} tokens, but these counts hold n-grams of 1 to "
+                f"{self.order}" + f"; count again with --order {len(ids)}" * (len(ids) > 0)
+            )
+        return lookup.count_of(self._counts, ids)
+
+    def __contains__(self, ngram: Ngram) -> bool:
+        return self[ngram] > 0
+
+    def __iter__(self) -> Iterator[tuple[Label, ...]]:
+        return (ngram for ngram, _ in self.items())
+
+    def items(self, order: int | None = None) -> Iterator[tuple[tuple[Label, ...], int]]:
+        """Yield each n-gram with its count: those of one order, or of every order from 1 up."""
+        for length in range(1, self.order + 1) if order is None else [self._checked(order)]:
+            counts = self._counts.counts[length - 1]
+            for part in spans(len(counts)):
+                yield from self._listed(length, np.flatnonzero(counts[part]) + part.start)
+
+    def most_common(
+        self, n: int | None = None, *, order: int | None = None, after: Ngram = ()
+    ) -> list[tuple[tuple[Label, ...], int]]:
+        """Return the commonest n-grams with their counts. Equal ones are in sorted order.
+
+        Args:
+            n: How many. By default, all.
+            order: Their length. By default the longest, or one token more than `after`.
+            after: List only the n-grams that begin with this string or tuple of tokens.
+        """
+        context = self._ids(after, is_context=True)
+        if order is None:
+            order = len(context) + 1 if context else self.order
+        if len(context) >= self.order:
+            raise UsageError(
+                f"{shown(after)} has {len(context)} tokens, so what follows it needs counts of "
+                f"order {len(context) + 1}; count again with --order {len(context) + 1}"
+            )
+        order = self._checked(order, least=len(context) + 1)
+        n = None if n is None else whole_number("n", n, 0)
+        return self._listed(order, lookup.commonest(self._counts, context, order, n))
+
+    def _checked(self, order: object, least: int = 1) -> int:
+        return whole_number("--order", order, least, self.order)
+
+    def _ids(self, ngram: Ngram, *, is_context: bool = False) -> list[int]:
+        """Return the ids of an n-gram, with -1 for a token that was never counted."""
+        table = self._counts
+        if isinstance(ngram, str):
+            ngram = table.preparation.tokens(ngram)
+        elif isinstance(ngram, Special):
+            ngram = [ngram]
+        if not isinstance(ngram, Sequence) or not all(isinstance(t, Label) for t in ngram):
+            raise UsageError(f"give a string or a tuple of tokens, not {shown(ngram)}")
+        ids = [prepared_id(table.vocabulary, table.preparation, token) for token in ngram]
+        if ngram and ngram[0] is Special.END and (is_context or len(ids) > 1):
+            ids[0] = START  # As in a row of the matrix, the boundary before a token is the start.
+        return [-1 if token is None else token for token in ids]
+
+    def _listed(self, order: int, nodes: I64) -> list[tuple[tuple[Label, ...], int]]:
+        table = self._counts
+        label = labeller(table.vocabulary, len(nodes))
+        columns = (map(label, ids.tolist()) for ids in lookup.ids_at(table.trie, order, nodes))
+        ngrams = zip(*columns, strict=True)
+        return list(zip(ngrams, table.counts[order - 1][nodes].tolist(), strict=True))
 
     @property
     def order(self) -> int:
@@ -86,7 +183,12 @@ class Counts(Tabular):
     def totals(self) -> I64:
         """Return how often each entry of `vocabulary` occurs: the row totals of `matrix()`."""
         table = self._counts
-        return table.counts[0][table.vocabulary.predictable(is_open=table.has_unknown)]
+        ids = table.vocabulary.predictable(is_open=table.has_unknown)
+        if self.order == 1:
+            return table.counts[0][ids]
+        # In a table that the user made, a row's total may differ from its column's.
+        rows = np.diff(offsets_of(table.counts[1])[table.trie.children[0]])
+        return rows[np.where(ids == END, START, ids)]
 
     def matrix(self, tokens: Sequence[Label] | None = None) -> I64:
         """Return N, where N[i, j] counts token j after token i.

@@ -1,30 +1,49 @@
 """Convert between labels (a token's text, tg.END or tg.UNKNOWN) and the engine's ids."""
 
-from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
+from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
 
 import numpy as np
 
+from tallygram.backoff.protocol import LanguageModel
 from tallygram.runtime.arrays import F64, I32
 from tallygram.runtime.display import Tabular
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.limits import shown, whole_number
 from tallygram.text import spans
+from tallygram.text.preparation import Preparation
 from tallygram.text.vocabulary import Label, Special, Vocabulary
 
+START = Special.START
+"""The start of a sequence. It begins n-grams, but is never predicted."""
 END = Special.END
 """The end of a sequence. As the label of a row in a table, it stands for the start."""
 UNKNOWN = Special.UNKNOWN
 """The class of all the tokens that an open model does not know."""
 
 
-def id_of(vocabulary: Vocabulary, label: object, *, is_open: bool) -> int | None:
-    """Return a label's id, or None if the model cannot predict it."""
-    if label is END:
-        return spans.END
-    if label is UNKNOWN:
-        return spans.UNKNOWN if is_open else None
+def id_of(vocabulary: Vocabulary, label: object) -> int | None:
+    """Return a label's id, or None if the vocabulary lacks it."""
+    if isinstance(label, Special):
+        return list(Special).index(label)
     token = int(vocabulary.ids([label])[0]) if isinstance(label, str) else spans.UNKNOWN
     return None if token == spans.UNKNOWN else token
+
+
+def prepared_id(vocabulary: Vocabulary, preparation: Preparation, label: object) -> int | None:
+    """Return the id of a token as it is or, failing that, as it is prepared: `door` for `Door`."""
+    token = id_of(vocabulary, label)
+    if token is None and isinstance(label, str):
+        return id_of(vocabulary, preparation.normalise(label))
+    return token
+
+
+def labeller(vocabulary: Vocabulary, lookups: int) -> Callable[[int], Label]:
+    """Return a function from ids to labels. Only for many lookups are all the tokens decoded."""
+    return vocabulary.label if lookups < 1000 else vocabulary.labels.__getitem__
+
+
+def _is_predicted(token: int | None, *, is_open: bool) -> bool:
+    return token not in (None, spans.START) and (is_open or token != spans.UNKNOWN)
 
 
 def table_ids(vocabulary: Vocabulary, tokens: Sequence[Label] | None, *, is_open: bool) -> I32:
@@ -34,9 +53,11 @@ def table_ids(vocabulary: Vocabulary, tokens: Sequence[Label] | None, *, is_open
     if not isinstance(tokens, Iterable):
         raise UsageError(f"give a list of tokens, not {type(tokens).__name__}")
     tokens = list(tokens)
-    ids = [id_of(vocabulary, label, is_open=is_open) for label in tokens]
-    if None in ids:
-        raise UsageError(f"{shown(tokens[ids.index(None)])} is not in the vocabulary")
+    ids = [id_of(vocabulary, label) for label in tokens]
+    for label, token in zip(tokens, ids, strict=True):
+        if not _is_predicted(token, is_open=is_open):
+            hint = "; the boundary is tg.END" * (label == ".")
+            raise UsageError(f"{shown(label)} is not in the vocabulary{hint}")
     return np.array(ids, np.int32)
 
 
@@ -47,15 +68,19 @@ def table_labels(vocabulary: Vocabulary, *, is_open: bool) -> tuple[Label, ...]:
 
 
 class Prediction(Mapping[Label, float], Tabular):
-    """The probability of each token that could come next. It iterates likeliest first."""
+    """The probability of each token that could come next. It iterates likeliest first.
 
-    def __init__(self, vocabulary: Vocabulary, probs: F64, *, is_open: bool) -> None:
-        self._vocabulary, self._probs, self._is_open = vocabulary, probs, is_open
+    A token is looked up as the model would prepare it, so `["Door"]` works if it is lower-cased.
+    """
+
+    def __init__(self, model: LanguageModel, probs: F64) -> None:
+        self._vocabulary, self._preparation = model.vocabulary, model.preparation
+        self._probs, self._is_open = probs, model.is_open
 
     def __getitem__(self, label: Label) -> float:
-        token = id_of(self._vocabulary, label, is_open=self._is_open)
-        if token is None:
-            raise KeyError(label)
+        token = prepared_id(self._vocabulary, self._preparation, label)
+        if not _is_predicted(token, is_open=self._is_open):
+            raise KeyError("'.' is unknown; the end is tg.END" if label == "." else label)
         return float(self._probs[token])
 
     def __len__(self) -> int:
@@ -91,6 +116,5 @@ class Prediction(Mapping[Label, float], Tabular):
         ids, probs = self._vocabulary.predictable(is_open=self._is_open), self.probabilities
         likely = np.flatnonzero(probs >= np.partition(probs, -n)[-n])
         best = likely[np.argsort(-probs[likely], kind="stable")[:n]]
-        vocabulary = self._vocabulary
-        label = vocabulary.label if n < 1000 else vocabulary.labels.__getitem__
+        label = labeller(self._vocabulary, n)
         return list(zip(map(label, ids[best].tolist()), probs[best].tolist(), strict=True))

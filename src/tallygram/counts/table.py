@@ -3,12 +3,20 @@
 import dataclasses
 from dataclasses import dataclass
 
+import numpy as np
+
 from tallygram.counts.trie import Trie
 from tallygram.runtime.arrays import I32, I64, Array
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END, START, UNKNOWN
 from tallygram.text.vocabulary import Vocabulary
+
+UNLISTED_SEQUENCES = np.array([-(1 << 63)])
+"""Stands for the hashes of sequences that are not known, as when counts come with no text.
+
+It is the lowest number, so it stays first when tables are merged.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +52,11 @@ class CountTable:
     def has_unknown(self) -> bool:
         """Whether the unknown class itself was counted."""
         return bool(self.counts[0][UNKNOWN])
+
+    @property
+    def knows_sequences(self) -> bool:
+        """Whether `sequence_hashes` covers all that was counted."""
+        return UNLISTED_SEQUENCES[0] not in self.sequence_hashes[:1]
 
     @property
     def nbytes(self) -> int:

@@ -101,7 +101,7 @@ def estimate(
         tuple(backoffs[1:]),
         is_open,
         {"smoothing": smoother.name, **estimator.settings},
-        table.sequence_hashes,
+        table.sequence_hashes if table.knows_sequences else None,
     )
 
 

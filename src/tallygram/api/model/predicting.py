@@ -25,7 +25,7 @@ class Predicting(ModelBase):
         model, ids = self._model, predict.context_ids(self._model, context)
         if UNKNOWN in ids.tolist():
             self._context_check.warn_if_unknown(context, "the context")
-        return Prediction(model.vocabulary, predict.distribution(model, ids), is_open=model.is_open)
+        return Prediction(model, predict.distribution(model, ids))
 
     def next_log_probs(self, contexts: Iterable[str], *, threads: int | None = None) -> F32:
         """Return a row of log probabilities for each context, in the order of `vocabulary`."""

@@ -10,6 +10,7 @@ from tallygram.backoff.protocol import LanguageModel
 from tallygram.jobs.scoring.explanation import labels
 from tallygram.records.sources import Source, describe
 from tallygram.runtime.arrays import I32
+from tallygram.runtime.limits import shown
 from tallygram.runtime.messages import warn
 from tallygram.text.spans import UNKNOWN, Spans
 from tallygram.text.vocabulary import SPECIALS
@@ -79,8 +80,11 @@ class ContextCheck:
         if ids.tolist().count(UNKNOWN) <= _MUCH * (len(ids) - 1):
             return
         self._has_warned = True
-        if context == ".":
-            warn("a full stop is an ordinary token, unknown to this model; for the start, give ''")
+        if context.startswith(".") and UNKNOWN in self._model.vocabulary.ids(["."]):
+            warn(
+                "a full stop is an ordinary token, not the boundary, and the training text had "
+                f"none. The start is implied, so give {shown(context[1:])} as {name}"
+            )
         else:
             UnknownShare.of(spans, ids).warn(self._model, name)
 

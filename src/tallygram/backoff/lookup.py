@@ -1,0 +1,52 @@
+"""Read a table of counts: one n-gram, the commonest, or all of them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tallygram.counts.table import CountTable
+from tallygram.counts.trie import Trie
+from tallygram.runtime.arrays import I32, I64
+from tallygram.text.spans import START
+
+
+def nodes_after(trie: Trie, context: Sequence[int], order: int) -> range:
+    """Return the nodes of the n-grams of `order` ids that begin with `context`.
+
+    They lie side by side. If `context` itself has `order` ids, that is its own node or none.
+    """
+    first, stop = 0, trie.sizes[0]
+    for level in range(order):
+        if level:
+            first, stop = trie.children[level - 1][[first, stop]].tolist()
+        if level < len(context):
+            row = trie.tokens[level][first:stop]
+            first += int(row.searchsorted(np.int32(context[level])))
+            stop = first + int(first < stop and trie.tokens[level][first] == context[level])
+    return range(first, stop)
+
+
+def count_of(table: CountTable, ngram: Sequence[int]) -> int:
+    """Return how often some ids occur. START alone occurs once in each sequence."""
+    if tuple(ngram) == (START,):
+        return table.sequences
+    nodes = nodes_after(table.trie, ngram, len(ngram))
+    return int(table.counts[len(ngram) - 1][nodes.start]) if nodes else 0
+
+
+def commonest(table: CountTable, context: Sequence[int], order: int, n: int | None) -> I64:
+    """Return the nodes of the `n` commonest of `nodes_after`. Of equals, the first comes first."""
+    nodes = nodes_after(table.trie, context, order)
+    counts = table.counts[order - 1][nodes.start : nodes.stop]
+    least = np.partition(counts, -n)[-n] if n and n < len(counts) else 1
+    common = np.flatnonzero(counts >= max(least, 1))
+    return common[np.argsort(-counts[common], kind="stable")[:n]] + nodes.start
+
+
+def ids_at(trie: Trie, order: int, nodes: I64) -> list[I32]:
+    """Return the ids of some n-grams of one order: all their first ids, all their second, ..."""
+    columns = [trie.tokens[order - 1][nodes]]
+    for level in reversed(range(order - 1)):
+        nodes = trie.children[level].searchsorted(nodes.astype(np.int32), side="right") - 1
+        columns.insert(0, trie.tokens[level][nodes])
+    return columns
