@@ -20,6 +20,7 @@ from .estimate.additive import Additive as Additive
 from .estimate.kneser_ney import KneserNey as KneserNey
 from .estimate.uniform import Uniform as Uniform
 from .estimate.witten_bell import WittenBell as WittenBell
+from .jobs.complete.completions import Completion as Completion
 from .jobs.scoring.evaluation import Evaluation as Evaluation
 from .jobs.scoring.explanation import TokenScore as TokenScore
 from .jobs.scoring.filtering import FilterSummary as FilterSummary

@@ -9,6 +9,7 @@ from tallygram.api.labels import Prediction, table_ids
 from tallygram.api.model.base import ModelBase
 from tallygram.backoff import predict
 from tallygram.backoff.matrix import check_matrix, probability_matrix
+from tallygram.jobs.complete.completions import Completion, complete
 from tallygram.runtime.arrays import F32, F64
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.resources import Resources
@@ -26,6 +27,23 @@ class Predicting(ModelBase):
         if UNKNOWN in ids.tolist():
             self._context_check.warn_if_unknown(context, "the context")
         return Prediction(model, predict.distribution(model, ids))
+
+    def complete(
+        self, text: str, n: int = 5, *, tokens: int | None = None, after: str = ""
+    ) -> list[Completion]:
+        """Return the `n` likeliest ways to continue `text`, likeliest first. The search is exact.
+
+        In a word model, a last word with no space after it is finished first: `I have no dou`
+        gives `I have no doubt`.
+
+        Args:
+            text: The sequence so far.
+            n: How many. There are fewer only if fewer are possible.
+            tokens: How many tokens to add, unless the sequence ends first. By default, one word or
+                subword, or in a character model all up to the end of the sequence.
+            after: Rank what fits a blank between `text` and this text.
+        """
+        return complete(self._model, text, n, tokens, after)
 
     def next_log_probs(self, contexts: Iterable[str], *, threads: int | None = None) -> F32:
         """Return a row of log probabilities for each context, in the order of `vocabulary`."""

@@ -1,0 +1,96 @@
+"""Turn what has been typed into a search, and what it finds into whole texts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.backoff.predict import context_ids
+from tallygram.backoff.protocol import LanguageModel
+from tallygram.jobs.complete.search import Blank, best_fillings
+from tallygram.runtime.arrays import I32
+from tallygram.runtime.errors import UsageError
+from tallygram.runtime.limits import whole_number
+from tallygram.text.preparation import Preparation
+from tallygram.text.spans import END, START
+
+_MOST_COMPLETIONS = 1 << 20
+_MOST_TOKENS = 1000
+_NO_IDS = np.empty(0, np.int32)
+
+
+class Completion(NamedTuple):
+    """One way to complete a text."""
+
+    text: str
+    """The whole text, with what was given kept as it was typed."""
+    log_prob: float
+    """The log probability of the tokens that were added, and of any that were to come after."""
+    ended: bool
+    """Whether the sequence ends here. If so, `log_prob` includes the end."""
+
+
+def complete(
+    model: LanguageModel, text: str, n: int, tokens: int | None, after: str
+) -> list[Completion]:
+    """Return the `n` likeliest completions. The arguments are those of `Model.complete`."""
+    if not (isinstance(text, str) and isinstance(after, str)):
+        raise UsageError("give the text, and any --after, as one string")
+    n, preparation = whole_number("n", n, 0, _MOST_COMPLETIONS), model.preparation
+    if tokens is not None:
+        tokens = whole_number("--tokens", tokens, 1, _MOST_TOKENS)
+    elif preparation.unit != "char":
+        tokens = 1
+
+    begun, typed = _unfinished_word(preparation, text)
+    history = context_ids(model, text) if typed is None else _ids(model, typed)
+    following = preparation.tokens(after) if after else []
+    ids_after = model.vocabulary.ids(following) if following else _NO_IDS
+    if following and tokens is None:
+        ids_after = np.append(ids_after, np.int32(END))
+    blank = Blank(history, begun.encode(), tokens, ids_after)
+
+    # How a token is joined on depends on the one before it, and on any quote that is open.
+    before = preparation.tokens(text) if typed is None and preparation.unit != "char" else typed
+    before = before or []
+    skipped, label = (
+        len(preparation.join([*before, begun] if begun else before)),
+        model.vocabulary.label,
+    )
+    ends_in_space = preparation.unit != "char" and text[-1:].isspace()
+    completions = []
+    for log_prob, ids in best_fillings(model, blank, n):
+        words = [*before, *(str(label(token)) for token in ids if token != END)]
+        added = preparation.join(words)[skipped:]
+        whole = text + (added.lstrip(" ") if ends_in_space else added)
+        if following:
+            whole += _space_before(preparation, words, following, after) + after
+        completions.append(Completion(whole, log_prob, END in ids or END in ids_after[-1:]))
+    return completions
+
+
+def _unfinished_word(preparation: Preparation, text: str) -> tuple[str, list[str] | None]:
+    """In a word model, return the last word if it may go on, and the tokens before it.
+
+    `I have no dou` gives `dou`, but `I have no ` gives an empty word. The test is whether one more
+    letter would join the last token.
+    """
+    if preparation.unit != "word":
+        return "", None
+    *typed, last = preparation.tokens(text + "a")
+    return last[:-1], typed
+
+
+def _ids(model: LanguageModel, tokens: list[str]) -> I32:
+    ids = model.vocabulary.ids(["", *tokens])
+    ids[0] = START
+    return ids
+
+
+def _space_before(
+    preparation: Preparation, words: list[str], following: list[str], after: str
+) -> str:
+    """Return the space that goes between a filling and the text after it, unless that has one."""
+    if preparation.unit == "char" or after[0].isspace():
+        return ""
+    joined = preparation.join([*words, following[0]])[len(preparation.join(words)) :]
+    return " " if joined.startswith(" ") else ""

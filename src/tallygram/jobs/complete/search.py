@@ -1,0 +1,147 @@
+"""Find the likeliest sequences of ids for a blank, exactly, by a best-first search.
+
+A path's probability can only fall as it grows. So if the likeliest path is always taken next,
+finished paths come out in order. A path's next tokens are fetched a few at a time: those not yet
+fetched wait in the queue as one entry, ranked as high as the last that was fetched.
+"""
+
+import heapq
+import itertools
+import math
+from collections import Counter
+from collections.abc import Hashable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from tallygram.backoff.likeliest import likeliest
+from tallygram.backoff.protocol import LanguageModel
+from tallygram.backoff.rule import StorageModel
+from tallygram.runtime.arrays import F64, I32, spans
+from tallygram.runtime.errors import LimitError
+from tallygram.text.spans import END
+
+Path: TypeAlias = tuple[int, ...]
+_FIRST_FETCH, _GROWTH = 8, 4  # Tokens fetched at first, and the factor by which later fetches grow.
+_MOST_WORK = 1 << 26  # In tokens scored: several seconds.
+_WORK_OF_A_PATH = 200
+
+
+class Blank(NamedTuple):
+    """What is to be filled in."""
+
+    history: I32
+    """START and the ids before the blank."""
+    beginning: bytes
+    """What the text of the first token must start with."""
+    tokens: int | None
+    """How many tokens fill it, unless the sequence ends first. None for any number."""
+    after: I32
+    """The ids that follow it. If there are any, the sequence cannot end inside it."""
+
+
+class _Open(NamedTuple):
+    """A path that may go on."""
+
+    log_prob: float
+    path: Path
+    state: Hashable
+    fetched: Path = ()
+    """The next tokens that are in the queue already."""
+
+
+def best_fillings(model: LanguageModel, blank: Blank, n: int) -> list[tuple[float, Path]]:
+    """Return up to `n` pairs of a log probability and the ids that fill the blank, best first."""
+    if blank.tokens == 1 and not len(blank.after) and n:
+        ids, log_probs = likeliest(model, blank.history, n, blank.beginning)
+        return list(zip(log_probs.tolist(), zip(ids.tolist()), strict=True))
+    return _Search(model, blank, n).run()
+
+
+class _Search:
+    def __init__(self, model: LanguageModel, blank: Blank, n: int) -> None:
+        self._model, self._blank, self._n, self._work = model, blank, n, 0
+        self._queue: list[tuple[float, int, _Open | Path]] = []  # A bare path is finished.
+        self._arrivals = itertools.count()
+        self._expanded = Counter[tuple[Hashable, int]]()
+        # A back-off model sees only so far. The rest of `after` then costs every filling the same.
+        is_short_sighted = isinstance(model, StorageModel)
+        self._reach = model.order - 1 if is_short_sighted else 1 << 30
+        self._near = blank.after[: self._reach]
+        self._far_log_prob = 0.0
+        if len(blank.after) > self._reach:
+            self._far_log_prob = float(model.score_ids(blank.after).log_probs[self._reach :].sum())
+
+    def run(self) -> list[tuple[float, Path]]:
+        state: Hashable = b""
+        for token in self._blank.history.tolist():
+            state = self._model.step(state, token)[2]
+        self._push(self._far_log_prob, _Open(self._far_log_prob, (), state))
+        found: list[tuple[float, Path]] = []
+        while self._queue and len(found) < self._n:
+            cost, _, entry = heapq.heappop(self._queue)
+            if not isinstance(entry, _Open):
+                found.append((-cost, entry))
+            elif entry.fetched or self._is_among_the_first(entry):
+                self._extend(entry)
+        return found
+
+    def _push(self, log_prob: float, entry: _Open | Path) -> None:
+        if log_prob > -math.inf:
+            heapq.heappush(self._queue, (-log_prob, next(self._arrivals), entry))
+
+    def _is_among_the_first(self, entry: _Open) -> bool:
+        """Paths with one state have the same futures, so only the `n` best of them can matter."""
+        key = entry.state, len(entry.path) if self._blank.tokens else bool(entry.path)
+        self._expanded[key] += 1
+        return self._expanded[key] <= self._n
+
+    def _extend(self, entry: _Open) -> None:
+        """Queue the path with each of its next few tokens."""
+        blank, path = self._blank, entry.path
+        history = np.concatenate([blank.history, np.array(path, np.int32)])
+        wanted = _GROWTH * len(entry.fetched) or _FIRST_FETCH
+        beginning = b"" if path else blank.beginning
+        ids, log_probs = likeliest(
+            self._model, history, wanted, beginning, may_end=not len(blank.after)
+        )
+        log_probs += entry.log_prob
+        if len(ids) == wanted:
+            self._push(log_probs[-1], entry._replace(fetched=tuple(ids.tolist())))
+        if entry.fetched:
+            is_new = ~np.isin(ids, entry.fetched)
+            ids, log_probs = ids[is_new], log_probs[is_new]
+
+        is_last = len(path) + 1 == blank.tokens
+        if is_last or (blank.tokens is None and len(blank.after)):
+            totals = log_probs + self._log_probs_after(history, ids)
+            for best in np.argsort(-totals, kind="stable")[: self._n]:
+                self._push(float(totals[best]), (*path, int(ids[best])))
+        if not is_last:
+            self._spend(_WORK_OF_A_PATH // _FIRST_FETCH * len(ids))
+            for token, log_prob in zip(ids.tolist(), log_probs.tolist(), strict=True):
+                state, longer = self._model.step(entry.state, token)[2], (*path, token)
+                self._push(log_prob, longer if token == END else _Open(log_prob, longer, state))
+        self._spend(_WORK_OF_A_PATH + wanted)
+
+    def _log_probs_after(self, history: I32, ids: I32) -> F64:
+        """Return, for each of the ids as the blank's last, the log probability of what follows."""
+        totals, context = np.zeros(len(ids)), history[max(len(history) - self._reach, 0) :]
+        if len(self._near):
+            row = np.concatenate([context, [END], self._near, [END]], dtype=np.int32)
+            self._spend(len(ids) * len(row))
+            for part in spans(len(ids), (1 << 18) // len(row) + 1):
+                rows = np.tile(row, (part.stop - part.start, 1))
+                rows[:, len(context)] = ids[part]
+                records = np.arange(0, rows.size + 1, len(row), dtype=np.int32)
+                log_probs = self._model.score_ids(rows.ravel(), records).log_probs
+                totals[part] = log_probs.reshape(rows.shape)[:, len(context) + 1 : -1].sum(axis=1)
+        return totals
+
+    def _spend(self, work: int) -> None:
+        self._work += work
+        if self._work > _MOST_WORK:
+            raise LimitError(
+                "too many continuations are about equally likely for an exact search; "
+                "give a lower --tokens or ask for fewer, or draw some with sample and --prefix"
+            )
