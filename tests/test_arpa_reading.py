@@ -163,13 +163,14 @@ def test_tokens_are_normalised_as_text_is(load, caplog):
     assert not caplog.text
 
 
-def test_tokens_that_no_text_can_match_are_kept(load, caplog):
+def test_unusual_words_are_kept_and_turn_normalising_off(load, caplog):
     rows = "-2 café", "-3 cafe\u0301", "-2 10\u00a0000", "-2 \u3000", "-2 x\vy", "-2 <UNK>", "-2 ?"
     model = load(with_unigrams(*rows).encode().replace(b"?", b"\xff"))
     assert {row[3:] for row in rows[:-1]} < set(model.vocabulary)
     assert model.score("café") / LN_10 == near(-0.30103 - 2 - 0.69897)
     assert model.score("zz") / LN_10 == near(-0.30103 - 1 - 0.69897)
-    assert "5 token(s)" in caplog.text
+    assert not caplog.text
+    assert model.info().normalise == "none"
 
 
 def test_a_word_model_is_not_read_as_characters(load):

@@ -54,5 +54,6 @@ def mix(
         functools.partial(preparation_from, options),
         resources,
         unit_given=bool(options.get("unit")),
+        normalise_given=bool(options.get("normalise")),
     )
     return Model(mix_models(loaded, names, shares, sources, resources))

@@ -50,6 +50,10 @@ class PreparingOptions(TypedDict, total=False):
     punctuation: Annotated[
         bool | None, Help("With words, make each mark and each Chinese character a token.")
     ]
+    normalise: Annotated[
+        str | None,
+        Help("nfc (the default), none to read text as KenLM does, or ccnet as cc_net does.", "HOW"),
+    ]
 
 
 class ReadingOptions(TypedDict, total=False):

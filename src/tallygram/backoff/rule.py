@@ -68,11 +68,11 @@ class StorageModel(LanguageModel):
             return lambda _: np.nan
         storage, lexicon = self.storage, self.vocabulary.lexicon.addresses()
         run = unchecked(_score_line, storage)
-        normalise, words = self.preparation.normalise, self.preparation.unit == "word"
+        normalise, mode = self.preparation.normalise, self.preparation.mode
 
         def score(text: str) -> float:
             try:
-                return run(storage, lexicon, (normalise(text) + "\n").encode(), words)
+                return run(storage, lexicon, (normalise(text) + "\n").encode(), mode)
             except (TypeError, AttributeError, UnicodeError):
                 return np.nan
 
@@ -151,9 +151,9 @@ def _score_ids(storage: Storage, ids: I32, log_probs: Out[F64], matched: Out[U8]
 
 
 @kernel
-def _score_line(storage: Storage, lexicon: I64, line: bytes, words: bool) -> float:
+def _score_line(storage: Storage, lexicon: I64, line: bytes, mode: int) -> float:
     ids, log_probs = local(LANES, np.int32), local(LANES, np.float64)
-    size = find_line(lexicon, line, words, ids)
+    size = find_line(lexicon, line, mode, ids)
     if size == 0:
         return np.nan
     _score_window(

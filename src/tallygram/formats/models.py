@@ -9,11 +9,17 @@ from tallygram.text.preparation import Preparation
 
 
 def read_model(
-    path: PathLike, preparation: Preparation, resources: Resources, *, unit_given: bool = True
+    path: PathLike,
+    preparation: Preparation,
+    resources: Resources,
+    *,
+    unit_given: bool = True,
+    normalise_given: bool = True,
 ) -> BackoffModel:
     """Read a model. `preparation` is for a format that does not store its own.
 
     If its unit is only a default, say so with `unit_given`, and a doubtful one gets a warning.
+    Without `normalise_given`, the file decides whether text is normalised.
     """
     check_path(path)
     if str(path) == STANDARD_INPUT:
@@ -23,7 +29,9 @@ def read_model(
     # ARPA comes last, since any prose may come before its header.
     from tallygram.formats.arpa.reading import read_arpa
 
-    return read_arpa(path, preparation, resources, unit_given=unit_given)
+    return read_arpa(
+        path, preparation, resources, unit_given=unit_given, normalise_given=normalise_given
+    )
 
 
 def write_model(model: BackoffModel, path: PathLike, resources: Resources) -> None:

@@ -9,7 +9,7 @@ from tallygram.runtime.intrinsics import addresses_of, ahead, array_at, local, p
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import check_vocabulary
 from tallygram.text.hashing import hash_token
-from tallygram.text.spans import END, START, UNKNOWN, Allocate, Spans, head, split_line
+from tallygram.text.spans import END, START, UNKNOWN, WORDS, Allocate, Spans, head, split_line
 
 SPECIAL_TEXT = np.frombuffer(b"<s></s><unk>", np.uint8)
 SPECIAL_OFFSETS = np.array([0, 3, 7, 12], np.int64)
@@ -114,7 +114,7 @@ def _prefetch_slot(slots: I64, hashed: int) -> None:
 
 
 @inline
-def find_line(lexicon: I64, line: Any, words: bool, ids: I32) -> int:
+def find_line(lexicon: I64, line: Any, mode: int, ids: I32) -> int:
     """Fill `ids` with START, the ids of a line's tokens and END, and return how many that is.
 
     `line` is UTF-8 and ends in a line feed. Return 0 if it is blank, is several lines, or may be
@@ -124,10 +124,10 @@ def find_line(lexicon: I64, line: Any, words: bool, ids: I32) -> int:
     for i in range(len(line) - 2):
         returns += line[i] == _CARRIAGE_RETURN
     # A word takes at least two bytes, with its space.
-    if returns or len(line) >> words > min(len(ids), _MOST_IDS) - 2:
+    if returns or len(line) >> (mode & WORDS) > min(len(ids), _MOST_IDS) - 2:
         return 0
     starts, lengths = local(_MOST_IDS, np.int32), local(_MOST_IDS, np.int32)
-    used, size = split_line(line, 0, words, starts, lengths, 0)
+    used, size = split_line(line, 0, mode, starts, lengths, 0)
     if used < len(line) or size == 0:
         return 0
     slots, hashes = array_at(lexicon, 0, np.int64), local(_MOST_IDS, np.int64)

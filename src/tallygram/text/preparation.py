@@ -9,18 +9,27 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tallygram.records.batches import Batch
+from tallygram.records.batches import BYTE_ORDER_MARK, Batch
 from tallygram.records.sources import FileSource, Parsed, Source
 from tallygram.runtime.errors import DataError, LimitError, UsageError
 from tallygram.runtime.limits import MAX_LINE, MAX_MARKS, shown
-from tallygram.text.spans import Allocate, Spans, split, split_context
+from tallygram.text.spans import (
+    ASCII_SPACES,
+    VERBATIM,
+    WORDS,
+    Allocate,
+    Spans,
+    split,
+    split_context,
+)
 
 if TYPE_CHECKING:
     from tallygram.text.subwords import Subwords
 
 UNITS = ("char", "word", "subword")
 SPLITS = ("lines", "sentences", "none")
-_FIELDS = {"split": "split_into", "punctuation": "punctuation"}
+NORMALISATIONS = ("nfc", "none", "ccnet")
+_FIELDS = {"split": "split_into", "normalise": "normalisation", "punctuation": "punctuation"}
 """The options that format version 1 cannot store, and the field that holds each."""
 
 
@@ -38,6 +47,7 @@ class Preparation:
     """The JSON of a Hugging Face tokenizer, when the unit is `subword`."""
     split_into: str = "lines"
     punctuation: bool = False
+    normalisation: str = "nfc"
 
     def __post_init__(self) -> None:
         if self.unit not in UNITS:
@@ -47,6 +57,10 @@ class Preparation:
         if self.split_into not in SPLITS:
             raise UsageError(
                 f"--split must be lines, sentences or none, not {shown(self.split_into)}"
+            )
+        if self.normalisation not in NORMALISATIONS:
+            raise UsageError(
+                f"--normalise must be nfc, none or ccnet, not {shown(self.normalisation)}"
             )
         if self.punctuation and self.unit != "word":
             raise UsageError(
@@ -78,6 +92,16 @@ class Preparation:
         """The same options in words, such as `split sentences` and `punctuation`."""
         options = self.later_options.items()
         return [name if value is True else f"{name} {value}" for name, value in options]
+
+    @property
+    def lowers(self) -> bool:
+        """Whether text is lower-cased, by either option that does so."""
+        return self.lowercase or self.normalisation == "ccnet"
+
+    @property
+    def mode(self) -> int:
+        """The flags with which `spans.py` finds the tokens."""
+        return WORDS * (self.unit == "word") | VERBATIM * (self.normalisation == "none")
 
     @property
     def is_simple(self) -> bool:
@@ -113,7 +137,9 @@ class Preparation:
 
         if self.split_into == "sentences":
             return recut(batch, paragraphs_of)
-        return recut(batch, lambda text: [text.replace("\n", " ")])
+        # cc_net drops a line feed, as it does any control character, and leaves no space.
+        gap = "\v" if self.normalisation == "ccnet" else " "
+        return recut(batch, lambda text: [text.replace("\n", gap)])
 
     def sequences(self, batch: Batch) -> Batch:
         """Return the same records, with one sequence on each line of the batch's `text`."""
@@ -131,36 +157,40 @@ class Preparation:
 
     def normalise(self, text: str) -> str:
         """Apply everything but the splitting."""
+        if self.normalisation != "nfc":
+            return self._normalised_utf8(text).decode()
         if len(text) > MAX_MARKS and not text.isascii():
             _check_marks(text)
         return unicodedata.normalize("NFC", text.lower() if self.lowercase else text)
 
+    def strip(self, text: str) -> str:
+        """Remove what counts as white space from both ends."""
+        return text.strip(ASCII_SPACES if self.normalisation == "none" else None)
+
     def split(self, lines: str, empty: Allocate = np.empty) -> Spans:
         """Prepare and split text in which every line ends with a line feed."""
-        prepared = self.normalise(lines)
         if self.tokenizer is not None:
-            return self._subwords().split(prepared)
-        return self._finish(split(_utf8(prepared), words=self.unit == "word", empty=empty), empty)
+            return self._subwords().split(self._lines(lines))
+        return self._finish(split(self._normalised_utf8(lines), mode=self.mode, empty=empty), empty)
 
     def hidden_by_tokenizer(self, lines: str) -> list[str]:
         """Return the text behind each token of `split` that the tokenizer itself does not know."""
-        return [] if self.tokenizer is None else self._subwords().hidden(self.normalise(lines))
+        return [] if self.tokenizer is None else self._subwords().hidden(self._lines(lines))
 
     def begin(self, context: str) -> Spans:
         """Split the beginning of a sequence into START and its tokens. It is not stripped."""
         if len(context) > MAX_LINE:
             raise LimitError(f"the context is over {MAX_LINE:,} characters long; give its end")
-        if self.lowercase and self.unit != "word":
+        if self.lowers and self.unit != "word":
             # Σ becomes ς at the end of a word and σ inside one, and this word may go on.
             context = (context + "a").lower()[:-1]
-        prepared = self.normalise(context)
         if self.tokenizer is not None:
-            return self._subwords().begin(prepared)
-        return self._finish(split_context(_utf8(prepared), words=self.unit == "word"))
+            return self._subwords().begin(self.normalise(context))
+        return self._finish(split_context(self._normalised_utf8(context), mode=self.mode))
 
     def tokens(self, text: str, *, is_end: bool = False) -> list[str]:
         """Return the tokens of a part of a sequence, which goes on unless `is_end`."""
-        if self.lowercase and is_end:
+        if self.lowers and is_end:
             text = ("a" + text).lower()[1:]  # So a last Σ becomes ς, even if it stands alone.
         data, starts, lengths, _ = self.begin(text)
         places = zip(starts[1:].tolist(), lengths[1:].tolist(), strict=True)
@@ -177,6 +207,22 @@ class Preparation:
         if self.tokenizer is not None:
             return self._subwords().join(tokens)
         return (" " if self.unit == "word" else "").join(tokens)
+
+    def _normalised_utf8(self, text: str) -> bytes:
+        if self.normalisation == "nfc":
+            return _utf8(self.normalise(text))
+        if self.normalisation == "none":
+            return _utf8(text.lower() if self.lowercase else text)
+        from tallygram.text import ccnet
+
+        return ccnet.normalise(_utf8(text))
+
+    def _lines(self, text: str) -> list[str]:
+        """Return the lines as a tokenizer is to see them."""
+        lines = self.normalise(text).split("\n")[:-1]
+        if self.normalisation == "none":
+            return [line.strip(ASCII_SPACES) for line in lines]
+        return [line.removeprefix(BYTE_ORDER_MARK).strip() for line in lines]
 
     def _finish(self, spans: Spans, empty: Allocate = np.empty) -> Spans:
         if not self.punctuation:

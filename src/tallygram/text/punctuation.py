@@ -10,17 +10,16 @@ import numpy as np
 
 from tallygram.runtime.arrays import I32, U8, Out
 from tallygram.runtime.kernels import inline, kernel
+from tallygram.text.characters import CharacterTable
 from tallygram.text.spacing import IDEOGRAPHS
 from tallygram.text.spans import Allocate, Spans, character_at, check_room, head
 
 # What a character does. Those from _ALONE on are tokens of their own, except that _IN_WORDS stays
 # between two letters or digits, and _IN_NUMBERS between two digits. _ATTACHED, such as an accent,
 # stays with the character before it.
-_NOT_YET_SEEN, _ATTACHED, _LETTER, _DIGIT, _ALONE, _IN_WORDS, _IN_NUMBERS = range(7)
+_ATTACHED, _LETTER, _DIGIT, _ALONE, _IN_WORDS, _IN_NUMBERS = range(1, 7)
 _UNK = int.from_bytes(b"<unk>", "little")
 _IS_IDEOGRAPH = re.compile(f"[{IDEOGRAPHS}]").match
-_roles = np.zeros(0x110000, np.uint8)
-"""By code point. It is filled in as characters are met, since all of it would take 0.3 s."""
 
 
 def split_punctuation(words: Spans, empty: Allocate = np.empty) -> Spans:
@@ -28,11 +27,8 @@ def split_punctuation(words: Spans, empty: Allocate = np.empty) -> Spans:
     room = len(words.data) + 2 * len(words.lines)
     check_room(room)
     starts, lengths = empty(room, np.int32), empty(room, np.int32)
-    if unseen := _list_unseen(words.data, _roles, starts):
-        for code in np.unique(starts[:unseen]).tolist():
-            _roles[code] = _role(chr(code))
     lines = np.zeros_like(words.lines)
-    _split_words(*words, _roles, starts, lengths, lines)
+    _split_words(*words, _roles.covering(words.data), starts, lengths, lines)
     return Spans(words.data, starts[: lines[-1]], lengths[: lines[-1]], lines)
 
 
@@ -49,18 +45,7 @@ def _role(character: str) -> int:
     return _DIGIT if category == "Nd" else _LETTER
 
 
-_roles[:128] = [_role(chr(code)) for code in range(128)]
-
-
-@kernel
-def _list_unseen(data: U8, roles: U8, codes: Out[I32]) -> int:
-    """List the characters that have no role yet, and return how many there are."""
-    size = 0
-    for at in range(len(data)):
-        if data[at] >= 0xC0:
-            codes[size] = character_at(data, at)[0]
-            size += roles[codes[size]] == _NOT_YET_SEEN
-    return size
+_roles = CharacterTable(_role)
 
 
 @kernel

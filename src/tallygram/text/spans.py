@@ -13,6 +13,11 @@ from tallygram.runtime.kernels import inline, kernel
 START, END, UNKNOWN = 0, 1, 2
 """The special ids. Ordinary tokens follow them."""
 
+WORDS, VERBATIM = 1, 2
+"""The flags of a `mode`. Without WORDS, tokens are characters. With VERBATIM, only ASCII_SPACES are
+white space, as in KenLM, and a byte-order mark is text."""
+ASCII_SPACES = " \t\n\v\f\r"
+
 Allocate: TypeAlias = Callable[[int, Any], Array]
 """Makes a flat array of a size and a type, as `np.empty` and `Resources.empty` do."""
 
@@ -39,15 +44,15 @@ class Spans(NamedTuple):
     lines: I32
 
 
-def split(text: bytes, *, words: bool, empty: Allocate = np.empty) -> Spans:
+def split(text: bytes, *, mode: int, empty: Allocate = np.empty) -> Spans:
     """Split valid UTF-8, each line ended by a line feed, into words or characters."""
     data = np.frombuffer(text, np.uint8)
     newlines = int(np.count_nonzero(data == _NEWLINE))
-    room = (len(data) // 2 if words else len(data)) + 2 * newlines + 1
+    room = (len(data) // 2 if mode & WORDS else len(data)) + 2 * newlines + 1
     check_room(max(len(data), room))
     starts, lengths = empty(room, np.int32), empty(room, np.int32)
     lines = np.zeros(newlines + 1, np.int32)
-    _split_lines(data, words, starts, lengths, lines)
+    _split_lines(data, mode, starts, lengths, lines)
     return Spans(data, starts[: lines[-1]], lengths[: lines[-1]], lines)
 
 
@@ -57,36 +62,34 @@ def check_room(size: int) -> None:
         raise LimitError("a line takes over 2 GB once prepared; break it into shorter lines")
 
 
-def split_context(text: bytes, *, words: bool) -> Spans:
+def split_context(text: bytes, *, mode: int) -> Spans:
     """Split the beginning of a sequence into START and its tokens."""
     data = np.frombuffer(text + b"\n", np.uint8)
     starts, lengths = np.empty(len(data) + 1, np.int32), np.empty(len(data) + 1, np.int32)
-    size = _split_context(data, words, starts, lengths)
+    size = _split_context(data, mode, starts, lengths)
     return Spans(data, starts[:size], lengths[:size], np.array([0, size], np.int32))
 
 
 @kernel
-def _split_context(data: U8, words: bool, starts: Out[I32], lengths: Out[I32]) -> int:
+def _split_context(data: U8, mode: int, starts: Out[I32], lengths: Out[I32]) -> int:
     starts[0], lengths[0] = 0, ~START
-    return _split_tokens(data, 0, words, True, starts, lengths, 1)[1]
+    return _split_tokens(data, 0, mode, True, starts, lengths, 1)[1]
 
 
 @kernel
-def _split_lines(
-    data: U8, words: bool, starts: Out[I32], lengths: Out[I32], lines: Out[I32]
-) -> None:
+def _split_lines(data: U8, mode: int, starts: Out[I32], lengths: Out[I32], lines: Out[I32]) -> None:
     at = size = 0
     for line in range(1, len(lines)):
-        at, size = split_line(data, at, words, starts, lengths, size)
+        at, size = split_line(data, at, mode, starts, lengths, size)
         lines[line] = size
 
 
 @inline
 def split_line(
-    data: U8, at: int, words: bool, starts: I32, lengths: I32, first: int
+    data: U8, at: int, mode: int, starts: I32, lengths: I32, first: int
 ) -> tuple[int, int]:
     """Write the framed line at data[at] from slot `first`; return the next line and free slot."""
-    at, kept = _split_tokens(data, at, words, False, starts, lengths, first + 1)
+    at, kept = _split_tokens(data, at, mode, False, starts, lengths, first + 1)
     if kept == first + 1:
         return at, first
     starts[first], lengths[first] = 0, ~START
@@ -96,7 +99,7 @@ def split_line(
 
 @inline
 def _split_tokens(
-    data: U8, at: int, words: bool, is_context: bool, starts: I32, lengths: I32, first: int
+    data: U8, at: int, mode: int, is_context: bool, starts: I32, lengths: I32, first: int
 ) -> tuple[int, int]:
     """Write a line's tokens from slot `first`; return the next line and free slot.
 
@@ -104,14 +107,15 @@ def _split_tokens(
     line. A context keeps that white space, and runs on to the last line feed of the data.
     """
     size = kept = first
-    if head(data, at, 3) == _BYTE_ORDER_MARK:  # As in files that were joined, or opened by hand.
-        at += 3
+    words, verbatim = mode & WORDS != 0, mode & VERBATIM != 0
+    if head(data, at, 3) == _BYTE_ORDER_MARK and not verbatim:
+        at += 3  # As in files that were joined, or opened by hand.
     while at < len(data) - 1 if is_context else data[at] != _NEWLINE:
-        width = _space_width(data, at) if words or not is_context else 0
+        width = _space_width(data, at, verbatim) if words or not is_context else 0
         if width and (words or size == first):
             at += width
             continue
-        length = _word_length(data, at) if words else _character_width(data[at])
+        length = _word_length(data, at, verbatim) if words else _character_width(data[at])
         if not (size == first and length == 3 and head(data, at, 3) == _START_MARK):
             starts[size], lengths[size] = at, length
             size += 1
@@ -156,7 +160,7 @@ def bytes_below(word: int, limit: int) -> int:
 
 
 @inline
-def _word_length(data: U8, start: int) -> int:
+def _word_length(data: U8, start: int, verbatim: bool) -> int:
     at = start
     while True:
         # Go eight bytes at a time to one that could begin a space: below 21, C2, or E0 to E3.
@@ -168,17 +172,19 @@ def _word_length(data: U8, start: int) -> int:
         )
         at += trailing_zeros(flags) >> 3
         if flags:
-            if _space_width(data, at):
+            if _space_width(data, at, verbatim):
                 return at - start  # type: ignore[no-any-return]
             at += 1
 
 
 @inline
-def _space_width(data: U8, at: int) -> int:
-    """Return the bytes in the character at data[at] if `str.isspace` holds for it, else 0."""
+def _space_width(data: U8, at: int, verbatim: bool) -> int:
+    """Return the bytes in the character at data[at] if it is white space, else 0."""
     lead = data[at]
-    if lead < 0xC2:
-        return 1 if 28 <= lead <= 32 or 9 <= lead <= 13 else 0
+    if lead == 32 or 9 <= lead <= 13:
+        return 1
+    if lead < 0xC2 or verbatim:  # The rest are the others for which `str.isspace` holds.
+        return 1 if 28 <= lead <= 31 and not verbatim else 0
     if lead == 0xC2:
         return 2 if data[at + 1] == 0x85 or data[at + 1] == 0xA0 else 0
     if lead < 0xE1 or lead > 0xE3:

@@ -48,9 +48,9 @@ class Subwords:
         self._unknown: int | None = unknown
         self._spans = spans_of(self._tokens)
 
-    def split(self, text: str) -> Spans:
-        """Split lines, each ended by a line feed."""
-        encodings = self._encode(_lines(text))
+    def split(self, texts: list[str]) -> Spans:
+        """Split lines."""
+        encodings = self._encode(texts)
         sizes = np.fromiter(map(len, encodings), np.int64, len(encodings))
         ids = np.fromiter(chain.from_iterable(line.ids for line in encodings), np.int64)
         lines = offsets_of(sizes + 2 * (sizes > 0)).astype(np.int32)
@@ -60,14 +60,14 @@ class Subwords:
         starts[inside], lengths[inside] = self._spans.starts[ids], self._spans.lengths[ids]
         return Spans(self._spans.data, starts, lengths, lines)
 
-    def hidden(self, text: str) -> list[str]:
+    def hidden(self, lines: list[str]) -> list[str]:
         """Return the text behind each token that `split` gives as the unknown class.
 
         From version 1.0 the library gives no offsets, so the text is found by elimination: if
         "ab☃" becomes a, b and an unknown token, "☃" is what the known tokens leave. Where that does
         not give one stretch for each unknown token, they share the leftover characters evenly.
         """
-        found, lines = [], _lines(text)
+        found = []
         unspelled = functools.cache(self._unspelled)
         for line, encoding in zip(lines, self._encode(lines), strict=True):
             if wanted := list(encoding.ids).count(self._unknown):
@@ -111,10 +111,6 @@ class Subwords:
 def _base_letter(character: str) -> str:
     """Drop the case and accents, as many tokenizers do."""
     return unicodedata.normalize("NFKD", character).casefold()[0]
-
-
-def _lines(text: str) -> list[str]:
-    return [line.removeprefix(BYTE_ORDER_MARK).strip() for line in text.split("\n")[:-1]]
 
 
 _loaded = functools.lru_cache(maxsize=4)(Subwords)

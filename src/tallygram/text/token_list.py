@@ -18,7 +18,7 @@ def read_token_list(source: Source, preparation: Preparation) -> tuple[Vocabular
     lines = (line for batch in read([source]) for line in batch.texts())
     for number, line in enumerate(lines, 1):
         # A line of one space lists the space itself.
-        token = line if preparation.unit == "char" and len(line) == 1 else line.strip()
+        token = line if preparation.unit == "char" and len(line) == 1 else preparation.strip(line)
         if token not in _SPECIAL and preparation.unit != "subword":
             token = preparation.normalise(token)
             if _is_several(token, preparation):

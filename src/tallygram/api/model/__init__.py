@@ -39,6 +39,7 @@ class Info:
     lowercase: bool
     split: str
     punctuation: bool
+    normalise: str
     smoothing: str
     vocabulary_size: int
     """V, which counts the tokens, the end and, in an open model, the unknown class."""
@@ -97,6 +98,7 @@ class Model(Scoring, Filtering, Predicting, Sampling, Tabular):
             model.preparation.lowercase,
             model.preparation.split_into,
             model.preparation.punctuation,
+            model.preparation.normalisation,
             settings.pop("smoothing"),
             model.vocabulary_size,
             model.is_open,
@@ -124,6 +126,12 @@ def load(path: PathLike, **options: Unpack[LoadingOptions]) -> Model:
     unless the options say otherwise.
     """
     for_arpa, unit_given = preparation_from(options, Preparation("word")), bool(options.get("unit"))
-    model = read_model(path, for_arpa, resources_from(options), unit_given=unit_given)
+    model = read_model(
+        path,
+        for_arpa,
+        resources_from(options),
+        unit_given=unit_given,
+        normalise_given=bool(options.get("normalise")),
+    )
     preparation_from(options, model.preparation).require(model.preparation, os.fspath(path))
     return Model(model)

@@ -13,6 +13,7 @@ import numpy as np
 from tallygram.runtime.arrays import I32, offsets_of
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.messages import warn
+from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END, START, UNKNOWN, Spans
 from tallygram.text.vocabulary import SPECIALS, Vocabulary, collect
 
@@ -34,19 +35,21 @@ def tokens_to_write(vocabulary: Vocabulary, unit: str) -> Spans:
 
 
 def vocabulary_of_written(
-    written: Vocabulary, unit: str, name: str, *, has_unk: bool
+    written: Vocabulary, preparation: Preparation, name: str, *, has_unk: bool
 ) -> tuple[Vocabulary, I32]:
     """Return the vocabulary that a file's 1-grams stand for, and each `written` token's id.
 
-    `<UNK>` is read as `<unk>`, and a token that is not in NFC is normalised. If the file has the
-    other spelling too, the two stay apart.
+    `<UNK>` is read as `<unk>`, and if text is normalised to NFC, so are the tokens. If the file has
+    the other spelling too, the two stay apart.
     """
+    unit = preparation.unit
     tokens = _unusual_tokens(written, beyond_ascii=not _are_words(written))
     _check_encoding(tokens.values(), name)
     usual, taken = dict(tokens), {"<unk>"} if has_unk else set()
     for index, token in tokens.items():
         better = _CAPITALS.get(token, token)
-        if unit != "subword":  # A tokenizer may normalise in its own way.
+        # A tokenizer may normalise in its own way.
+        if unit != "subword" and preparation.normalisation == "nfc":
             better = unicodedata.normalize("NFC", better)
         if better != token and better not in taken and written.ids([better])[0] == UNKNOWN:
             usual[index] = better
@@ -58,10 +61,24 @@ def vocabulary_of_written(
     vocabulary, ids = collect(spans)
     if unit == "char":
         _check_characters(vocabulary, name)
-    elif unit == "word":
-        why = "hold white space, are not UTF-8, or repeat another but for Unicode normalisation"
-        _warn([token for token in usual.values() if not _is_word(token)], name, why)
     return vocabulary, ids
+
+
+def needs_verbatim_text(written: Vocabulary) -> bool:
+    """Tell whether some words can be matched only if text is not normalised.
+
+    Such a word holds white space beyond KenLM's, or has the same NFC form as another word.
+    """
+    if _are_words(written):
+        return False
+    tokens = _unusual_tokens(written, beyond_ascii=True).values()
+    changed = [unicodedata.normalize("NFC", token) for token in tokens if not _is_word(token)]
+    changed = [token for token in changed if not _UNDECODED.search(token)]
+    return (
+        not all(map(_is_word, changed))
+        or len(set(changed)) < len(changed)
+        or bool((written.ids(changed) != UNKNOWN).any())
+    )
 
 
 def warn_if_characters(vocabulary: Vocabulary, name: str) -> None:
@@ -146,12 +163,8 @@ def _check_characters(vocabulary: Vocabulary, name: str) -> None:
             f"{name} holds words, such as {longer[0][:40]!r}, so its unit is not char; "
             "read it as words, and mix it only with word models"
         )
-    _warn(longer, name, "are not one character")
-
-
-def _warn(tokens: list[str], name: str, why: str) -> None:
-    if tokens:
+    if longer:
         warn(
-            f"{name}: {len(tokens):,} token(s), such as {tokens[0][:40]!a}, {why}. They keep "
-            "their probability, but match no text"
+            f"{name}: {len(longer):,} token(s), such as {longer[0][:40]!a}, are not one character. "
+            "They keep their probability, but match no text"
         )

@@ -7,7 +7,11 @@ from typing import TypeVar
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.formats.arpa.escaping import vocabulary_of_written, warn_if_characters
+from tallygram.formats.arpa.escaping import (
+    needs_verbatim_text,
+    vocabulary_of_written,
+    warn_if_characters,
+)
 from tallygram.formats.arpa.layout import REMEDY, Chunk, Layout
 from tallygram.formats.arpa.numbers import LN_10
 from tallygram.formats.arpa.rows import ParsedRows, parse
@@ -21,7 +25,7 @@ from tallygram.runtime.threads import stream
 from tallygram.text.hashing import hash_tokens
 from tallygram.text.lexicon import Lexicon
 from tallygram.text.preparation import Preparation
-from tallygram.text.spans import END, START, UNKNOWN
+from tallygram.text.spans import END, START, UNKNOWN, WORDS
 from tallygram.text.vocabulary import Vocabulary
 
 _ROUNDING = 1e-3 * LN_10  # A log probability up to this is a probability of 1, badly rounded.
@@ -30,19 +34,27 @@ _Part = TypeVar("_Part", ParsedRows, PlacedRows)
 
 
 def read_arpa(
-    path: PathLike, preparation: Preparation, resources: Resources, *, unit_given: bool
+    path: PathLike,
+    preparation: Preparation,
+    resources: Resources,
+    *,
+    unit_given: bool,
+    normalise_given: bool,
 ) -> BackoffModel:
-    """Read a file in one pass. The probabilities are as written, whether or not they sum to 1."""
+    """Read a file in one pass. The probabilities are as written, whether or not they sum to 1.
+
+    Unless `normalise_given`, text is not normalised if that would put some words out of reach.
+    """
     with reading(path) as file:
         layout = Layout(file, display_name(path))
         with progress.task("Reading ARPA", sum(layout.counts)) as advance:
             # A header can promise any number of rows, but each takes some bytes.
             reader = _Reader(layout, os.path.getsize(path) // 4, resources, advance)
-            vocabulary = reader.read_unigrams(preparation.unit)
+            vocabulary, preparation = reader.read_unigrams(preparation, normalise_given)
             for order in range(2, len(layout.counts) + 1):
                 reader.read_ngrams(order)
         layout.finish()
-    if not unit_given and preparation.unit == "word":
+    if not unit_given and preparation.mode == WORDS:  # Verbatim characters are token ids.
         warn_if_characters(vocabulary, layout.name)
     tables = reader.tables
     tables.add_suffixes()
@@ -74,7 +86,9 @@ class _Reader:
         self._written = Lexicon()
         self.tables = Tables(resources)
 
-    def read_unigrams(self, unit: str) -> Vocabulary:
+    def read_unigrams(
+        self, preparation: Preparation, normalise_given: bool
+    ) -> tuple[Vocabulary, Preparation]:
         layout, written = self._layout, self._written
         special = np.array([START, UNKNOWN], np.int32)
         columns: list[tuple[Array, ...]] = [
@@ -85,8 +99,12 @@ class _Reader:
         indexes, log_probs, backoffs, lines = map(np.concatenate, zip(*columns, strict=True))
         offsets = written.offsets[: written.size + 1]
         spelled = Vocabulary(written.text[: offsets[-1]], offsets)
+        if not normalise_given and preparation.unit == "word" and needs_verbatim_text(spelled):
+            preparation = preparation.with_options({"normalise": "none"})
         has_unk = UNKNOWN in indexes
-        vocabulary, self._ids = vocabulary_of_written(spelled, unit, layout.name, has_unk=has_unk)
+        vocabulary, self._ids = vocabulary_of_written(
+            spelled, preparation, layout.name, has_unk=has_unk
+        )
         ids = self._ids[indexes]
         if END not in ids:
             raise layout.row_error(0, "the 1-grams have no </s>, so no sequence could end; add it")
@@ -97,7 +115,7 @@ class _Reader:
         log_zeros = np.full(len(absent), -np.inf, np.float32)
         section.add(self._placed(absent[None], log_zeros, np.zeros_like(log_zeros), absent))
         section.extend(self.tables)
-        return vocabulary
+        return vocabulary, preparation
 
     def read_ngrams(self, order: int) -> None:
         layout = self._layout

@@ -22,6 +22,7 @@ def load_alike(
     resources: Resources,
     *,
     unit_given: bool,
+    normalise_given: bool,
 ) -> list[BackoffModel]:
     """Return the models, all with the same preparation.
 
@@ -42,11 +43,27 @@ def load_alike(
     preparation = apply_options(next(iter(stated.values()), _ARPA_DEFAULT))
     for n, own in stated.items():
         preparation.require(own, names[n])
-    return [
+    models = [
         _with_preparation(ready[n], preparation, name)
         if n in ready
-        else read_model(name, preparation, resources, unit_given=bool(stated or unit_given))
+        else read_model(
+            name,
+            preparation,
+            resources,
+            unit_given=bool(stated or unit_given),
+            normalise_given=bool(stated or normalise_given),
+        )
         for n, name in enumerate(names)
+    ]
+    # If one file can be read only without normalising, they all are.
+    shared = next((m.preparation for m in models if m.preparation != preparation), preparation)
+    return [
+        model
+        if model.preparation == shared
+        else _with_preparation(model, shared, name)
+        if n in ready
+        else read_model(name, shared, resources)
+        for n, (model, name) in enumerate(zip(models, names, strict=True))
     ]
 
 

@@ -1,0 +1,45 @@
+"""A table with an entry for each character, for kernels to read."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tallygram.runtime.arrays import U8, Out
+from tallygram.runtime.kernels import kernel
+from tallygram.text.spans import character_at
+
+CODE_POINTS = 0x110000
+
+
+class CharacterTable:
+    """Holds describe(character), from 1 to 255, by code point.
+
+    Describing all of Unicode would take seconds, so a character is described when it is first met.
+    """
+
+    def __init__(self, describe: Callable[[str], int]) -> None:
+        self._describe, self._entries = describe, np.zeros(CODE_POINTS, np.uint8)
+        self._entries[:128] = [describe(chr(code)) for code in range(128)]
+
+    def covering(self, data: U8) -> U8:
+        """Return the table, once it has every character of some valid UTF-8."""
+        unseen = np.empty(CODE_POINTS, np.uint8)
+        if _mark_unseen(data, self._entries, unseen):
+            for code in np.flatnonzero(unseen).tolist():
+                self._entries[code] = self._describe(chr(code))
+        return self._entries
+
+
+@kernel
+def _mark_unseen(data: U8, entries: U8, unseen: Out[U8]) -> bool:
+    """Tell whether any character has no entry. If so, `unseen` is 1 for just those."""
+    found = False
+    for at in range(len(data)):
+        if data[at] >= 0xC0:
+            code = character_at(data, at)[0]
+            if not entries[code]:
+                if not found:
+                    for other in range(len(unseen)):
+                        unseen[other] = 0
+                found, unseen[code] = True, 1
+    return found
