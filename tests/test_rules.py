@@ -297,3 +297,9 @@ def test_every_complaint_of_re_is_a_usage_error(model, pattern):
 def test_patterns_are_for_characters():
     with pytest.raises(tg.UsageError, match="character models"):
         unsmoothed("a b").sample(pattern="a")
+
+
+@pytest.mark.parametrize("pattern", ["^a$|^a$", "(^a$)|(^a$)", "^a$|^a$|^aB$"])
+def test_anchored_alternatives_that_are_the_same(pattern):
+    model = tg.train([LETTERS], order=1)
+    assert everything(model, pattern=pattern, max_length=1) == ["a"]

@@ -48,6 +48,8 @@ def enumerated(model, lines, *, truncate_at, prefix="", novel=False, **options):
             and text.endswith(options.get("suffix", ""))
             and options.get("contains", "") in text
             and re.fullmatch(options.get("pattern", ".*"), text)
+            and len(text) <= options.get("max_chars", math.inf)
+            and not any(banned in text for banned in options.get("exclude", ()))
             and options.get("min_length", 0) <= len(text) <= options.get("max_length", math.inf)
         )
 
@@ -75,6 +77,8 @@ def random_case(seed):
         "min_length": chance.randint(1, 4),
         "max_length": chance.randint(2, 5),
         "novel": True,
+        "max_chars": chance.randint(1, 4),
+        "exclude": [word(3) for _ in range(chance.randint(1, 3))],
     }
     options = {key: value for key, value in choices.items() if chance.random() < 0.3}
     return model, lines, {"truncate_at": chance.randint(3, 5), **options}

@@ -14,7 +14,7 @@ Nothing heavy may be imported here, because `tallygram --help` imports this file
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from os import PathLike
 from typing import Annotated, Any, NamedTuple, ParamSpec, TypedDict, TypeVar, get_args
 
@@ -33,6 +33,8 @@ class Help(NamedTuple):
     """The default that the Python signature shows."""
     once: bool = False
     """Whether to refuse a second use of the flag, which would otherwise replace the first."""
+    many: bool = False
+    """Whether the flag can be repeated, to give a list."""
 
 
 class PreparingOptions(TypedDict, total=False):
@@ -156,11 +158,26 @@ class RuleOptions(TypedDict, total=False):
     ]
     min_length: Annotated[int, Help("The fewest tokens, the prefix included.", "N", 0)]
     max_length: Annotated[int | None, Help("The most tokens, the prefix included.", "N")]
+    max_chars: Annotated[int | None, Help("The most characters, the prefix included.", "N")]
+    exclude: Annotated[
+        str | Sequence[str],
+        Help(
+            "Never contain this text, even inside a word. Several can be given.",
+            "TEXT",
+            (),
+            many=True,
+        ),
+    ]
+
+
+class NoveltyOptions(TypedDict, total=False):
+    """Whether a sample may repeat another, or the training text."""
+
     unique: Annotated[bool, Help("Give no sample twice.", default=False)]
     novel: Annotated[bool, Help("Give no copy of a training sequence.", default=False)]
 
 
-class SamplingOptions(RuleOptions, DrawingOptions):
+class SamplingOptions(RuleOptions, NoveltyOptions, DrawingOptions):
     """The options for sampling."""
 
 
@@ -178,6 +195,10 @@ class FilteringOptions(CriterionOptions, ScoringOptions):
 
 class TextOptions(PreparingOptions, ReadingOptions):
     """The options for turning files into tokens."""
+
+
+class GeneratingOptions(RuleOptions, DrawingOptions, TextOptions, ThreadOptions):
+    """The options for making new text straight from a corpus."""
 
 
 class CountingOptions(TextOptions, RunningOptions, BudgetOptions):

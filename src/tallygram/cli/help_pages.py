@@ -16,7 +16,7 @@ _HEADINGS: dict[str, tuple[type, ...]] = {
     "Arguments": (),
     "Options": (),
     "Choosing records (give one of the first three)": (options.CriterionOptions,),
-    "Rules that every sample follows": (options.RuleOptions,),
+    "Rules that every sample follows": (options.RuleOptions, options.NoveltyOptions),
     "Drawing each token": (options.DrawingOptions,),
     "Preparing text": (options.PreparingOptions,),
     "Reading files": (options.ReadingOptions,),

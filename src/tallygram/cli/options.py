@@ -102,17 +102,17 @@ def _flag(name: str, kind: Any, about: Help, heading: str) -> inspect.Parameter:
     text = f"{about.text}  [default: {about.default}]" if about.default else about.text
     flag = f"--{name.replace('_', '-')}"
     option = Option(flag, metavar=about.metavar, help=text, rich_help_panel=heading)
-    annotation = Annotated[(list[kind] if about.once else kind) | None, option]  # type: ignore[valid-type]
+    annotation = Annotated[(list[kind] if about.once or about.many else kind) | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
 
 
-def _only_value(name: str, value: Any) -> Any:
+def _value(name: str, about: Help, value: Any) -> Any:
     """Return a flag's value. A flag that may be used only once comes as a list of its uses."""
-    if isinstance(value, list) and len(value) > 1:
+    if about.once and len(value) > 1:
         raise UsageError(f"give --{name} once; for several, use --pattern, as in '.*(a|b)'")
-    return value[0] if isinstance(value, list) else value
+    return value[0] if about.once else value
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -123,7 +123,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     parameters, groups = {}, {}
     for name, parameter in inspect.signature(command).parameters.items():
         if typing.is_typeddict(group := parameter.annotation):
-            groups[name] = group.__annotations__
+            groups[name] = {option: about for option, _, about in options_of(group)}
             for option, kind, about in options_of(group):
                 parameters[option] = _flag(option, kind, about, heading_of(option, group))
         else:
@@ -139,7 +139,11 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
             if isinstance(value, list) and all(isinstance(item, Path) for item in value):
                 given[name] = [match for path in value for match in _matches(path)]
         grouped = {
-            name: {key: _only_value(key, given[key]) for key in keys if given[key] is not None}
+            name: {
+                key: _value(key, about, given[key])
+                for key, about in keys.items()
+                if given[key] is not None
+            }
             for name, keys in groups.items()
         }
         command(**{name: given[name] for name in own}, **grouped)

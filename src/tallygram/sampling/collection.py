@@ -8,16 +8,19 @@ import numpy as np
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.predict import no_distribution
 from tallygram.runtime.arrays import I32, Bool
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import DataError, LimitError
 from tallygram.runtime.limits import shown
 from tallygram.runtime.progress import Advance
 from tallygram.sampling.batches import STUCK, TRUNCATED, are_seen, stops_of, texts_of
 from tallygram.sampling.request import Request
+from tallygram.sampling.rules.spelling import obey
 from tallygram.sampling.samples import Samples
+
+_MOST_REFUSED = 50_000
 
 
 class Collection:
-    """Takes batches, and keeps what `unique` and `novel` allow. Both compare texts, not ids."""
+    """Takes batches, and applies the options that judge texts, not ids, such as `unique`."""
 
     def __init__(
         self, model: BackoffModel, request: Request, history: I32, advance: Advance
@@ -26,6 +29,7 @@ class Collection:
         self._texts: list[str] = []
         self._truncated = [np.empty(0, np.bool_)]
         self._given: set[str] = set()
+        self._refused_in_a_row = 0
         self.offered = False
         """Whether any sample has obeyed the rules, kept or not."""
 
@@ -35,17 +39,17 @@ class Collection:
         return int(self._request.n) - len(self._texts)
 
     def add(self, batch: I32) -> Bool:
-        """Take samples in order, until there are enough. Tell which passed `unique` and `novel`."""
+        """Take samples in order, until there are enough. Tell which were allowed."""
         stops = stops_of(batch)
         how = batch[stops]
         for stuck in np.flatnonzero(how == STUCK)[:1]:
             drawn = batch[stops[stuck - 1] + 1 if stuck else 0 : stops[stuck]]
             raise dead_end(self._model, np.concatenate([self._history, drawn]))
         texts = texts_of(self._model, self._request.prefix, batch, stops)
-        self.offered |= bool(texts)
-        allowed = np.ones(len(texts), np.bool_)
+        allowed = obey(self._model.preparation, self._request, texts)
+        self._count_refusals(allowed)
         if self._request.novel:
-            allowed = ~are_seen(self._model, texts)
+            allowed &= ~are_seen(self._model, texts)
         if self._request.unique:
             given, add = self._given, self._given.add
             allowed &= np.array([not (text in given or add(text)) for text in texts], np.bool_)
@@ -55,6 +59,18 @@ class Collection:
         self._texts += kept
         self._advance(len(kept))
         return allowed
+
+    def _count_refusals(self, obeyed: Bool) -> None:
+        """Give up if text after text breaks a rule that its automaton could not see."""
+        if obeyed.any():
+            self.offered, self._refused_in_a_row = True, 0
+            return
+        self._refused_in_a_row += len(obeyed)
+        if self._refused_in_a_row > _MOST_REFUSED:
+            raise LimitError(
+                f"{_MOST_REFUSED:,} samples in a row broke --max-chars or --exclude; loosen them",
+                code="too_rare",
+            )
 
     def samples(self) -> Samples:
         """Return what was kept."""

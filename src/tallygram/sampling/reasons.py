@@ -23,6 +23,9 @@ def impossible(request: Request, rules: Rules, found: Samples, *, by_model: bool
         cause += ", and only --pattern takes alternatives" * ("|" in unknown)
     elif pattern is not None and not len(pattern.accepts):
         reason, cause = "pattern_cannot_match", ": the model's characters cannot complete a match"
+    elif "max_chars" in rules.named and len(request.prefix) > (request.max_chars or 0):
+        reason = "prefix_too_long"
+        cause = f": the prefix alone has {len(request.prefix):,} characters"
     elif rules.longest < 0:
         reason, cause = (
             "prefix_too_long",
@@ -77,6 +80,8 @@ def _names(values: dict[str, Any], rules: Rules) -> list[str]:
         text = shown(value) if isinstance(value, str) else value
         if keyword == "pattern":  # `shown` would double its backslashes.
             text = f"'{value[:80]}{'...' * (len(value) > 80)}'"
+        if keyword == "exclude":
+            text = ", ".join(map(shown, value[:3])) + ", ..." * (len(value) > 3)
         names.append(f"--{keyword.replace('_', '-')} {text}")
     return [names[0], "the space that ends it", *names[1:]] if "prefix" in rules.named else names
 

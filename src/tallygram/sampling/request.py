@@ -1,6 +1,8 @@
 """What to draw, and the limits on what may be asked."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tallygram.runtime.errors import LimitError, UsageError
 from tallygram.runtime.limits import real_number, whole_number
@@ -27,6 +29,8 @@ class Request:
     pattern: str | None = None
     min_length: int = 0
     max_length: int | None = None
+    max_chars: int | None = None
+    exclude: Sequence[str] = ()
     unique: bool = False
     novel: bool = False
 
@@ -37,6 +41,10 @@ class Request:
         real_number("--temperature", self.temperature, 0, MAX_TEMPERATURE)
         if self.max_length is not None:
             whole_number("--max-length", self.max_length, 0)
+        if self.max_chars is not None:
+            whole_number("--max-chars", self.max_chars, 0)
+        if not isinstance(self.exclude, tuple) or self.exclude:
+            object.__setattr__(self, "exclude", _excluded(self.exclude))
         if self.top_k is not None:
             whole_number("--top-k", self.top_k, 1)
         if self.top_p is not None and real_number("--top-p", self.top_p, 0, 1) == 0:
@@ -46,6 +54,17 @@ class Request:
             _check_text(f"--{keyword}", getattr(self, keyword))
         if self.pattern is not None:
             _check_text("--pattern", self.pattern)
+
+
+def _excluded(given: object) -> tuple[str, ...]:
+    """Return the texts to exclude, which may be given as one string or as several."""
+    is_one = isinstance(given, str | bytes) or not isinstance(given, Iterable)
+    texts: tuple[Any, ...] = () if given is None else (given,) if is_one else tuple(given)  # type: ignore[arg-type]
+    for text in texts:
+        _check_text("--exclude", text)
+        if not text:
+            raise UsageError("--exclude was given an empty text; leave it out", code="empty_text")
+    return texts
 
 
 def _check_text(name: str, value: object) -> None:

@@ -20,6 +20,7 @@ DEAD = -1
 """The state from which nothing is accepted."""
 MAX_STATES = 50_000
 _MAX_MOVES = 1 << 24
+_MOST_SPLITS = 40  # Rounds of `minimised`. A chain such as .{0,5000} needs one for each state.
 _State = TypeVar("_State", bound=Hashable)
 
 
@@ -97,7 +98,7 @@ def minimised(moves: I32, accepts: Bool) -> tuple[I32, Bool, int]:
     the members of each move alike. Merging only saves work, so it is dropped if it takes too long.
     """
     groups, count = Automaton(moves[0], moves, accepts).distances(), 0
-    for _ in range(_MAX_MOVES // moves.size):
+    for _ in range(min(_MAX_MOVES // moves.size, _MOST_SPLITS)):
         rows = np.column_stack([groups, groups[moves]])
         keys = rows.view(f"V{rows[0].nbytes}").ravel()
         _, members, split = np.unique(keys, return_index=True, return_inverse=True)

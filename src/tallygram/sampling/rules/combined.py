@@ -15,6 +15,7 @@ from tallygram.runtime.errors import UsageError
 from tallygram.sampling.batches import follow_a_space, stem_of
 from tallygram.sampling.request import Request
 from tallygram.sampling.rules.automata import DEAD, MAX_STATES, Automaton, finding, over_drawable
+from tallygram.sampling.rules.spelling import avoiding, fitting
 from tallygram.text.spans import UNKNOWN
 
 
@@ -130,3 +131,12 @@ def _named(model: BackoffModel, request: Request, stem: str) -> Iterator[tuple[s
         yield "min_length", Rule(shortest=int(request.min_length))
     if request.max_length is not None:
         yield "max_length", Rule(longest=int(request.max_length))
+    if request.max_chars is not None:
+        room = int(request.max_chars) - len(stem if preparation.unit == "char" else stem.rstrip())
+        if preparation.unit == "char" or room < 0:
+            yield "max_chars", Rule(longest=len(prefix) + room)
+        else:
+            after_word = stem.isascii() and stem.rstrip()[-1:].isalnum()
+            yield "max_chars", Rule(fitting(model, room, after_word=after_word))
+    if request.exclude:
+        yield "exclude", Rule(avoiding(model, request.exclude, request.prefix))

@@ -100,8 +100,10 @@ class _Nodes:
         `at_start` and `at_end` tell whether the tree begins and ends the whole pattern.
         """
         self._count(_STEPS_A_NODE)
+        reads = len(self._reads)
         for place, (operator, value) in reversed(list(enumerate(tree))):
-            first, last = at_start and place == 0, at_end and place == len(tree) - 1
+            # The parser turns ^a$|^a$ into ^a$(|), so the end is wherever nothing more is read.
+            first, last = at_start and place == 0, at_end and len(self._reads) == reads
             match operator.name, value:
                 case "LITERAL" | "NOT_LITERAL" | "ANY" | "IN", _:
                     if (key := repr((operator, value))) not in self.atoms:
