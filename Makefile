@@ -4,11 +4,12 @@ BIN = .venv/bin
 .PHONY: demo test lint
 
 demo: .venv/base
+	$(BIN)/tallygram generate examples/names.txt --seed 1
+	$(BIN)/tallygram generate examples/story.txt -n 5 --seed 1
 	$(BIN)/tallygram train examples/names.txt -o bigram.tally --order 2 --smoothing additive
 	$(BIN)/tallygram eval bigram.tally examples/names.txt
 	$(BIN)/tallygram sample bigram.tally -n 5 --seed 1
 	$(BIN)/tallygram tune examples/names.txt -o names.tally
-	$(BIN)/tallygram sample names.tally --seed 1 --top-p 0.9 --novel --unique --min-length 4 --max-length 9
 
 test: .venv/dev
 	$(BIN)/pytest -n auto --dist loadfile

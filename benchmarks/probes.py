@@ -128,6 +128,17 @@ def markovify_retry(names: str, order: str, pattern: str, seconds: str) -> int:
     return len(found - set(read(names)))
 
 
+def markovify_generate(path: str, count: str) -> None:
+    """Print distinct sentences. By default markovify copies at most 15 words, and 70%, in a row."""
+    import markovify
+
+    model, found = markovify.Text("\n".join(read(path))).compile(), set()
+    while len(found) < int(count):
+        if sentence := model.make_sentence():
+            found.add(sentence)
+    print("\n".join(found))
+
+
 def nltk_bigram(names: str) -> float:
     """Train the add-one bigram and return its entropy on the same names."""
     from nltk.lm import Laplace

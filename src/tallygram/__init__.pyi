@@ -1,5 +1,7 @@
 from . import plots as plots
 from .api.counts import Counts as Counts
+from .api.generating import Generated as Generated
+from .api.generating import generate as generate
 from .api.labels import END as END
 from .api.labels import START as START
 from .api.labels import UNKNOWN as UNKNOWN

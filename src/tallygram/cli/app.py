@@ -26,7 +26,7 @@ from tallygram.runtime.messages import logger
 _COMMANDS = {
     "Make a model": ("train", "tune", "count"),
     "Score and filter text": ("eval", "score", "filter"),
-    "Generate and predict": ("sample", "predict", "complete"),
+    "Generate and predict": ("generate", "sample", "predict", "complete"),
     "Change a model": ("convert", "mix", "prune"),
     "Look inside a model or a corpus": ("info", "explore", "plot"),
 }

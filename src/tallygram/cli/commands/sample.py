@@ -15,20 +15,20 @@ from tallygram.cli.output import note
 from tallygram.runtime.layout import json_line, plain
 
 _LINES = 1 << 14  # Samples in one write.
+Count = Annotated[int, Option("-n", metavar="N", help="How many samples.")]
+Seed = Annotated[int | None, Option(metavar="S", help="The same seed gives the same samples.")]
 
 
 def run(
     path: options.ModelPath,
     *,
-    n: Annotated[int, Option("-n", metavar="N", help="How many samples.")] = 10,
-    seed: Annotated[
-        int | None, Option(metavar="S", help="The same seed gives the same samples.")
-    ] = None,
+    n: Count = 10,
+    seed: Seed = None,
     json: options.Json = False,
     sampling: SamplingOptions,
     loading: LoadingOptions,
 ) -> None:
-    """Generate sequences, freely or under rules."""
+    """Draw sequences exactly from a model, freely or under rules."""
     try:
         samples = tg.load(path, **loading).sample(n, seed=seed, **sampling)
     except tg.NotEnoughSamplesError as error:
@@ -37,7 +37,8 @@ def run(
     _show(samples, json=json)
 
 
-def _show(samples: "tg.Samples", *, json: bool) -> None:
+def write_samples(samples: "tg.Samples", *, json: bool) -> None:
+    """Print a line for each sample."""
     for start in range(0, len(samples), _LINES):
         part = samples[start : start + _LINES]
         if json:
@@ -48,6 +49,10 @@ def _show(samples: "tg.Samples", *, json: bool) -> None:
             lines = list(map(plain, lines))
         sys.stdout.write("\n".join(lines) + "\n")
     sys.stdout.flush()
+
+
+def _show(samples: "tg.Samples", *, json: bool) -> None:
+    write_samples(samples, json=json)
     if not samples:
         return
     if truncated := int(samples.truncated.sum()):

@@ -1,0 +1,148 @@
+"""Make new text straight from a corpus."""
+
+import os
+from typing import Any, Unpack
+
+import numpy as np
+
+from tallygram.api.inputs import (
+    Text,
+    given_in,
+    preparation_from,
+    resources_from,
+    sources_from,
+)
+from tallygram.api.options import DrawingOptions, GeneratingOptions, RuleOptions, with_options
+from tallygram.formats import container
+from tallygram.jobs.generating.kinds import PROSE, Kind, entries_of, kind_of
+from tallygram.jobs.generating.reading import passages_of
+from tallygram.jobs.generating.recipe import Recipe
+from tallygram.jobs.generating.search import Search
+from tallygram.records.sources import describe, paths_in
+from tallygram.runtime.errors import DataError
+from tallygram.runtime.limits import MAX_ORDER, whole_number
+from tallygram.runtime.messages import inform
+from tallygram.sampling.request import Request
+from tallygram.sampling.samples import NotEnoughSamplesError, Samples
+from tallygram.text.preparation import Preparation
+
+
+class Generated(Samples):
+    """Samples, with the choices that made them."""
+
+    options: dict[str, Any]
+    """What was chosen, the seed included. Add these keywords to the same call to repeat it."""
+
+
+@with_options
+def generate(
+    corpus: Text,
+    n: int = 10,
+    *,
+    seed: int | np.random.Generator | None = None,
+    order: int | None = None,
+    max_overlap: int | None = None,
+    unique: bool = True,
+    novel: bool = True,
+    **options: Unpack[GeneratingOptions],
+) -> Generated:
+    """Make `n` new names, messages or sentences that read like those of a corpus.
+
+    The unit, splitting, order and lengths are chosen to suit the corpus, unless they are given.
+    If too few are found, this raises NotEnoughSamplesError, whose `samples` holds them.
+
+    Args:
+        corpus: A path, a list of `Path` objects, or any iterable of strings.
+        n: How many to make.
+        seed: An integer or a NumPy generator. One seed repeats a draw within a release.
+        order: Tokens in an n-gram. By default, it is lowered until there are enough samples.
+        max_overlap: The most words in a row to copy; characters, for a list or for Chinese.
+        unique: Give no sample twice.
+        novel: Give no entry of the corpus, no piece of one, and no long run of its text.
+    """
+    rules = given_in(options, RuleOptions) | given_in(options, DrawingOptions)
+    rules["exclude"] = Request(n=n, **rules).exclude  # This checks them before the work starts.
+    if order is not None:
+        order = whole_number("--order", order, 1, MAX_ORDER)
+    if max_overlap is not None:
+        max_overlap = whole_number("--max-overlap", max_overlap, 1)
+    seed, sources = _whole_seed(seed), sources_from(corpus, options)
+    for path in filter(container.is_container, filter(os.path.isfile, paths_in(sources))):
+        raise DataError(f"{path} is not text; give the corpus, or use `sample` for a model")
+
+    passages = passages_of(sources)
+    kind = kind_of(passages, options.get("split"))
+    preparation = preparation_from(_preparing(kind, dict(options)), Preparation())
+    passages = [entries_of(passage, kind, preparation) for passage in passages]
+    if not (entries := [text for passage in passages for text in passage.texts]):
+        what = "no sentence that ends; try --split lines" if kind.name == PROSE else "no text"
+        raise DataError(f"{describe(sources)} has {what}", code="no_text")
+
+    recipe = Recipe(kind, entries, preparation)
+    rules, max_overlap = recipe.rules(rules), max_overlap or recipe.max_overlap
+    request = Request(n=n, unique=unique, novel=novel, **rules)
+    search = Search(passages, kind, preparation, request, max_overlap, resources_from(options))
+    found: dict[int, list[str]] = {}
+    for tried in [order] if order else recipe.orders(n):
+        found[tried] = search.at_order(tried, seed)
+        if len(found[tried]) == n:
+            break
+    best = max(found, key=lambda tried: len(found[tried]))
+
+    texts, known = found[best], set(() if novel else entries)
+    seen = np.array([text in known for text in texts], np.bool_)
+    samples = Generated(texts, np.zeros(len(texts), np.bool_), seen)
+    chosen = {
+        "unit": None if preparation.tokenizer else preparation.unit,
+        "split": preparation.split_into,
+        "punctuation": preparation.punctuation or None,
+        "order": best,
+        "min_length": rules.get("min_length"),
+        "max_length": rules.get("max_length"),
+        "max_overlap": max_overlap,
+        "seed": seed,
+    }
+    samples.options = {name: value for name, value in chosen.items() if value is not None}
+    inform(f"read {len(entries):,} {kind.entries}, and chose {_flags(samples.options)}")
+    if len(texts) < n:
+        raise _too_few(samples, request, describe(sources), can_lower=bool(order and order > 2))
+    return samples
+
+
+def _whole_seed(seed: int | np.random.Generator | None) -> int:
+    """Return a seed that can be shown, and typed in to repeat the draw."""
+    if seed is None or isinstance(seed, np.random.Generator):
+        return int(np.random.default_rng(seed).integers(10**9))
+    return whole_number("--seed", seed, 0)
+
+
+def _preparing(kind: Kind, options: dict[str, Any]) -> dict[str, Any]:
+    """Return the options, with those for preparing text filled in to suit the kind."""
+    options = {name: value for name, value in options.items() if value is not None}
+    options.setdefault("split", "sentences" if kind.name == PROSE else "lines")
+    if "tokenizer" not in options:
+        by_rule = "word" if options.get("punctuation") else "char" if "pattern" in options else None
+        options.setdefault("unit", by_rule or kind.unit)
+    if options.get("unit") == "word":
+        # Words read best with their marks attached, but then --contains cat would miss "cat,".
+        is_searched = bool(options.get("suffix") or options.get("contains"))
+        options.setdefault("punctuation", is_searched or not kind.is_spaced)
+    return options
+
+
+def _flags(options: dict[str, Any]) -> str:
+    flags = {f"--{name.replace('_', '-')}": value for name, value in options.items()}
+    return " ".join(flag if value is True else f"{flag} {value}" for flag, value in flags.items())
+
+
+def _too_few(found: Samples, request: Request, name: str, *, can_lower: bool) -> Exception:
+    remedy = "lower --order" if can_lower else "give more text"
+    return NotEnoughSamplesError(
+        f"found {f'only {len(found):,}' if found else 'none'} of the {request.n:,} new samples "
+        f"asked for: {name} has too little to recombine under these options; "
+        f"{remedy}, or loosen the rules and lengths",
+        code="too_few_generated",
+        samples=found,
+        found=len(found),
+        wanted=request.n,
+    )

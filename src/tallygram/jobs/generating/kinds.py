@@ -1,0 +1,123 @@
+"""See what kind of text a corpus is, and cut it into entries: names, messages or sentences."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.jobs.generating.checks import ends_as_sentence
+from tallygram.jobs.generating.reading import Passage
+from tallygram.records.batches import batches_of
+from tallygram.text.paragraphs import paragraphs_of
+from tallygram.text.preparation import Preparation
+from tallygram.text.spacing import IDEOGRAPHS
+
+LIST, MESSAGES, PROSE = "list", "messages", "prose"
+
+_LOOKED_AT = 2000  # Lines, spread over the corpus.
+# Thai, Lao, Burmese and Khmer put no spaces between words either.
+_UNSPACED = re.compile(f"[{IDEOGRAPHS}\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")
+_INNER_END = re.compile(r"\w\w[.!?؟।][\"'”’»)]*\s+\S|[。！？][”’」』]*\w")
+_DATE, _TIME = (
+    r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}",
+    r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[AaPp][Mm]\b)?",
+)
+_TIME_STAMP = re.compile(rf"^\u200e?[\[(]?(?:{_DATE}[,T ]+)?{_TIME}Z?[\])]?\s*(?:- )?")
+_SPEAKER = re.compile(
+    r"<[ @+]?[^\s<>]{1,30}>\s|\w[\w.'-]{0,19}(?: \w[\w.'-]{0,19})?: |\w{1,5}：(?![“「])"
+)
+_HEADING = re.compile(
+    r"(?i:chapter|book|part|volume|act|scene|letter)\s+(?:\d+|[IVXLC]+)\b(?:[.:]|\s*$|\s+[^a-z])"
+    r"|[IVXLC]+\.$|第[\d一二三四五六七八九十百千零〇]+[回章节節卷](?:\s|$)"
+    r"|#+ |\[Illustration|Produced by "
+)
+_LONGEST_HEADING = 100  # Characters.
+_ITALICS = re.compile(r"(?<!\w)_|_(?!\w)")
+
+
+class Kind(NamedTuple):
+    """What a corpus is."""
+
+    name: str
+    """LIST, MESSAGES or PROSE."""
+    is_spaced: bool
+    """Whether its script has spaces between words."""
+
+    @property
+    def unit(self) -> str:
+        """The unit that suits it."""
+        return "word" if self.is_spaced and self.name != LIST else "char"
+
+    @property
+    def entries(self) -> str:
+        """What its entries are called in messages."""
+        return {LIST: "list entries", MESSAGES: "messages", PROSE: "sentences"}[self.name]
+
+
+def kind_of(passages: Sequence[Passage], split: str | None) -> Kind:
+    """Judge a corpus by its lines. If the user has chosen how to `split` it, that holds."""
+    texts = (text for passage in passages for text in passage.texts)
+    lines = [line for text in texts for line in text.split("\n") if line.strip()]
+    lines = [line.strip() for line in lines[:: len(lines) // _LOOKED_AT + 1]] or [""]
+    start = "".join(line[:100] for line in lines)
+    is_spaced = len(_UNSPACED.findall(start)) <= 0.3 * sum(map(str.isalpha, start))
+    if split == "sentences":
+        return Kind(PROSE, is_spaced)
+    if _most(_TIME_STAMP, lines) or _most(_SPEAKER, lines):
+        return Kind(MESSAGES, is_spaced)
+    words = np.array([len(line.split()) if is_spaced else len(line) / 2 for line in lines])
+    ends = np.array(list(map(ends_as_sentence, lines)))
+    if words.mean() <= 3 and np.quantile(words, 0.9) <= 4.5 and ends.mean() < 0.5:
+        return Kind(LIST, is_spaced)
+    return Kind(PROSE if split is None and _is_prose(lines, ends) else MESSAGES, is_spaced)
+
+
+def _is_prose(lines: Sequence[str], ends: np.ndarray) -> bool:
+    """Tell whether most of the text is in lines that end a sentence, or that were hard-wrapped."""
+    lengths = np.array(list(map(len, lines)))
+    if lengths[ends].sum() >= 0.8 * lengths.sum():
+        return True
+    width = np.quantile(lengths, 0.9)
+    are_full = ~ends & (abs(lengths - width) <= 0.15 * width)
+    inner_ends = sum(bool(_INNER_END.search(line)) for line in lines)
+    is_wrapped = lengths[are_full].sum() >= 0.45 * lengths.sum()
+    return bool(is_wrapped and inner_ends + ends.sum() >= 0.1 * len(lines))
+
+
+def _most(start: re.Pattern[str], lines: Sequence[str]) -> bool:
+    return 2 * sum(bool(start.match(line)) for line in lines) > len(lines)
+
+
+def entries_of(passage: Passage, kind: Kind, preparation: Preparation) -> Passage:
+    """Return the sequences to train on, without headings, time stamps or lines with no letters."""
+    if kind.name == PROSE:
+        entries = _sentences(passage.texts, preparation)
+    else:
+        entries = passage.texts
+        if preparation.split_into == "lines":
+            entries = "\n".join(entries).split("\n")
+        entries = [" ".join(entry.split()) for entry in entries]
+        entries = list(filter(None, entries))
+        if kind.name == MESSAGES:
+            entries = _messages(entries)
+    lines = preparation.normalise("\n".join(entries)).split("\n")
+    return Passage([line for line in lines if line.strip()], passage.weight)
+
+
+def _messages(lines: list[str]) -> list[str]:
+    """Drop time stamps. If most lines name a speaker, drop the rest, such as "bob has joined"."""
+    if _most(_TIME_STAMP, lines):
+        lines = [_TIME_STAMP.sub("", line) for line in lines]
+    return list(filter(_SPEAKER.match, lines)) if _most(_SPEAKER, lines) else lines
+
+
+def _sentences(records: list[str], preparation: Preparation) -> list[str]:
+    text = ("\n\n" if any("\n" in record for record in records) else "\n").join(records)
+    paragraphs = [
+        " ".join(paragraph.split())
+        for paragraph in paragraphs_of(_ITALICS.sub("", text) if "_" in text else text)
+        if not (len(paragraph) <= _LONGEST_HEADING and _HEADING.match(paragraph))
+    ]
+    lines = "".join(preparation.sequences(batch).text for batch in batches_of(paragraphs))
+    return list(filter(ends_as_sentence, map(str.strip, lines.split("\n"))))

@@ -1,0 +1,156 @@
+"""Train on the entries with no smoothing, sample, and keep the samples that pass the checks.
+
+Smoothing gives every token some chance everywhere, which suits scoring and spoils samples. Without
+it, each n-gram of a sample is one that the corpus has.
+"""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress, islice
+
+import numpy as np
+
+from tallygram.backoff.model import BackoffModel
+from tallygram.estimate.additive import Additive
+from tallygram.estimate.interpolation import estimate
+from tallygram.jobs.counting import count_all
+from tallygram.jobs.generating.checks import Copies, ends_as_sentence, is_balanced
+from tallygram.jobs.generating.kinds import LIST, PROSE, Kind
+from tallygram.jobs.generating.reading import Passage
+from tallygram.records.batches import Batch, batches_of
+from tallygram.records.sources import Parsed
+from tallygram.runtime.resources import Resources
+from tallygram.sampling.drawing import draw
+from tallygram.sampling.request import Request
+from tallygram.sampling.samples import NotEnoughSamplesError
+from tallygram.text.preparation import Preparation
+
+_COPIED_SHARE = 0.7  # The most of a sentence or message that one copied run may take.
+_LEAST_DRAWS, _DRAWS_EACH = 20_000, 50  # The effort at one order: in all, and for each sample.
+_LARGEST_ROUND = 200_000
+_BRIDGES = 300
+_SMALL_WORD = re.compile(r"(?<=[ -])[a-z]\w*")
+
+
+@dataclass(frozen=True)
+class Search:
+    """Looks for the samples of one request. Its `unique` and `novel` apply to what is returned."""
+
+    passages: Sequence[Passage]
+    kind: Kind
+    preparation: Preparation
+    request: Request
+    max_overlap: int | None
+    resources: Resources
+
+    def at_order(self, order: int, seed: int) -> list[str]:
+        """Return the samples asked for, or fewer if the rest do not exist or are too rare."""
+        model, random = self._trained(order), np.random.default_rng(seed)
+        wanted, unique = self.request.n, self.request.unique
+        found: list[str] = []
+        judged: set[str] = set()
+        effort, count = _LEAST_DRAWS + _DRAWS_EACH * wanted, min(2 * wanted, 2000) + 100
+        while len(found) < wanted and effort > 0:
+            texts = self._drawn(model, count, random)
+            is_all = len(texts) < count
+            if unique:
+                texts = [text for text in texts if text not in judged]
+                judged.update(texts)
+            good = self._good(texts)
+            found += good
+            effort -= count
+            # The next round is sized by the share that this one kept.
+            needed = (wanted - len(found)) * count / (len(good) + 1)
+            if is_all or (needed > 4 * effort and count >= _LEAST_DRAWS):
+                break
+            count = min(math.ceil(1.2 * needed) + 100, 10 * count, _LARGEST_ROUND)
+        return found[:wanted]
+
+    @cached_property
+    def entries(self) -> list[str]:
+        """The entries of all the passages."""
+        return [text for passage in self.passages for text in passage.texts]
+
+    def _drawn(self, model: BackoffModel, count: int, random: np.random.Generator) -> list[str]:
+        try:
+            samples = draw(model, replace(self.request, n=count, novel=False), random)
+        except NotEnoughSamplesError as error:
+            if error.fields.get("reason", "no_probability") != "no_probability":
+                raise  # No order would help.
+            samples = error.samples
+        return samples.texts
+
+    def _good(self, texts: list[str]) -> list[str]:
+        if self.kind.name == PROSE:
+            texts = list(filter(ends_as_sentence, texts))
+            if self._has_capitals and not self.request.prefix:
+                texts = [text for text in texts if not text[0].islower()]
+        if self.kind.name == LIST and self._has_capitals and (known := self._small_words):
+            texts = [text for text in texts if known.issuperset(_SMALL_WORD.findall(text))]
+        texts = list(filter(is_balanced, texts))
+        if not self.request.novel:
+            return texts
+        share = 1 if self.kind.name == LIST else _COPIED_SHARE
+        return list(compress(texts, ~self._copies.are_in(texts, self.max_overlap, share)))
+
+    @cached_property
+    def _has_capitals(self) -> bool:
+        return 2 * sum(entry[0].islower() for entry in self.entries) < len(self.entries)
+
+    @cached_property
+    def _small_words(self) -> set[str]:
+        """A list's words with no capital, such as "upon", if it has few. New ones read as slips."""
+        typed = self.request.prefix, self.request.suffix, self.request.contains
+        words = set(_SMALL_WORD.findall("\n".join([*self.entries, *typed])))
+        return words if 10 * len(words) < len(self.entries) else set()
+
+    @cached_property
+    def _copies(self) -> Copies:
+        runs_on = self.kind.name == PROSE and not self.kind.is_spaced
+        source = ("" if runs_on else "\n").join(self.entries)
+        return Copies(source, in_words=self.kind.unit == "word")
+
+    def _trained(self, order: int) -> BackoffModel:
+        def batches() -> Iterator[Batch]:
+            for texts, weight in [*self.passages, Passage(self._bridges)]:
+                for batch in batches_of(texts):
+                    weights = None if weight == 1 else np.full(batch.size, weight, np.int64)
+                    yield replace(batch, weights=weights)
+
+        by_line = replace(self.preparation, split_into="lines")
+        table = count_all([], [Parsed("the corpus", batches)], by_line, order, self.resources)
+        return estimate(table, Additive(0), self.resources, is_open=False)
+
+    @cached_property
+    def _bridges(self) -> list[str]:
+        """More entries, which lead on from a prefix that no entry begins with.
+
+        The prefix "Zel" borrows from the entries that hold "el": "Chelsea" gives "Zelsea". If even
+        its last token is unknown, it takes the place of an entry's first token.
+        """
+        tokens_of, join = self.preparation.tokens, self.preparation.join
+        if not (prefix := tokens_of(self.request.prefix)):
+            return []
+        start = join(prefix)
+        alike = (tokens_of(entry) for entry in self.entries if entry.startswith(start))
+        if any(tokens[: len(prefix)] == prefix for tokens in alike):
+            return []
+        order = np.random.default_rng(0).permutation(len(self.entries))
+        entries = [self.entries[i] for i in order.tolist()]
+        for size in range(min(len(prefix), 3), 0, -1):
+            tail, text = prefix[-size:], join(prefix[-size:]).strip()
+            holding = islice((tokens_of(entry) for entry in entries if text in entry), _BRIDGES)
+            rests = [
+                tokens[at:]
+                for tokens in holding
+                for at in range(size, len(tokens))
+                if tokens[at - size : at] == tail
+            ]
+            if rests:
+                break
+        else:
+            rests = [tokens_of(entry)[1:] for entry in entries[:_BRIDGES]]
+        return [join(prefix + rest) for rest in rests[:_BRIDGES]]
