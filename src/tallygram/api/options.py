@@ -44,7 +44,9 @@ class PreparingOptions(TypedDict, total=False):
         str | None, Help("What a token is. By default char, or word for an ARPA file.", "char|word")
     ]
     lowercase: Annotated[bool | None, Help("Lower-case the text.")]
-    tokenizer: Annotated[_Path, Help("Split into subwords with this tokenizer.json.", "FILE")]
+    tokenizer: Annotated[
+        _Path, Help("Split into subwords with this tokenizer.json or SentencePiece .model.", "FILE")
+    ]
     split: Annotated[
         str | None,
         Help("What a sequence is: lines (the default), sentences, or none for a record.", "HOW"),

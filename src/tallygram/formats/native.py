@@ -99,10 +99,13 @@ def _write(
     arrays["vocabulary.offsets"] = source.vocabulary.offsets
     if source.sequence_hashes is not None:
         arrays["sequence_hashes"] = source.sequence_hashes
-    if preparation.tokenizer is not None:
+    if isinstance(preparation.tokenizer, str):
         arrays["tokenizer"] = np.frombuffer(preparation.tokenizer.encode(), np.uint8)
+    elif preparation.tokenizer is not None:
+        arrays["sentencepiece"] = np.frombuffer(preparation.tokenizer, np.uint8)
     shared = {"order": trie.order, "unit": preparation.unit, "lowercase": preparation.lowercase}
-    if later := preparation.later_options:  # A release that would ignore them must refuse the file.
+    # A release that would ignore any of these must refuse the file.
+    if (later := preparation.later_options) or "sentencepiece" in arrays:
         shared |= {"version": 2, "preparation": later}
     container.write(path, {**shared, **header}, arrays)
 
@@ -138,12 +141,16 @@ class _File:
         return arrays
 
     def _preparation(self) -> Preparation:
-        tokenizer = self.arrays.get("tokenizer")
+        tokenizer: str | bytes | None = None
         try:
+            if "tokenizer" in self.arrays:
+                tokenizer = self.arrays["tokenizer"].tobytes().decode()
+            elif "sentencepiece" in self.arrays:
+                tokenizer = self.arrays["sentencepiece"].tobytes()
             return Preparation(
                 self.header.get("unit", ""),
                 bool(self.header.get("lowercase")),
-                None if tokenizer is None else tokenizer.tobytes().decode(),
+                tokenizer,
             ).with_options(dict(self.header.get("preparation", {})))
         except (UsageError, TypeError, ValueError) as error:
             raise container.damaged(self._path) from error

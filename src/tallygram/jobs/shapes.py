@@ -50,19 +50,20 @@ def _unspaced_words(table: CountTable) -> str | None:
         return None
     return (
         "has no spaces between its words, so --unit word takes a whole line or phrase for one "
-        "word; use --unit char, or segment the text first"
+        "word; use --unit char or --punctuation, or segment the text first"
     )
 
 
 def _one_sequence(table: CountTable) -> str | None:
-    if table.sequences != 1:
+    if table.sequences != 1 or table.preparation.split_into != "lines":
         return None
     separator = _SEPARATORS.search("".join(_some_tokens(table)))
     if not separator and table.predictions <= _FEW_TOKENS:
         return None
     return (
-        "has only one line of text, so only one sequence was read; if it is a list, put each "
-        "item on a line of its own" + (f", not after a {separator[0]!r}" if separator else "")
+        "has only one line of text, so only one sequence was read; if it is prose, use "
+        "--split sentences; if it is a list, put each item on a line of its own"
+        + (f", not after a {separator[0]!r}" if separator else "")
     )
 
 

@@ -24,7 +24,7 @@ from tallygram.text.spans import (
 )
 
 if TYPE_CHECKING:
-    from tallygram.text.subwords import Subwords
+    from tallygram.text.pieces import Subwords
 
 UNITS = ("char", "word", "subword")
 SPLITS = ("lines", "sentences", "none")
@@ -43,8 +43,8 @@ class Preparation:
 
     unit: str = "char"
     lowercase: bool = False
-    tokenizer: str | None = None
-    """The JSON of a Hugging Face tokenizer, when the unit is `subword`."""
+    tokenizer: str | bytes | None = None
+    """For the unit `subword`: Hugging Face's JSON, or the bytes of a SentencePiece model."""
     split_into: str = "lines"
     punctuation: bool = False
     normalisation: str = "nfc"
@@ -185,7 +185,7 @@ class Preparation:
             # Σ becomes ς at the end of a word and σ inside one, and this word may go on.
             context = (context + "a").lower()[:-1]
         if self.tokenizer is not None:
-            return self._subwords().begin(self.normalise(context))
+            return self._subwords().begin(self._normalised_utf8(context).decode())
         return self._finish(split_context(self._normalised_utf8(context), mode=self.mode))
 
     def tokens(self, text: str, *, is_end: bool = False) -> list[str]:
@@ -219,7 +219,7 @@ class Preparation:
 
     def _lines(self, text: str) -> list[str]:
         """Return the lines as a tokenizer is to see them."""
-        lines = self.normalise(text).split("\n")[:-1]
+        lines = self._normalised_utf8(text).decode().split("\n")[:-1]
         if self.normalisation == "none":
             return [line.strip(ASCII_SPACES) for line in lines]
         return [line.removeprefix(BYTE_ORDER_MARK).strip() for line in lines]

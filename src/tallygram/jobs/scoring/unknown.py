@@ -19,6 +19,7 @@ _MUCH = 0.1  # The share of unknown tokens above which we warn.
 _SAMPLE = 100  # Unknown tokens from which the cause is worked out.
 _LONGEST = 200  # Characters of each that are looked at.
 _UNSPACED = re.compile(r"(?:[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]\W?){5}")
+_SPLIT_MARKS = "Split it off by giving --punctuation when you train, or open an ARPA file"
 _MATCH_CASE = "Match the case of the training text, or train with --lowercase"
 
 
@@ -109,18 +110,18 @@ def _causes(model: LanguageModel) -> Iterator[tuple[Callable[[str], bool], str]]
         return any(map(is_known, (token, *cases)))
 
     def pieces(token: str) -> list[str]:
-        return re.findall(r"\w+|\W", token)
+        return re.findall(r"\w+", token) or list(token)
 
     yield in_some_case, f"letter case. {_MATCH_CASE}"
     if model.preparation.unit != "word":
         return
     yield (
         lambda token: all(map(is_known, pieces(token))),
-        "punctuation joined to words. Split it off, as in the training text",
+        f"punctuation joined to words. {_SPLIT_MARKS}",
     )
     yield (
         lambda token: all(map(in_some_case, pieces(token))),
-        f"letter case, and punctuation joined to words. Split that off. {_MATCH_CASE}",
+        f"letter case, and punctuation joined to words. {_SPLIT_MARKS}. {_MATCH_CASE}",
     )
     some = range(SPECIALS, len(model.vocabulary), len(model.vocabulary) // 1000 + 1)
     if sum(len(str(model.vocabulary.label(token))) == 1 for token in some) > 0.9 * len(some):
@@ -130,5 +131,5 @@ def _causes(model: LanguageModel) -> Iterator[tuple[Callable[[str], bool], str]]
         )
     yield (
         lambda token: bool(_UNSPACED.search(token)),
-        "text with no spaces between words. Segment it, or train with --unit char",
+        "text with no spaces between words. Segment it, or train with --punctuation or --unit char",
     )
