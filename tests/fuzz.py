@@ -1,6 +1,6 @@
 """Damage model files at random and use whatever loads. Only a TallygramError may come of it.
 
-    NUMBA_BOUNDSCHECK=1 python tests/fuzz.py arpa|gzip|bytes|model|counts FIRST_SEED CASES
+    NUMBA_BOUNDSCHECK=1 python tests/fuzz.py arpa|gzip|bytes|model|counts|kenlm FIRST_SEED CASES
 
 It prints how many cases gave a result and how many were refused. A fault names its seed.
 """
@@ -13,6 +13,7 @@ import json
 import logging
 import random
 import re
+import subprocess
 import sys
 import tempfile
 import warnings
@@ -21,6 +22,7 @@ from pathlib import Path
 
 import numpy as np
 from arpa_reference import T
+from conftest import CACHE
 
 import tallygram as tg
 from tallygram.cli.app import run
@@ -43,6 +45,13 @@ PARTS = [
 INTEGERS = [0, 1, 2, 3, 7, -1, 2**31 - 1, -(2**31), 2**53, 2**62, 2**63 - 1]
 FLOATS = [np.nan, np.inf, -np.inf, 0.0, 1.0, 80.0, 700.0, 3e38, -3e38, -1e-45]
 VALUES = [None, True, -1, 0, 2, 64, 10**30, 0.5, "", "word", "subword", "counts", [], [[]], {}]
+BINARIES = [
+    "probing",
+    "-v probing",
+    "-S 1M trie",
+    "-S 1M -q 3 -b 3 -a 9 trie",
+    "-S 1M -v -a 9 trie",
+]
 
 
 def damaged_bytes(content, draw):
@@ -73,6 +82,16 @@ def damaged_arpa(content, draw):
             size = sum(not row.isspace() for row in rows.splitlines(True))
             content = re.sub(rb"ngram %b=\d+" % order, b"ngram %b=%d" % (order, size), content)
     return content
+
+
+def damaged_binary(content, draw):
+    """Overwrite parts of a KenLM binary. Most keep their length, and so get past the header."""
+    content = bytearray(content)
+    for _ in range(draw.choice([1, 1, 3, 30])):
+        at = draw.randrange(88, draw.choice([160, *[len(content)] * 9]))
+        size = min(draw.choice([1, 1, 4, 8, 400]), len(content) - at)
+        content[at : at + size] = draw.choice([bytes(size), b"\xff" * size, draw.randbytes(size)])
+    return damaged_bytes(bytes(content), draw) if draw.random() < 0.15 else content
 
 
 def damaged_array(array, draw):
@@ -117,6 +136,7 @@ def use(model, sound, folder):
         lambda: [score.probability for score in model.explain("a b zz c")],
         lambda: [p for context in ("", "a", "a b") for _, p in model.predict(context).top(3)],
         lambda: model.next_log_probs(["", "a", "b a"]),
+        lambda: model.advance(model.advance(model.start(), "a")[1], "b")[0],
         lambda: model.matrix(),
         lambda: model.check().contexts,
         lambda: len(model.sample(5, seed=0, truncate_at=30)),
@@ -149,6 +169,13 @@ def make_sources(folder):
         tg.count(LINES + WIDE, unit=unit, order=order).save(folder / f"{unit}.counts")
 
 
+def make_binaries(folder):
+    for number, options in enumerate(BINARIES):
+        files = folder / "word.arpa", folder / f"{number}.bin"
+        command = CACHE / "kenlm" / "bin" / "build_binary", *options.split(), *files
+        subprocess.run(command, check=True, capture_output=True)
+
+
 def case(kind, draw, sources, folder):
     unit = draw.choice(["word", "word", "char"])
     sound, path = tg.load(sources / f"{unit}.tally"), folder / "m.tally"
@@ -159,6 +186,10 @@ def case(kind, draw, sources, folder):
         model = tg.load(path, unit=unit)
         use(model, sound, folder)
         assert tg.load(folder / "out.arpa", unit=unit).info().ngrams == model.info().ngrams
+    elif kind == "kenlm":
+        source = sources / f"{draw.randrange(len(BINARIES))}.bin"
+        path.write_bytes(damaged_binary(source.read_bytes(), draw))
+        use(tg.load(path), tg.load(sources / "word.arpa", normalise="none"), folder)
     elif kind == "gzip":
         path, content = folder / "m.arpa.gz", (sources / f"{unit}.arpa").read_bytes()
         path.write_bytes(mostly_damaged_bytes(gzip.compress(content, mtime=0), draw))
@@ -192,6 +223,8 @@ def main(kind, first, cases):
     outcomes = Counter()
     with tempfile.TemporaryDirectory() as sources:
         make_sources(Path(sources))
+        if kind == "kenlm":
+            make_binaries(Path(sources))
         for seed in range(first, first + cases):
             faulthandler.dump_traceback_later(SECONDS, exit=True)
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

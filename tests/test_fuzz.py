@@ -17,9 +17,12 @@ import pytest
         ("bytes", 400, 20),
         ("model", 250, 50),
         ("counts", 250, 20),
+        ("kenlm", 300, 100),
     ],
 )
-def test_damaged_files_give_a_result_or_a_clear_error(kind, cases, least_results):
+def test_damaged_files_give_a_result_or_a_clear_error(kind, cases, least_results, request):
+    if kind == "kenlm":
+        request.getfixturevalue("kenlm_bin")
     done = subprocess.run(
         [sys.executable, Path(__file__).with_name("fuzz.py"), kind, "0", str(cases)],
         env={**os.environ, "NUMBA_BOUNDSCHECK": "1"},

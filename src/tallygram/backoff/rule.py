@@ -44,11 +44,17 @@ class StorageModel(LanguageModel):
         _score_ids(self.storage, ids, *scores)
         return scores
 
-    def step(self, state: bytes, token: int) -> tuple[float, int, bytes]:
+    @functools.cached_property
+    def step(self) -> Callable[[bytes, int], tuple[float, int, bytes]]:
         """Score one id. A state holds the last few ids that can still matter, four bytes each."""
-        ids = state + _pack_id(token)
-        log_prob, matched, dropped = self._step(self.storage, ids)
-        return log_prob, matched, ids[dropped:]
+        storage, score_last = self.storage, unchecked(_score_last, self.storage)
+
+        def step(state: bytes, token: int) -> tuple[float, int, bytes]:
+            ids = state + _pack_id(token)
+            log_prob, matched, dropped = score_last(storage, ids)
+            return log_prob, matched, ids[dropped:]
+
+        return step  # A closure looks up no attributes, which shows in so short a call.
 
     def next_probs(self, history: I32, out: F64 | None = None) -> F64:
         """Score every id in turn after `history`, which needs no list of a context's children."""
@@ -66,8 +72,8 @@ class StorageModel(LanguageModel):
         """Split, look up and score a line in one kernel, as a call costs as much as a few words."""
         if not self.preparation.is_simple:
             return lambda _: np.nan
-        storage, lexicon = self.storage, self.vocabulary.lexicon.addresses()
-        run = unchecked(_score_line, storage)
+        storage, (score_line, lexicon) = self.storage, self._line_kernel()
+        run = unchecked(score_line, storage)
         normalise, mode = self.preparation.normalise, self.preparation.mode
 
         def score(text: str) -> float:
@@ -80,11 +86,12 @@ class StorageModel(LanguageModel):
 
     def build_indexes(self) -> None:
         """Build the storage and the table of tokens."""
-        _ = self.storage, self.vocabulary.lexicon
+        _ = self.storage
+        self.vocabulary.build_index()
 
-    @functools.cached_property
-    def _step(self) -> Callable[[Storage, bytes], tuple[float, int, int]]:
-        return unchecked(_score_last, self.storage)
+    def _line_kernel(self) -> tuple[Callable[[Storage, I64, bytes, int], float], I64]:
+        """Return the kernel that scores one line, and the table in which it finds the tokens."""
+        return _score_line, self.vocabulary.lexicon.addresses()
 
 
 @inline
@@ -150,19 +157,23 @@ def _score_ids(storage: Storage, ids: I32, log_probs: Out[F64], matched: Out[U8]
         done = stop
 
 
-@kernel
-def _score_line(storage: Storage, lexicon: I64, line: bytes, mode: int) -> float:
-    ids, log_probs = local(LANES, np.int32), local(LANES, np.float64)
-    size = find_line(lexicon, line, mode, ids)
-    if size == 0:
+@inline
+def score_sequence(storage: Storage, ids: I32) -> float:
+    """Return the log probability of up to LANES ids that begin with START; NaN for no ids."""
+    if len(ids) == 0:
         return np.nan
-    _score_window(
-        storage, ids[:size], log_probs, local(LANES, np.uint8), local(MAX_ORDER, np.int32)
-    )
+    log_probs = local(LANES, np.float64)
+    _score_window(storage, ids, log_probs, local(LANES, np.uint8), local(MAX_ORDER, np.int32))
     total = 0.0
-    for i in range(1, size):
+    for i in range(1, len(ids)):
         total += log_probs[i]
     return total
+
+
+@kernel
+def _score_line(storage: Storage, lexicon: I64, line: bytes, mode: int) -> float:
+    ids = local(LANES, np.int32)
+    return score_sequence(storage, ids[: find_line(lexicon, line, mode, ids)])
 
 
 @kernel

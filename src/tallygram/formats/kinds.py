@@ -26,6 +26,8 @@ Kind: TypeAlias = Literal["model", "counts", "results"]
 
 MOST_PROSE = 1 << 20
 """Bytes that may come before an ARPA file's header."""
+KENLM_SIGNATURE = b"mmap lm http://kheafield.com/code "
+"""The first bytes of a KenLM binary."""
 _ARPA_HEADER = re.compile(rb"^(\xef\xbb\xbf)?[ \t]*\\data\\\s+ngram\s", re.MULTILINE)
 _STORED_COUNTS = rb"\"kind\":\"counts\""  # The header is JSON inside a JSON string.
 
@@ -48,6 +50,11 @@ def names_arpa(path: PathLike) -> bool:
     return extension(path) in ARPA_EXTENSIONS
 
 
+def is_kenlm_binary(path: PathLike) -> bool:
+    """Tell a KenLM binary, whatever its name. Tallygram reads these, but never replaces one."""
+    return first_bytes(path).startswith(KENLM_SIGNATURE)
+
+
 def kind_of(path: PathLike) -> Kind | None:
     """Tell whether an ordinary file holds a model or counts, even one that is cut short."""
     head = first_bytes(path)
@@ -65,6 +72,11 @@ def check_target(path: PathLike, kind: Kind) -> None:
     check_writable(path)
     name = os.fspath(path)
     if not is_stream(path) and os.path.isfile(path) and os.path.getsize(path):
+        if is_kenlm_binary(path):
+            raise UsageError(
+                f"{name} is a KenLM binary, which Tallygram cannot write, so it is not replaced; "
+                "write to another file"
+            )
         held = kind_of(path)
         if (held or "results") != kind:
             what = f"holds {_NOUNS[held]}" if held else f"does not hold {_NOUNS[kind]}"

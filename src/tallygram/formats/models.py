@@ -1,6 +1,7 @@
 """Read a model in the format that its first bytes show; write it in the one that its name says."""
 
 from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.protocol import LanguageModel
 from tallygram.formats import container, kinds, native
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path
@@ -15,7 +16,7 @@ def read_model(
     *,
     unit_given: bool = True,
     normalise_given: bool = True,
-) -> BackoffModel:
+) -> LanguageModel:
     """Read a model. `preparation` is for a format that does not store its own.
 
     If its unit is only a default, say so with `unit_given`, and a doubtful one gets a warning.
@@ -26,6 +27,13 @@ def read_model(
         raise UsageError("a model cannot be read from -, which is kept for text; name a file")
     if container.is_container(path):
         return native.read_model(path)
+    if kinds.is_kenlm_binary(path):
+        from tallygram.formats.kenlm.file import BinaryFile
+        from tallygram.formats.kenlm.model import KenlmModel
+
+        if not normalise_given:  # KenLM takes text as it is.
+            preparation = preparation.with_options({"normalise": "none"})
+        return KenlmModel(BinaryFile.open(path), preparation)
     # ARPA comes last, since any prose may come before its header.
     from tallygram.formats.arpa.reading import read_arpa
 

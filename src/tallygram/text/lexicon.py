@@ -1,12 +1,14 @@
 """A hash table from a token's bytes to its id."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tallygram.runtime.arrays import I32, I64, U8, Out
 from tallygram.runtime.intrinsics import addresses_of, ahead, array_at, local, prefetch
-from tallygram.runtime.kernels import inline, kernel
+from tallygram.runtime.kernels import inline, kernel, unchecked
 from tallygram.runtime.limits import check_vocabulary
 from tallygram.text.hashing import hash_token
 from tallygram.text.spans import END, START, UNKNOWN, WORDS, Allocate, Spans, head, split_line
@@ -57,6 +59,10 @@ class Lexicon:
     def addresses(self) -> I64:
         """Return the lexicon as it now stands, as the one array that `find_line` takes."""
         return addresses_of([self.slots, self.text, self.offsets])
+
+    def finder(self) -> Callable[[bytes], int]:
+        """Return a quick function from one token's bytes to its id, or UNKNOWN."""
+        return functools.partial(unchecked(_find_one), self.addresses())
 
     def _make_room(self, length: int) -> None:
         if (needed := self.offsets[self.size] + length) >= len(self.text):
@@ -114,27 +120,40 @@ def _prefetch_slot(slots: I64, hashed: int) -> None:
 
 
 @inline
-def find_line(lexicon: I64, line: Any, mode: int, ids: I32) -> int:
-    """Fill `ids` with START, the ids of a line's tokens and END, and return how many that is.
+def _table_at(lexicon: I64) -> _Table:
+    """Return the arrays that `Lexicon.addresses` listed."""
+    slots, text = array_at(lexicon, 0, np.int64), array_at(lexicon, 1, np.uint8)
+    return _Table(slots, text, array_at(lexicon, 2, np.int64))
+
+
+@inline
+def split_short_line(line: Any, mode: int, starts: I32, lengths: I32) -> int:
+    """Find a line's tokens, with START and END, as in a Spans. Return how many they are.
 
     `line` is UTF-8 and ends in a line feed. Return 0 if it is blank, is several lines, or may be
-    too long for `ids`.
+    too long for the arrays.
     """
     returns = 0
     for i in range(len(line) - 2):
         returns += line[i] == _CARRIAGE_RETURN
     # A word takes at least two bytes, with its space.
-    if returns or len(line) >> (mode & WORDS) > min(len(ids), _MOST_IDS) - 2:
+    if returns or len(line) >> (mode & WORDS) > len(starts) - 2:
         return 0
-    starts, lengths = local(_MOST_IDS, np.int32), local(_MOST_IDS, np.int32)
     used, size = split_line(line, 0, mode, starts, lengths, 0)
-    if used < len(line) or size == 0:
+    return size if used == len(line) else 0
+
+
+@inline
+def find_line(lexicon: I64, line: Any, mode: int, ids: I32) -> int:
+    """Fill `ids` with the ids of the tokens of `split_short_line`, and return how many they are."""
+    starts, lengths = local(_MOST_IDS, np.int32), local(_MOST_IDS, np.int32)
+    size = split_short_line(line, mode, starts[: len(ids)], lengths)
+    if size == 0:
         return 0
-    slots, hashes = array_at(lexicon, 0, np.int64), local(_MOST_IDS, np.int64)
-    table = _Table(slots, array_at(lexicon, 1, np.uint8), array_at(lexicon, 2, np.int64))
+    table, hashes = _table_at(lexicon), local(_MOST_IDS, np.int64)
     for i in range(1, size - 1):
         hashes[i] = hash_token(line, starts[i], lengths[i])
-        _prefetch_slot(slots, hashes[i])
+        _prefetch_slot(table.slots, hashes[i])
     ids[0], ids[size - 1] = START, END
     for i in range(1, size - 1):
         ids[i] = _find_token(table, line, starts[i], lengths[i], hashes[i])
@@ -151,6 +170,12 @@ def _find(
     for i in range(len(ids)):
         _prefetch_slot(slots, ahead(hashes, i))
         ids[i] = _find_token(table, data, starts[i], lengths[i], hashes[i])
+
+
+@kernel
+def _find_one(lexicon: I64, token: bytes) -> int:
+    data: Any = token
+    return _find_token(_table_at(lexicon), data, 0, len(data), hash_token(data, 0, len(data)))
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
@@ -40,7 +40,10 @@ Label: TypeAlias = str | Special
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """START, END, UNKNOWN, then distinct tokens in order: text[offsets[i] : offsets[i + 1]]."""
+    """START, END, UNKNOWN, then distinct tokens in order: text[offsets[i] : offsets[i + 1]].
+
+    The order is that of code points, except in a KenLM binary, whose own order is kept.
+    """
 
     text: U8
     offsets: I64
@@ -55,6 +58,11 @@ class Vocabulary:
 
     def __reduce__(self) -> tuple[type, tuple[U8, I64]]:
         return Vocabulary, (self.text, self.offsets)
+
+    @property
+    def has_text(self) -> bool:
+        """Whether the tokens can be listed. A KenLM binary may hold only their hashes."""
+        return True
 
     @functools.cached_property
     def lexicon(self) -> Lexicon:
@@ -81,6 +89,14 @@ class Vocabulary:
     def ids(self, tokens: Sequence[str]) -> I32:
         """Return each string's id, or UNKNOWN."""
         return self.find(spans_of(tokens))
+
+    def finder(self) -> Callable[[bytes], int]:
+        """Return a quick function from one token's bytes to its id, or UNKNOWN."""
+        return self.lexicon.finder()
+
+    def build_index(self) -> None:
+        """Build now the table that `find` would build on first use."""
+        _ = self.lexicon
 
     def spans(self) -> Spans:
         """Return the tokens by id, to hash them or to find them in another vocabulary."""

@@ -31,7 +31,9 @@ def load_alike(
     preparation sets the default, which `apply_options` may change. The rest must agree with it.
     """
     ready = {
-        n: model if isinstance(model, BackoffModel) else read_model(model, _ARPA_DEFAULT, resources)
+        n: model
+        if isinstance(model, BackoffModel)
+        else _read_tables(model, _ARPA_DEFAULT, resources)
         for n, model in enumerate(given)
         if isinstance(model, BackoffModel) or is_container(model)
     }
@@ -46,7 +48,7 @@ def load_alike(
     models = [
         _with_preparation(ready[n], preparation, name)
         if n in ready
-        else read_model(
+        else _read_tables(
             name,
             preparation,
             resources,
@@ -62,9 +64,15 @@ def load_alike(
         if model.preparation == shared
         else _with_preparation(model, shared, name)
         if n in ready
-        else read_model(name, shared, resources)
+        else _read_tables(name, shared, resources)
         for n, (model, name) in enumerate(zip(models, names, strict=True))
     ]
+
+
+def _read_tables(
+    path: PathLike, preparation: Preparation, resources: Resources, **given: bool
+) -> BackoffModel:
+    return read_model(path, preparation, resources, **given).plain_tables("mixing")
 
 
 def _with_preparation(model: BackoffModel, preparation: Preparation, name: str) -> BackoffModel:

@@ -11,6 +11,7 @@ that is itself unknown is one of all those in Unicode, each as likely as the oth
 """
 
 import math
+import string
 import threading
 import weakref
 
@@ -76,6 +77,8 @@ def _speller(vocabulary: Vocabulary) -> LanguageModel:
 
 
 def _train(vocabulary: Vocabulary) -> LanguageModel:
+    if not vocabulary.has_text:  # With no words to learn from, favour only ASCII over the rest.
+        vocabulary = Vocabulary.of([string.printable])
     tokens, step = vocabulary.spans(), len(vocabulary) // _MOST_WORDS + 1
     chosen = np.arange(SPECIALS, len(vocabulary), step)
     characters = _characters(tokens, chosen[tokens.lengths[chosen] <= _LONGEST_WORD])

@@ -124,7 +124,8 @@ def _causes(model: LanguageModel) -> Iterator[tuple[Callable[[str], bool], str]]
         f"letter case, and punctuation joined to words. {_SPLIT_MARKS}. {_MATCH_CASE}",
     )
     some = range(SPECIALS, len(model.vocabulary), len(model.vocabulary) // 1000 + 1)
-    if sum(len(str(model.vocabulary.label(token))) == 1 for token in some) > 0.9 * len(some):
+    lengths = (len(str(model.vocabulary.label(token))) for token in some)
+    if model.vocabulary.has_text and sum(length == 1 for length in lengths) > 0.9 * len(some):
         yield (
             lambda token: all(map(is_known, token)),
             "the unit. The model reads words, but knows characters; use --unit char",

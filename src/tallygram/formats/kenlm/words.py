@@ -1,0 +1,205 @@
+"""Find words by their hashes, in the file's own table, so that opening a model builds nothing."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tallygram.formats.kenlm.file import BinaryFile
+from tallygram.formats.kenlm.values import (
+    FILE,
+    LOW_32,
+    MOST_PROBES,
+    SHAPE,
+    bucket_of,
+    id_of,
+    numbering,
+    probe,
+)
+from tallygram.runtime.arrays import I32, I64, U8, Out, offsets_of
+from tallygram.runtime.errors import UsageError
+from tallygram.runtime.intrinsics import addresses_of, array_at, eight_bytes, local, prefetch
+from tallygram.runtime.kernels import inline, kernel, unchecked
+from tallygram.text.hashing import hash_tokens
+from tallygram.text.lexicon import SPECIAL_OFFSETS, SPECIAL_TEXT
+from tallygram.text.spans import UNKNOWN, Spans, head
+from tallygram.text.vocabulary import Vocabulary, spans_of
+
+_MURMUR, _MURMUR_SHIFT = np.uint64(0xC6A4A7935BD1E995), np.uint64(47)
+_ENTRY = 12  # Bytes in a bucket: a hash, and the word's number.
+_TOGETHER = 64  # Words whose reads from memory overlap.
+_START, _SIZE, _WORDS, _IS_SORTED = range(4)
+"""The fields of the table: where it starts, its entries, the words with `<unk>`, and its kind."""
+
+_SPACES = "\t\v\f\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000"
+_ESCAPES = {
+    **{c: f"<U+{ord(c):04X}>" for c in ("\0", *_SPACES, *map(chr, range(0x2000, 0x200B)))},
+    **{word: f"<U+003C>{word[1:]}" for word in ("<s>", "</s>", "<UNK>")},
+}
+"""How our own ARPA files, and so the binaries built from them, spell some tokens."""
+
+
+class HashedVocabulary(Vocabulary):
+    """A binary's words, in the file's order. Their text is read only if something asks for it."""
+
+    def __init__(self, file: BinaryFile, unit: str) -> None:
+        """Step over the table, which is sorted in a trie and hashed in a probing file."""
+        if file.is_trie:
+            (size,) = file.read("<Q")
+            start, words = file.take(8 * file.counts[0]), size + 1
+        else:
+            version, words = file.read("<2I")
+            file.require_version("vocabulary", version, 0)
+            size = file.buckets(file.counts[0])
+            start = file.take(_ENTRY * size)
+        file.require(1 <= words <= file.counts[0] + 1)
+        self._file, self._words = file, words
+        table = np.array([start, size, words, file.is_trie], np.int64)
+        unnumbered = addresses_of([file.data, numbering(0, 0), table])
+        self._boundaries = _ids(unnumbered, spans_of(["<s>", "</s>"])) - UNKNOWN
+        file.require(self._boundaries[0] != self._boundaries[1])
+        self.numbering = numbering(*self._boundaries.tolist())
+        self.addresses = addresses_of([file.data, self.numbering, table])
+        escapes = {t: e for t, e in _ESCAPES.items() if unit != "word" or not t.isspace()}
+        found = zip(escapes, _ids(self.addresses, spans_of([*escapes.values()])), strict=True)
+        self.escaped = {token: int(number) for token, number in found if number != UNKNOWN}
+        """The ids of the tokens that the file holds only as escapes."""
+
+    def __len__(self) -> int:
+        return int(self._words + 2 - np.count_nonzero(self._boundaries))
+
+    @property
+    def has_text(self) -> bool:
+        """Whether the file holds the words, and not only their hashes."""
+        return bool(self._file.has_words)
+
+    @property
+    def text(self) -> U8:
+        """The bytes of every token in turn."""
+        return self._listed.text
+
+    @property
+    def offsets(self) -> I64:
+        """Where each token starts."""
+        return self._listed.offsets
+
+    def find(self, spans: Spans) -> I32:
+        """Return each token's id, or UNKNOWN."""
+        ids = _ids(self.addresses, spans)
+        if self.escaped:
+            hashes, wanted = hash_tokens(spans), hash_tokens(spans_of([*self.escaped]))
+            for hashed, token in zip(wanted, self.escaped.values(), strict=True):
+                ids[hashes == hashed] = token
+        return ids
+
+    def finder(self) -> Callable[[bytes], int]:
+        """Return a quick function from one token's bytes to its id, or UNKNOWN."""
+        find, addresses = unchecked(_find_one), self.addresses
+        escaped = {token.encode(): number for token, number in self.escaped.items()}
+        return lambda token: escaped.get(token) or find(addresses, token)
+
+    def build_index(self) -> None:
+        """Do nothing, as the file holds its own table."""
+
+    @functools.cached_property
+    def _listed(self) -> Vocabulary:
+        """Read the words that end the file, each closed by a zero byte."""
+        file = self._file
+        if not file.has_words:
+            raise UsageError(
+                f"{file.name} was built with `build_binary -v`, which leaves out the words, so it "
+                "can score text but cannot name its tokens; use its ARPA file, or build it again"
+            )
+        stored = file.data[file.position :]
+        lengths = np.diff(np.flatnonzero(stored == 0), prepend=-1)
+        file.require(len(lengths) == self._words and stored[-1] == 0)
+        is_ordinary = np.ones(self._words, np.bool_)
+        is_ordinary[[0, *self._boundaries]] = False
+        text = stored[np.repeat(is_ordinary, lengths) & (stored != 0)]
+        offsets = offsets_of(np.r_[np.diff(SPECIAL_OFFSETS), lengths[is_ordinary] - 1])
+        return Vocabulary(np.concatenate([SPECIAL_TEXT, text]), offsets)
+
+
+def _ids(addresses: I64, spans: Spans) -> I32:
+    """Return each token's id. In text, `<s>` and `</s>` are ordinary words, and so unknown."""
+    ids = np.empty(len(spans.starts), np.int32)
+    _find_all(addresses, spans.data, spans.starts, spans.lengths, ids)
+    return ids
+
+
+@inline
+def _murmur(data: Any, start: int, length: int) -> int:
+    """Return MurmurHash64A of data[start:][:length], with the seed 0."""
+    state = np.uint64(length) * _MURMUR
+    while length >= 8:
+        word = np.uint64(eight_bytes(data, start)) * _MURMUR
+        state = (state ^ (word ^ word >> _MURMUR_SHIFT) * _MURMUR) * _MURMUR
+        start, length = start + 8, length - 8
+    if length > 0:
+        state = (state ^ np.uint64(head(data, start, length))) * _MURMUR
+    state = (state ^ state >> _MURMUR_SHIFT) * _MURMUR
+    return np.int64(state ^ state >> _MURMUR_SHIFT)  # type: ignore[return-value]
+
+
+@inline
+def _top(hashed: int) -> int:
+    """Return the high 32 bits of a hash."""
+    return hashed >> 32 & LOW_32
+
+
+@inline
+def _scan(data: U8, start: int, size: int, place: int, hashed: int) -> int:
+    """Walk from a place in the sorted hashes to `hashed`. Return its place, or -1."""
+    wanted, held = np.uint64(hashed), np.uint64(eight_bytes(data, start + 8 * place))
+    step = 1 if held < wanted else -1
+    for _ in range(MOST_PROBES):
+        if held == wanted:
+            return place
+        place += step
+        if not 0 <= place < size or (held < wanted) != (step == 1):
+            break
+        held = np.uint64(eight_bytes(data, start + 8 * place))
+    return -1
+
+
+@inline
+def find_words(addresses: I64, text: Any, starts: I32, lengths: I32, ids: I32) -> None:
+    """Fill `ids` with the ids of some tokens, which are given as in a Spans."""
+    data, table = array_at(addresses, FILE, np.uint8), array_at(addresses, SHAPE, np.int64)
+    start, size, words, is_sorted = table[_START], table[_SIZE], table[_WORDS], table[_IS_SORTED]
+    hashes, places = local(_TOGETHER, np.int64), local(_TOGETHER, np.int64)
+    for first in range(0, len(ids), _TOGETHER):
+        count = min(_TOGETHER, len(ids) - first)
+        for i in range(count):
+            hashes[i] = _murmur(text, starts[first + i], lengths[first + i])
+            places[i] = _top(hashes[i]) * size >> 32 if is_sorted else bucket_of(hashes[i], size)
+            prefetch(data, start + (8 if is_sorted else _ENTRY) * places[i])
+        # Hashes are spread evenly, so the gap between two tells how many places apart they lie.
+        for _ in range(3 * is_sorted):
+            for i in range(count):
+                gap = _top(hashes[i]) - _top(eight_bytes(data, start + 8 * places[i]))
+                places[i] = max(min(places[i] + (gap * size + (1 << 31) >> 32), size - 1), 0)
+                prefetch(data, start + 8 * places[i])
+        for i in range(count):
+            if is_sorted:
+                word = _scan(data, start, size, places[i], hashes[i]) + 1
+            else:
+                bucket = probe(data, start, _ENTRY, size, places[i], hashes[i])
+                word = eight_bytes(data, start + _ENTRY * bucket + 8) & LOW_32 if bucket >= 0 else 0
+            token = id_of(addresses, word) if word < words else UNKNOWN
+            length = lengths[first + i]
+            ids[first + i] = ~length if length < 0 else max(token, UNKNOWN)
+
+
+@kernel
+def _find_all(addresses: I64, text: U8, starts: I32, lengths: I32, ids: Out[I32]) -> None:
+    find_words(addresses, text, starts, lengths, ids)
+
+
+@kernel
+def _find_one(addresses: I64, token: bytes) -> int:
+    starts, lengths, ids = local(1, np.int32), local(1, np.int32), local(1, np.int32)
+    starts[0], lengths[0] = 0, len(token)
+    find_words(addresses, token, starts, lengths, ids)
+    return ids[0]  # type: ignore[no-any-return]
