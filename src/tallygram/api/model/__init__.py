@@ -1,7 +1,7 @@
 """The public model.
 
 `Model` describes and saves itself here. Its other methods come from one base class for each job,
-in `scoring.py`, `filtering.py`, `predicting.py` and `sampling.py`.
+in `scoring.py`, `filtering.py`, `predicting.py`, `sampling.py` and `stepping.py`.
 """
 
 import copy
@@ -17,10 +17,12 @@ from tallygram.api.model.filtering import Filtering
 from tallygram.api.model.predicting import Predicting
 from tallygram.api.model.sampling import Sampling
 from tallygram.api.model.scoring import Scoring
+from tallygram.api.model.stepping import Stepping
 from tallygram.api.options import LoadingOptions, with_options
 from tallygram.backoff.check import Check, check
 from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.protocol import LanguageModel
+from tallygram.formats import container
+from tallygram.formats.mapped import FileVersion
 from tallygram.formats.models import read_model, write_model
 from tallygram.runtime.display import Tabular
 from tallygram.runtime.files import PathLike
@@ -50,7 +52,7 @@ class Info:
     """The smoother's own settings, such as `alpha` or `discounts`."""
 
 
-class Model(Scoring, Filtering, Predicting, Sampling, Tabular):
+class Model(Scoring, Filtering, Predicting, Sampling, Stepping, Tabular):
     """An n-gram model, which `tg.train` or `tg.load` makes.
 
         model.score("emma")          # The log probability of a sequence. Logarithms are natural.
@@ -58,11 +60,16 @@ class Model(Scoring, Filtering, Predicting, Sampling, Tabular):
         model.predict("em")          # The probability of each token that could come next.
         model.sample(10)             # New sequences.
 
-    A model never changes, so threads can share it. Pickling it copies its tables.
+    A model never changes, so threads can share it. Pickling it copies its tables, unless they are
+    mapped from a large file. It then pickles as the file's path, so that processes share one copy.
     """
 
-    def __reduce__(self) -> tuple[type, tuple[LanguageModel]]:
-        return Model, (self._model,)
+    _mapped: FileVersion | None = None
+    """The large `.tally` file that it was loaded from. A KenLM binary keeps track of its own."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        remake = (_reopen, (self._mapped,)) if self._mapped else (Model, (self._model,))
+        return *remake, {"_mark": self._mark}
 
     def __repr__(self) -> str:
         return f"<Model: {self.summary}, {sum(self._model.sizes):,} n-grams>"
@@ -86,7 +93,10 @@ class Model(Scoring, Filtering, Predicting, Sampling, Tabular):
 
     @functools.cached_property
     def vocabulary(self) -> tuple[Label, ...]:
-        """`tg.END`, the tokens in code-point order and, if the model is open, `tg.UNKNOWN`."""
+        """`tg.END`, the tokens in code-point order and, if the model is open, `tg.UNKNOWN`.
+
+        A KenLM binary keeps its tokens in its own order.
+        """
         return table_labels(self._model.vocabulary, is_open=self._model.is_open)
 
     def info(self) -> Info:
@@ -120,9 +130,9 @@ class Model(Scoring, Filtering, Predicting, Sampling, Tabular):
 
 @with_options
 def load(path: PathLike, **options: Unpack[LoadingOptions]) -> Model:
-    """Open a `.tally` or ARPA file, whatever its name.
+    """Open a `.tally` file, an ARPA file or a KenLM binary, whatever its name.
 
-    A `.tally` file stores how its text was prepared. An ARPA file does not, so it is read as words
+    A `.tally` file stores how its text was prepared. The others do not, so they are read as words
     unless the options say otherwise.
     """
     for_arpa, unit_given = preparation_from(options, Preparation("word")), bool(options.get("unit"))
@@ -134,4 +144,11 @@ def load(path: PathLike, **options: Unpack[LoadingOptions]) -> Model:
         normalise_given=bool(options.get("normalise")),
     )
     preparation_from(options, model.preparation).require(model.preparation, os.fspath(path))
-    return Model(model)
+    loaded = Model(model)
+    if container.is_container(path) and os.path.getsize(path) >= container.MAPPED_FROM:
+        loaded._mapped = FileVersion.of(path)
+    return loaded
+
+
+def _reopen(version: FileVersion) -> Model:
+    return load(version.unchanged_path())

@@ -1,0 +1,260 @@
+"""KenLM's Python interface, for programs that were written for it. Logarithms are in base 10.
+
+    from tallygram import kenlm
+
+    model = kenlm.Model("en.arpa.bin")    # Or an ARPA file, or a .tally file.
+    model.score("this is a sentence")
+
+For a library that itself says `import kenlm`, call `kenlm.install()` before importing it.
+"""
+
+import dataclasses
+import functools
+import math
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tallygram.api.model.stepping import TokenIds, foreign_state, new_mark
+from tallygram.backoff import protocol
+from tallygram.backoff.model import BackoffModel
+from tallygram.formats.container import is_container
+from tallygram.formats.kenlm.model import KenlmModel
+from tallygram.formats.models import read_model
+from tallygram.runtime.arrays import F32, I32, U8
+from tallygram.runtime.errors import MissingExtraError, TallygramError
+from tallygram.runtime.resources import Resources
+from tallygram.text.preparation import Preparation
+from tallygram.text.spans import END, START, UNKNOWN, Spans, check_room
+
+__all__ = [
+    "ARPALoadComplain",
+    "Config",
+    "FullScoreReturn",
+    "LanguageModel",
+    "LoadMethod",
+    "Model",
+    "State",
+    "install",
+]
+
+_LN_10 = math.log(10)
+_VERBATIM = {"normalise": "none"}
+_BOUNDARIES = {"<s>": START, "</s>": END, b"<s>": START, b"</s>": END}
+_IS_SPACE = np.array([bytes([byte]).isspace() for byte in range(256)])
+# KenLM has no probability of zero. These log10 values stand for it.
+_ZERO, _ZERO_FOR_UNKNOWN = -99, -100
+
+
+def install() -> None:
+    """Make `import kenlm` give this module from now on, here and in processes forked later."""
+    sys.modules["kenlm"] = sys.modules[__name__]
+
+
+class LoadMethod:
+    """KenLM's ways to load a binary. Here it is always mapped, and read as it is needed."""
+
+    LAZY, POPULATE_OR_LAZY, POPULATE_OR_READ, READ, PARALLEL_READ = range(5)
+
+
+class ARPALoadComplain:
+    """When KenLM advises building a binary. Here nothing is printed."""
+
+    ALL, EXPENSIVE, NONE = range(3)
+
+
+@dataclasses.dataclass
+class Config:
+    """KenLM's settings for loading. None of them changes a score, and all are ignored."""
+
+    load_method: int = LoadMethod.POPULATE_OR_READ
+    show_progress: bool = True
+    arpa_complain: int = ARPALoadComplain.ALL
+
+
+class FullScoreReturn(NamedTuple):
+    """What `BaseFullScore` returns."""
+
+    log_prob: float
+    ngram_length: int
+    oov: bool
+
+
+@functools.total_ordering
+class State:
+    """The context of the next word, which a model writes. A new state has no context."""
+
+    _mark = 0
+    """The mark of the model that wrote it."""
+    _context: Any = b""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, State) and self._context == other._context
+
+    def __lt__(self, other: "State") -> bool:
+        return bool(self._context < other._context)
+
+    def __hash__(self) -> int:
+        return hash(self._context)
+
+
+class Model:
+    """A KenLM binary, an ARPA file or a `.tally` file.
+
+    Text is split at ASCII white space and otherwise left as it is, as in KenLM. Only a `.tally`
+    file differs: it stores how its text was prepared, and prepares sentences in the same way.
+    """
+
+    def __init__(
+        self, path: "str | bytes | os.PathLike[str]", config: Config | None = None
+    ) -> None:
+        name = os.fsdecode(path)
+        self.path = os.path.abspath(os.fsencode(name))
+        try:
+            model = read_model(name, Preparation("word").with_options(_VERBATIM), Resources())
+        except MissingExtraError:
+            raise
+        except TallygramError as error:
+            raise OSError(f"Cannot read model '{name}' ({error})") from error
+        self._model, self._prepares = _without_zeros(model), is_container(name)
+        self._mark, self._ids = new_mark(), TokenIds(self._model, dict(_BOUNDARIES.items()))
+
+    def __repr__(self) -> str:
+        return f"<Model from {os.path.basename(self.path)!r}>"
+
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        return type(self), (self.path,)
+
+    def __contains__(self, word: str | bytes) -> bool:
+        return self._ids[word] != UNKNOWN
+
+    @property
+    def order(self) -> int:
+        """The length of the longest n-grams."""
+        return self._model.order
+
+    def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
+        """Return log10 p(sentence </s> | <s>). `bos` and `eos` say whether to have the two ends."""
+        # The quick path would drop a byte order mark, and the boundaries if they were written out.
+        is_plain = isinstance(sentence, str) and "s>" not in sentence and "\ufeff" not in sentence
+        if bos and eos and is_plain and not math.isnan(log_prob := self._score_line(sentence)):
+            return log_prob / _LN_10
+        # KenLM adds in 32 bits, which shows in the perplexity of a long document.
+        totals = np.cumsum(self._scores(self._words(sentence), bos, eos)[0])
+        return float(totals[-1]) if len(totals) else 0.0
+
+    def perplexity(self, sentence: str | bytes) -> float:
+        """Return the perplexity of one sentence, its end included."""
+        return math.pow(10, -self.score(sentence) / (len(self._words(sentence)) + 1))
+
+    def full_scores(
+        self, sentence: str | bytes, bos: bool = True, eos: bool = True
+    ) -> Iterator[tuple[float, int, bool]]:
+        """Yield each word's log10 probability, its matched length, and whether it is unknown."""
+        log_probs, lengths, ids = self._scores(self._words(sentence), bos, eos)
+        yield from zip(log_probs.tolist(), lengths.tolist(), (ids == UNKNOWN).tolist(), strict=True)
+
+    def BeginSentenceWrite(self, state: State) -> None:  # noqa: N802
+        """Make `state` the start of a sentence."""
+        state._mark, state._context = self._mark, self._model.step(b"", START)[2]
+
+    def NullContextWrite(self, state: State) -> None:  # noqa: N802
+        """Make `state` the one with no context."""
+        state._mark, state._context = self._mark, b""
+
+    def BaseScore(self, in_state: State, word: str | bytes, out_state: State) -> float:  # noqa: N802
+        """Return log10 p(word | in_state), and write the state after the word to `out_state`."""
+        token, mark = self._ids[word], self._mark
+        if in_state._mark != mark or token == START:
+            return self.BaseFullScore(in_state, word, out_state).log_prob
+        log_prob, _, out_state._context = self._model.step(in_state._context, token)
+        out_state._mark = mark
+        return log_prob / _LN_10
+
+    def BaseFullScore(  # noqa: N802
+        self, in_state: State, word: str | bytes, out_state: State
+    ) -> FullScoreReturn:
+        """Do as `BaseScore`, and return the three values of `full_scores`."""
+        token, context = self._ids[word], in_state._context
+        if context and in_state._mark != self._mark:
+            raise foreign_state("BeginSentenceWrite or NullContextWrite")
+        log_prob, matched, out_state._context = self._model.step(context, token)
+        out_state._mark = self._mark
+        if token == START:
+            log_prob = self._start_after(context)
+        return FullScoreReturn(log_prob / _LN_10, matched + 1, token == UNKNOWN)
+
+    @functools.cached_property
+    def _score_line(self) -> Callable[[Any], float]:
+        return self._model.line_scorer()
+
+    def _words(self, sentence: str | bytes) -> I32:
+        """Return the ids of a sentence's words. As in KenLM, `<s>` and `</s>` are its ends."""
+        if not isinstance(sentence, str | bytes):
+            raise TypeError(f"Cannot convert {type(sentence)} to string")
+        if self._prepares:
+            text = sentence if isinstance(sentence, str) else sentence.decode()
+            spans = self._model.preparation.split(text.replace("\n", " ") + "\n")
+            ids = self._model.vocabulary.find(spans)[1:-1]
+            is_closed = self._model.preparation.unit == "word" and text.split()[-1:] == ["</s>"]
+            return np.append(ids, np.int32(END)) if is_closed else ids
+        data = sentence if isinstance(sentence, bytes) else sentence.encode()
+        ids = self._model.vocabulary.find(_split(data))
+        if b"s>" in data:
+            ids[:] = [_BOUNDARIES.get(*pair) for pair in zip(data.split(), ids, strict=True)]
+        return ids
+
+    def _scores(self, words: I32, bos: bool, eos: bool) -> tuple[F32, U8, I32]:
+        """Return the log10 probability, the n-gram length and the id of each prediction."""
+        first = int(bool(bos))
+        ids = np.full(first + len(words) + bool(eos), END, np.int32)
+        ids[:first], ids[first : first + len(words)] = START, words
+        log_probs, matched = self._model.score_ids(ids)
+        for at in np.flatnonzero(words == START) + first:
+            context: Any = b""
+            for token in ids[max(at - self.order, 0) : at].tolist():
+                context = self._model.step(context, token)[2]
+            log_probs[at] = self._start_after(context)
+        return (log_probs[first:] / _LN_10).astype(np.float32), matched[first:] + 1, ids[first:]
+
+    def _start_after(self, context: Any) -> float:
+        """Score a `<s>` that is written in the text, which KenLM does by backing off all the way.
+
+        Only a binary keeps the probability of that 1-gram. For other files it is 1, as from lmplz.
+        """
+        model = self._model
+        backoffs = model.step(context, UNKNOWN)[0] - model.step(b"", UNKNOWN)[0]
+        return backoffs + (model.start_log_prob if isinstance(model, KenlmModel) else 0)
+
+
+class LanguageModel(Model):
+    """KenLM's older name for `Model`."""
+
+
+def _split(sentence: bytes) -> Spans:
+    """Find the words that `sentence.split()` would give."""
+    check_room(len(sentence) + 2)
+    data = np.frombuffer(b" " + sentence + b" ", np.uint8)
+    is_space = _IS_SPACE.take(data)
+    edges = np.flatnonzero(is_space[1:] != is_space[:-1]).astype(np.int32)
+    return Spans(data, edges[::2] + 1, edges[1::2] - edges[::2], edges[:0])
+
+
+def _without_zeros(model: protocol.LanguageModel) -> protocol.LanguageModel:
+    """Give impossible n-grams KenLM's finite scores, with which a decoder can still rank them."""
+    if not isinstance(model, BackoffModel):
+        return model
+
+    def floored(logs: F32) -> F32:
+        return (
+            np.maximum(logs, np.float32(_ZERO * _LN_10)) if logs.min(initial=0) == -np.inf else logs
+        )
+
+    log_probs = tuple(map(floored, model.log_probs))
+    if model.log_probs[0][UNKNOWN] == -np.inf:
+        log_probs[0][UNKNOWN] = _ZERO_FOR_UNKNOWN * _LN_10
+    backoffs = tuple(map(floored, model.backoffs))
+    return dataclasses.replace(model, log_probs=log_probs, backoffs=backoffs)
