@@ -116,14 +116,14 @@ def test_archives_and_binary_tables_are_refused_by_name(write, names, tmp_path):
     for name, member in ("c.zip", "names.txt"), ("c.xlsx", "[Content_Types].xml"):
         with zipfile.ZipFile(tmp_path / name, "w") as archive:
             archive.write(names, member)
-    write("c.parquet", b"PAR1\x15\x04\x15\x20")
+    write("c.parquet.gz", gzip.compress(b"PAR1\x15\x04\x15\x20"))
     write("c.gz.gz", gzip.compress(gzip.compress(SECOND)))
     causes = {
         "c.tar.gz": "a tar archive",
         "c": "a tar archive",
         "c.zip": "a zip archive",
         "c.xlsx": "a spreadsheet",
-        "c.parquet": "a Parquet file",
+        "c.parquet.gz": "a Parquet file",
         "c.gz.gz": "compressed twice",
     }
     for name, cause in causes.items():

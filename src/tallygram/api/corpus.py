@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tallygram.api.counts import Counts
-from tallygram.api.inputs import Text, items_of, path_of, preparation_from, source_of
+from tallygram.api.inputs import Text, items_of, path_of, preparation_from, source_of, sources_of
 from tallygram.counts.merging import restrict
 from tallygram.counts.table import CountTable
 from tallygram.formats import container, native
 from tallygram.jobs.counting import count_all
 from tallygram.jobs.shapes import warn_of_shape
-from tallygram.records.sources import Reading, Source, describe
+from tallygram.records.sources import Reading, Source, describe, text_only
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import MAX_ORDER, shown, whole_number
@@ -41,7 +41,7 @@ class CorpusParts:
             elif isinstance(item, str | os.PathLike) and container.is_container(path_of(item)):
                 self.tables.append((os.fspath(item), native.read_counts(item)))
             else:
-                self.sources.append(source_of(item, reading))
+                self.sources += text_only(sources_of(item, reading))
         self.name = describe(self.sources) or self.tables[0][0]
 
     def preparation_from(self, options: Mapping[str, Any]) -> Preparation:

@@ -1,11 +1,13 @@
 """Turn what callers pass as text and as options into the objects that the engine takes."""
 
+import dataclasses
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from itertools import chain, islice
 from typing import Any, TypeAlias, TypeGuard
 
 from tallygram.api.options import BudgetOptions, PreparingOptions, ReadingOptions, ThreadOptions
+from tallygram.records.frames import column_source
 from tallygram.records.sources import FileSource, Reading, Source
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path, extension
@@ -15,7 +17,7 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 
 Text: TypeAlias = PathLike | Iterable[str] | Iterable[os.PathLike[str]]
-"""One path, a list of `Path` objects, or any iterable of strings, each a sequence."""
+"""One path, a list of `Path` objects, or any iterable or column of strings, each a sequence."""
 _USUAL_READING = Reading()
 
 
@@ -34,12 +36,16 @@ def items_of(text: object, kinds: Any = os.PathLike) -> list[Any]:
 
 
 def sources_of(text: object, reading: Reading) -> list[Source]:
-    """Return the sources that a Text stands for."""
-    return [source_of(item, reading) for item in items_of(text)]
+    """Return the sources that a Text stands for. A folder gives one for each data file."""
+    sources: list[Source] = []
+    for item in items_of(text):
+        is_path = isinstance(item, str | os.PathLike)
+        sources += reading.files(path_of(item)) if is_path else [source_of(item, reading)]
+    return sources
 
 
 def source_of(text: object, reading: Reading) -> Source:
-    """Return the source for one path, or for strings."""
+    """Return the source for one file, for strings, or for a column of them."""
     if isinstance(text, str | os.PathLike):
         return reading.file(path_of(text))
     # Iterating over a mapping or a data frame would give its keys, and no error.
@@ -51,7 +57,7 @@ def source_of(text: object, reading: Reading) -> Source:
         )
     if reading.field is not None:
         raise UsageError("field applies to files; give a path, or pick the strings out yourself")
-    return _warn_if_file_names(text)
+    return column_source(text) or _warn_if_file_names(text)
 
 
 def path_of(path: PathLike) -> str:
@@ -95,9 +101,9 @@ def held_out(text: object, reading: Reading) -> list[Source]:
     It is read with the main text's options, except that strings and `.txt` files are plain lines.
     So `valid="valid.txt"` works beside a CSV corpus that needs `field`.
     """
-    plain = Reading(reading.encoding, format="text")
+    plain = Reading(reading.encoding, format="text", skip_bad=reading.skip_bad)
     return [
-        FileSource(source.file, reading)
+        dataclasses.replace(source, reading=reading)
         if isinstance(source, FileSource) and extension(source.file.path) != ".txt"
         else source
         for source in sources_of(text, plain)

@@ -66,14 +66,20 @@ class ReadingOptions(TypedDict, total=False):
     encoding: Annotated[str, Help("The encoding of the text files.", "NAME", "utf-8")]
     field: Annotated[
         str | int | None,
-        Help("In CSV, TSV or JSON, the field or column number of the text.", "NAME"),
+        Help(
+            "In a table or JSON, the text's field or column number. a.b is b inside a.",
+            "NAME",
+        ),
     ]
     weight_field: Annotated[
         str | int | None, Help("The field that says how many times a record counts.", "NAME")
     ]
     format: Annotated[
         str | None,
-        Help("text, csv, tsv, tabs, json or jsonl. By default, the file's name decides.", "KIND"),
+        Help("text, csv, tsv, tabs, json, jsonl or parquet. By default, the name decides.", "KIND"),
+    ]
+    skip_bad: Annotated[
+        bool, Help("Leave out the rows that cannot be read, and count them.", default=False)
     ]
 
 

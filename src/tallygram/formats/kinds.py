@@ -22,7 +22,7 @@ from tallygram.runtime.files import (
 )
 
 Kind: TypeAlias = Literal["model", "counts", "results"]
-"""Results are the lines of text that `score` and `filter` write."""
+"""Results are the records and tables that `score` and `filter` write."""
 
 MOST_PROSE = 1 << 20
 """Bytes that may come before an ARPA file's header."""
@@ -38,7 +38,8 @@ _KIND_BY_EXTENSION: dict[str, Kind | None] = {
     **dict.fromkeys((".tally", *ARPA_EXTENSIONS), "model"),
     ".counts": "counts",
     **dict.fromkeys((".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".md"), "results"),
-    **dict.fromkeys((".parquet", ".arrow", ".feather", ".xls", ".xlsx", ".docx", ".sqlite", ".db")),
+    ".parquet": "results",
+    **dict.fromkeys((".arrow", ".feather", ".xls", ".xlsx", ".docx", ".sqlite", ".db")),
     **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".rar", ".lz4", ".lzma", ".br", ".zstd")),
     **dict.fromkeys((".pkl", ".pickle", ".npy", ".npz", ".pt", ".onnx", ".gguf", ".klm", ".fst")),
     **dict.fromkeys((".png", ".jpg", ".svg", ".pdf")),

@@ -1,1 +1,1 @@
-"""From files and strings to batches of records: lines, table cells or JSON fields."""
+"""From files and strings to records: lines, table cells, JSON fields or Arrow columns."""

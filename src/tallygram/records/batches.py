@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,18 @@ from tallygram.runtime.limits import MAX_LINE
 BYTE_ORDER_MARK = "\ufeff"
 BATCH_SIZE = 1 << 19
 """Characters in a batch, roughly."""
+
+
+class Columns(NamedTuple):
+    """The columns of the CSV, TSV or Parquet file that a batch is from."""
+
+    names: list[str]
+    """They are empty if the file has no header."""
+    text: int | None
+    """Which holds the text. None if the text is inside a struct."""
+    separator: str = ""
+    form: str | None = None
+    compression: str = ""
 
 
 @dataclass(frozen=True)
@@ -30,7 +43,10 @@ class Batch:
     preamble: str = ""
     """What the file has before these records: a byte-order mark, a title, a header."""
     kind: str = "text"
-    """The format of the originals: text, csv, jsonl, json (elements of an array) or strings."""
+    """The records' format: text, csv, jsonl, json (an array's elements), parquet or strings."""
+    columns: Columns | None = None
+    table: Any = None
+    """From Parquet, the whole rows as an Arrow table, in place of `originals`."""
 
     @staticmethod
     def of(texts: Sequence[str]) -> "Batch":
@@ -80,6 +96,17 @@ def _batch_of_strings(records: list[str]) -> Batch:
     return Batch(joined.text, joined.documents, originals=records, kind="strings")
 
 
+def _string_of(item: object, index: int) -> str:
+    """Return a string as it is, and a missing value, None or NaN, as a blank one."""
+    if item is None or (isinstance(item, float) and item != item):
+        return ""
+    if not isinstance(item, str):
+        raise DataError(
+            f"item {index} is of type {type(item).__name__}; give each sequence as one string"
+        )
+    return item
+
+
 def batches_of(texts: Iterable[str]) -> Iterator[Batch]:
     """Gather Python strings into batches."""
     iterator, step = iter(texts), 8
@@ -90,10 +117,8 @@ def batches_of(texts: Iterable[str]) -> Iterator[Batch]:
         try:
             added = len("".join(more)) + len(more)
         except TypeError:
-            index, item = next(p for p in enumerate(more, done) if not isinstance(p[1], str))
-            raise DataError(
-                f"item {index} is of type {type(item).__name__}; give each sequence as one string"
-            ) from None
+            more = [_string_of(item, index) for index, item in enumerate(more, done)]
+            added = len("".join(more)) + len(more)
         step = min(len(more) * BATCH_SIZE // (8 * added) + 1, 256)
         records += more
         done, size = done + len(more), size + added

@@ -22,10 +22,12 @@ from tallygram.runtime.files import (
 from tallygram.runtime.limits import MAX_LINE, shown
 from tallygram.runtime.progress import Advance
 
-_UNDECODED = "\udcff"  # Half a surrogate pair, which no text holds.
+UNDECODED = "\udcff"
+"""Stands for bytes that did not decode. It is half a surrogate pair, which no text holds."""
+OR_SKIP = ". To leave out such rows, give --skip-bad"
 _MARK_ERRORS = "tallygram.mark"
 # A strict decoder fails a whole buffer at once, and so cannot tell the line.
-codecs.register_error(_MARK_ERRORS, lambda error: (_UNDECODED, error.end))
+codecs.register_error(_MARK_ERRORS, lambda error: (UNDECODED, error.end))
 
 
 @dataclass(frozen=True)
@@ -85,11 +87,14 @@ class TextFile:
         """Name a line, counted from 1 in this file or part."""
         if self.part and self.part[0]:
             before = TextFile(self.path, self.encoding, (0, self.part[0]))
-            line += sum(map(_count_lines, before.chunks()))
+            line += sum(map(count_lines, before.chunks(lenient=True)))
         return f"{self.name}, line {line}"
 
-    def chunks(self, advance: Advance = lambda _: None) -> Iterator[str]:
-        """Yield the text with its own line ends and byte-order mark."""
+    def chunks(self, advance: Advance = lambda _: None, *, lenient: bool = False) -> Iterator[str]:
+        """Yield the text with its own line ends and byte-order mark.
+
+        Bytes that do not decode are an error or, if `lenient`, become UNDECODED.
+        """
         with reading(self.path) as binary:
             source = _Range(binary, *self.part) if self.part else binary
             text = io.TextIOWrapper(source, self.encoding, _MARK_ERRORS, newline="")  # type: ignore[type-var]
@@ -97,37 +102,48 @@ class TextFile:
             try:
                 while chunk := text.read(BATCH_SIZE):
                     chunk += text.readline(MAX_LINE + 2)
-                    self._check(chunk, lines)
-                    lines += _count_lines(chunk)
+                    self._check(chunk, lines, lenient)
+                    lines += count_lines(chunk)
                     yield chunk
                     advance(len(chunk))
             except UnicodeError as error:
-                raise self._undecodable(f"{self.name}, after line {lines}") from error
+                raise DataError(
+                    f"{self.name}, after line {lines}: {self.why_undecodable}"
+                ) from error
             finally:
                 text.detach()
 
-    def _check(self, chunk: str, lines: int) -> None:
+    def _check(self, chunk: str, lines: int, lenient: bool) -> None:
         is_arpa = extension(self.path) in ARPA_EXTENSIONS or chunk[:32].split()[:1] == ["\\data\\"]
         if lines == 0 and (is_arpa or '{"__metadata__"' in chunk[:32]):
             raise DataError(f"{self.name} is a model or counts file, not text; give a text file")
         # UTF-16 with no byte-order mark can pass for UTF-8, but has a zero byte in each line end.
         is_wide = lines == 0 and "\0" in chunk and chunk.count("\0") >= chunk.count("\n")
-        bad = chunk.find("\0" if is_wide else _UNDECODED)
-        if bad >= 0:
-            raise self._undecodable(self.place(lines + 1 + _count_lines(chunk[:bad])))
+        bad = chunk.find("\0" if is_wide else UNDECODED)
+        if bad >= 0 and (is_wide or not lenient):
+            place = self.place(lines + 1 + count_lines(chunk[:bad]))
+            raise DataError(f"{place}: {self.why_undecodable}" + OR_SKIP * (not is_wide))
         if len(chunk) > MAX_LINE:
             longest = max(map(len, line_feeds(chunk).split("\n")))
-            check_length(longest, self.place(lines + 1 + _count_lines(chunk.rstrip("\r\n"))))
+            check_length(longest, self.place(lines + 1 + count_lines(chunk.rstrip("\r\n"))))
 
-    def _undecodable(self, place: str) -> DataError:
-        return DataError(
-            f"{place}: not {self.encoding} text. Name its encoding with --encoding, "
+    @property
+    def why_undecodable(self) -> str:
+        """The message for bytes that do not decode."""
+        return (
+            f"not {self.encoding} text. Name its encoding with --encoding, "
             "such as utf-16, gb18030 or cp1252"
         )
 
 
-def _count_lines(text: str) -> int:
+def count_lines(text: str) -> int:
+    """Count the line ends of any kind."""
     return line_feeds(text).count("\n")
+
+
+def lines_of(text: str) -> list[str]:
+    """Split text into lines, each with its own line end."""
+    return io.StringIO(text, newline="").readlines()
 
 
 class _Range(io.BufferedIOBase):

@@ -1,29 +1,57 @@
-"""What tables and JSON share: finding a field by name, and reading weights."""
+"""What tables, JSON and Parquet share: finding a field by name, and reading weights."""
 
 import dataclasses
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from tallygram.records.bad_rows import RowError
 from tallygram.records.batches import Batch
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.limits import MAX_COUNT, shown
 
 # 1,234 and 1.000 are left out: each is a thousand in one country and about one in another.
 _WHOLE = re.compile(r"\+?(\d{1,3}(?:[ \u00a0\u202f']\d{3})+|\d{1,20})(?:[.,]00?)?")
 _SCIENTIFIC = re.compile(r"\d(?:[.,]\d+)?[eE]\+?\d+")
-
-
-class RowError(Exception):
-    """A fault in one row. The reader adds the place."""
+Field: TypeAlias = str | int | None
 
 
 def matching(names: Sequence[str], field: str) -> list[int]:
     """Return where `field` stands among names: as typed or, failing that, in any case."""
     exact = [i for i, name in enumerate(names) if name == field]
     return exact or [i for i, name in enumerate(names) if _folded(name) == _folded(field)]
+
+
+def path_to(
+    record: Any, field: str, inside: Callable[[Any], Mapping[str, Any] | None]
+) -> list[str] | None:
+    """Return the names that lead to a field: `meta.url` is one name, or else `meta` and `url`.
+
+    `inside` gives a value's own fields, if it has any. A path stops early at a missing value.
+    """
+    fields = inside(record) or {}
+    names = list(fields)
+    for dot in [len(field), *(at for at, letter in enumerate(field) if letter == ".")]:
+        if len(found := matching(names, field[:dot])) == 1:
+            name = names[found[0]]
+            if dot == len(field) or fields[name] is None:
+                return [name]
+            if rest := path_to(fields[name], field[dot + 1 :], inside):
+                return [name, *rest]
+    return None
+
+
+def column_number(field: Field) -> int | None:
+    """Return a field as a column number, if it is one."""
+    if not re.fullmatch(r"-?\d{1,18}", str(field)):
+        return None
+    if int(str(field)) < 1:
+        raise UsageError(f"column numbers start at 1, so there is no column {field}")
+    return int(str(field))
 
 
 def _folded(name: str) -> str:
@@ -53,25 +81,22 @@ def parse_weight(value: object) -> int:
         number = int(re.sub(r"\D", "", match[1]))
     elif isinstance(value, str) and _SCIENTIFIC.fullmatch(value.strip()):
         number = float(value.replace(",", "."))
-    if isinstance(number, float) and number.is_integer():
+    if isinstance(number, float | Decimal) and float(number).is_integer():
         number = int(number)
     if type(number) is not int or number < 0:
         raise RowError(
-            f"the weight {shown(value)} is not a whole number; write it like 0, 7 or 1234"
+            f"the weight {shown(value)} is not a whole number; write it like 0, 7 or 1234",
+            "a bad weight",
         )
     if number > MAX_COUNT:
-        raise RowError(f"the weight {shown(value)} is over {MAX_COUNT:,}; scale the weights down")
+        raise RowError(
+            f"the weight {shown(value)} is over {MAX_COUNT:,}; scale the weights down",
+            "a bad weight",
+        )
     return number
 
 
-def batch_of_rows(
-    kind: str, texts: list[str], weights: list[int], originals: list[str], preamble: str = ""
-) -> Batch:
+def batch_of_rows(texts: list[str], weights: list[int], **about: Any) -> Batch:
     """Make a batch of rows. If `weights` is empty, each row counts once."""
-    return dataclasses.replace(
-        Batch.of(texts),
-        weights=np.array(weights, np.int64) if weights else None,
-        originals=originals,
-        preamble=preamble,
-        kind=kind,
-    )
+    given = np.array(weights, np.int64) if weights else None
+    return dataclasses.replace(Batch.of(texts), weights=given, **about)

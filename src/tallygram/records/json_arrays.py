@@ -5,25 +5,29 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from tallygram.records.bad_rows import BadRows, Place, RowError, check_decoded
 from tallygram.records.batches import BATCH_SIZE, Batch, line_feeds
 from tallygram.records.decoding import TextFile
 from tallygram.records.fields import (
-    RowError,
+    Field,
     batch_of_rows,
     matching,
-    needs_field,
-    parse_weight,
 )
-from tallygram.records.json_lines import parse_record, text_of, value_of
+from tallygram.records.json_lines import (
+    NO_FIELD,
+    NOT_A_STRING,
+    parse_record,
+    text_and_weight,
+    text_of,
+)
 from tallygram.runtime.errors import DataError, LimitError
 from tallygram.runtime.limits import MAX_LINE, shown
 
-_Field = str | int | None
 _FIRST_LINE = re.compile(r"\s*([^\r\n]*)\s*")
 _as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
-def is_json_lines(start: str, field: _Field) -> bool:
+def is_json_lines(start: str, field: Field) -> bool:
     """Tell from the start of a file whether it is JSON Lines.
 
     A file of one line, such as `{"names": ["ann", "bo"]}`, is not if the records are inside it.
@@ -39,7 +43,7 @@ def is_json_lines(start: str, field: _Field) -> bool:
 
 
 def read_json_array(
-    file: TextFile, chunks: Iterable[str], field: _Field, weight_field: _Field
+    file: TextFile, chunks: Iterable[str], field: Field, weight_field: Field, bad: BadRows
 ) -> Iterator[Batch]:
     """Yield a record for each element. Its original is the element as one line of JSON."""
     value = _parse(file, chunks)
@@ -50,29 +54,36 @@ def read_json_array(
     rows: list[str] = []
     size = 0
     for number, item in enumerate(items if isinstance(items, list) else [value], 1):
+        line = _as_json(item)
         try:
             if isinstance(item, dict):
-                if field is None:
-                    raise needs_field(file.name, item)
-                texts.append(text_of(value_of(item, field), field))
-                if weight_field is not None:
-                    weights.append(parse_weight(value_of(item, weight_field)))
+                text, weight = text_and_weight(file, item, field, weight_field)
             elif not isinstance(item, str | None):
-                raise RowError(f"{shown(item)} is not a string or an object; put it in quotes")
+                raise RowError(
+                    f"{shown(item)} is not a string or an object; put it in quotes", NOT_A_STRING
+                )
             elif weight_field is not None or not (field is None or is_named):
-                raise RowError(f"{shown(item)} has no fields; leave out --field and --weight-field")
+                raise RowError(
+                    f"{shown(item)} has no fields; leave out --field and --weight-field", NO_FIELD
+                )
             else:
-                texts.append(text_of(item, field or "text"))
+                text, weight = text_of(item, field or "text"), []
+            if bad.skip:
+                check_decoded(line, file)
         except RowError as error:
-            place = f", item {number}" if isinstance(items, list) else ""
-            raise DataError(f"{file.name}{place}: {error}") from None
-        rows.append(_line(item, file.encoding))
+            if not isinstance(items, list):
+                raise DataError(f"{file.name}: {error}") from None
+            bad.meet(error, Place(file, number, "item"))
+            continue
+        texts.append(text)
+        weights += weight
+        rows.append(_escaped_if_need_be(line, item, file.encoding))
         size += len(rows[-1])
         if size >= BATCH_SIZE:
-            yield batch_of_rows("json", texts, weights, rows)
+            yield batch_of_rows(texts, weights, originals=rows, kind="json")
             texts, weights, rows, size = [], [], [], 0
     if rows:
-        yield batch_of_rows("json", texts, weights, rows)
+        yield batch_of_rows(texts, weights, originals=rows, kind="json")
 
 
 def _parse(file: TextFile, chunks: Iterable[str]) -> object:
@@ -97,7 +108,7 @@ def _parse(file: TextFile, chunks: Iterable[str]) -> object:
         ) from None
 
 
-def _array_in(record: dict[str, Any], field: _Field) -> list[Any] | None:
+def _array_in(record: dict[str, Any], field: Field) -> list[Any] | None:
     """Return the array that the field names, or else the only one that could hold the texts."""
     names = list(record)
     if field is not None and (found := matching(names, str(field))):
@@ -113,9 +124,8 @@ def _arrays_of(record: dict[str, Any], kind: type) -> list[Any]:
     return [array for array in arrays if any(isinstance(item, kind) for item in array)]
 
 
-def _line(item: object, encoding: str) -> str:
-    """Write an element as JSON, with escapes if the file's encoding needs them."""
-    line = _as_json(item)
+def _escaped_if_need_be(line: str, item: object, encoding: str) -> str:
+    """Return an element's line of JSON, with escapes if the file's encoding needs them."""
     try:
         line.encode(encoding)
     except UnicodeError:

@@ -1,7 +1,6 @@
 """Read one field of each JSON object in a file with an object a line."""
 
 import contextlib
-import io
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -9,60 +8,74 @@ from typing import Any
 
 import orjson
 
+from tallygram.records.bad_rows import BadRows, Place, RowError, check_decoded, cut_short
 from tallygram.records.batches import BYTE_ORDER_MARK, Batch
-from tallygram.records.decoding import TextFile
+from tallygram.records.decoding import TextFile, lines_of
 from tallygram.records.fields import (
-    RowError,
+    Field,
     batch_of_rows,
     listed,
-    matching,
     needs_field,
     parse_weight,
+    path_to,
 )
-from tallygram.runtime.errors import DataError
+from tallygram.records.json_scanner import scan_json_lines
 from tallygram.runtime.limits import shown
 
+NO_FIELD, NOT_A_STRING, _BROKEN = "the field missing", "a text that is not a string", "broken JSON"
 _ONE_A_LINE = "put one whole object on each line, or give --format json for an array"
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def read_json_lines(
-    file: TextFile, chunks: Iterable[str], field: str | int | None, weight_field: str | int | None
+    file: TextFile, chunks: Iterable[str], field: Field, weight_field: Field, bad: BadRows
 ) -> Iterator[Batch]:
     """Yield the records. Blank lines are not records, and a null text is a blank one."""
     done = 0
+    can_scan = field is not None and weight_field is None
     for chunk in chunks:
-        lines = _lines(chunk)
-        texts: list[str] = []
-        weights: list[int] = []
-        rows = [line for line in lines if not line.isspace()]
+        if can_scan and (scanned := scan_json_lines(chunk, str(field))):
+            batch, lines = scanned
+        else:
+            rows = lines_of(chunk)
+            batch, lines = _parsed(file, rows, done, field, weight_field, bad), len(rows)
+        done += lines
+        if batch.text:
+            yield batch
+
+
+def _parsed(
+    file: TextFile, lines: list[str], done: int, field: Field, weight_field: Field, bad: BadRows
+) -> Batch:
+    texts: list[str] = []
+    weights: list[int] = []
+    rows: list[str] = []
+    for number, line in enumerate(lines, done + 1):
+        row = line.lstrip(BYTE_ORDER_MARK)  # Files that were joined keep theirs.
+        if not row or row.isspace():
+            continue
         try:
-            for row in rows:
-                try:
-                    record = orjson.loads(row)
-                    text = record[field]
-                except (ValueError, LookupError, TypeError):
-                    text = None
-                if type(text) is not str or type(record) is not dict:
-                    record = parse_record(row)
-                    if field is None:
-                        raise needs_field(file.name, record)
-                    text = text_of(value_of(record, field), field)
-                if weight_field is not None:
-                    weights.append(parse_weight(value_of(record, weight_field)))
-                texts.append(text)
+            check_decoded(row, file)
+            text, weight = text_and_weight(file, parse_record(row), field, weight_field)
         except RowError as error:
-            line = done + lines.index(rows[len(texts)]) + 1
-            raise DataError(f"{file.place(line)}: {error}") from None
-        done += len(lines)
-        if rows:
-            yield batch_of_rows("jsonl", texts, weights, rows)
+            if bad.skip and _is_cut_short(row):
+                raise cut_short(Place(file, number)) from None
+            bad.meet(error, Place(file, number))
+            continue
+        texts.append(text)
+        weights += weight
+        rows.append(row)
+    return batch_of_rows(texts, weights, originals=rows, kind="jsonl")
 
 
-def _lines(chunk: str) -> list[str]:
-    lines = io.StringIO(chunk, newline="").readlines()
-    if BYTE_ORDER_MARK in chunk:  # Files that were joined keep theirs, at the start of a line.
-        return [line.lstrip(BYTE_ORDER_MARK) or "\n" for line in lines]
-    return lines
+def _is_cut_short(row: str) -> bool:
+    """Tell a last line that begins an object and does not finish it."""
+    if row.endswith(("\n", "\r")) or not row.lstrip().startswith("{"):
+        return False
+    with contextlib.suppress(RowError):
+        parse_record(row)
+        return False
+    return True
 
 
 def parse_record(row: str) -> dict[str, Any]:
@@ -74,22 +87,40 @@ def parse_record(row: str) -> dict[str, Any]:
         record = json.loads(row, strict=False)
     except (ValueError, RecursionError) as error:
         reason = getattr(error, "msg", "too deeply nested, or a number too long")
-        raise RowError(f"not valid JSON ({reason}); {_ONE_A_LINE}") from None
+        raise RowError(f"not valid JSON ({reason}); {_ONE_A_LINE}", _BROKEN) from None
     if not isinstance(record, dict):
-        raise RowError(f"not a JSON object; {_ONE_A_LINE}")
+        raise RowError(f"not a JSON object; {_ONE_A_LINE}", _BROKEN)
     return record
 
 
-def value_of(record: dict[str, Any], field: str | int) -> object:
-    """Return a field of an object."""
+def text_and_weight(
+    file: TextFile, record: dict[str, Any], field: Field, weight_field: Field
+) -> tuple[str, list[int]]:
+    """Return an object's text, and a list that holds its weight if it has one."""
+    if field is None:
+        raise needs_field(file.name, _names(record))
+    text = text_of(_value_of(record, field), field)
+    return text, [] if weight_field is None else [parse_weight(_value_of(record, weight_field))]
+
+
+def _value_of(record: dict[str, Any], field: str | int) -> object:
     if field in record:
         return record[str(field)]
-    names = list(record)
-    found = matching(names, str(field))
-    if len(found) != 1:
-        among = f" among {listed(names)}" if names else ""
-        raise RowError(f"no field {shown(field)}{among}; check the name or mend the row")
-    return record[names[found[0]]]
+    path = path_to(record, str(field), lambda value: value if isinstance(value, dict) else None)
+    if path is None:
+        among = f" among {listed(_names(record))}" if record else ""
+        raise RowError(f"no field {shown(field)}{among}; check the name or mend the row", NO_FIELD)
+    value: Any = record
+    for name in path:
+        value = value[name]
+    return value
+
+
+def _names(record: dict[str, Any]) -> Iterator[str]:
+    """List the fields, and those one level down, as `--field` takes them: `id`, `meta.url`."""
+    for name, value in record.items():
+        inner = value if isinstance(value, dict) else ()
+        yield from [f"{name}.{each}" for each in inner] or [name]
 
 
 def text_of(value: object, field: str | int) -> str:
@@ -97,7 +128,13 @@ def text_of(value: object, field: str | int) -> str:
     if value is None:
         return ""
     if not isinstance(value, str):
-        raise RowError(f"the field {shown(field)} is not a string; choose another or mend the row")
-    if re.search("[\ud800-\udfff]", value):
-        raise RowError(f"the field {shown(field)} holds half of a surrogate pair; mend the row")
+        raise RowError(
+            f"the field {shown(field)} is not a string; choose another or mend the row",
+            NOT_A_STRING,
+        )
+    if not value.isascii() and _SURROGATE.search(value):
+        raise RowError(
+            f"the field {shown(field)} holds half of a surrogate pair; mend the row",
+            "a lone surrogate",
+        )
     return value

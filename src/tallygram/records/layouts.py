@@ -6,15 +6,15 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from tallygram.records.bad_rows import RowError
 from tallygram.records.decoding import TextFile
-from tallygram.records.fields import RowError, listed, matching, needs_field
-from tallygram.runtime.errors import DataError, UsageError
+from tallygram.records.fields import Field, column_number, listed, matching, needs_field
+from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import shown
 
 LOOK_AHEAD = 100  # Lines in which to find the header and the separator.
 _BLANK = "\r\n\t ,;|"  # What an empty row is made of.
 _NUMBER = re.compile(r"\s*[-+]?\d[\d.,:/ -]*")  # Or a date.
-Field = str | int | None
 
 
 class Layout(NamedTuple):
@@ -25,6 +25,11 @@ class Layout(NamedTuple):
     """The header's cells; or, with no header, as many empty cells as most rows have."""
     skipped: int
     """Lines before the first record."""
+
+    @property
+    def last_name(self) -> str | None:
+        """The last cell of the header, if a row that ends in it could be the header again."""
+        return self.header[-1] if len(self.header) > 1 and self.skipped else None
 
 
 def cell_reader(
@@ -39,7 +44,7 @@ def cell_reader(
 
 def find_layout(file: TextFile, top: list[str], form: str | None, field: Field) -> Layout:
     """Find the first row that holds the field or, for a column number, the likeliest separator."""
-    number = _number(field)
+    number = column_number(field)
     only_tabs = form == "tabs" or (form == "tsv" and number is not None)
     separators = "\t" if only_tabs else "\t,;|" if form == "tsv" else ",\t;|"
     if field is not None and number is None:
@@ -154,15 +159,6 @@ def _usual_width(top: list[str], separator: str, form: str | None) -> tuple[floa
     return rows_with_it / max(widths.total(), 1), width
 
 
-def _number(field: Field) -> int | None:
-    """Return a field as a column number, if it is one."""
-    if not re.fullmatch(r"-?\d{1,18}", str(field)):
-        return None
-    if int(str(field)) < 1:
-        raise UsageError(f"column numbers start at 1, so there is no column {field}")
-    return int(str(field))
-
-
 def find_column(layout: Layout, field: Field) -> int:
     """Return a field's column, counted from 0."""
     found = matching(layout.header, str(field))
@@ -170,7 +166,7 @@ def find_column(layout: Layout, field: Field) -> int:
         raise RowError(f"{len(found)} columns are named {shown(field)}; rename all but one")
     if found:
         return found[0]
-    if (number := _number(field)) is None:
+    if (number := column_number(field)) is None:
         names = listed(filter(None, layout.header)) or "unnamed columns"
         raise RowError(
             f"no field {shown(field)} among {names}; give both fields by name, or both by number"

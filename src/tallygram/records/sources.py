@@ -1,27 +1,30 @@
 """Where text comes from: files, read as lines or by field, and Python strings."""
 
 import dataclasses
-import io
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import TypeAlias
 
+from tallygram.records.bad_rows import BadRows, Place, RowError, check_decoded, cut_short
 from tallygram.records.batches import BYTE_ORDER_MARK, Batch, batches_of, line_feeds
-from tallygram.records.decoding import TextFile
+from tallygram.records.decoding import UNDECODED, TextFile, count_lines, lines_of
 from tallygram.runtime import progress
 from tallygram.runtime.errors import UsageError
-from tallygram.runtime.files import extension
+from tallygram.runtime.files import STANDARD_INPUT, extension, holds_parquet
 from tallygram.runtime.limits import shown
+from tallygram.runtime.messages import warn
 
-FORMATS = ("text", "csv", "tsv", "tabs", "json", "jsonl")
+FORMATS = ("text", "csv", "tsv", "tabs", "json", "jsonl", "parquet")
 _BY_EXTENSION = {
     ".csv": "csv",
     ".tsv": "tsv",
     ".json": "json",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
+    ".parquet": "parquet",
 }
 _JSON_START = re.compile(r'\s*((\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"([^"\\\n]|\\.){0,9999}"\s*[,\]])')
 
@@ -34,6 +37,7 @@ class Reading:
     field: str | int | None = None
     weight_field: str | int | None = None
     format: str | None = None
+    skip_bad: bool = False
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):
@@ -47,7 +51,18 @@ class Reading:
 
     def file(self, path: str) -> "FileSource":
         """Return the source that reads `path` this way."""
-        return FileSource(TextFile(path, self.encoding), self)
+        return FileSource(TextFile(path, self.encoding), self, os.path.basename(path))
+
+    def files(self, path: str) -> list["FileSource"]:
+        """Return the source for a file, or one for each data file in a folder."""
+        if path == STANDARD_INPUT or not os.path.isdir(path):
+            return [self.file(path)]
+        from tallygram.records.folders import data_files
+
+        return [
+            FileSource(TextFile(os.path.join(path, name), self.encoding), self, str(name))
+            for name in data_files(path, (".txt", *_BY_EXTENSION))
+        ]
 
 
 @dataclass(frozen=True)
@@ -56,6 +71,12 @@ class FileSource:
 
     file: TextFile
     reading: Reading
+    relative: str = ""
+    """The file's path inside the folder that was named, or else its own name."""
+    text_only: bool = False
+    """Whether the records will not be written back, so that other columns need not be read."""
+    skipped: BadRows = dataclasses.field(default_factory=BadRows, compare=False)
+    """The rows that the last pass over the file left out."""
 
     @property
     def name(self) -> str:
@@ -64,19 +85,37 @@ class FileSource:
 
     @property
     def format(self) -> str | None:
-        """The format, where the options or the file's name say it."""
+        """The format, where the options, the file's name or Parquet's signature say it."""
+        if self.reading.format is None and holds_parquet(self.file.path):
+            return "parquet"
         named = self.reading.format or _BY_EXTENSION.get(extension(self.file.path))
         return named or ("text" if self.reading.field is None else None)
 
     def parts(self, step: int) -> list["FileSource"]:
         """Cut into parts of about `step` bytes, unless a record could span lines."""
-        if self.format not in ("text", "jsonl"):
+        if self.format not in ("text", "jsonl", "parquet"):
             return [self]
-        return [FileSource(part, self.reading) for part in self.file.parts(step)]
+        parts = self.file.parts(step)
+        return [dataclasses.replace(self, file=part, skipped=BadRows()) for part in parts]
 
     def batches(self, advance: progress.Advance = lambda _: None) -> Iterator[Batch]:
-        """Read the records."""
-        chunks = self.file.chunks(advance)
+        """Read the records. Whoever calls this calls `report_skipped` at the end of the run."""
+        reading, bad = self.reading, self.skipped
+        bad.clear()
+        bad.skip = bool(reading.skip_bad)
+        if self.format == "parquet":
+            from tallygram.records.parquet import read_parquet
+
+            fields = reading.field, reading.weight_field
+            batches = read_parquet(self.file, *fields, bad, advance, text_only=self.text_only)
+        else:
+            batches = self._decoded(advance)
+        for batch in batches:
+            bad.has_good_rows |= bool(batch.text)
+            yield batch
+
+    def _decoded(self, advance: progress.Advance) -> Iterator[Batch]:
+        chunks = self.file.chunks(advance, lenient=self.skipped.skip)
         first = next(chunks, "")
         at_start = not (self.file.part and self.file.part[0])
         mark = BYTE_ORDER_MARK if at_start and first.startswith(BYTE_ORDER_MARK) else ""
@@ -86,9 +125,10 @@ class FileSource:
             mark = ""
 
     def _parse(self, first: str, chunks: Iterator[str]) -> Iterator[Batch]:
-        form, fields = self._format_of(first), (self.reading.field, self.reading.weight_field)
+        form = self._format_of(first)
+        how = self.reading.field, self.reading.weight_field, self.skipped
         if form == "text":
-            return map(_plain, chunks)
+            return map(_plain, self._without_bad_lines(chunks) if self.skipped.skip else chunks)
         if form in ("json", "jsonl"):
             from tallygram.records.json_arrays import is_json_lines, read_json_array
             from tallygram.records.json_lines import read_json_lines
@@ -96,10 +136,26 @@ class FileSource:
             ahead = list(islice(chunks, 1 if form == "jsonl" else 2))  # One line can fill a chunk.
             is_lines = form == "jsonl" or is_json_lines("".join(ahead), self.reading.field)
             read_json = read_json_lines if is_lines else read_json_array
-            return read_json(self.file, chain(ahead, chunks), *fields)
+            return read_json(self.file, chain(ahead, chunks), *how)
         from tallygram.records.tables import read_table
 
-        return read_table(self.file, chunks, form, *fields)
+        return read_table(self.file, chunks, form, *how)
+
+    def _without_bad_lines(self, chunks: Iterator[str]) -> Iterator[str]:
+        done = 0
+        for chunk in chunks:
+            good = []
+            for number, line in enumerate(lines_of(chunk) if UNDECODED in chunk else [chunk], 1):
+                try:
+                    check_decoded(line, self.file)
+                    good.append(line)
+                except RowError as error:
+                    if line.endswith(UNDECODED):
+                        raise cut_short(Place(self.file, done + number)) from None
+                    self.skipped.meet(error, Place(self.file, done + number))
+            done += count_lines(chunk)
+            if good:
+                yield "".join(good)
 
     def _format_of(self, start: str) -> str | None:
         """Return the format, which is JSON if nothing says otherwise and the text starts so."""
@@ -128,13 +184,32 @@ def _plain(chunk: str) -> Batch:
 def originals(batch: Batch) -> Sequence[str]:
     """Return each record as its source has it."""
     if isinstance(batch.originals, str):
-        return io.StringIO(batch.originals, newline="").readlines()
+        return lines_of(batch.originals)
     return batch.originals
 
 
 def paths_in(sources: Iterable[Source]) -> list[str]:
     """Return the paths of the sources that are files."""
     return [source.file.path for source in sources if isinstance(source, FileSource)]
+
+
+def text_only(sources: Iterable[Source]) -> list[Source]:
+    """Return the same sources, for a job that needs only the records' texts and weights."""
+    return [
+        dataclasses.replace(source, text_only=True) if isinstance(source, FileSource) else source
+        for source in sources
+    ]
+
+
+def report_skipped(sources: Iterable[Source]) -> None:
+    """Warn of the bad rows that were left out. A file that is read twice is reported once."""
+    total = BadRows()
+    for source in sources:
+        if isinstance(source, FileSource) and not source.skipped.is_reported:
+            source.skipped.is_reported = True
+            total.add(source.skipped)
+    if total.counts:
+        warn(total.summary())
 
 
 def describe(sources: Sequence[Source]) -> str:
@@ -152,3 +227,4 @@ def read(sources: Sequence[Source], label: str = "Reading") -> Iterator[Batch]:
                 yield from source.batches(advance)
             else:
                 yield from source.batches() if isinstance(source, Parsed) else batches_of(source)
+    report_skipped(sources)

@@ -1,98 +1,164 @@
 """Read one column of a CSV or TSV file."""
 
 import csv
-import io
+from collections import deque
 from collections.abc import Iterator
-from itertools import chain, islice, tee
-from typing import Any
+from dataclasses import replace
+from itertools import islice
 
-from tallygram.records.batches import BATCH_SIZE, BYTE_ORDER_MARK, Batch
-from tallygram.records.decoding import TextFile
-from tallygram.records.fields import (
-    RowError,
-    batch_of_rows,
-    parse_weight,
-)
-from tallygram.records.layouts import (
-    LOOK_AHEAD,
-    Field,
-    Layout,
-    cell_reader,
-    find_column,
-    find_layout,
-)
+from tallygram.records.bad_rows import BadRows, Place, RowError, check_decoded, cut_short
+from tallygram.records.batches import BYTE_ORDER_MARK, Batch, Columns
+from tallygram.records.decoding import TextFile, lines_of
+from tallygram.records.fields import Field, batch_of_rows, parse_weight
+from tallygram.records.layouts import LOOK_AHEAD, Layout, cell_reader, find_column, find_layout
+from tallygram.records.table_scanner import scan_table
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import MAX_LINE
 
+_WRONG_WIDTH = "the wrong number of cells"
+
 
 def read_table(
-    file: TextFile, chunks: Iterator[str], form: str | None, field: Field, weight_field: Field
+    file: TextFile,
+    chunks: Iterator[str],
+    form: str | None,
+    field: Field,
+    weight_field: Field,
+    bad: BadRows,
 ) -> Iterator[Batch]:
     """Yield the records. Rows with nothing in them are not records."""
     # The limit is the csv module's own global, 128 k characters by default.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
-    lines = chain.from_iterable(io.StringIO(chunk, newline="") for chunk in chunks)
+    lines = _Lines(chunks)
     top = list(islice(lines, LOOK_AHEAD))
     layout = find_layout(file, top, form, field)
+    preamble = "".join(top[: layout.skipped])
     try:
+        check_decoded(preamble, file)
         column = find_column(layout, field)
         weight_column = None if weight_field is None else find_column(layout, weight_field)
     except RowError as error:
         raise DataError(f"{file.place(layout.skipped or 1)}: {error}") from None
-
-    preamble = "".join(top[: layout.skipped])
-    texts: list[str] = []
-    weights: list[int] = []
-    rows: list[str] = []
-    size = 0
-    needed = max(column, weight_column or 0) + 1
-    usual = len(layout.header) if len(layout.header) >= needed else None
-    last_name = layout.header[-1] if len(layout.header) > 1 and layout.skipped else None
-    for line, cells, row in _rows(file, chain(top[layout.skipped :], lines), layout, form):
-        if cells[-1] == last_name and _is_header_again(cells, layout):
-            continue
-        try:
-            if len(cells) != usual:
-                _check_width(cells, needed, layout)
-            if weight_column is not None:
-                weights.append(parse_weight(cells[weight_column]))
-        except RowError as error:
-            raise DataError(f"{file.place(line)}: {error}") from None
-        texts.append(cells[column])
-        rows.append(row)
-        size += len(row)
-        if size >= BATCH_SIZE:
-            yield batch_of_rows("csv", texts, weights, rows, preamble)
-            texts, weights, rows, size, preamble = [], [], [], 0, ""
-    if rows or preamble:
-        yield batch_of_rows("csv", texts, weights, rows, preamble)
+    lines.put_back(top[layout.skipped :])
+    columns = Columns(layout.header, column, layout.separator, form)
+    parser = _Parser(file, layout, form, column, weight_column, bad)
+    while text := lines.take_text():
+        if weight_column is None and (scanned := scan_table(text, layout, form, column)):
+            batch, used, unfinished = scanned
+            lines.done += used
+            lines.waiting.extend(lines_of(unfinished))
+        else:
+            lines.waiting.extend(lines_of(text))
+            batch = parser.parse(lines)
+        if batch.text:
+            yield replace(batch, preamble=preamble, kind="csv", columns=columns)
+            preamble = ""
+    if preamble:
+        yield Batch("", originals=[], preamble=preamble, kind="csv", columns=columns)
 
 
-def _rows(
-    file: TextFile, lines: Iterator[str], layout: Layout, form: str | None
-) -> Iterator[tuple[int, list[str], str]]:
-    """Yield each row's first line number, its cells, and its text in the file."""
-    parsed, originals = tee(lines)
-    reader: Any = cell_reader(parsed, layout.separator, form, strict=True)
-    first = line = layout.skipped + 1
-    try:
-        for cells, row in zip(reader, originals, strict=True):
-            last = line
-            if first + reader.line_num > line + 1:  # A quoted cell ran over more lines.
-                last = first + reader.line_num - 1
-                taken = [row, *islice(originals, last - line)]
-                if form != "csv" and _are_whole_rows(taken, layout):
+class _Lines:
+    """A file's lines, which can be taken one at a time or a chunk at a time, and put back."""
+
+    def __init__(self, chunks: Iterator[str]) -> None:
+        self._chunks = chunks
+        self.waiting: deque[str] = deque()
+        self.done = 0
+        self.taken: list[str] = []
+        """The lines given since this list was last emptied."""
+        self.ran_out = False
+
+    def __iter__(self) -> Iterator[str]:
+        while self.waiting or self._read_more():
+            self.done += 1
+            self.taken.append(line := self.waiting.popleft())
+            yield line
+
+    def _read_more(self) -> bool:
+        self.waiting.extend(lines_of(next(self._chunks, "")))
+        self.ran_out = not self.waiting
+        return not self.ran_out
+
+    def put_back(self, lines: list[str]) -> None:
+        self.waiting.extendleft(reversed(lines))
+        self.done, self.ran_out = self.done - len(lines), False
+
+    def take_text(self) -> str:
+        """Take the waiting lines and the next chunk, without counting them as done."""
+        text = "".join(self.waiting) + next(self._chunks, "")
+        self.waiting.clear()
+        return text
+
+
+class _Parser:
+    """Reads rows with the csv module. It decides about all that the quick scanner declines."""
+
+    def __init__(
+        self,
+        file: TextFile,
+        layout: Layout,
+        form: str | None,
+        column: int,
+        weight_column: int | None,
+        bad: BadRows,
+    ) -> None:
+        self._file, self._layout, self._form, self._bad = file, layout, form, bad
+        self._column, self._weight_column = column, weight_column
+
+    def parse(self, lines: _Lines) -> Batch:
+        """Read the rows that begin in the waiting lines."""
+        layout, weight_column = self._layout, self._weight_column
+        texts: list[str] = []
+        weights: list[int] = []
+        rows: list[str] = []
+        needed = max(self._column, weight_column or 0) + 1
+        usual = len(layout.header) if len(layout.header) >= needed else None
+        for line, cells, row in self._rows(lines):
+            if cells[-1] == layout.last_name and _is_header_again(cells, layout):
+                continue
+            try:
+                check_decoded(row, self._file)
+                if len(cells) != usual:
+                    _check_width(cells, needed, layout)
+                if weight_column is not None:
+                    weights.append(parse_weight(cells[weight_column]))
+            except RowError as error:
+                if self._bad.skip and len(cells) < needed and not row.endswith(("\n", "\r")):
+                    raise cut_short(Place(self._file, line)) from None
+                self._bad.meet(error, Place(self._file, line))
+                continue
+            texts.append(cells[self._column])
+            rows.append(row)
+        return batch_of_rows(texts, weights, originals=rows)
+
+    def _rows(self, lines: _Lines) -> Iterator[tuple[int, list[str], str]]:
+        """Yield each row's first line number, its cells, and its text in the file."""
+        layout, taken, stop = self._layout, lines.taken, lines.done + len(lines.waiting)
+        reader = cell_reader(iter(lines), layout.separator, self._form, strict=True)
+        while (line := lines.done + 1) <= stop:
+            taken.clear()
+            try:
+                cells = next(reader)
+                if len(taken) > 1 and self._form != "csv" and _are_whole_rows(taken, layout):
                     raise csv.Error("it runs over lines that look like whole rows")
-                row = "".join(taken)
+            except csv.Error as error:
+                self._meet_bad_quote(error, Place(self._file, line), lines.ran_out)
+                lines.put_back(taken[1:])  # A stray quote must not take good rows with it.
+                continue
             if "".join(cells).strip():
-                yield line, cells, row
-            line = last + 1
-    except csv.Error as error:
-        other = ", or use --format tabs if quotes are plain text" * (layout.separator == "\t")
-        raise DataError(
-            f"{file.place(line)}: a quoted cell is not closed properly ({error}); "
-            f"double each quote inside a quoted cell{other}"
-        ) from None
+                yield line, cells, "".join(taken)
+
+    def _meet_bad_quote(self, error: csv.Error, place: Place, is_at_end: bool) -> None:
+        is_tabs = self._layout.separator == "\t"
+        message = (
+            f"a quoted cell is not closed properly ({error}); "
+            "double each quote inside a quoted cell"
+            + ", or use --format tabs if quotes are plain text"
+            * is_tabs
+        )
+        if is_at_end:
+            raise DataError(f"{place}: {message}. If the file is cut short, get a whole copy")
+        self._bad.meet(RowError(message, "a stray quote"), place)
 
 
 def _is_header_again(cells: list[str], layout: Layout) -> bool:
@@ -107,9 +173,10 @@ def _are_whole_rows(lines: list[str], layout: Layout) -> bool:
 
 def _check_width(cells: list[str], needed: int, layout: Layout) -> None:
     if len(cells) < needed:
-        raise RowError(f"the row has no column {needed}; complete it or remove it")
+        raise RowError(f"the row has no column {needed}; complete it or remove it", _WRONG_WIDTH)
     if "".join(cells[len(layout.header) :]).strip():
         raise RowError(
             f"the row has {len(cells)} cells, not {len(layout.header)}; "
-            f"put quotes around text that holds {layout.separator!r}"
+            f"put quotes around text that holds {layout.separator!r}",
+            _WRONG_WIDTH,
         )

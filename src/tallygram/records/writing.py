@@ -1,22 +1,27 @@
-"""Write records back as their files had them, in one stream of one format."""
+"""Join the pieces of an output into one stream of one format."""
 
 import codecs
 from collections.abc import Sequence
-from typing import IO
+from typing import IO, Any, Self
 
 from tallygram.records.batches import BYTE_ORDER_MARK
+from tallygram.records.packed import Packed
+from tallygram.records.pieces import Piece
 from tallygram.records.sources import Source, paths_in
 from tallygram.runtime.errors import DataError, UsageError
-from tallygram.runtime.files import PathLike, extension
+from tallygram.runtime.files import PathLike, extension, named_compression
 
 _FORMAT_NAMES = {
     "text": "plain text", "csv": "CSV", "tsv": "TSV", "jsonl": "JSON Lines", "json": "a JSON array",
+    "parquet": "Parquet",
 }  # fmt: skip
 
 
 def named_format(path: PathLike | None) -> str | None:
     """Return the format that an output's name promises: `csv` for `a.CSV.gz`, None for `a.txt`."""
     name = extension(path or "").removeprefix(".").replace("ndjson", "jsonl")
+    if name == "parquet" and named_compression(path or ""):
+        raise UsageError(f"{path}: Parquet is compressed inside; end the name in .parquet")
     return name if name in _FORMAT_NAMES and name != "text" else None
 
 
@@ -26,11 +31,12 @@ def promised_format(output: PathLike | None, sources: Sequence[Source]) -> str |
     An output with an input's extension takes that input's format, whatever `--format` says it is.
     """
     is_like_input = extension(output or "") in map(extension, paths_in(sources))
-    return None if is_like_input else named_format(output)
+    named = "text" if extension(output or "") == ".txt" else named_format(output)
+    return None if is_like_input else named
 
 
 class RecordWriter:
-    """Joins the records of several files under one header, and refuses to mix formats."""
+    """Joins pieces under one header or schema, and refuses to mix formats. Use it in a `with`."""
 
     def __init__(self, file: IO[bytes], encoding: str, promised: str | None) -> None:
         """`promised` is the format that the output's name asks for, if it asks for one."""
@@ -39,22 +45,53 @@ class RecordWriter:
         self._kind: str | None = None
         self._header = ""
         self._line_is_ended, self._has_elements = True, False
+        self._parquet: Any = None
 
-    def write(self, records: Sequence[str], preamble: str, kind: str) -> None:
-        """Add a batch's records. Only the first batch's title and header are written."""
-        if kind == "strings":  # Unlike the lines of a file, these need not have line ends.
-            records, kind = [text.removesuffix("\n") + "\n" for text in records], "text"
-        text, header = "".join(records), _header(preamble)
-        if kind == "json":
-            text = self._elements(records)
-        if self._kind is None:
-            self._check_name(kind, header or text.partition("\n")[0])
-            self._kind, self._header, text = kind, header, preamble + text
-        elif kind != self._kind:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        if self._parquet is not None:
+            self._parquet.close(is_whole=failure is None)
+        elif self._kind == "json" and failure is None:
+            self._file.write(self._encode("\n]\n" if self._has_elements else "[]\n"))
+
+    def write(self, piece: Piece) -> None:
+        """Add a piece. Only the first piece's title and header are written."""
+        kind = "text" if piece.kind == "strings" else piece.kind
+        if self._kind not in (None, kind):
             raise DataError(
-                f"the files are in different formats, {_FORMAT_NAMES[self._kind]} and "
+                f"the files are in different formats, {_FORMAT_NAMES[self._kind or kind]} and "
                 f"{_FORMAT_NAMES[kind]}; filter them one at a time"
             )
+        if kind == "parquet":
+            self._write_parquet(piece)
+        else:
+            self._write_text(self._text_of(piece), piece.preamble, kind)
+        self._kind = kind
+
+    def _write_parquet(self, piece: Piece) -> None:
+        from tallygram.records.parquet import ParquetOutput
+
+        if self._parquet is None:
+            self._check_name("parquet", "")
+            if hasattr(self._file, "isatty") and self._file.isatty():
+                raise UsageError("Parquet cannot be shown; name a .parquet file with --output")
+            self._parquet = ParquetOutput(self._file, piece.rows.schema, piece.compression)
+        self._parquet.write(piece.rows)
+
+    def _text_of(self, piece: Piece) -> str:
+        if piece.kind == "strings":  # Unlike the lines of a file, these need not have line ends.
+            return "".join(text.removesuffix("\n") + "\n" for text in piece.rows)
+        if piece.kind == "json":
+            return self._elements(piece.rows)
+        return piece.rows.joined() if isinstance(piece.rows, Packed) else "".join(piece.rows)
+
+    def _write_text(self, text: str, preamble: str, kind: str) -> None:
+        header = _header(preamble)
+        if self._kind is None:
+            self._check_name(kind, header or text.partition("\n")[0])
+            self._header, text = header, preamble + text
         elif header and _names(header) != _names(self._header):
             raise DataError(
                 f"the files have different headers, {self._header[:200]!r} and {header[:200]!r}; "
@@ -63,11 +100,6 @@ class RecordWriter:
         if text.lstrip(BYTE_ORDER_MARK):
             self._file.write(self._encode(text if self._line_is_ended else "\n" + text))
             self._line_is_ended = kind == "json" or text.endswith(("\n", "\r"))
-
-    def finish(self) -> None:
-        """Close the array, if the records are the elements of one."""
-        if self._kind == "json":
-            self._file.write(self._encode("\n]\n" if self._has_elements else "[]\n"))
 
     def _elements(self, records: Sequence[str]) -> str:
         if not records:
@@ -78,8 +110,9 @@ class RecordWriter:
     def _check_name(self, kind: str, first_row: str) -> None:
         if kind == "csv" and "\t" in first_row:
             kind = "tsv"
-        # Many tools name a file of JSON Lines `.json`.
-        if self._promised not in (None, kind, "json" if kind == "jsonl" else None):
+        # Many tools name a file of JSON Lines `.json`, and `.txt` suits any text.
+        also = {"jsonl": ("json", "text"), "parquet": ()}.get(kind, ("text",))
+        if self._promised not in (None, kind, *also):
             raise UsageError(
                 f"records are written untouched, and these are {_FORMAT_NAMES[kind]}, but the "
                 f"output's name says {_FORMAT_NAMES[self._promised or kind]}; "

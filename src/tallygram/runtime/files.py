@@ -6,7 +6,8 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -24,9 +25,11 @@ PathLike: TypeAlias = str | os.PathLike[str]
 STANDARD_INPUT = "-"
 ARPA_EXTENSIONS = (".arpa", ".lm", ".arpabo", ".arps")
 _LONGEST_PATH = 4096
+_NAME_KEPT = 60  # Characters of an output's name that end its temporary file's name.
 _MOST_LINKS = 40  # As many symbolic links as Linux follows in one path.
 _UNPACK = "unpack it, and name the files in it"
 _EXPORT = "export it as plain text, CSV or JSON Lines"
+_PARQUET = b"PAR1\x15"
 # Each signature holds a control character, or a whole line, so that no text is mistaken for it.
 _UNREADABLE = {
     rb".{257}ustar(\0|  \0)": f"a tar archive; {_UNPACK}",
@@ -37,7 +40,7 @@ _UNREADABLE = {
     rb"7z\xbc\xaf\x27\x1c": f"a 7z archive; {_UNPACK}",
     rb"Rar!\x1a\x07": f"a RAR archive; {_UNPACK}",
     rb"\x04\x22\x4d\x18": "compressed with LZ4; decompress it first",
-    rb"PAR1\x15": f"a Parquet file; {_EXPORT}",
+    _PARQUET: "a Parquet file; name the file itself, not piped or compressed, and with no --format",
     rb"ARROW1\0": f"an Arrow file; {_EXPORT}",
     rb"SQLite format 3\0": f"an SQLite database; {_EXPORT}",
     rb"%PDF-\d\.\d[\r\n]": f"a PDF document; {_EXPORT}",
@@ -90,6 +93,11 @@ def holds_compressed(path: PathLike) -> bool:
     return compression_of(first_bytes(path)) is not None
 
 
+def holds_parquet(path: PathLike) -> bool:
+    """Tell whether an ordinary file begins as Parquet does, whatever its name."""
+    return first_bytes(path).startswith(_PARQUET)
+
+
 @contextlib.contextmanager
 def reading(path: PathLike) -> Iterator[IO[bytes]]:
     """Open a file, or `-`, as decompressed bytes. A failure to read becomes a DataError."""
@@ -110,14 +118,20 @@ def reading(path: PathLike) -> Iterator[IO[bytes]]:
                 raise EOFError("it does not begin as a compressed file does")
             yield file
     except Exception as error:
-        if isinstance(error, OSError) and error.errno:
-            # Windows calls a name with a wildcard in it invalid.
-            if error.errno in (errno.ENOENT, errno.EINVAL) and not os.path.exists(path):
-                raise DataError(f"{name}: no such file; check the path") from error
-            raise DataError(f"{name}: cannot be read: {error.strerror}") from error
         if not is_damage(error):
             raise
-        raise DataError(f"{name} is cut short or damaged ({error}); get a whole copy") from error
+        raise unreadable(path, error) from error
+
+
+def unreadable(path: PathLike, error: Exception) -> DataError:
+    """Return the error for a file that the system, a decompressor or pyarrow failed to read."""
+    name = display_name(path)
+    if not (isinstance(error, OSError) and error.errno):
+        return DataError(f"{name} is cut short or damaged ({error}); get a whole copy")
+    # Windows calls a name with a wildcard in it invalid.
+    if error.errno in (errno.ENOENT, errno.EINVAL) and not os.path.exists(path):
+        return DataError(f"{name}: no such file; check the path")
+    return DataError(f"{name}: cannot be read: {os.strerror(error.errno)}")
 
 
 def _could_be_text(head: bytes) -> bool:
@@ -188,7 +202,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
                 shutil.copyfileobj(file, stream)
         return
     target = Path(os.path.realpath(path))
-    temporary = target.with_name(f".{os.urandom(4).hex()}-{Path(path).name[-60:]}")
+    temporary = target.with_name(f".{os.urandom(4).hex()}-{Path(path).name[-_NAME_KEPT:]}")
     try:
         temporary.touch(exist_ok=False)
         mode = stat.S_IMODE((target if target.exists() else temporary).stat().st_mode)
@@ -209,6 +223,17 @@ def replacing(path: PathLike) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
+
+
+def remove_temporaries(paths: Iterable[PathLike]) -> None:
+    """Delete what `replacing` left behind for these paths, when its process was killed."""
+    names: defaultdict[Path, set[str]] = defaultdict(set)
+    for path in paths:
+        names[Path(os.path.realpath(path)).parent].add(Path(path).name[-_NAME_KEPT:])
+    for folder, wanted in names.items():
+        for temporary in folder.glob(f".{'[0-9a-f]' * 8}-*"):
+            if temporary.name.partition("-")[2] in wanted:
+                temporary.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

@@ -22,7 +22,7 @@ class Filtering(ModelBase):
         """
         rule, sources = _criterion(options), sources_from(texts, options)
         _, batches = filter_records(self._scorer(options), sources, rule)
-        return (record for kept in batches for record in kept.records)
+        return (record for kept in batches for record in kept.piece.records())
 
     @with_options
     def write_filtered(
@@ -35,8 +35,10 @@ class Filtering(ModelBase):
         """
         rule, sources = _criterion(options), sources_from(texts, options)
         promised = promised_format(path_or_none(output), sources)
-        with opened(output, [*sources, *(rule.calibrate or ())]) as file:
-            writer = RecordWriter(file, reading_from(options).encoding, promised)
+        with (
+            opened(output, [*sources, *(rule.calibrate or ())]) as file,
+            RecordWriter(file, reading_from(options).encoding, promised) as writer,
+        ):
             return write_kept(self._scorer(options), sources, rule, writer)
 
 

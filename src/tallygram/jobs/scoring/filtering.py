@@ -6,7 +6,6 @@ import mmap
 import pickle
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +13,12 @@ import numpy as np
 from tallygram.jobs.scoring.calibration import Cutoff, calibrate
 from tallygram.jobs.scoring.scorer import Scored, Scorer
 from tallygram.records.batches import Batch
+from tallygram.records.pieces import Piece, chosen
 from tallygram.records.sources import (
     FileSource,
     Parsed,
     Source,
     describe,
-    originals,
     paths_in,
     read,
 )
@@ -37,14 +36,12 @@ _BLANK = (1 << 63) - 1  # The sort key of a record with no tokens. It follows ev
 class Kept(NamedTuple):
     """The records of one batch that are to be written."""
 
-    records: list[str]
+    piece: Piece
     """Each is exactly as its source has it."""
     read: int
     """How many records the batch had."""
     blank: int
     """How many of those read had no tokens. They are always rejected."""
-    preamble: str
-    kind: str
 
 
 @dataclass(frozen=True)
@@ -109,13 +106,12 @@ def write_kept(
     cutoff, batches = filter_records(scorer, sources, rule)
     written = total = blank = 0
     for batch in batches:
-        writer.write(batch.records, batch.preamble, batch.kind)
+        writer.write(batch.piece)
         written, total, blank = (
-            written + len(batch.records),
+            written + len(batch.piece),
             total + batch.read,
             blank + batch.blank,
         )
-    writer.finish()
     return FilterSummary(total, total - written if rule.invert else written, blank, cutoff)
 
 
@@ -136,8 +132,7 @@ def _rereadable(source: Source, files: contextlib.ExitStack, resources: Resource
 
 
 def _kept(batch: Batch, passes: Bool, blank: Bool, invert: bool) -> Kept:
-    records = list(compress(originals(batch), (passes != bool(invert)).tolist()))
-    return Kept(records, len(passes), int(blank.sum()), batch.preamble, batch.kind)
+    return Kept(chosen(batch, passes != bool(invert)), len(passes), int(blank.sum()))
 
 
 def _by_cutoff(cutoff: Cutoff, rule: Criterion, scored: Scored) -> Kept:

@@ -1,0 +1,67 @@
+"""Turn Arrow's arrays of strings into batches. Only this file imports pyarrow."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from tallygram.records.batches import BATCH_SIZE
+from tallygram.records.packed import Packed
+from tallygram.runtime.errors import DataError, MissingExtraError
+
+try:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+except ImportError as error:
+    raise MissingExtraError.of("Parquet", "arrow") from error
+
+__all__ = ["column_at", "pa", "packed_texts", "pq", "take_rows"]
+
+_TEXT_TYPES = (
+    pa.string(), pa.large_string(), pa.string_view(),
+    pa.binary(), pa.large_binary(), pa.binary_view(),
+)  # fmt: skip
+
+
+def packed_texts(array: Any, name: str) -> Iterator[tuple[int, Packed]]:
+    """Yield an array's strings, a batch's worth at a time, each with the index of its first.
+
+    A missing value is an empty string. An empty array gives one empty result.
+    """
+    if pa.types.is_dictionary(array.type):
+        array = pa.DictionaryArray.from_arrays(array.indices, _without_views(array.dictionary))
+        array = array.dictionary_decode()
+    if array.null_count == len(array):  # With no value to go by, a column's type can be anything.
+        array = pa.nulls(len(array), pa.large_binary())
+    if array.type not in _TEXT_TYPES:
+        raise DataError(f"{name} holds {str(array.type)[:200]}, not strings; choose one with text")
+    array = array.cast(pa.large_binary())
+    _, offsets, data = (array := array.fill_null(b"") if array.null_count else array).buffers()
+    offsets = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
+    data = np.frombuffer(data or b"", np.uint8)
+    sizes = offsets - offsets[0] + np.arange(len(offsets))
+    cuts = np.searchsorted(sizes, np.arange(BATCH_SIZE, sizes[-1] - BATCH_SIZE // 2, BATCH_SIZE))
+    for first, stop in pairwise([0, *sorted({*cuts.tolist(), len(array)})]):
+        own = offsets[first : stop + 1] - offsets[first]
+        yield first, Packed(data[offsets[first] : offsets[stop]], own[:-1], own[1:])
+
+
+def column_at(rows: Any, path: list[str]) -> Any:
+    """Return a table's column, or a field inside a column of structs."""
+    column = rows.column(path[0])
+    for name in path[1:]:  # Unlike `field`, `flatten` makes the parts of a missing struct missing.
+        column = column.flatten()[column.type.get_field_index(name)]
+    return column
+
+
+def take_rows(table: Any, rows: Any) -> Any:
+    """Return the rows at some indexes, with the same schema."""
+    columns = [_without_views(column).take(rows).cast(column.type) for column in table.columns]
+    return pa.Table.from_arrays(columns, schema=table.schema)
+
+
+def _without_views(array: Any) -> Any:
+    """Arrow cannot pick rows out of string views, which Polars makes."""
+    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return next((array.cast(to) for view, to in plain.items() if array.type == view), array)

@@ -1,0 +1,56 @@
+"""Find the data files that a folder stands for."""
+
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import NoReturn
+
+from tallygram.records.fields import listed
+from tallygram.runtime.errors import DataError
+from tallygram.runtime.files import extension, holds_parquet, unreadable
+from tallygram.runtime.messages import warn
+
+_ABOUT_THE_DATA = re.compile(
+    r"(readme|licen[cs]e|copying)(\.(md|txt|rst))?|dataset_(infos?|dict)\.json", re.IGNORECASE
+)
+
+
+def data_files(folder: str, extensions: Collection[str]) -> list[Path]:
+    """Return the files with these extensions, in and below a folder, sorted and relative to it.
+
+    If there are none, files with no extension count, such as `part-00000.gz`.
+    """
+    found = _visible_files(folder)
+    data = [p for p in found if extension(p) in extensions or holds_parquet(folder / p)]
+    data = data or [path for path in found if not extension(path)]
+    if not data:
+        raise DataError(
+            f"{folder} is a folder with no {', '.join(extensions)} files; name the files to read"
+        )
+    if others := sorted(set(found) - set(data)):
+        warn(
+            f"{folder}: left out {len(others):,} file(s) not named like data, such as "
+            f"{listed(map(str, others[:3]))}; to read one, name it"
+        )
+    return data
+
+
+def _visible_files(folder: str) -> list[Path]:
+    """List the files, but none that is hidden, marks a job's end (`_SUCCESS`) or is a README."""
+
+    def fail(error: OSError) -> NoReturn:
+        raise unreadable(error.filename, error) from error
+
+    found, seen = [], set()
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        is_new = (real := os.path.realpath(parent)) not in seen  # Links can form a loop.
+        seen.add(real)
+        folders[:] = sorted(filter(_is_visible, folders)) if is_new else []
+        if is_new:
+            found += [Path(parent, name).relative_to(folder) for name in filter(_is_visible, names)]
+    return sorted(found, key=lambda path: path.parts)
+
+
+def _is_visible(name: str) -> bool:
+    return not (name.startswith((".", "_")) or _ABOUT_THE_DATA.fullmatch(name))

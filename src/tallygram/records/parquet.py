@@ -1,0 +1,190 @@
+"""Read and write Parquet, a few rows at a time."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from tallygram.records.arrow import column_at, pa, packed_texts, pq, take_rows
+from tallygram.records.bad_rows import BadRows, Place, RowError
+from tallygram.records.batches import BATCH_SIZE, Batch, Columns
+from tallygram.records.decoding import TextFile
+from tallygram.records.fields import Field, column_number, listed, parse_weight, path_to
+from tallygram.records.packed import Packed
+from tallygram.runtime.errors import DataError
+from tallygram.runtime.files import holds_parquet, reading, unreadable
+from tallygram.runtime.limits import shown
+from tallygram.runtime.progress import Advance
+
+_MOST_ROWS = 1 << 14  # In one read. A column of repeated values is far larger once it is read.
+_ROW_GROUP = 1 << 24  # Bytes of rows that are gathered before they are written.
+
+
+def read_parquet(
+    file: TextFile,
+    field: Field,
+    weight_field: Field,
+    bad: BadRows,
+    advance: Advance,
+    *,
+    text_only: bool,
+) -> Iterator[Batch]:
+    """Yield the records. A file with no rows gives an empty batch, which carries the schema."""
+    with _opened(file) as parquet:
+        schema = parquet.schema_arrow
+        if field is None:
+            raise DataError(
+                f"{file.name} has the fields {listed(_names(schema))}; choose the text with --field"
+            )
+        paths = [_path(file, schema, name) for name in (field, weight_field) if name is not None]
+        text = schema.names.index(paths[0][0]) if len(paths[0]) == 1 else None
+        columns = Columns(schema.names, text, compression=_compression(parquet.metadata))
+        wanted = [".".join(path) for path in paths] if text_only else None
+        for before, rows in _reads(parquet, file, wanted, advance):
+            texts, *weights = (column_at(rows, path) for path in paths)
+            for first, packed in packed_texts(texts, f"{file.name}: the field {shown(field)}"):
+                counts = weights[0].slice(first, len(packed)).to_pylist() if weights else None
+                place = Place(file, before + first + 1, "row")
+                batch, good = _batch(packed, counts, place, bad)
+                table = None if text_only else pa.table(rows.slice(first, len(packed)))
+                if table is not None and good is not None:
+                    table = take_rows(table, good)
+                yield dataclasses.replace(batch, kind="parquet", columns=columns, table=table)
+
+
+@contextlib.contextmanager
+def _opened(file: TextFile) -> Iterator[Any]:
+    if not holds_parquet(file.path):
+        with reading(file.path):  # This explains a missing file, and Parquet in a pipe.
+            raise DataError(f"{file.name} is not Parquet; get a whole copy, or give its --format")
+    try:
+        # Given a name, pyarrow would take one such as s3://a/b for an address.
+        with pa.OSFile(file.path) as source:
+            yield pq.ParquetFile(source, pre_buffer=False, buffer_size=1 << 20)
+    except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeError) as error:
+        raise unreadable(file.path, error) from error
+
+
+def _reads(
+    parquet: Any, file: TextFile, wanted: list[str] | None, advance: Advance
+) -> Iterator[tuple[int, Any]]:
+    """Yield some rows, and how many come before them in the file.
+
+    A part of a file has the same share of its row groups as it has of its bytes.
+    """
+    groups, size = parquet.num_row_groups, TextFile(file.path).size or 1
+    first, stop = (groups * place // size for place in file.part or (0, size))
+    before, is_empty = 0, True
+    for index in range(stop):
+        group = parquet.metadata.row_group(index)
+        if index >= first and group.num_rows:
+            step = min(group.num_rows * 2 * BATCH_SIZE // (group.total_byte_size + 1), _MOST_ROWS)
+            done, is_empty = 0, False
+            for rows in parquet.iter_batches(step + 1, [index], wanted, use_threads=False):
+                yield before + done, rows
+                done += len(rows)
+                advance(size * len(rows) // parquet.metadata.num_rows)
+        before += group.num_rows
+    if is_empty:
+        yield 0, pa.RecordBatch.from_pylist([], parquet.schema_arrow)
+
+
+def _inside(kind: Any) -> dict[str, Any] | None:
+    """Return the fields of a schema or a struct, and None for any other type."""
+    has_fields = isinstance(kind, pa.Schema | pa.StructType)
+    return {field.name: field.type for field in kind} if has_fields else None
+
+
+def _names(kind: Any) -> list[str]:
+    """List the fields as `--field` takes them: `id`, `meta.url`."""
+    return [
+        dotted
+        for name, inner in (_inside(kind) or {}).items()
+        for dotted in [f"{name}.{each}" for each in _names(inner)] or [name]
+    ]
+
+
+def _path(file: TextFile, schema: Any, field: str | int) -> list[str]:
+    path = path_to(schema, str(field), _inside)
+    if path is None and (number := column_number(field)) and number <= len(schema):
+        path = [schema.names[number - 1]]
+    if path is None or schema.names.count(path[0]) > 1:
+        raise DataError(
+            f"{file.name} has no one field {shown(field)} among {listed(_names(schema))}; "
+            "name one of those"
+        )
+    return path
+
+
+def _compression(metadata: Any) -> str:
+    """Return the file's compression, by the name that pyarrow's writer has for it."""
+    name = metadata.row_group(0).column(0).compression.lower() if metadata.num_row_groups else ""
+    same = name if name in ("gzip", "brotli", "zstd", "lz4") else "snappy"
+    return "none" if name == "uncompressed" else same
+
+
+def _batch(
+    texts: Packed, weights: list[Any] | None, first: Place, bad: BadRows
+) -> tuple[Batch, Any]:
+    """Return the rows that can be read, and their indexes, or None for all of them."""
+    if weights is None:
+        with contextlib.suppress(UnicodeDecodeError):
+            return texts.batch(), None
+    good, counts = np.ones(len(texts), np.bool_), []
+    for row in range(len(texts)):
+        try:
+            _check_utf8(texts, row)
+            counts.append(1 if weights is None else parse_weight(weights[row]))
+        except RowError as error:
+            good[row] = False
+            bad.meet(error, first._replace(number=first.number + row))
+    given = None if weights is None else np.array(counts, np.int64)
+    return texts.where(good).batch(weights=given), np.flatnonzero(good)
+
+
+def _check_utf8(texts: Packed, row: int) -> None:
+    try:
+        texts[row]
+    except UnicodeDecodeError:
+        raise RowError("the text is not utf-8; mend the row", "bytes that are not utf-8") from None
+
+
+class ParquetOutput:
+    """Gathers tables of one schema into row groups."""
+
+    def __init__(self, file: IO[bytes], schema: Any, compression: str) -> None:
+        self._schema = schema
+        self._writer = pq.ParquetWriter(file, schema, compression=compression)
+        self._waiting: list[Any] = []
+        self._size = 0
+
+    def write(self, table: Any) -> None:
+        """Add some rows."""
+        if not table.schema.equals(self._schema):
+            own, first = (
+                [f"{field.name}: {field.type}" + " not null" * (not field.nullable) for field in s]
+                for s in (table.schema, self._schema)
+            )
+            raise DataError(
+                f"the files have different columns, {listed(first)} and {listed(own)}; "
+                "write an output for each with --output-dir"
+            )
+        if len(table):
+            self._waiting.append(table)
+            self._size += table.nbytes
+        if self._size >= _ROW_GROUP:
+            self._flush()
+
+    def close(self, *, is_whole: bool) -> None:
+        """End the file. After a failure, only let go of it."""
+        if is_whole:
+            self._flush()
+        with contextlib.nullcontext() if is_whole else contextlib.suppress(OSError):
+            self._writer.close()
+
+    def _flush(self) -> None:
+        waiting, self._waiting, self._size = self._waiting, [], 0
+        if waiting:
+            self._writer.write_table(pa.concat_tables(waiting))

@@ -1,0 +1,184 @@
+"""Make the pieces of an output: chosen records, records with more columns, or a table of figures.
+
+A piece is made on the thread or worker that scored its batch, and `RecordWriter` joins the pieces.
+"""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from tallygram.records.batches import Batch, Columns
+from tallygram.records.layouts import cell_reader
+from tallygram.records.packed import Packed
+from tallygram.records.sources import originals
+from tallygram.runtime.arrays import I64, Bool
+from tallygram.runtime.errors import DataError, UsageError
+
+_FORMULA = re.compile(
+    r"['\t\r]|\s*[-=+@]"
+)  # An apostrophe is here so that adding one can be undone.
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ | $')
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Consecutive rows of an output. It pickles."""
+
+    kind: str
+    """As for a batch."""
+    rows: Any
+    """The text of each row, line end included; or for Parquet, an Arrow table."""
+    preamble: str = ""
+    compression: str = "snappy"
+    """For Parquet."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def records(self) -> list[Any]:
+        """Return each row as a string or, from Parquet, as a dict."""
+        return list(self.rows.to_pylist() if self.kind == "parquet" else self.rows)
+
+
+def chosen(batch: Batch, mask: Bool) -> Piece:
+    """Return some of a batch's records, untouched."""
+    if batch.kind == "parquet":
+        from tallygram.records.arrow import take_rows
+
+        return _like(batch, take_rows(batch.table, np.flatnonzero(mask)))
+    rows = originals(batch)
+    kept = rows.where(mask) if isinstance(rows, Packed) else list(compress(rows, mask.tolist()))
+    return Piece(batch.kind, kept, batch.preamble)
+
+
+def annotated(batch: Batch, key: str, figures: Mapping[str, Any]) -> Piece:
+    """Return the records of a CSV, TSV or Parquet file, with columns such as `KEY_loss` added."""
+    if (columns := batch.columns) is None:
+        raise UsageError(
+            "--annotate needs the rows of JSON Lines, CSV or Parquet, and --field; "
+            "for other text use --json"
+        )
+    added = {f"{key}_{name}": values for name, values in figures.items()}
+    if taken := sorted(added.keys() & set(columns.names)):
+        raise DataError(f"there is already a column {taken[0]!r}; give --annotate another key")
+    if batch.kind == "parquet":
+        table = batch.table
+        for name, values in added.items():
+            table = table.append_column(name, _as_arrow(values))
+        return _like(batch, table)
+    separator, width = columns.separator, len(columns.names)
+    more = map(separator.join, zip(*map(_as_cells, added.values()), strict=True))
+    rows = [
+        _extended(row, width - len(cells), separator, new)
+        for row, cells, new in zip(batch.originals, _cells_of(batch, columns), more, strict=True)
+    ]
+    preamble = batch.preamble
+    if preamble and any(columns.names):
+        preamble = _extended(preamble, 0, separator, separator.join(_as_cells(list(added))))
+    return Piece("csv", rows, preamble)
+
+
+def tabulated(
+    figures: Mapping[str, Any], form: str, batch: Batch | None = None, rows: I64 | None = None
+) -> Piece:
+    """Return a table as `csv`, `tsv` or `parquet`. A column is an array, or a list of strings.
+
+    If `batch` is from a CSV, TSV or Parquet file, the columns other than its text come last.
+    Row i has those of record rows[i] or, with no `rows`, of record i.
+    """
+    others = {} if batch is None else _other_columns(batch, rows, set(figures))
+    if form == "parquet":
+        from tallygram.records.arrow import pa
+
+        columns = {**figures, **others}
+        return Piece("parquet", pa.table({name: _as_arrow(columns[name]) for name in columns}))
+    separator = "\t" if form == "tsv" else ","
+    cells = [*map(_as_cells, figures.values()), *map(_as_carried_cells, others.values())]
+    lines = [separator.join(row) + "\n" for row in zip(*cells, strict=True)]
+    return Piece("csv", lines, separator.join(_as_cells([*figures, *others])) + "\n")
+
+
+def as_text(text: str) -> str:
+    """Put an apostrophe before what a spreadsheet would run as a formula, or before another."""
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def _like(batch: Batch, table: Any) -> Piece:
+    assert batch.columns is not None
+    return Piece("parquet", table, compression=batch.columns.compression)
+
+
+def _cells_of(batch: Batch, columns: Columns) -> list[list[str]]:
+    return list(cell_reader(iter(batch.originals), columns.separator, columns.form, strict=False))
+
+
+def _extended(row: str, missing: int, separator: str, more: str) -> str:
+    """Add cells to a row. It may lack some of the header's cells, or have empty ones to spare."""
+    cells = row.rstrip("\r\n")
+    end = row[len(cells) :] or "\n"
+    cells = cells + separator * missing if missing >= 0 else cells.rsplit(separator, -missing)[0]
+    return cells + separator + more + end
+
+
+def _other_columns(batch: Batch, rows: I64 | None, taken: set[str]) -> dict[str, Any]:
+    if (columns := batch.columns) is None:
+        return {}
+    rows = np.arange(batch.size) if rows is None else rows
+    indexes = [index for index in range(len(columns.names)) if index != columns.text]
+    if batch.kind == "parquet":
+        from tallygram.records.arrow import take_rows
+
+        values = take_rows(batch.table.select(indexes), rows).columns
+    else:
+        cells, padding = _cells_of(batch, columns), [""] * len(columns.names)
+        padded, order = [row + padding for row in cells], rows.tolist()
+        values = [[padded[row][index] for row in order] for index in indexes]
+    others: dict[str, Any] = {}
+    for index, column in zip(indexes, values, strict=True):
+        name = columns.names[index] or f"column_{index + 1}"
+        while name in taken or name in others:
+            name = f"input_{name}"
+        others[name] = column
+    return others
+
+
+def _as_arrow(values: Any) -> Any:
+    from tallygram.records.arrow import pa
+
+    if isinstance(values, pa.ChunkedArray):
+        return values
+    return pa.array(values, None if _is_numeric(values) else pa.string())
+
+
+def _is_numeric(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
+
+
+def _as_cells(values: Any) -> Sequence[str]:
+    if _is_numeric(values):
+        return list(map(str, values.tolist()))
+    cells = {text: _quoted(as_text(text)) for text in set(values)}
+    return [cells[text] for text in values]
+
+
+def _as_carried_cells(values: Any) -> Sequence[str]:
+    """Write a column of the input. It may hold numbers, and -5 must stay one."""
+    texts = values if isinstance(values, list) else list(map(_spelled, values.to_pylist()))
+    cells = {t: _quoted(t if _NUMBER.fullmatch(t) else as_text(t)) for t in set(texts)}
+    return [cells[text] for text in texts]
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None else str(value)
+
+
+def _quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
