@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.protocol import LanguageModel
 from tallygram.backoff.search import suffix_nodes
 from tallygram.backoff.sums import context_sums
 from tallygram.counts.trie import ngram_ids
 from tallygram.runtime.arrays import I32
 
 TOLERANCE = 1e-4
+QUANTISING = "quantising"
+"""The setting that holds the errors of a model that has been made compact."""
 
 
 @dataclass(frozen=True)
@@ -37,13 +40,13 @@ def check(model: BackoffModel, threads: int) -> Check:
         return Check(0, 0, np.inf, tuple(problems))
 
     contexts = unseen = 0
-    largest = 0.0
+    largest, allowed = 0.0, TOLERANCE + quantising_errors(model).get("sum_error", 0)
     for level, sums in enumerate(context_sums(model, suffixes, threads)):
         errors = np.where(sums == 0, 0, np.abs(sums - 1))
         contexts += len(sums)
         unseen += int(np.count_nonzero(sums == 0))
         largest = max(largest, float(errors.max(initial=0)))
-        if wrong := np.count_nonzero(~(errors <= TOLERANCE)):
+        if wrong := np.count_nonzero(~(errors <= allowed)):
             worst = int(errors.argmax())
             ids = ngram_ids(model.trie, level - 1, slice(worst, worst + 1))[:, 0] if level else ()
             shown = " ".join(str(model.vocabulary.label(token)) for token in ids)
@@ -54,6 +57,13 @@ def check(model: BackoffModel, threads: int) -> Check:
     if unseen == contexts:
         problems.append("no context has any probability")
     return Check(contexts, unseen, largest, tuple(problems))
+
+
+def quantising_errors(model: LanguageModel) -> dict[str, float]:
+    """Return the errors that quantising has added to a model, by name."""
+    errors = model.settings.get(QUANTISING)
+    named = errors.items() if isinstance(errors, dict) else ()
+    return {name: error for name, error in named if isinstance(error, float)}
 
 
 def defects(model: BackoffModel, suffixes: Sequence[I32]) -> list[str]:

@@ -26,7 +26,12 @@ def read_model(
     if str(path) == STANDARD_INPUT:
         raise UsageError("a model cannot be read from -, which is kept for text; name a file")
     if container.is_container(path):
-        return native.read_model(path)
+        file = native.File(path, "model")
+        if file.header.get("compact"):
+            from tallygram.formats.compact import read_compact
+
+            return read_compact(file)
+        return native.read_plain(file)
     if kinds.is_kenlm_binary(path):
         from tallygram.formats.kenlm.file import BinaryFile
         from tallygram.formats.kenlm.model import KenlmModel

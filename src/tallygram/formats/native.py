@@ -7,18 +7,21 @@ from typing import Any
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.protocol import LanguageModel
 from tallygram.counts.table import CountTable
 from tallygram.counts.trie import Trie
 from tallygram.formats import container, kinds
-from tallygram.runtime.arrays import Array, is_offsets, within
+from tallygram.runtime.arrays import I64, U8, Array, is_offsets, within
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import MAX_COUNT, MAX_ORDER, MAX_VOCABULARY
+from tallygram.text.hashing import has_short_hashes
 from tallygram.text.lexicon import SPECIAL_OFFSETS
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END, START
 from tallygram.text.vocabulary import Vocabulary
 
+COMPACT_VERSION = 3
 _LARGEST_LOG = 240  # Above any that an ARPA file can bring in. NaN is not below it.
 _WRONG_KIND = {
     "model": "holds counts, not a model; make one from it with `tallygram train`",
@@ -26,46 +29,56 @@ _WRONG_KIND = {
 }
 
 
-def write_model(model: BackoffModel, path: PathLike) -> None:
-    """Write a `.tally` file."""
-    header = {"kind": "model", "open": model.is_open, "settings": dict(model.settings)}
-    _write(path, model, header, {"log_probs": model.log_probs, "backoffs": model.backoffs})
+def write_model(
+    model: BackoffModel,
+    path: PathLike,
+    more_header: Mapping[str, Any] | None = None,
+    more_arrays: Mapping[str, Array] | None = None,
+) -> None:
+    """Write a plain `.tally` file, to which a kind of model that is built on one can add more."""
+    header = model_header(model)
+    if model.sequence_hashes is not None and has_short_hashes(model.sequence_hashes):
+        header["version"] = COMPACT_VERSION  # An earlier release would match nothing to them.
+    arrays = _trie_arrays(model, {"log_probs": model.log_probs, "backoffs": model.backoffs})
+    write(
+        path,
+        model.preparation,
+        {**header, **(more_header or {})},
+        {**arrays, **(more_arrays or {})},
+    )
 
 
 def write_counts(table: CountTable, path: PathLike) -> None:
     """Write a `.counts` file, which may replace only other counts."""
     kinds.check_target(path, "counts")
-    _write(path, table, {"kind": "counts"}, {"counts": table.counts, "suffixes": table.suffixes})
+    arrays = _trie_arrays(table, {"counts": table.counts, "suffixes": table.suffixes})
+    write(path, table.preparation, {"kind": "counts", "order": table.trie.order}, arrays)
 
 
-def read_model(path: PathLike) -> BackoffModel:
-    """Read a `.tally` file."""
-    file = _File(path, "model")
-    sizes = file.trie.sizes
-    log_probs = file.levels("log_probs", np.float32, sizes)
-    backoffs = file.levels("backoffs", np.float32, sizes[:-1])
-    if not all(level.max(initial=0) <= _LARGEST_LOG for level in (*log_probs, *backoffs)):
-        raise DataError(
-            f"{os.fspath(path)} holds a probability or a weight that is not a finite number, "
-            "or is far too large; make it again"
-        )
-    file.require(log_probs[0][START] == -np.inf and _are_settings(file.header.get("settings")))
+def read_plain(file: "File") -> BackoffModel:
+    """Read the plain tables from a `.tally` file."""
+    vocabulary, trie = file.ngrams()
+    log_probs = file.levels("log_probs", np.float32, trie.sizes)
+    backoffs = file.levels("backoffs", np.float32, trie.sizes[:-1])
+    file.require_logs([*log_probs, *backoffs])
+    file.require(log_probs[0][START] == -np.inf)
     return BackoffModel(
         file.preparation,
-        file.vocabulary,
-        file.trie,
+        vocabulary,
+        trie,
         log_probs,
         backoffs,
         bool(file.header.get("open")),
-        file.header["settings"],
+        file.settings(),
         file.array("sequence_hashes", np.int64) if "sequence_hashes" in file.arrays else None,
     )
 
 
 def read_counts(path: PathLike) -> CountTable:
     """Read a `.counts` file."""
-    file = _File(path, "counts")
-    sizes = file.trie.sizes
+    file = File(path, "counts")
+    vocabulary, trie = file.ngrams()
+    sizes = trie.sizes
     counts, suffixes = (
         file.levels("counts", np.int64, sizes),
         file.levels("suffixes", np.int32, sizes),
@@ -75,67 +88,94 @@ def read_counts(path: PathLike) -> CountTable:
     file.require(all(level.sum(dtype=np.float64) <= MAX_COUNT for level in counts))
     hashes = file.array("sequence_hashes", np.int64)
     file.require(len(hashes) or not counts[0][END])
-    return CountTable(file.preparation, file.vocabulary, file.trie, counts, suffixes, hashes)
+    return CountTable(file.preparation, vocabulary, trie, counts, suffixes, hashes)
 
 
-def _are_settings(settings: object) -> bool:
-    return (
-        isinstance(settings, dict)
-        and isinstance(settings.get("smoothing"), str)
-        and isinstance(settings.get("alpha", 0), int | float)
-    )
+def model_header(model: LanguageModel) -> dict[str, Any]:
+    """Return what the header of every model's file says, apart from the preparation."""
+    settings = dict(model.settings)
+    return {"kind": "model", "order": model.order, "open": model.is_open, "settings": settings}
 
 
-def _write(
-    path: PathLike,
-    source: BackoffModel | CountTable,
-    header: Mapping[str, Any],
-    levels: Mapping[str, Sequence[Array]],
-) -> None:
-    preparation, trie = source.preparation, source.trie
+def _trie_arrays(
+    source: BackoffModel | CountTable, levels: Mapping[str, Sequence[Array]]
+) -> dict[str, Array]:
+    trie = source.trie
     levels = {"tokens": trie.tokens, "children": trie.children, **levels}
     arrays = {f"{name}.{n}": array for name in levels for n, array in enumerate(levels[name], 1)}
     arrays["vocabulary.text"] = source.vocabulary.text
     arrays["vocabulary.offsets"] = source.vocabulary.offsets
     if source.sequence_hashes is not None:
         arrays["sequence_hashes"] = source.sequence_hashes
+    return arrays
+
+
+def write(
+    path: PathLike, preparation: Preparation, header: Mapping[str, Any], arrays: dict[str, Array]
+) -> None:
+    """Write a header and arrays, having added the preparation to them."""
     if isinstance(preparation.tokenizer, str):
         arrays["tokenizer"] = np.frombuffer(preparation.tokenizer.encode(), np.uint8)
     elif preparation.tokenizer is not None:
         arrays["sentencepiece"] = np.frombuffer(preparation.tokenizer, np.uint8)
-    shared = {"order": trie.order, "unit": preparation.unit, "lowercase": preparation.lowercase}
+    shared = {"unit": preparation.unit, "lowercase": preparation.lowercase}
     # A release that would ignore any of these must refuse the file.
     if (later := preparation.later_options) or "sentencepiece" in arrays:
         shared |= {"version": 2, "preparation": later}
     container.write(path, {**shared, **header}, arrays)
 
 
-class _File:
+class File:
     """What both kinds of file hold, checked so that no kernel can read outside an array."""
 
     def __init__(self, path: PathLike, kind: str) -> None:
-        self._path = path
+        self.path = path
         self.header, self.arrays = container.read(path)
         if self.header.get("kind") != kind:
             raise DataError(f"{os.fspath(path)} {_WRONG_KIND[kind]}")
-        order = self.header.get("order", 0)
-        self.require(type(order) is int and 1 <= order <= MAX_ORDER)
-        self.preparation, self.vocabulary = self._preparation(), self._vocabulary()
-        self.trie = Trie(
-            tuple(self.array(f"tokens.{n}", np.int32) for n in range(1, order + 1)),
-            tuple(self.array(f"children.{n}", np.int32) for n in range(1, order)),
+        self.order = self.header.get("order", 0)
+        self.require(type(self.order) is int and 1 <= self.order <= MAX_ORDER)
+        self.preparation = self._preparation()
+
+    def ngrams(self) -> tuple[Vocabulary, Trie]:
+        """Return the vocabulary and the trie of a file that is not compact."""
+        vocabulary = self.vocabulary_of(
+            self.array("vocabulary.text", np.uint8), self.array("vocabulary.offsets", np.int64)
         )
-        self.require(self.trie.is_safe(len(self.vocabulary)))
+        trie = Trie(
+            tuple(self.array(f"tokens.{n}", np.int32) for n in range(1, self.order + 1)),
+            tuple(self.array(f"children.{n}", np.int32) for n in range(1, self.order)),
+        )
+        self.require(trie.is_safe(len(vocabulary)))
+        return vocabulary, trie
+
+    def settings(self) -> dict[str, Any]:
+        """Return a model's settings."""
+        settings: dict[str, Any] = self.header.get("settings", {})
+        self.require(isinstance(settings, dict) and isinstance(settings.get("smoothing"), str))
+        self.require(isinstance(settings.get("alpha", 0), int | float))
+        return settings
+
+    def require_logs(self, tables: Sequence[Array]) -> None:
+        """Refuse logarithms that no model can have."""
+        if not all(table.max(initial=0) <= _LARGEST_LOG for table in tables):
+            raise DataError(
+                f"{os.fspath(self.path)} holds a probability or a weight that is not a finite "
+                "number, or is far too large; make it again"
+            )
 
     def require(self, condition: object) -> None:
+        """Refuse the file as damaged unless a condition holds."""
         if not condition:
-            raise container.damaged(self._path)
+            raise container.damaged(self.path)
 
     def array(self, name: str, dtype: type) -> Array:
+        """Return an array that the file must hold."""
         self.require(name in self.arrays and self.arrays[name].dtype == dtype)
         return self.arrays[name]
 
     def levels(self, name: str, dtype: type, sizes: list[int]) -> tuple[Array, ...]:
+        """Return an array for each level, of the sizes given."""
         arrays = tuple(self.array(f"{name}.{n + 1}", dtype) for n in range(len(sizes)))
         self.require(list(map(len, arrays)) == sizes)
         return arrays
@@ -153,11 +193,10 @@ class _File:
                 tokenizer,
             ).with_options(dict(self.header.get("preparation", {})))
         except (UsageError, TypeError, ValueError) as error:
-            raise container.damaged(self._path) from error
+            raise container.damaged(self.path) from error
 
-    def _vocabulary(self) -> Vocabulary:
-        text = self.array("vocabulary.text", np.uint8)
-        offsets = self.array("vocabulary.offsets", np.int64)
+    def vocabulary_of(self, text: U8, offsets: I64) -> Vocabulary:
+        """Check that some arrays make a vocabulary, and return it."""
         self.require(np.array_equal(offsets[: len(SPECIAL_OFFSETS)], SPECIAL_OFFSETS))
         self.require(is_offsets(offsets, len(offsets) - 1, len(text)))
         self.require(np.diff(offsets).max() <= MAX_VOCABULARY)

@@ -79,6 +79,15 @@ def eight_bytes(data: Any, start: int) -> int:
     return word
 
 
+@inline
+def eight_bytes_within(data: Any, start: int) -> int:
+    """Like `eight_bytes`, with no branch: any start out of range reads the last eight bytes.
+
+    `data` must have at least eight.
+    """
+    return _load_eight(data, np.int64(min(np.uint64(start), np.uint64(len(data) - 8))))  # type: ignore[no-any-return]
+
+
 @_intrinsic
 def equal_among_sixteen(_: Any, values: Any, index: Any, value: Any) -> Any:
     """Compare 32-bit values[index : index + 16] at once. Bit i is set where item i is equal."""

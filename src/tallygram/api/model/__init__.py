@@ -120,12 +120,18 @@ class Model(Scoring, Filtering, Predicting, Sampling, Stepping, Tabular):
         """Verify that the probabilities after each context sum to 1. If so, the result is true."""
         return check(self._model.plain_tables("checking"), thread_count(threads))
 
-    def save(self, path: PathLike, *, threads: int | None = None) -> None:
+    def save(self, path: PathLike, *, compact: bool = False, threads: int | None = None) -> None:
         """Write the model: as ARPA if the name ends in `.arpa` or `.lm`, compressed or not.
 
-        An existing file is replaced only if it is empty or holds a model.
+        An existing file is replaced only if it is empty or holds a model. With `compact`, the
+        `.tally` file is about a fifth of the size, and its probabilities are slightly rounded.
         """
-        write_model(self._model.plain_tables("saving"), path, Resources(threads))
+        if compact:
+            from tallygram.formats.compact import write_compact
+
+            write_compact(self._model, path, thread_count(threads))
+        else:
+            write_model(self._model.plain_tables("saving"), path, Resources(threads))
 
 
 @with_options

@@ -1,5 +1,9 @@
 """`tallygram convert`."""
 
+from typing import Annotated
+
+import typer
+
 import tallygram as tg
 from tallygram.api.options import (
     LoadingOptions,
@@ -12,10 +16,14 @@ def run(
     path: options.ModelPath,
     *,
     output: options.ModelOutput,
+    compact: Annotated[
+        bool,
+        typer.Option("--compact", help="Round the probabilities, for a file of a fifth the size."),
+    ] = False,
     loading: LoadingOptions,
 ) -> None:
-    """Convert a model between ARPA and .tally."""
+    """Convert a model between ARPA and .tally, or make it compact."""
     check_output(output, [path, loading.get("tokenizer")], "model")
     model = tg.load(path, **loading)
-    model.save(output, threads=loading.get("threads"))
+    model.save(output, compact=compact, threads=loading.get("threads"))
     saved(output, model)

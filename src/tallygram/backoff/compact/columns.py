@@ -1,0 +1,169 @@
+"""Pack a column of integers into few bits, so that any one can still be read at once.
+
+The column is cut into blocks. A block stores each value's distance from a base, in as many bits
+as the largest distance needs: 900, 903, 901, 902 is the base 900 and 0, 3, 1, 2 in two bits each.
+A directory at the front has an entry for each block: its width, its place and its base.
+
+Reading never leaves the array, whatever it holds. But a damaged column may give any value.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.runtime.arrays import I32, I64, U8, Array, Out, offsets_of
+from tallygram.runtime.intrinsics import eight_bytes_within
+from tallygram.runtime.kernels import inline, kernel
+from tallygram.runtime.limits import MAX_NGRAMS
+
+_WIDTH_BITS = 6
+_SHIFTS = range(3, 11)  # Blocks hold from 8 to 1,024 values.
+_MOST_BITS = 57  # Eight bytes hold this many, wherever in the first byte they start.
+PADDING = 8
+"""Bytes that must follow the last column in an array."""
+
+
+class Column(NamedTuple):
+    """How to read one column. Value i is lowest + slope * i + its block's base + its own bits."""
+
+    directory: int
+    """The bit at which the directory starts."""
+    blocks: int
+    """The bit at which the first block starts."""
+    shift: int
+    """A block has 2^shift values."""
+    place_bits: int
+    """The bits of an entry that hold the block's width and, above it, the earlier widths' sum."""
+    base_bits: int
+    """The bits of an entry that hold the block's base. With none, every base is 0."""
+    lowest: int
+    slope: int
+
+    def is_safe(self, size: int, data: U8) -> bool:
+        """Tell whether kernels can read this column from `data`, and it can hold `size` values."""
+        return (
+            0 <= self.directory <= self.blocks <= 8 * (len(data) - PADDING)
+            and self.shift in _SHIFTS
+            and _WIDTH_BITS <= self.place_bits <= self.place_bits + self.base_bits <= _MOST_BITS
+            and 0
+            <= size
+            <= min((self.blocks - self.directory) // self.place_bits << self.shift, MAX_NGRAMS + 1)
+        )
+
+
+@inline
+def bits_at(data: U8, bit: int, width: int) -> int:
+    """Return the `width` bits from `bit` on, lowest first."""
+    return eight_bytes_within(data, bit >> 3) >> (bit & 7) & (1 << width) - 1
+
+
+@inline
+def entry_bit(column: Column, block: int) -> int:
+    """Return the bit at which a block's directory entry starts."""
+    return column.directory + block * (column.place_bits + column.base_bits)
+
+
+@inline
+def locate(data: U8, column: Column, index: int) -> tuple[int, int, int]:
+    """Return the first bit of a value, and the width and the base of its block."""
+    entry = bits_at(
+        data, entry_bit(column, index >> column.shift), column.place_bits + column.base_bits
+    )
+    place = (entry & (1 << column.place_bits) - 1) >> _WIDTH_BITS
+    width, within = entry & (1 << _WIDTH_BITS) - 1, index & (1 << column.shift) - 1
+    return (
+        column.blocks + (place << column.shift) + within * width,
+        width,
+        entry >> column.place_bits,
+    )
+
+
+@inline
+def read(data: U8, column: Column, index: int) -> int:
+    """Return one value, without the column's `lowest` and `slope`, which only offsets have."""
+    bit, width, base = locate(data, column, index)
+    return base + bits_at(data, bit, width)
+
+
+@inline
+def even_bit(column: Column, width: int, index: int) -> int:
+    """Return the first bit of a value in a column whose blocks all have one width and no base."""
+    return column.blocks + index * width
+
+
+def pack(values: I32, slope: int = 0, even: bool = False) -> tuple[Column, U8]:
+    """Pack values, none negative, in the size of block that takes least room, with bases or not.
+
+    Offsets that rise by about 2 each stay closer together in a block with `slope` 2 taken off.
+    """
+    lows, highs = np.empty((2, -(-len(values) >> _SHIFTS[0])), np.int64)
+    _extremes(values, slope, lows, highs)
+    lowest = int(lows.min(initial=0))
+    lows, highs = lows - lowest, highs - lowest
+    if even:
+        highs[:] = highs.max(initial=0)
+    plans = []
+    for shift in _SHIFTS:
+        for bases in (np.zeros(len(lows), np.int64), lows)[: 2 - even]:
+            widths = np.frexp(highs - bases)[1]  # The exponent is the length in bits.
+            total = int(widths.sum(dtype=np.int64))
+            place_bits = total.bit_length() + _WIDTH_BITS
+            base_bits = int(bases.max(initial=0)).bit_length()
+            blocks = len(bases) * (place_bits + base_bits)
+            column = Column(0, blocks, shift, place_bits, base_bits, lowest, slope)
+            if place_bits + base_bits <= _MOST_BITS:
+                plans.append((blocks + (total << shift), column, widths, bases))
+        lows, highs = _by_pairs(np.minimum, lows), _by_pairs(np.maximum, highs)
+    size, column, widths, bases = min(plans, key=lambda plan: plan[0])
+    words = np.zeros(size // 64 + 2, np.int64)
+    _write(values, column, offsets_of(widths), bases, words)
+    return column, words.view(np.uint8)[: -(-size // 8)]
+
+
+def unpack(data: U8, column: Column, size: int) -> I32:
+    """Return the first `size` values of a column."""
+    values = np.empty(size, np.int32)
+    _read_all(data, column, values)
+    return values
+
+
+def _by_pairs(combine: np.ufunc, values: Array) -> Array:
+    """Combine the first value with the second, and so on. An odd one at the end is kept."""
+    pairs = values[::2].copy()
+    combine(pairs[: len(values) // 2], values[1::2], out=pairs[: len(values) // 2])
+    return pairs
+
+
+@kernel
+def _extremes(values: I32, slope: int, lows: Out[I64], highs: Out[I64]) -> None:
+    """Find the lowest and highest of each eight values, with the slope taken off."""
+    for block in range(len(lows)):
+        low = high = values[8 * block] - slope * 8 * block
+        for i in range(8 * block + 1, min(8 * block + 8, len(values))):
+            value = values[np.uint64(i)] - slope * i
+            low, high = min(low, value), max(high, value)
+        lows[block], highs[block] = low, high
+
+
+@inline
+def _put(words: I64, bit: int, value: int) -> None:
+    words[np.uint64(bit >> 6)] |= value << (bit & 63)
+    words[np.uint64((bit >> 6) + 1)] |= value >> 1 >> 63 - (bit & 63)
+
+
+@kernel
+def _write(values: I32, column: Column, places: I64, bases: I64, words: Out[I64]) -> None:
+    for block in range(len(bases)):
+        width = places[block + 1] - places[block]
+        _put(words, entry_bit(column, block), places[block] << _WIDTH_BITS | width)
+        _put(words, entry_bit(column, block) + column.place_bits, bases[block])
+        bit, base = column.blocks + (places[block] << column.shift), column.lowest + bases[block]
+        for i in range(block << column.shift, min(block + 1 << column.shift, len(values))):
+            _put(words, bit, values[np.uint64(i)] - column.slope * i - base)
+            bit += width
+
+
+@kernel
+def _read_all(data: U8, column: Column, values: Out[I32]) -> None:
+    for i in range(len(values)):
+        values[i] = column.lowest + column.slope * i + read(data, column, i)

@@ -1,0 +1,135 @@
+"""A model that answers from the compact layout, and unpacks it only when asked for plain tables."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tallygram.backoff.compact import columns
+from tallygram.backoff.compact.deflating import PackedHashes, damaged
+from tallygram.backoff.compact.storage import (
+    BACKOFFS,
+    CHILDREN,
+    FIELDS,
+    FIRST_VALUE,
+    KINDS,
+    LOG_PROBS,
+    RANKS,
+    SIZE,
+    CompactStorage,
+    fill_probs,
+)
+from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.rule import StorageModel
+from tallygram.counts.trie import Trie
+from tallygram.runtime.arrays import F32, F64, I32, I64, is_offsets, within
+from tallygram.text.preparation import Preparation
+from tallygram.text.spans import START
+from tallygram.text.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True, eq=False)
+class CompactModel(StorageModel):
+    """A back-off model with its logarithms quantised and its n-grams packed."""
+
+    preparation: Preparation
+    vocabulary: Vocabulary
+    packed: CompactStorage
+    is_open: bool
+    settings: Mapping[str, Any]
+    hashes: PackedHashes | None
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return CompactModel, tuple(getattr(self, f.name) for f in dataclasses.fields(self))
+
+    @property
+    def storage(self) -> CompactStorage:
+        """The n-grams."""
+        return self.packed
+
+    @functools.cached_property
+    def sizes(self) -> list[int]:
+        """The number of n-grams of each order."""
+        return list(map(int, self._layout[:, LOG_PROBS, SIZE]))
+
+    @functools.cached_property
+    def sequence_hashes(self) -> I64 | None:  # type: ignore[override]
+        """The short hashes of the training sequences."""
+        return None if self.hashes is None else self.hashes.unpack()
+
+    def next_probs(self, history: I32, out: F64 | None = None) -> F64:
+        """List each context's children, which is far quicker than scoring every id."""
+        probs = np.empty(len(self.vocabulary)) if out is None else out
+        fill_probs(self.packed, history, self._unigram_probs, np.empty(len(probs), np.int32), probs)
+        return probs
+
+    def plain_tables(self, purpose: str) -> BackoffModel:
+        """Unpack the model, once. The tables hold the quantised values."""
+        return self._unpacked
+
+    def is_safe(self) -> bool:
+        """Tell whether kernels can read the columns, and whether their sizes are possible."""
+        layout, data, values = self.packed
+        if len(layout) % (len(KINDS) * FIELDS) or not len(layout) or not len(values):
+            return False
+        described = layout.reshape(-1, FIELDS).tolist()
+        return (
+            all(columns.Column(*row[:SIZE]).is_safe(row[SIZE], data) for row in described)
+            and self._layout[:, RANKS, SIZE][1:].tolist() == self.sizes[1:]
+            and self.sizes[0] == len(self.vocabulary)
+            and self._logs(0, LOG_PROBS, START + 1)[START] == -np.inf
+        )
+
+    @property
+    def _layout(self) -> I64:
+        return self.packed.layout.reshape(-1, len(KINDS), FIELDS)
+
+    def _column(self, level: int, kind: int, size: int) -> I32:
+        column = columns.Column(*self._layout[level, kind, :SIZE].tolist())
+        return columns.unpack(self.packed.data, column, size)
+
+    def _logs(self, level: int, kind: int, size: int) -> F32:
+        places = self._column(level, kind, size) + self._layout[level, kind, FIRST_VALUE]
+        logs: F32 = self.packed.values.take(places, mode="clip")
+        return logs
+
+    @functools.cached_property
+    def _unigram_probs(self) -> F64:
+        return np.exp(self._logs(0, LOG_PROBS, self.sizes[0]), dtype=np.float64)
+
+    @functools.cached_property
+    def _unpacked(self) -> BackoffModel:
+        return BackoffModel(
+            self.preparation,
+            self.vocabulary,
+            self._trie(),
+            tuple(self._logs(n, LOG_PROBS, size) for n, size in enumerate(self.sizes)),
+            tuple(self._logs(n, BACKOFFS, size) for n, size in enumerate(self.sizes[:-1])),
+            self.is_open,
+            self.settings,
+            self.sequence_hashes,
+        )
+
+    def _trie(self) -> Trie:
+        """Turn each rank back into the node of a suffix, whose last token is the n-gram's too."""
+        sizes = self.sizes
+        tokens, children = [np.arange(sizes[0], dtype=np.int32)], []
+        # Where the row of each context's suffix starts, in the contexts' own level.
+        suffix_rows = np.zeros(sizes[0], np.int32)
+        for level in range(1, self.order):
+            children.append(self._column(level - 1, CHILDREN, sizes[level - 1] + 1))
+            _require(is_offsets(children[-1], sizes[level - 1], sizes[level]))
+            suffixes = self._column(level, RANKS, sizes[level])
+            suffixes += suffix_rows.repeat(np.diff(children[-1]))
+            _require(within(suffixes, sizes[level - 1]))
+            tokens.append(tokens[-1].take(suffixes))
+            suffix_rows = children[-1].take(suffixes)
+        return Trie(tuple(tokens), tuple(children))
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise damaged()

@@ -1,0 +1,170 @@
+"""The compact layout, as the scoring kernels search it and as prediction lists it.
+
+Nodes are those of the plain trie, and each level has four packed columns. The *rank* of `a b c`
+stands in for its last token: it is the place of `b c` among the children of `b`. That is a far
+smaller number than the id of `c`, and a search for `a b c` has just found it. A bigram's rank is
+its last token's id. The other columns are the child offsets, and codes for the two logarithms.
+
+Whatever is read from a column is clipped before it is used as an index, so a damaged file can
+give wrong answers but cannot lead a kernel out of its arrays.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.backoff.compact.columns import Column, bits_at, even_bit, locate, read
+from tallygram.backoff.compact.search import find_together, read_rows
+from tallygram.backoff.search import LANES, MISSING
+from tallygram.backoff.storage import Lanes
+from tallygram.runtime.arrays import F32, F64, I32, I64, U8, Out
+from tallygram.runtime.intrinsics import local, prefetch
+from tallygram.runtime.kernels import inline, kernel
+from tallygram.runtime.limits import MAX_ORDER
+
+RANKS, LOG_PROBS, CHILDREN, BACKOFFS = KINDS = range(4)
+SIZE, FIRST_VALUE = len(Column._fields), len(Column._fields) + 1
+FIELDS = FIRST_VALUE + 1
+"""`layout` describes a column by a `Column`, its SIZE, and the FIRST_VALUE that its codes name."""
+_LEVEL = len(KINDS) * FIELDS
+
+
+class CompactStorage(NamedTuple):
+    """A `Storage` of packed columns."""
+
+    layout: I64
+    """FIELDS numbers for each kind of column in each level."""
+    data: U8
+    """All the columns, end to end."""
+    values: F32
+    """The logarithms that the codes stand for: a table for each column of codes, end to end."""
+
+    def count_levels(self) -> int:
+        """Return the number of levels."""
+        return len(self.layout) // _LEVEL
+
+    def find_longer(self, level: int, ids: I32, lanes: Lanes, count: int) -> None:
+        """Look for the rank of each lane's suffix among the children of its context."""
+        data, positions, contexts, nodes = self.data, lanes.positions, lanes.contexts, lanes.nodes
+        searched, ranks = local(LANES, np.uint32), local(LANES, np.int32)
+        starts, stops, found = (
+            local(LANES, np.int32),
+            local(LANES, np.int32),
+            local(LANES, np.int32),
+        )
+        searches = 0
+        for lane in range(count):
+            position, free = positions[lane], np.uint32(searches)
+            ranks[free] = ids[position] if level == 1 else lanes.notes[position]
+            searched[free], starts[free], nodes[lane] = lane, contexts[lane], MISSING
+            searches += lanes.suffixes[position] != MISSING  # Else the n-gram is not stored either.
+        children, size = _column(self, level - 1, CHILDREN), _field(self, level, RANKS, SIZE)
+        read_rows(data, children, size, starts, stops, searches)
+        find_together(data, _column(self, level, RANKS), ranks, starts, stops, found, searches)
+        log_probs = _column(self, level, LOG_PROBS)
+        width = locate(data, log_probs, 0)[1]
+        for i in range(searches):
+            nodes[searched[i]], lanes.notes[positions[searched[i]]] = found[i], found[i] - starts[i]
+            prefetch(data, even_bit(log_probs, width, found[i]) >> 3)
+
+    def read_log_prob(self, level: int, node: int) -> float:
+        """Return an n-gram's log probability."""
+        column = _column(self, level, LOG_PROBS)
+        width = locate(self.data, column, 0)[1]
+        return _decode(
+            self, level, LOG_PROBS, bits_at(self.data, even_bit(column, width, node), width)
+        )
+
+    def read_backoff(self, level: int, node: int) -> float:
+        """Return an n-gram's log back-off weight."""
+        return _decode(self, level, BACKOFFS, read(self.data, _column(self, level, BACKOFFS), node))
+
+    def has_children(self, level: int, node: int) -> bool:
+        """Tell whether a longer n-gram begins with this one."""
+        start, stop = _row_in(self, level + 1, node)
+        return start < stop
+
+
+@inline
+def _field(storage: CompactStorage, level: int, kind: int, field: int) -> int:
+    return storage.layout[np.uint64(level * _LEVEL + kind * FIELDS + field)]  # type: ignore[no-any-return]
+
+
+@inline
+def _column(storage: CompactStorage, level: int, kind: int) -> Column:
+    at = storage.layout[np.uint64(level * _LEVEL + kind * FIELDS) :]
+    return Column(at[0], at[1], at[2], at[3], at[4], at[5], at[6])
+
+
+@inline
+def _decode(storage: CompactStorage, level: int, kind: int, code: int) -> float:
+    index = np.uint64(_field(storage, level, kind, FIRST_VALUE) + code)
+    return storage.values[min(index, np.uint64(len(storage.values) - 1))]  # type: ignore[no-any-return]
+
+
+@inline
+def _row_in(storage: CompactStorage, level: int, context: int) -> tuple[int, int]:
+    """Return the start and the stop of a context's children, which are in `level`."""
+    start, stop = local(1, np.int32), local(1, np.int32)
+    start[0], size = context, _field(storage, level, RANKS, SIZE)
+    read_rows(storage.data, _column(storage, level - 1, CHILDREN), size, start, stop, 1)
+    return start[0], stop[0]
+
+
+@inline
+def _find_contexts(storage: CompactStorage, history: I32, nodes: I32) -> int:
+    """Find the stored contexts that end `history`, and return the length of the longest.
+
+    After `a b c`, nodes[0] becomes the node of `c`, nodes[1] that of `b c`, and so on.
+    """
+    ids = history[max(len(history) - storage.count_levels() + 1, 0) :]
+    positions, contexts = local(MAX_ORDER, np.uint32), local(MAX_ORDER, np.uint32)
+    suffixes, found = local(MAX_ORDER, np.int32), local(MAX_ORDER, np.int32)
+    lanes = Lanes(positions, contexts, suffixes, found, local(MAX_ORDER, np.int32))
+    for i in range(len(ids)):
+        suffixes[i] = nodes[0] = ids[i]
+    first = 0  # From here on, every position ends a stored n-gram of the level below.
+    for level in range(1, len(ids)):
+        count = len(ids) - first - 1
+        for lane in range(count):
+            positions[lane], contexts[lane] = first + lane + 1, suffixes[first + lane]
+        storage.find_longer(level, ids, lanes, count)
+        first += 1
+        for lane in range(count):
+            suffixes[positions[lane]] = found[lane]
+            first = positions[lane] + 1 if found[lane] == MISSING else first
+        if first == len(ids):
+            return level
+        nodes[level] = found[count - 1]
+    return len(ids)
+
+
+@kernel
+def fill_probs(
+    storage: CompactStorage, history: I32, unigram_probs: F64, tokens: Out[I32], probs: Out[F64]
+) -> None:
+    """Set the probability of every id after `history`. `tokens` is scratch space, as long as those.
+
+    It starts from the unigrams, and each longer context overwrites the tokens that it stores. The
+    ranks in a row pick its tokens from those of the row before.
+    """
+    nodes, log_weights = local(MAX_ORDER, np.int32), local(MAX_ORDER, np.float64)
+    depth = _find_contexts(storage, history, nodes)
+    log_weights[depth] = 0.0
+    for level in range(depth - 1, -1, -1):
+        log_weights[level] = log_weights[level + 1] + storage.read_backoff(level, nodes[level])
+    scale = math.exp(log_weights[0])
+    for token in range(len(probs)):
+        probs[token] = scale * unigram_probs[token]
+    choices = len(probs)
+    for level in range(1, depth + 1):
+        first, stop = _row_in(storage, level, nodes[level - 1])
+        ranks, width = _column(storage, level, RANKS), min(stop - first, choices)
+        for i in range(width):
+            rank = min(max(read(storage.data, ranks, first + i), 0), choices - 1)
+            tokens[i] = rank if level == 1 else tokens[rank]  # A rank is never below its `i`.
+            probs[tokens[i]] = math.exp(
+                log_weights[level] + storage.read_log_prob(level, first + i)
+            )
+        choices = width

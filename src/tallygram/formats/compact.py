@@ -1,0 +1,80 @@
+"""Write and read the `.tally` file of a compact model."""
+
+import os
+
+import numpy as np
+
+from tallygram.backoff.check import quantising_errors
+from tallygram.backoff.compact import deflating
+from tallygram.backoff.compact.model import CompactModel
+from tallygram.backoff.compact.storage import CompactStorage
+from tallygram.backoff.protocol import LanguageModel
+from tallygram.formats import container, kinds, native
+from tallygram.runtime.arrays import Array, offsets_of
+from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.files import PathLike
+from tallygram.runtime.messages import inform
+from tallygram.text.hashing import SHORT_BITS
+
+_TYPES = {"layout": np.int64, "data": np.uint8, "values": np.float32}
+
+
+def write_compact(given: LanguageModel, path: PathLike, threads: int) -> None:
+    """Make a model compact, unless it is already, and write it. Report the size and the error."""
+    from tallygram.backoff.compact.packing import compact
+
+    kinds.check_target(path, "model")
+    if kinds.names_arpa(path):
+        raise UsageError(
+            f"{os.fspath(path)}: ARPA cannot be compact; end the name in .tally, or drop --compact"
+        )
+    model = (
+        given
+        if isinstance(given, CompactModel)
+        else compact(given.plain_tables("a compact file"), threads)
+    )
+    arrays: dict[str, Array] = model.storage._asdict()
+    arrays["vocabulary.text"] = deflating.deflate(model.vocabulary.text)
+    arrays["vocabulary.lengths"] = deflating.deflate_numbers(np.diff(model.vocabulary.offsets))
+    header = {**native.model_header(model), "compact": True, "version": native.COMPACT_VERSION}
+    if model.hashes is not None:
+        header["hash_bits"], arrays["hash_gaps"] = model.hashes
+    native.write(path, model.preparation, header, arrays)
+    # A pipe has no size to ask for.
+    size = os.path.getsize(path) if os.path.isfile(path) else sum(a.nbytes for a in arrays.values())
+    each = size / sum(model.sizes)
+    inform(f"the compact file takes {size:,} bytes, {each:.2f} an n-gram; {_cost(model)}")
+
+
+def _cost(model: CompactModel) -> str:
+    """Say what quantising changed."""
+    errors = quantising_errors(model)
+    if not (largest := errors.get("largest_error")):
+        return "every value is stored exactly"
+    mean = errors.get("mean_error", largest)
+    return f"quantising moved its logarithms by {mean:.2g} on average, and by {largest:.2g} at most"
+
+
+def read_compact(file: native.File) -> CompactModel:
+    """Read a compact model, checking all that its kernels rely on."""
+    storage = CompactStorage(*(file.array(name, dtype) for name, dtype in _TYPES.items()))
+    file.require_logs([storage.values])
+    try:
+        text = deflating.inflate(file.array("vocabulary.text", np.uint8))
+        lengths = deflating.inflate_numbers(file.array("vocabulary.lengths", np.uint8))
+    except DataError as error:
+        raise container.damaged(file.path) from error
+    hashes = None
+    if (bits := file.header.get("hash_bits")) is not None:
+        file.require(type(bits) is int and bits in SHORT_BITS)
+        hashes = deflating.PackedHashes(bits, file.array("hash_gaps", np.uint8))
+    model = CompactModel(
+        file.preparation,
+        file.vocabulary_of(text, offsets_of(lengths)),
+        storage,
+        bool(file.header.get("open")),
+        file.settings(),
+        hashes,
+    )
+    file.require(model.is_safe() and model.order == file.order)
+    return model
