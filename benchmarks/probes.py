@@ -159,6 +159,49 @@ def train_repeated(count: str) -> float:
     return int(peak.split()[1]) * 1024 / 1e6
 
 
+def documents(*paths: str) -> list[str]:
+    """Return the files' text as documents of 20 lines."""
+    lines = [line for path in paths for line in read(path)]
+    return ["\n".join(lines[start : start + 20]) for start in range(0, len(lines), 20)]
+
+
+def train_on_pieces(text: str, pieces: str, arpa: str) -> None:
+    import sentencepiece
+
+    import tallygram as tg
+
+    prefix = pieces.removesuffix(".model")
+    sentencepiece.SentencePieceTrainer.train(input=text, model_prefix=prefix, vocab_size=6000)
+    tg.train(text, tokenizer=pieces).save(arpa)
+
+
+def document_perplexities(path: str, pieces: str, first: str, second: str, threads: str) -> float:
+    import numpy as np
+
+    import tallygram as tg
+
+    model, texts = tg.load(path, tokenizer=pieces, split="none"), documents(first, second)
+
+    def work() -> object:
+        batches = model.score_batches(texts, columns=["loss"], threads=int(threads))
+        return [np.exp(batch["loss"]) for batch in batches]
+
+    return timed(work)
+
+
+def kenlm_document_perplexities(path: str, pieces: str, first: str, second: str) -> float:
+    import kenlm
+    import sentencepiece
+
+    model, texts = kenlm.Model(path), documents(first, second)
+    encode = sentencepiece.SentencePieceProcessor(pieces).encode_as_pieces
+
+    def perplexity(tokens: list[str]) -> float:
+        return 10 ** (-model.score(" ".join(tokens)) / (len(tokens) + 1))
+
+    return timed(lambda: [perplexity(encode(text)) for text in texts])
+
+
 if __name__ == "__main__":
     result = globals()[sys.argv[1]](*sys.argv[2:])
     if result is not None:

@@ -139,3 +139,10 @@ def test_only_a_new_preparation_needs_format_version_2(tmp_path):
     stored, fresh = tg.load(Path(__file__).parent / "stored/v2.tally"), tg.train(WHOLE, **PROSE)
     assert stored.info() == fresh.info()
     assert stored.score(WHOLE[0]) == pytest.approx(fresh.score(WHOLE[0]))
+
+
+def test_a_long_text_is_the_same_for_any_batches_and_threads(tmp_path, saved):
+    text = wrapped(50) * 3200  # Three batches.
+    (path := tmp_path / "novel.txt").write_text(text, "utf-8")
+    one, two = (tg.train(path, threads=threads, **PROSE) for threads in (1, 2))
+    assert saved(one) == saved(two) == saved(tg.train(WHOLE * 3200, **PROSE))

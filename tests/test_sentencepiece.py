@@ -5,7 +5,7 @@ import math
 import random
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from test_normalising import like_ccnet
 
@@ -19,18 +19,19 @@ WORDS = "the red fox foxes old hen hens ran walked home 00 , .".split()  # noqa:
 LINES = [" ".join(random.Random(n).choices(WORDS, k=6)) for n in range(200)]
 
 
-@pytest.fixture(scope="module", params=["unigram", "bpe"])
+@pytest.fixture(scope="module", params=[("unigram", []), ("unigram", ["☃!"]), ("bpe", [])])
 def path(request, tmp_path_factory):
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(LINES), model_writer=(out := io.BytesIO()), vocab_size=34,
-        model_type=request.param, user_defined_symbols=["☃!"], minloglevel=2, num_threads=1,
-        hard_vocab_limit=False,
+        model_type=request.param[0], user_defined_symbols=request.param[1], minloglevel=2,
+        num_threads=1, hard_vocab_limit=False,
     )  # fmt: skip
     (path := tmp_path_factory.mktemp("pieces") / "sp.model").write_bytes(out.getvalue())
     return path
 
 
-@given(st.lists(st.text("red fox狐狸☃!ﬁZ\t", max_size=12).map(str.strip), max_size=4))
+@example(lines=["☃!狐", "狸", "狐 r"])
+@given(lines=st.lists(st.text("red fox狐狸☃!ﬁZ\t", max_size=12).map(str.strip), max_size=4))
 def test_tokens_are_the_librarys_pieces(path, lines):
     spans = Preparation("subword", tokenizer=path.read_bytes()).split("\n".join([*lines, ""]))
     processor = sentencepiece.SentencePieceProcessor(str(path))

@@ -1,5 +1,14 @@
 """The jobs, a module for each group. Importing a module registers its jobs."""
 
-from . import accuracy, exchange, explorer, generating, sampling, scoring, training
+from . import accuracy, exchange, explorer, generating, preparing, sampling, scoring, training
 
-__all__ = ["accuracy", "exchange", "explorer", "generating", "sampling", "scoring", "training"]
+__all__ = [
+    "accuracy",
+    "exchange",
+    "explorer",
+    "generating",
+    "preparing",
+    "sampling",
+    "scoring",
+    "training",
+]

@@ -9,7 +9,7 @@ def settle_sigma(model: LanguageModel, context: str) -> str:
     "ΟΔΟΣ" may be the whole word "οδος" or the start of "οδοσ…". A tie leaves the context as it is.
     """
     preparation = model.preparation
-    if not (preparation.lowercase and preparation.unit != "word" and context.endswith("Σ")):
+    if not (preparation.lowers and preparation.unit != "word" and context.endswith("Σ")):
         return context
 
     def matched(text: str) -> int:

@@ -4,22 +4,25 @@ Text that the model has no piece for is a token as it stands, and not `<unk>`. A
 was trained on such pieces may well know that token.
 """
 
-import re
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
-from tallygram.runtime.arrays import I32
+from tallygram.runtime.arrays import I32, U8, Bool, Out
 from tallygram.runtime.errors import MissingExtraError
+from tallygram.runtime.kernels import kernel
+from tallygram.text.characters import CODE_POINTS
 from tallygram.text.pieces import as_context, as_lines
-from tallygram.text.spans import Spans
+from tallygram.text.spans import Spans, character_at
 from tallygram.text.vocabulary import Special, spans_of
 
 try:
     from sentencepiece import SentencePieceProcessor
 except ImportError as error:
     raise MissingExtraError.of("a SentencePiece model", "subword") from error
+
+_SPACE = "▁"  # As SentencePiece writes it.
 
 
 class SentencePiece:
@@ -29,8 +32,7 @@ class SentencePiece:
         self._processor = SentencePieceProcessor(model_proto=definition, num_threads=1)
         pieces = self._processor.id_to_piece(list(range(len(self._processor))))
         self._pieces, self._unknown = spans_of(pieces), self._processor.unk_id()
-        letters = re.escape("".join(piece for piece in pieces if len(piece) == 1))
-        self._unknown_runs = re.compile(f"[^▁{letters}]+").findall
+        self._letters = _letters_of(self._processor, pieces)
 
     def split(self, lines: list[str]) -> Spans:
         """Split lines. Asking for ids, and not strings, lets other threads run meanwhile."""
@@ -43,9 +45,9 @@ class SentencePiece:
         unknown, pieces = np.flatnonzero(ids == self._unknown), self._pieces
         if len(unknown):
             owners = np.searchsorted(sizes.cumsum(), unknown, side="right")
-            texts = (self._unknown_texts(lines[i], each[i]) for i in np.unique(owners).tolist())
+            texts = self._unknown_texts([lines[i] for i in np.unique(owners)], len(unknown))
             ids[unknown] = np.arange(len(unknown)) + len(pieces.starts)
-            pieces = _concatenate(pieces, spans_of(list(chain.from_iterable(texts))))
+            pieces = _concatenate(pieces, texts)
         return as_lines(pieces, ids, sizes)
 
     def begin(self, context: str) -> Spans:
@@ -62,15 +64,50 @@ class SentencePiece:
         """Decode tokens to text."""
         return str(self._processor.decode(list(tokens)))
 
-    def _unknown_texts(self, line: str, ids: I32) -> list[str]:
-        """Return the text of each of a line's unknown ids."""
-        places = np.flatnonzero(ids == self._unknown).tolist()
-        runs: list[str] = self._unknown_runs(self._processor.normalize(line))
-        if len(runs) == len(places):
-            return runs
-        # A longer piece holds a character that is no piece alone, so only encoding can tell.
-        tokens = self._processor.encode(line, return_type=str)
-        return [tokens[place] for place in places]
+    def _unknown_texts(self, lines: list[str], count: int) -> Spans:
+        """Return the text of each of the `count` unknown ids of some lines.
+
+        Usually each is a run of characters that no piece has. A model may have a character only
+        inside a longer piece, and then the lines must be encoded again.
+        """
+        if self._letters is not None:
+            text = _SPACE.join(map(self._processor.normalize, lines)) + _SPACE
+            data = np.frombuffer(text.encode(), np.uint8)
+            starts, lengths = np.zeros((2, count), np.int32)
+            if _find_runs(data, self._letters, starts, lengths) == count:
+                return Spans(data, starts, lengths, np.zeros(1, np.int32))
+        tokens = list(chain.from_iterable(self._processor.encode(lines, return_type=str)))
+        ids = np.concatenate(self._processor.encode(lines, return_type="numpy"))
+        return spans_of([tokens[at] for at in np.flatnonzero(ids == self._unknown).tolist()])
+
+
+def _letters_of(processor: SentencePieceProcessor, pieces: list[str]) -> Bool | None:
+    """Tell, by code point, which characters are pieces. Return None if the pieces have others."""
+    ids = list(range(len(pieces)))
+    kinds = processor.is_control(ids), processor.is_unknown(ids), processor.is_unused(ids)
+    ordinary = list(compress(pieces, ~np.any(kinds, axis=0)))
+    alone = {piece for piece in ordinary if len(piece) == 1}
+    if not alone.issuperset("".join([_SPACE, *ordinary])):
+        return None
+    letters = np.zeros(CODE_POINTS, np.bool_)
+    letters[list(map(ord, alone))] = True
+    return letters
+
+
+@kernel
+def _find_runs(data: U8, letters: Bool, starts: Out[I32], lengths: Out[I32]) -> int:
+    """Count the runs of characters that are not `letters`, and note those that have room."""
+    at = runs = 0
+    inside = False
+    while at < len(data):
+        code, after = character_at(data, at)
+        if not letters[code]:
+            runs += not inside
+            if runs <= len(starts):
+                starts[runs - 1] = starts[runs - 1] if inside else at
+                lengths[runs - 1] += after - at
+        inside, at = not letters[code], after
+    return runs
 
 
 def _concatenate(first: Spans, second: Spans) -> Spans:
