@@ -81,7 +81,8 @@ def _group(cells: I64, uses: F64, most: int) -> I64:
     places = np.cumsum(shares / shares.sum() + _EVEN_SHARE * gaps / gaps.sum())
 
     def breaks(density: float) -> Bool:
-        return np.logical_or(np.diff(np.floor(places * density)), cells[:-1] < _OWN_CELLS)
+        is_crossed: Bool = np.diff(np.floor(places * density)) > 0
+        return is_crossed | (cells[:-1] < _OWN_CELLS)
 
     low, high = most / 2, most * 8.0
     for _ in range(10):
