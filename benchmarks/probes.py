@@ -52,6 +52,20 @@ def kenlm_score(path: str, text: str) -> float:
     return timed(lambda: [model.score(line) for line in lines])
 
 
+def token_table(path: str, text: str, columns: str) -> float:
+    import tallygram as tg
+
+    model, lines = tg.load(path), read(text)
+    return timed(lambda: model.token_table(lines, entropy=columns == "entropy", threads=1))
+
+
+def kenlm_full_scores(path: str, text: str) -> float:
+    import kenlm
+
+    model, lines = kenlm.Model(path), read(text)
+    return timed(lambda: [list(model.full_scores(line)) for line in lines])
+
+
 def predict(path: str, text: str) -> float:
     import tallygram as tg
 

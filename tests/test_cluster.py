@@ -85,6 +85,16 @@ def test_an_error_in_a_later_part_has_its_line_in_the_file(client, write):
         tg.count(path, field="t", scheduler=client)
 
 
+@pytest.mark.parametrize("output", [["-o", "out.jsonl"], ["--output-dir", "out"]])
+def test_bad_rows_that_workers_skip_are_reported(output, client, write, cli):
+    tg.train(["abc"]).save("m.tally")
+    path = write("a.jsonl", ('{"t": "abc"}\n' * 9_000 + "{oops\n") * 2)
+    command = "filter", "m.tally", path, "--field", "t", "--keep", 0.5, "--skip-bad", *output
+    told = cli(*command, "--scheduler", client.scheduler.address).err
+    assert told == cli(*command).err
+    assert "skipped 2 bad rows" in told
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_a_worker_killed_midway_changes_nothing(client, zipf, model, saved):
     alive = list(client.run(os.getpid).values())
@@ -101,6 +111,47 @@ def test_a_worker_killed_midway_changes_nothing(client, zipf, model, saved):
         trained = tg.train([zipf] * 3, unit="word", scheduler=client)
     assert len(alive) == 1
     assert saved(trained) == saved(tg.train([zipf] * 3, unit="word"))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_workers_write_shards_though_one_is_killed(
+    client, zipf, model, write, tmp_path, monkeypatch
+):
+    client.wait_for_workers(2, 30)
+    lines = zipf.read_text("utf-8").splitlines(keepends=True)
+    paths = [write(f"{n}.txt", "".join(lines[n::12])) for n in range(12)]
+    rule = {"keep": (0.3, 0.6), "resume": True}
+    expected = model.write_filtered(paths, output_dir=tmp_path / "here", **rule)
+    model.write_scores(paths, output_dir=tmp_path / "scores-here")
+    monkeypatch.setattr("tallygram.records.sources.FileSource.batches", None)  # The client's only.
+    alive, written = list(client.run(os.getpid).values()), []
+
+    def kill_a_worker_and_later_stop(_):
+        written.append(True)
+        if len(written) == 1:
+            os.kill(alive.pop(), signal.SIGKILL)
+        if len(written) == 4:
+            raise KeyboardInterrupt
+
+    def listen(label, _):
+        is_writing = label == "Writing"
+        return contextlib.nullcontext(
+            kill_a_worker_and_later_stop if is_writing else lambda _: None
+        )
+
+    rule |= {"output_dir": tmp_path / "there", "scheduler": client}
+    with progress.reported_to(listen), pytest.raises(KeyboardInterrupt):
+        model.write_filtered(paths, **rule)
+    assert not (tmp_path / "there" / "11.txt").exists()
+    assert model.write_filtered(paths, **rule) == expected
+    model.write_scores(paths, output_dir=tmp_path / "scores-there", scheduler=client)
+
+    def contents(folder):
+        files = (path for path in (tmp_path / folder).rglob("*") if path.is_file())
+        return {path.relative_to(tmp_path / folder): path.read_bytes() for path in files}
+
+    assert (contents("there") == contents("here")) is True
+    assert (contents("scores-there") == contents("scores-here")) is True
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")

@@ -30,7 +30,7 @@ def test_nothing_is_cut_off_and_no_type_shows(command, cli, monkeypatch):
 def test_commands_are_grouped_by_job(cli):
     found = sections(cli("--help").out)
     assert found["Make a model"] == ["train", "tune", "count"]
-    assert found["Score and filter text"] == ["eval", "score", "filter"]
+    assert found["Score and filter text"] == ["eval", "score", "filter", "classify"]
 
 
 def test_options_are_grouped_by_purpose(cli):

@@ -1,9 +1,20 @@
 """The jobs, a module for each group. Importing a module registers its jobs."""
 
-from . import accuracy, exchange, explorer, generating, preparing, sampling, scoring, training
+from . import (
+    accuracy,
+    curating,
+    exchange,
+    explorer,
+    generating,
+    preparing,
+    sampling,
+    scoring,
+    training,
+)
 
 __all__ = [
     "accuracy",
+    "curating",
     "exchange",
     "explorer",
     "generating",

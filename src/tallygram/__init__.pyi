@@ -1,4 +1,6 @@
 from . import plots as plots
+from .api.classifying import classify as classify
+from .api.classifying import classify_batches as classify_batches
 from .api.counts import Counts as Counts
 from .api.generating import Generated as Generated
 from .api.generating import generate as generate

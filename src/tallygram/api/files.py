@@ -5,34 +5,59 @@ import io
 import os
 import stat
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, Any, TypeAlias
 
 from tallygram.formats.container import is_container
 from tallygram.formats.kinds import Kind, check_target, kind_of
+from tallygram.jobs.scoring.receipts import Folder
 from tallygram.records.sources import Source, paths_in
 from tallygram.runtime.errors import UsageError
-from tallygram.runtime.files import PathLike, check_writable, writing
+from tallygram.runtime.files import PathLike, check_path, check_writable, writing
 
 Output: TypeAlias = PathLike | IO[bytes]
 """A path, or a file that is open for writing bytes."""
 
 
-def path_or_none(output: Output) -> PathLike | None:
+def path_or_none(output: Output | None) -> PathLike | None:
     """Return an output's path, or None for an open file."""
     return output if isinstance(output, str | os.PathLike) else None
 
 
 def opened(
-    output: Output, inputs: Sequence[Source]
+    output: Output | None, inputs: Sequence[Source]
 ) -> contextlib.AbstractContextManager[IO[bytes]]:
     """Check where results go, and open it. A path is replaced only once the results are whole."""
+    if output is None:
+        raise UsageError("give an output, or --output-dir")
     check_output(output, paths_in(inputs))
     if isinstance(output, str | os.PathLike):
         return writing(output)
     if isinstance(output, io.TextIOBase) or not hasattr(output, "write"):
         raise UsageError(f"give a path or a file opened with 'wb', not {type(output).__name__}")
     return contextlib.nullcontext(output)
+
+
+def folder_for(
+    output: Output | None,
+    sources: Sequence[Source],
+    options: Mapping[str, Any],
+    other_inputs: Sequence[Source] = (),
+) -> Folder | None:
+    """Check and return the folder that `output_dir` names, if it was given."""
+    path, resume = options.get("output_dir"), bool(options.get("resume"))
+    if path is None:
+        if resume:
+            raise UsageError("--resume goes with --output-dir")
+        return None
+    if output is not None:
+        raise UsageError("give --output or --output-dir, not both")
+    check_path(path)
+    folder = Folder.of(path, sources, resume)
+    inputs = {_identity(name): name for name in paths_in([*sources, *other_inputs])}
+    for name in filter(os.path.lexists, folder.outputs):
+        check_output(name, [inputs.get(_identity(name))])
+    return folder
 
 
 def holds_counts(path: PathLike) -> bool:

@@ -118,7 +118,10 @@ class CriterionOptions(TypedDict, total=False):
         float | None, Help("Keep records with a mean loss up to this, in nats.", "X")
     ]
     keep: Annotated[
-        float | None, Help("Keep this share, such as 0.3, of the best records.", "SHARE")
+        str | float | Sequence[float] | None,
+        Help(
+            "Keep this share of the best records, such as 0.3, or a band, such as 0.3,0.6.", "SHARE"
+        ),
     ]
     calibrate: Annotated[
         _Path | Iterable[str] | Iterable[PathLike[str]],
@@ -126,6 +129,16 @@ class CriterionOptions(TypedDict, total=False):
     ]
     false_alarms: Annotated[
         float | None, Help("The share of such good text to reject. By default, 0.01.", "SHARE")
+    ]
+    min_loss: Annotated[
+        float | None,
+        Help("Keep only records with a mean loss above this. It can stand alone.", "X"),
+    ]
+    against: Annotated[
+        _Path | Any,
+        Help(
+            "Judge by the loss minus the loss under this general model, to pick a domain.", "MODEL"
+        ),
     ]
     invert: Annotated[bool, Help("Give the rejected records instead.", default=False)]
     by: Annotated[
@@ -136,6 +149,17 @@ class CriterionOptions(TypedDict, total=False):
             "spelled|loss",
             "spelled",
         ),
+    ]
+
+
+class FolderOptions(TypedDict, total=False):
+    """Writing one output for each input."""
+
+    output_dir: Annotated[
+        _Path, Help("Write an output for each input here, of the same name and format.", "FOLDER")
+    ]
+    resume: Annotated[
+        bool, Help("Keep the outputs there that this same job has finished.", default=False)
     ]
 
 
@@ -199,6 +223,14 @@ class ScoringOptions(ReadingOptions, RunningOptions):
 
 class FilteringOptions(CriterionOptions, ScoringOptions):
     """The options for filtering files."""
+
+
+class ScoreWritingOptions(FolderOptions, ScoringOptions):
+    """The options for writing scores."""
+
+
+class FilterWritingOptions(FolderOptions, FilteringOptions):
+    """The options for writing filtered files."""
 
 
 class TextOptions(PreparingOptions, ReadingOptions):

@@ -25,7 +25,7 @@ from tallygram.runtime.messages import logger
 # Each is `run` in the module of its name: a function, or a Typer with commands of its own.
 _COMMANDS = {
     "Make a model": ("train", "tune", "count"),
-    "Score and filter text": ("eval", "score", "filter"),
+    "Score and filter text": ("eval", "score", "filter", "classify"),
     "Generate and predict": ("generate", "sample", "predict", "complete"),
     "Change a model": ("convert", "mix", "prune"),
     "Look inside a model or a corpus": ("info", "explore", "plot"),

@@ -14,7 +14,7 @@ _FOR_ARPA = "Preparing text for an ARPA model (a .tally file stores these)"
 # In the order of the page. A command's own arguments and options come first.
 _HEADINGS: dict[str, tuple[type, ...]] = {
     "Arguments": (),
-    "Options": (),
+    "Options": (options.FolderOptions,),
     "Choosing records (give one of the first three)": (options.CriterionOptions,),
     "Rules that every sample follows": (options.RuleOptions, options.NoveltyOptions),
     "Drawing each token": (options.DrawingOptions,),

@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -41,6 +41,13 @@ def destination(path: Path | None, inputs: Iterable[Any]) -> Iterator[Path | IO[
     with progress.reported_to(None) if is_shown else contextlib.nullcontext():
         yield output
     sys.stdout.flush()
+
+
+def destination_or_folder(
+    path: Path | None, options: Mapping[str, Any], inputs: Iterable[Any]
+) -> contextlib.AbstractContextManager[Path | IO[bytes] | None]:
+    """Give the `destination`, but never standard output if the results go to `--output-dir`."""
+    return contextlib.nullcontext(path) if "output_dir" in options else destination(path, inputs)
 
 
 def saved(path: Path, what: object) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,9 +10,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
+from tallygram.records.bad_rows import BadRows
 from tallygram.records.batches import BATCH_SIZE, Batch
 from tallygram.records.decoding import TextFile
-from tallygram.records.sources import FileSource, Source, read
+from tallygram.records.sources import FileSource, Source, read, report_skipped
 from tallygram.runtime import progress
 from tallygram.runtime.errors import DataError, MissingExtraError
 from tallygram.runtime.resources import Resources
@@ -49,31 +51,68 @@ def map_on_cluster(
         slots = _slots(client, _PATIENCE)
         total = sum(s.file.size or 0 for s in sources if isinstance(s, FileSource))
         step = min(max(total // (2 * slots), _SMALLEST_PART), largest_part)
-        tasks = _tasks(sources, step, largest_part, whole_files=whole_files)
-        unfinished: deque[_Task] = deque()
-        losses = 0
-        while True:
-            try:
-                for result in _attempt(client, work, shared, tasks, unfinished):
-                    losses = 0
-                    yield result
-                    advance(1)
-                return
-            except (distributed.KilledWorker, distributed.CancelledError) as error:
-                losses += 1
-                gave_up = isinstance(error, distributed.KilledWorker) or client.status != "running"
-                if gave_up or losses == _MAX_LOSSES:
-                    raise DataError(
-                        f"the cluster lost this job ({error}); check the workers' logs and memory"
-                    ) from error
+        owners: deque[Source] = deque()  # The source of each task whose result is still to come.
+
+        def tasks() -> Iterator[_Task]:
+            for source in sources:
+                for task in _tasks(source, step, largest_part, whole_files=whole_files):
+                    owners.append(source)
+                    yield task
+
+        on_batches = functools.partial(_on_batches, work)
+        for result, skipped in _results(client, on_batches, shared, tasks()):
+            if isinstance(owner := owners.popleft(), FileSource):
+                owner.skipped.add(skipped)
+            yield result
+            advance(1)
+    report_skipped(sources)
+
+
+def map_files_on_cluster(
+    work: Callable[[tuple[FileSource, Any], Any], _Result],
+    shared: object,
+    tasks: Sequence[tuple[FileSource, Any]],
+    scheduler: Any,
+) -> Iterator[_Result]:
+    """Yield work(task, shared) for each task, which is a whole file and an argument of its own."""
+    for source, _ in tasks:
+        if not _workers_can_open(source.file):
+            raise DataError(f"workers cannot open {source.name}; give the file's own path")
+    located = (
+        (_for_workers(source), os.path.getsize(source.file.path), own) for source, own in tasks
+    )
+    with _connected(scheduler) as client:
+        _slots(client, _PATIENCE)
+        yield from _results(client, functools.partial(_on_file, work), shared, located)
+
+
+def _results(
+    client: Any, work: Callable[[Any, Any], _Result], shared: object, tasks: Iterator[Any]
+) -> Iterator[_Result]:
+    """Yield work(task, shared) for each task in order, though workers are lost on the way."""
+    unfinished: deque[Any] = deque()
+    losses = 0
+    while True:
+        try:
+            for result in _attempt(client, work, shared, tasks, unfinished):
+                losses = 0
+                yield result
+            return
+        except (distributed.KilledWorker, distributed.CancelledError) as error:
+            losses += 1
+            gave_up = isinstance(error, distributed.KilledWorker) or client.status != "running"
+            if gave_up or losses == _MAX_LOSSES:
+                raise DataError(
+                    f"the cluster lost this job ({error}); check the workers' logs and memory"
+                ) from error
 
 
 def _attempt(
     client: Any,
-    work: Callable[[Iterable[Batch], Any], _Result],
+    work: Callable[[Any, Any], _Result],
     shared: object,
-    tasks: Iterator[_Task],
-    unfinished: deque[_Task],
+    tasks: Iterator[Any],
+    unfinished: deque[Any],
 ) -> Iterator[_Result]:
     """Send `shared`, and yield the results of the unfinished tasks and then of the rest.
 
@@ -129,33 +168,52 @@ class _Opaque:
     value: Any
 
 
-def _run(
-    work: Callable[[Iterable[Batch], Any], _Result], task: _Opaque, shared: _Opaque
+def _run(work: Callable[[Any, Any], _Result], task: _Opaque, shared: _Opaque) -> _Result:
+    return work(task.value, shared.value)
+
+
+def _on_batches(
+    work: Callable[[Iterable[Batch], Any], _Result], task: _Task, shared: Any
+) -> tuple[_Result, BadRows]:
+    if isinstance(task, list):
+        return work(task, shared), BadRows()
+    source = _checked(*task)
+    return work(source.batches(), shared), source.skipped
+
+
+def _on_file(
+    work: Callable[..., _Result], task: tuple[FileSource, int, Any], shared: Any
 ) -> _Result:
-    if isinstance(task.value, list):
-        return work(task.value, shared.value)
-    source, size = task.value
+    source, size, own = task
+    return work((_checked(source, size), own), shared)
+
+
+def _for_workers(source: FileSource) -> FileSource:
+    """Give a file its absolute path, since a worker may be in another folder."""
+    file = dataclasses.replace(source.file, path=str(Path(source.file.path).absolute()))
+    return dataclasses.replace(source, file=file, skipped=BadRows())
+
+
+def _checked(source: FileSource, size: int) -> FileSource:
+    """On a worker, refuse a file that is not the one that the client saw."""
     if not os.path.isfile(path := source.file.path) or os.path.getsize(path) != size:
         raise DataError(
             f"a worker cannot see {path}, or sees a file of another size; "
             "put it on storage that every worker has at that path, and leave it unchanged"
         )
-    return work(source.batches(), shared.value)
+    return source
 
 
-def _tasks(
-    sources: Sequence[Source], step: int, largest: int, *, whole_files: bool
-) -> Iterator[_Task]:
-    for source in sources:
-        if isinstance(source, FileSource) and _workers_can_open(source.file):
-            file = dataclasses.replace(source.file, path=str(Path(source.file.path).absolute()))
-            pieces, size = FileSource(file, source.reading).parts(step), os.path.getsize(file.path)
-            if len(pieces) > 1 or whole_files or size <= largest:
-                yield from ((piece, size) for piece in pieces)
-                continue
-        batches = read([source])
-        while shipped := list(islice(batches, _SHIPPED // BATCH_SIZE)):
-            yield shipped
+def _tasks(source: Source, step: int, largest: int, *, whole_files: bool) -> Iterator[_Task]:
+    if isinstance(source, FileSource) and _workers_can_open(source.file):
+        pieces, size = _for_workers(source).parts(step), os.path.getsize(source.file.path)
+        if len(pieces) > 1 or whole_files or size <= largest:
+            source.skipped.clear()
+            yield from ((piece, size) for piece in pieces)
+            return
+    batches = read([source])
+    while shipped := list(islice(batches, _SHIPPED // BATCH_SIZE)):
+        yield shipped
 
 
 def _workers_can_open(file: TextFile) -> bool:

@@ -12,6 +12,14 @@ def plain(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
+def escaped(text: str) -> str:
+    """Escape as Python does, so that a text stays in its cell and can be read back exactly."""
+    text = text.replace("\\", "\\\\")
+    if text.startswith('"'):  # A CSV reader would take it for the start of a quoted cell.
+        text = "\\" + text
+    return text if text.isprintable() else plain(text)
+
+
 def visible(token: object) -> str:
     """Show a token so that white space can be seen."""
     text = str(token)

@@ -7,15 +7,23 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from tallygram.api.files import Output, opened, path_or_none
-from tallygram.api.inputs import Text, sources_from
+from tallygram.api.files import Output, folder_for, opened, path_or_none
+from tallygram.api.inputs import Text, reading_from, sources_from
 from tallygram.api.model.base import ModelBase
-from tallygram.api.options import ScoringOptions, with_options
-from tallygram.jobs.scoring import reports
+from tallygram.api.options import (
+    ScoreWritingOptions,
+    ScoringOptions,
+    with_options,
+)
+from tallygram.jobs.scoring import tables
 from tallygram.jobs.scoring.evaluation import Evaluation, evaluate
 from tallygram.jobs.scoring.explanation import TokenScore
-from tallygram.jobs.scoring.scorer import Scored, score_batch
+from tallygram.jobs.scoring.framing import Framing
+from tallygram.jobs.scoring.reports import Report
+from tallygram.jobs.scoring.scored import Scored, score_batch, score_nothing
 from tallygram.records.batches import Batch
+from tallygram.records.sources import text_only
+from tallygram.records.writing import promised_format
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import UsageError
 
@@ -23,29 +31,43 @@ from tallygram.runtime.errors import UsageError
 class Scoring(ModelBase):
     """Score one string, or each record of a file."""
 
-    def score(self, text: str) -> float:
-        """Return the log probability of a sequence, its end included."""
-        log_prob = self._score_line(text)
-        if log_prob != log_prob:  # NaN means that the quick path does not handle this text.
-            return float(self._scored(text).records.log_prob[0])
-        return log_prob
+    def score(self, text: str, *, start: bool = True, end: bool = True) -> float:
+        """Return the log probability of a sequence, its end included.
 
-    def explain(self, text: str) -> list[TokenScore]:
+        For a fragment, `start=False` gives the first token no context, and `end=False` leaves out
+        the prediction of the end. They are KenLM's `bos` and `eos`.
+        """
+        # NaN means that the quick path does not handle this text.
+        if start and end and (log_prob := self._score_line(text)) == log_prob:
+            return log_prob
+        return float(self._scored(text, Framing(start, end)).records.log_prob[0])
+
+    def explain(self, text: str, *, start: bool = True, end: bool = True) -> list[TokenScore]:
         """Return each token's probability and loss, and how much context matched."""
-        return list(chain.from_iterable(self._scored(text).explanation().pieces(0)))
+        explanation = self._scored(text, Framing(start, end)).explanation()
+        return list(chain.from_iterable(explanation.pieces(0)))
 
     @with_options
-    def score_many(self, texts: Text, **options: Unpack[ScoringOptions]) -> F64:
+    def score_many(
+        self,
+        texts: Text,
+        *,
+        start: bool = True,
+        end: bool = True,
+        **options: Unpack[ScoringOptions],
+    ) -> F64:
         """Return the log probability of each string, or of each record of a file."""
-        batches = self._scorer(options).map(_log_probs, sources_from(texts, options), warn=False)
-        return np.concatenate([np.empty(0), *batches])
+        scorer, sources = self._scorer(options, start, end), text_only(sources_from(texts, options))
+        return np.concatenate([np.empty(0), *scorer.map(_log_probs, sources, warn=False)])
 
     @with_options
     def score_batches(
         self,
         texts: Text,
         *,
-        columns: Sequence[str] = reports.COLUMNS,
+        columns: Sequence[str] = tables.COLUMNS,
+        start: bool = True,
+        end: bool = True,
         **options: Unpack[ScoringOptions],
     ) -> Iterator[dict[str, Any]]:
         """Yield the scores of a text of any size, as a dict of columns for each batch of records.
@@ -58,36 +80,90 @@ class Scoring(ModelBase):
             columns: By default, the keys of `score --json`. You can also ask for `weight`, and
                 for `blank`, which is true for a record with no tokens. `text` is a list, and the
                 others are arrays.
+            start: If false, the first token of each line has no context.
+            end: If false, the end of each line is not predicted.
         """
-        return self._scorer(options).map(
-            reports.column_picker(columns), sources_from(texts, options)
-        )
+        tables.check_columns(columns)
+        scorer, sources = self._scorer(options, start, end), text_only(sources_from(texts, options))
+        return scorer.map(tables.record_columns, sources, columns)
+
+    @with_options
+    def score_table(
+        self,
+        texts: Text,
+        *,
+        start: bool = True,
+        end: bool = True,
+        **options: Unpack[ScoringOptions],
+    ) -> dict[str, Any]:
+        """Return the figures of `score --json` as a dict of columns, with a row for each record.
+
+        `pandas.DataFrame` and `polars.DataFrame` take the result.
+        """
+        batches = list(self.score_batches(texts, start=start, end=end, **options))
+        return tables.joined(batches or [tables.record_columns(score_nothing(self._model))])
+
+    @with_options
+    def token_table(
+        self,
+        texts: Text,
+        *,
+        entropy: bool = True,
+        start: bool = True,
+        end: bool = True,
+        **options: Unpack[ScoringOptions],
+    ) -> dict[str, Any]:
+        """Return each token's surprisal, in a dict of columns with a row for each prediction.
+
+        `record` and `position` count from 0. `token` is as the prepared text has it, or `</s>` for
+        the end. Then come its `probability`, its surprisal in nats (`loss`) and in `bits`, the
+        `entropy` in bits of the distribution before it, how many tokens of `context` matched, and
+        whether it is `unknown`. With `entropy=False`, that column is left out, which is quicker.
+        """
+        scorer, sources = self._scorer(options, start, end), text_only(sources_from(texts, options))
+        batches, done = [], 0
+        for columns, records in scorer.map(_tokens, sources, entropy):
+            batches.append(columns | {"record": columns["record"] + done})
+            done += records
+        return tables.joined(batches or [tables.token_columns(score_nothing(self._model), entropy)])
 
     @with_options
     def write_scores(
         self,
         texts: Text,
-        output: Output,
+        output: Output | None = None,
         *,
         explain: bool = False,
         json: bool = False,
         annotate: str | None = None,
-        **options: Unpack[ScoringOptions],
+        entropy: bool = True,
+        start: bool = True,
+        end: bool = True,
+        **options: Unpack[ScoreWritingOptions],
     ) -> None:
-        """Write what `tallygram score` writes: by default, a row of TSV for each record.
+        """Write what `tallygram score` writes: by default, a line for each record.
 
         Args:
             texts: A path, a list of `Path` objects, or any iterable of strings.
-            output: A file open for bytes, or a path, which is compressed as its name says.
+            output: A file open for bytes, or a path, which is compressed as its name says. A name
+                that ends in `.csv`, `.tsv` or `.parquet` gets `score_table`, or with `explain`
+                `token_table`, beside the other columns of the input.
             explain: Add each token's probability, loss and matched context.
             json: Write a JSON object for each record. A path that ends in `.jsonl` implies this.
-            annotate: Write each JSON record back, with its figures under this key.
+            annotate: Write each record back, with its figures under this key.
+            entropy: If false, a table of tokens leaves out that column.
+            start: If false, the first token of each line has no context.
+            end: If false, the end of each line is not predicted.
         """
-        report = reports.Report.of(path_or_none(output), explain, json, annotate)
-        sources = sources_from(texts, options)
+        report = Report(explain, json, annotate, entropy)
+        scorer, sources = self._scorer(options, start, end), sources_from(texts, options)
+        if folder := folder_for(output, sources, options):
+            report.write_folder(scorer, folder)
+            return
+        path, encoding = path_or_none(output), reading_from(options).encoding
+        report = report.named(path)
         with opened(output, sources) as file:
-            for piece in chain.from_iterable(self._scorer(options).map(report.render, sources)):
-                file.write(piece)
+            report.write(scorer, sources, file, encoding, promised_format(path, sources))
 
     @with_options
     def evaluate(self, texts: Text, **options: Unpack[ScoringOptions]) -> Evaluation:
@@ -98,11 +174,15 @@ class Scoring(ModelBase):
     def _score_line(self) -> Callable[[str], float]:
         return self._model.line_scorer()
 
-    def _scored(self, text: str) -> Scored:
+    def _scored(self, text: str, framing: Framing) -> Scored:
         if not isinstance(text, str):
             raise UsageError(f"give one string, not {type(text).__name__}; score_many takes a list")
-        return score_batch(self._model, Batch.of([text]))
+        return score_batch(self._model, Batch.of([text]), framing)
 
 
 def _log_probs(scored: Scored) -> F64:
     return scored.records.log_prob
+
+
+def _tokens(scored: Scored, entropy: bool) -> tuple[tables.Columns, int]:
+    return tables.token_columns(scored, entropy), len(scored.blank)

@@ -1,9 +1,12 @@
 """`tallygram filter`."""
 
+import math
+from typing import Any
+
 import tallygram as tg
-from tallygram.api.options import FilteringOptions, LoadingOptions
+from tallygram.api.options import FilterWritingOptions, LoadingOptions
 from tallygram.cli import options
-from tallygram.cli.output import destination, note
+from tallygram.cli.output import destination_or_folder, note
 
 
 def run(
@@ -11,18 +14,26 @@ def run(
     texts: options.Texts,
     *,
     output: options.StreamOutput = None,
-    filtering: FilteringOptions,
+    filtering: FilterWritingOptions,
     loading: LoadingOptions,
 ) -> None:
     """Keep the lines or records that a model finds likely."""
-    inputs = path, *texts, filtering.get("calibrate"), loading.get("tokenizer")
-    with destination(output, inputs) as place:
-        read, kept, blank, cutoff = tg.load(path, **loading).write_filtered(
-            texts, place, **filtering
-        )
+    given: dict[str, Any] = dict(filtering)
+    given["keep"] = options.listed("--keep", given.get("keep"), float, "0.3 or 0.3,0.6")
+    inputs = path, *texts, given.get("calibrate"), given.get("against"), loading.get("tokenizer")
+    with destination_or_folder(output, filtering, inputs) as place:
+        model = tg.load(path, **loading)
+        if "against" in given:
+            given["against"] = tg.load(given["against"], **loading)
+        read, kept, blank, cutoff = model.write_filtered(texts, place, **given)
     note(
         f"kept {kept:,} of {read:,} records ({kept / max(read, 1):.1%}), rejected {read - kept:,}"
         + f", of which {blank:,} had no tokens" * (blank > 0)
         + f"; the cut-off was {cutoff}" * ("calibrate" in filtering)
         + "; wrote those rejected" * ("invert" in filtering)
     )
+    # Every digit is given, so that the record at a cut-off falls on the same side again.
+    limits = ("--min-loss", cutoff.above), ("--max-loss", cutoff.loss)
+    flags = [f"{flag} {limit!r}" for flag, limit in limits if math.isfinite(limit)]
+    if "keep" in filtering and flags:
+        note(f"to cut other text at the same losses, give {' '.join(flags)}")

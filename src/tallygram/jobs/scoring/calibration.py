@@ -1,39 +1,25 @@
 """Set a filter's cut-off from text that is known to be good."""
 
-import functools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.jobs.scoring.scorer import Scored, Scorer
-from tallygram.records.sources import Source, describe
+from tallygram.jobs.scoring.criterion import Criterion, Cutoff
+from tallygram.jobs.scoring.scored import Scored
+from tallygram.jobs.scoring.scorer import Scorer
+from tallygram.records.sources import Source, describe, text_only
 from tallygram.runtime import host
-from tallygram.runtime.arrays import F64, Bool
+from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.messages import warn
 from tallygram.text.hashing import are_among, hash_sequences, hash_tokens
 
+_FALSE_ALARMS = 0.01
 _ENOUGH = 1 << 20  # Records to fit on. Whenever twice this many are held, half are dropped.
 
 
-class Cutoff(NamedTuple):
-    """A record passes if its loss is at most `loss + allowance / predictions`."""
-
-    loss: float
-    allowance: float = 0.0
-
-    def passes(self, scored: Scored, by: str) -> Bool:
-        """Judge each record. One with no tokens never passes."""
-        allowances = self.allowance / scored.records.predictions
-        return (scored.losses_by(by) - allowances <= self.loss) & ~scored.blank
-
-    def __str__(self) -> str:
-        return f"loss <= {self.loss:.4f} + {self.allowance:.4f} / predictions"
-
-
-def calibrate(scorer: Scorer, good: Sequence[Source], false_alarms: float, by: str) -> Cutoff:
+def calibrate(scorer: Scorer, good: Sequence[Source], rule: Criterion) -> Cutoff:
     """Fit the cut-off that a share `false_alarms` of such text would fail, whatever its length.
 
     The mean loss of a short record varies more, so the cut-off allows it more. The fit is a
@@ -43,7 +29,8 @@ def calibrate(scorer: Scorer, good: Sequence[Source], false_alarms: float, by: s
     host.make_room_for_scipy()
     from scipy.optimize import minimize_scalar
 
-    losses, lengths, weights, seen = _measure(scorer, good, by)
+    false_alarms = rule.false_alarms or _FALSE_ALARMS
+    losses, lengths, weights, seen = _measure(scorer, good, rule)
     if (weights * seen).sum() > weights.sum() / 2:
         warn(
             f"most of {describe(good)} is the model's training text, so the cut-off will reject "
@@ -76,16 +63,16 @@ def calibrate(scorer: Scorer, good: Sequence[Source], false_alarms: float, by: s
     # With few records past the cut-off, or one length, the data says nothing about length.
     allowance = 0.0
     if total >= 2 * needed and lengths.min() < lengths.max():
-        most = float((losses * lengths)[finite].max()) + 1e-9
+        most = float(np.abs(losses * lengths)[finite].max()) + 1e-9
         best = minimize_scalar(lambda a: fit(a)[1], bounds=(0, most), options={"xatol": 1e-3})
         allowance = float(best.x)
     return Cutoff(fit(allowance)[0], allowance)
 
 
-def _measure(scorer: Scorer, good: Sequence[Source], by: str) -> F64:
+def _measure(scorer: Scorer, good: Sequence[Source], rule: Criterion) -> F64:
     """Return the figures of `_rows` for all the records, or for an even sample of many."""
     kept, size, seen, step = [np.empty((4, 0))], 0, 0, 1
-    for rows in scorer.map(functools.partial(_rows, by), good):
+    for rows in scorer.map(_rows, text_only(good), rule):
         kept.append(rows[:, -seen % step :: step])
         seen, size = seen + rows.shape[1], size + kept[-1].shape[1]
         if size > 2 * _ENOUGH:
@@ -94,10 +81,10 @@ def _measure(scorer: Scorer, good: Sequence[Source], by: str) -> F64:
     return np.hstack(kept)
 
 
-def _rows(by: str, scored: Scored) -> F64:
+def _rows(scored: Scored, rule: Criterion) -> F64:
     """Return each record's loss, length and weight, and the share of its lines seen in training."""
     hashes = hash_sequences(hash_tokens(scored.spans), scored.spans.lines)
     seen = scored.by_record(are_among(hashes, scored.model.sequence_hashes).astype(np.int64))
     share = seen / scored.sequences.clip(1)
-    rows = scored.losses_by(by), scored.records.predictions, scored.weights, share
+    rows = rule.losses(scored), scored.records.predictions, scored.weights, share
     return np.stack(rows)[:, scored.counted]

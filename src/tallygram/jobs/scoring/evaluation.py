@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.jobs.scoring.explanation import labels
-from tallygram.jobs.scoring.scorer import Scored, Scorer
-from tallygram.records.sources import Source, describe
+from tallygram.jobs.scoring.scored import Scored
+from tallygram.jobs.scoring.scorer import Scorer
+from tallygram.records.sources import Source, describe, text_only
 from tallygram.runtime.arrays import I32, I64, U8, Out
 from tallygram.runtime.display import Tabular
 from tallygram.runtime.errors import DataError
@@ -78,7 +79,7 @@ class _Totals(NamedTuple):
 def evaluate(scorer: Scorer, sources: Sequence[Source]) -> Evaluation:
     """Pool the scores of every record that is not blank."""
     total, examples = _Totals(), dict[str, None]()
-    for more, new in scorer.map(_summarise, sources):
+    for more, new in scorer.map(_summarise, text_only(sources)):
         total = _Totals._make(a + b for a, b in zip(total, more, strict=True))
         if len(examples) < _EXAMPLES:
             examples |= dict.fromkeys(new)
@@ -126,7 +127,7 @@ def _characters(scored: Scored) -> I64:
     spans, preparation = scored.spans, scored.model.preparation
     if preparation.unit == "subword":  # Its spans are places in the tokenizer's own table.
         as_characters = dataclasses.replace(preparation, unit="char", tokenizer=None)
-        spans = as_characters.split(scored.batch.text)
+        spans = as_characters.split(scored.lines.text)
     counts = np.zeros(len(spans.lines) - 1, np.int64)
     _count_characters(*spans, counts)
     return scored.by_record(counts)

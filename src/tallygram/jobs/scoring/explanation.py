@@ -38,18 +38,19 @@ class Explanation:
     scores: TokenScores
     bounds: I32
     """Record i has the positions from bounds[i] to bounds[i + 1]."""
-    empty: TokenScores
-    """The scores of an empty sequence, START and END, which are those of a blank record."""
+    empty: TokenScores | None
+    """The scores of a blank record's START and END. None if ends are not predicted."""
 
     def pieces(self, record: int) -> Iterator[list[TokenScore]]:
         """Yield a record's predictions, some thousands at a time."""
         first, stop = self.bounds[record : record + 2].tolist()
-        if first == stop:
+        if first == stop and self.empty is not None:
             yield _token_scores([Special.START, Special.END], [START, END], self.empty)
         for start in range(first, stop, _PIECE):
             here = slice(start, min(start + _PIECE, stop))
             scores = TokenScores(self.scores.log_probs[here], self.scores.matched[here])
-            yield _token_scores(labels(self.spans, here), self.ids[here].tolist(), scores)
+            if piece := _token_scores(labels(self.spans, here), self.ids[here].tolist(), scores):
+                yield piece
 
 
 def labels(spans: Spans, positions: slice | I32) -> list[Label]:

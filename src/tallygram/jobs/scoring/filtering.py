@@ -1,79 +1,37 @@
 """Keep the records that a model finds likely."""
 
 import contextlib
-import functools
-import mmap
 import pickle
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from tallygram.jobs.scoring.calibration import Cutoff, calibrate
-from tallygram.jobs.scoring.scorer import Scored, Scorer
+from tallygram.jobs.scoring.calibration import calibrate
+from tallygram.jobs.scoring.criterion import Criterion, Cutoff
+from tallygram.jobs.scoring.ranking import Band, find_band, keys_and_weights
+from tallygram.jobs.scoring.receipts import Folder, fingerprint, identity
+from tallygram.jobs.scoring.scored import Scored
+from tallygram.jobs.scoring.scorer import Scorer
+from tallygram.jobs.scoring.shards import Shard, each_shard, write_shards
 from tallygram.records.batches import Batch
 from tallygram.records.pieces import Piece, chosen
-from tallygram.records.sources import (
-    FileSource,
-    Parsed,
-    Source,
-    describe,
-    paths_in,
-    read,
-)
+from tallygram.records.sources import FileSource, Parsed, Source, describe, read, text_only
 from tallygram.records.writing import RecordWriter
-from tallygram.runtime.arrays import I64, Bool, spans
-from tallygram.runtime.errors import DataError, UsageError
-from tallygram.runtime.files import STANDARD_INPUT
-from tallygram.runtime.limits import check_count, real_number, shown
+from tallygram.runtime.arrays import I64, Bool, offsets_of
+from tallygram.runtime.errors import DataError
 from tallygram.runtime.resources import Resources
-
-_DIGIT = 16  # How many bits of the threshold `_select` finds in each pass over the losses.
-_BLANK = (1 << 63) - 1  # The sort key of a record with no tokens. It follows even an infinite loss.
 
 
 class Kept(NamedTuple):
-    """The records of one batch that are to be written."""
+    """What a filter made of one batch."""
 
     piece: Piece
-    """Each is exactly as its source has it."""
+    """The records to write, each exactly as its source has it."""
     read: int
-    """How many records the batch had."""
+    passed: int
     blank: int
-    """How many of those read had no tokens. They are always rejected."""
-
-
-@dataclass(frozen=True)
-class Criterion:
-    """The options that choose records, checked. `CriterionOptions` describes them."""
-
-    max_loss: float | None = None
-    keep: float | None = None
-    calibrate: Sequence[Source] | None = None
-    false_alarms: float | None = None
-    invert: bool = False
-    by: str = "spelled"
-
-    def __post_init__(self) -> None:
-        if self.by not in ("spelled", "loss"):
-            raise UsageError(f"--by must be spelled or loss, not {shown(self.by)}")
-        if [self.max_loss, self.keep, self.calibrate].count(None) != 2:
-            raise UsageError("give exactly one of --max-loss, --keep and --calibrate")
-        if self.max_loss is not None:
-            real_number("--max-loss", self.max_loss, 0)
-        if self.keep is not None:
-            real_number("--keep", self.keep, 0, 1)
-        if self.false_alarms is not None:
-            real_number("--false-alarms", self.false_alarms, 1e-6, 0.99)
-            if self.calibrate is None:
-                raise UsageError("--false-alarms goes with --calibrate")
-
-    def cutoff(self, scorer: Scorer) -> Cutoff | None:
-        """Return the cut-off, unless it depends on the text to be filtered."""
-        if self.calibrate is not None:
-            return calibrate(scorer, self.calibrate, self.false_alarms or 0.01, self.by)
-        return None if self.max_loss is None else Cutoff(self.max_loss)
 
 
 class FilterSummary(NamedTuple):
@@ -84,42 +42,144 @@ class FilterSummary(NamedTuple):
     """The records that passed. With `invert`, these are the ones that were not written."""
     blank: int
     """The records with no tokens, which are always rejected."""
+    cutoff: Cutoff
+    """The cut-off that was given, that `calibrate` fitted, or that `keep` came to."""
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A model and a rule, with the cut-off unless it depends on the text to be filtered."""
+
+    scorer: Scorer
+    rule: Criterion
     cutoff: Cutoff | None
-    """The cut-off that `max_loss` gave or `calibrate` fitted. None with `keep`."""
+
+    @staticmethod
+    def of(scorer: Scorer, rule: Criterion, good: Sequence[Source]) -> "Filter":
+        """Make a filter, fitting its cut-off to the text `good` if the rule says so."""
+        # A cache rewards repetition, so with one the best text would be spam.
+        scorer = replace(scorer, model=scorer.model.without_cache())
+        if rule.against is not None:
+            rule = replace(rule, against=rule.against.without_cache())
+        if rule.keep is not None:
+            return Filter(scorer, rule, None)
+        if rule.calibrate:
+            cutoff = calibrate(scorer, good, rule)
+        else:
+            cutoff = Cutoff(np.inf if rule.max_loss is None else float(rule.max_loss))
+        above = -np.inf if rule.min_loss is None else float(rule.min_loss)
+        return Filter(scorer, rule, cutoff._replace(above=above))
+
+    def records(self, sources: Sequence[Source]) -> Iterator[Any]:
+        """Yield the chosen records."""
+        with self._applied(sources) as (_, batches):
+            for kept in batches:
+                yield from kept.piece.records()
+
+    def write(self, sources: Sequence[Source], writer: RecordWriter) -> FilterSummary:
+        """Write the chosen records of all the sources as one stream."""
+        with self._applied(sources) as (cutoff, batches):
+            return FilterSummary(*_write(batches, writer), cutoff)
+
+    def write_folder(self, folder: Folder) -> FilterSummary:
+        """Write the chosen records of each of a folder's inputs to its own output."""
+        rule, cutoff, sources = self.rule, self.cutoff, folder.sources
+        settings = {
+            "command": "filter",
+            "model": fingerprint(self.scorer.model),
+            "--against": rule.against and fingerprint(rule.against),
+            "--by": rule.by,
+            "--invert": bool(rule.invert),
+            "cut-off": cutoff,
+            "--keep": None if cutoff else rule.band(),
+            "set of inputs for --keep": None if cutoff else identity(sources),
+        }
+        folder = folder.checked(settings)
+        choices: Sequence[Cutoff | Band]
+        if cutoff is None:
+            choices, cutoff = self._rank_shards(sources)
+        else:
+            choices = [cutoff] * len(sources)
+        counts = write_shards(self.scorer, folder, _filter_shard, rule, choices)
+        total, passed, blank = map(sum, zip(*counts, strict=True))
+        return FilterSummary(total, passed, blank, cutoff)
+
+    @contextlib.contextmanager
+    def _applied(self, sources: Sequence[Source]) -> Iterator[tuple[Cutoff, Iterator[Kept]]]:
+        """Give the cut-off, and what each batch keeps. To rank the text, it is read twice."""
+        if self.cutoff is not None:
+            yield self.cutoff, self.scorer.map(_by_cutoff, sources, self.rule, self.cutoff)
+            return
+        with contextlib.ExitStack() as files:
+            records = self.scorer.model.preparation.records(sources)
+            sources = [_rereadable(source, files) for source in records]
+            rows = self.scorer.map(keys_and_weights, text_only(sources), self.rule)
+            band, cutoff = find_band(rows, self.rule)
+            yield cutoff, _by_rank(read(sources, "Writing"), band, self.rule, describe(sources))
+
+    def _rank_shards(self, sources: Sequence[FileSource]) -> tuple[list[Band], Cutoff]:
+        """Rank the records of all the files together, and return each file's part of the band."""
+        sizes = []
+
+        def rows() -> Iterator[I64]:
+            tasks = [(replace(source, text_only=True), None) for source in sources]
+            for part in each_shard(self.scorer, _keys_of_shard, self.rule, tasks, "Scoring"):
+                sizes.append(len(part))
+                yield part
+
+        band, cutoff = find_band(rows(), self.rule)
+        return list(map(band.part, offsets_of(np.array(sizes)).tolist(), sizes)), cutoff
 
 
-def filter_records(
-    scorer: Scorer, sources: Sequence[Source], rule: Criterion
-) -> tuple[Cutoff | None, Iterator[Kept]]:
-    """Return the cut-off, where there is one, and what each batch keeps."""
-    if STANDARD_INPUT in paths_in(sources) and STANDARD_INPUT in paths_in(rule.calibrate or ()):
-        raise UsageError("standard input cannot be both the text and --calibrate; save one")
-    if cutoff := rule.cutoff(scorer):
-        return cutoff, scorer.map(functools.partial(_by_cutoff, cutoff, rule), sources)
-    return None, _best_fraction(scorer, sources, rule, Resources(scorer.threads))
+def _kept(batch: Batch, passes: Bool, blank: Bool, rule: Criterion) -> Kept:
+    piece = chosen(batch, passes != bool(rule.invert))
+    return Kept(piece, len(passes), int(passes.sum()), int(blank.sum()))
 
 
-def write_kept(
-    scorer: Scorer, sources: Sequence[Source], rule: Criterion, writer: RecordWriter
-) -> FilterSummary:
-    """Write the records that the rule chooses, and count them."""
-    cutoff, batches = filter_records(scorer, sources, rule)
-    written = total = blank = 0
+def _by_cutoff(scored: Scored, rule: Criterion, cutoff: Cutoff) -> Kept:
+    return _kept(scored.batch, cutoff.passes(rule.losses(scored), scored), scored.blank, rule)
+
+
+def _by_rank(batches: Iterable[Batch], band: Band, rule: Criterion, name: str) -> Iterator[Kept]:
+    done = 0
     for batch in batches:
-        writer.write(batch.piece)
-        written, total, blank = (
-            written + len(batch.piece),
-            total + batch.read,
-            blank + batch.blank,
-        )
-    return FilterSummary(total, total - written if rule.invert else written, blank, cutoff)
+        start, done = done, done + batch.size
+        if done > len(band.keys):
+            break
+        yield _kept(batch, *band.part(start, done - start).verdicts(), rule)
+    if done != len(band.keys):
+        raise DataError(f"{name} changed while it was being read; run this again")
 
 
-def _rereadable(source: Source, files: contextlib.ExitStack, resources: Resources) -> Source:
+def _write(batches: Iterable[Kept], writer: RecordWriter) -> tuple[int, int, int]:
+    """Write what was kept. Return how many records were read, passed and had no tokens."""
+    total = passed = blank = 0
+    with writer:
+        for kept in batches:
+            writer.write(kept.piece)
+            total, passed, blank = total + kept.read, passed + kept.passed, blank + kept.blank
+    return total, passed, blank
+
+
+def _keys_of_shard(shard: Shard, rule: Criterion, _: None) -> I64:
+    return np.vstack([np.empty((0, 2), np.int64), *shard.map(keys_and_weights, rule)])
+
+
+def _filter_shard(
+    shard: Shard, file: IO[bytes], rule: Criterion, choice: Cutoff | Band
+) -> tuple[int, int, int]:
+    if isinstance(choice, Band):
+        batches = _by_rank(shard.batches(), choice, rule, shard.source.name)
+    else:
+        batches = shard.map(_by_cutoff, rule, choice)
+    return _write(batches, RecordWriter(file, shard.source.reading.encoding, None))
+
+
+def _rereadable(source: Source, files: contextlib.ExitStack) -> Source:
     """Copy a pipe or an iterator to scratch space, so that it can be read twice."""
     if source.file.is_regular if isinstance(source, FileSource) else isinstance(source, Collection):
         return source
-    file, batches = files.enter_context(resources.scratch_file()), 0
+    file, batches = files.enter_context(Resources(1).scratch_file()), 0
     for batch in read([source]):
         pickle.dump(batch, file)
         batches += 1
@@ -129,78 +189,3 @@ def _rereadable(source: Source, files: contextlib.ExitStack, resources: Resource
         return (pickle.load(file) for _ in range(batches))
 
     return Parsed(describe([source]), replay)
-
-
-def _kept(batch: Batch, passes: Bool, blank: Bool, invert: bool) -> Kept:
-    return Kept(chosen(batch, passes != bool(invert)), len(passes), int(blank.sum()))
-
-
-def _by_cutoff(cutoff: Cutoff, rule: Criterion, scored: Scored) -> Kept:
-    return _kept(scored.batch, cutoff.passes(scored, rule.by), scored.blank, rule.invert)
-
-
-def _best_fraction(
-    scorer: Scorer, sources: Sequence[Source], rule: Criterion, resources: Resources
-) -> Iterator[Kept]:
-    with contextlib.ExitStack() as files:
-        sources = [_rereadable(source, files, resources) for source in sources]
-        yield from _two_passes(scorer, sources, rule, resources)
-
-
-def _two_passes(
-    scorer: Scorer, sources: Sequence[Source], rule: Criterion, resources: Resources
-) -> Iterator[Kept]:
-    """Keep the best share of the records, in two passes.
-
-    The first saves each record's loss in a scratch file, from which the threshold is found. The
-    second reads the text again and keeps what is under it. In a tie, earlier records are kept.
-    """
-    with resources.scratch_file() as file:
-        ranked = scorer.map(functools.partial(_keys_and_weights, rule.by), sources)
-        file.writelines(ranks.tobytes() for ranks in ranked)
-        file.write(bytes(16))  # A file must not be empty to be mapped.
-        file.flush()
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    keys, weights = np.frombuffer(mapped, np.int64).reshape(-1, 2)[:-1].T
-    check_count(weights.sum(dtype=np.float64))
-    threshold, room = _select(keys, weights, round((rule.keep or 0) * int(weights.sum())))
-    done = 0
-    for batch in read(sources, "Writing"):
-        here = slice(done, done + batch.size)
-        done += batch.size
-        if done > len(keys):
-            break
-        tied = np.where(keys[here] == threshold, weights[here], 0).cumsum()
-        passes = (keys[here] < threshold) | (keys[here] == threshold) & (
-            tied - weights[here] < room
-        )
-        room -= int(tied.max(initial=0))
-        blank = keys[here] == _BLANK
-        yield _kept(batch, passes & ~blank, blank, rule.invert)
-    if done != len(keys):
-        raise DataError(f"{describe(sources)} changed while it was being read; run this again")
-
-
-def _keys_and_weights(by: str, scored: Scored) -> I64:
-    """Return a row for each record: an integer key that sorts as its loss does, and its weight."""
-    keys = np.where(scored.blank, _BLANK, np.maximum(scored.losses_by(by), 0).view(np.int64))
-    return np.column_stack([keys, scored.weights])
-
-
-def _select(keys: I64, weights: I64, wanted: int) -> tuple[int, int]:
-    """Return the key at which the running weight, in order of key, reaches `wanted`.
-
-    Also return how much weight is still wanted from the records that have exactly that key. This is
-    a radix selection, so it needs no sort and little memory.
-    """
-    prefix = 0
-    for shift in range(64 - _DIGIT, -1, -_DIGIT):
-        totals = np.zeros(1 << _DIGIT)
-        for part in spans(len(keys), 1 << 18):
-            digits = (keys[part] >> shift) - (prefix << _DIGIT)
-            inside = (digits >= 0) & (digits < len(totals))
-            totals += np.bincount(digits[inside], weights[part][inside], len(totals))
-        digit = int(np.searchsorted(totals.cumsum(), wanted))
-        wanted -= int(totals[:digit].sum())
-        prefix = prefix << _DIGIT | digit
-    return prefix, wanted

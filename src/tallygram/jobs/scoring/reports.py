@@ -1,23 +1,25 @@
-"""What `score` writes for each record: a row, a JSON object, or a table of its tokens."""
+"""What `score` writes: a listing, a table of records or tokens, or the input with its figures."""
 
-import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import IO, Any
 
-from tallygram.jobs.scoring.explanation import Explanation
-from tallygram.jobs.scoring.scorer import Scored
+from tallygram.jobs.scoring.listings import listing
+from tallygram.jobs.scoring.receipts import Folder, fingerprint
+from tallygram.jobs.scoring.scored import Scored, score_nothing
+from tallygram.jobs.scoring.scorer import Scorer
+from tallygram.jobs.scoring.shards import Shard, write_shards
+from tallygram.jobs.scoring.tables import FIGURES, Columns, record_columns, token_columns
 from tallygram.records.batches import Batch
-from tallygram.records.writing import named_format
+from tallygram.records.pieces import Piece, annotated, tabulated
+from tallygram.records.sources import Source
+from tallygram.records.writing import RecordWriter, named_format
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
-from tallygram.runtime.layout import json_line, plain, table, visible
-from tallygram.runtime.limits import shown
 
-_FIGURES = "log_prob", "loss", "predictions", "unknown", "log_prob_spelled", "loss_spelled"
-COLUMNS = "text", *_FIGURES
-"""The keys of `score --json`."""
+_TABLES = "csv", "tsv", "parquet"
 
 
 @dataclass(frozen=True)
@@ -27,134 +29,111 @@ class Report:
     explain: bool = False
     json: bool = False
     annotate: str | None = None
-    """The key under which the figures are added to each JSON record."""
+    """The key under which the figures are added to each record."""
+    entropy: bool = True
+    """Whether a table of tokens has that column."""
+    table: str | None = None
+    """The format of table that the output's name asks for."""
 
-    @staticmethod
-    def of(output: PathLike | None, explain: bool, json: bool, annotate: str | None) -> "Report":
+    def __post_init__(self) -> None:
+        if self.annotate is not None and not self.annotate.isprintable():
+            raise UsageError(f"--annotate needs a printable key, not {self.annotate!a}")
+
+    def named(self, output: PathLike | None) -> "Report":
         """Return the form that the options and the output's name ask for. They must agree."""
-        if annotate is not None and not annotate.isprintable():
-            raise UsageError(f"--annotate needs a printable key, not {annotate!a}")
-        promised = named_format(output)
-        promised = "jsonl" if promised == "json" else promised
-        report = Report(explain, json or annotate is not None or promised == "jsonl", annotate)
-        written = "jsonl" if report.json else "txt" if explain else "tsv"
-        if promised not in (None, written):
+        form = named_format(output)
+        if form not in _TABLES:
+            return replace(self, json=self.json or self.annotate is not None or form is not None)
+        if self.json:
             raise UsageError(
-                f"{os.fspath(output or '')}: these scores cannot be written as {promised.upper()}; "
-                f"end the name in .{written}"
+                f"{os.fspath(output or '')}: this name asks for {form.upper()}; "
+                "leave out --json, or write to a file that ends in .jsonl"
             )
-        return report
+        return replace(self, table=form)
 
-    def render(self, scored: Scored) -> Iterable[bytes]:
-        """Return a batch's output in pieces. The result pickles, so a cluster can send it back."""
-        if not (self.json or self.explain):
-            return [_rows(scored)]
-        figures = {name: column.tolist() for name, column in _columns(_FIGURES, scored).items()}
-        if self.annotate is not None:
-            _check_annotatable(scored.batch, self.annotate)
-        pieces = _Pieces(
-            self, scored.batch, figures, scored.explanation() if self.explain else None
-        )
-        # An explanation is a hundred times the size of its text, so it is made as it is written.
-        return pieces if self.explain else [b"".join(pieces)]
+    def write(
+        self, scorer: Scorer, sources: Sequence[Source], file: IO[bytes], encoding: str,
+        promised: str | None,
+    ) -> None:  # fmt: skip
+        """Write the scores of all the sources. `encoding` and `promised` suit annotated records."""
+        self._write(scorer, scorer.map(self._render, sources), file, encoding, promised)
 
+    def write_folder(self, scorer: Scorer, folder: Folder) -> None:
+        """Write the scores of each of a folder's inputs to its own output."""
+        reports = list(map(self.named, folder.outputs))
+        settings = {
+            "command": "score",
+            "model": fingerprint(scorer.model),
+            "--explain": bool(self.explain),
+            "--json": bool(self.json),
+            "--annotate": self.annotate,
+            "--no-entropy": not self.entropy,
+            "--no-start": not scorer.framing.start,
+            "--no-end": not scorer.framing.end,
+        }
+        write_shards(scorer, folder.checked(settings), _score_shard, None, reports)
 
-def _rows(scored: Scored) -> bytes:
-    records, texts = scored.records, scored.batch.texts()
-    joined = "".join(texts)
-    if "\\" in joined or '"' in joined or not joined.isprintable():
-        texts = list(map(_escaped, texts))
-    columns = scored.losses, records.log_prob, records.predictions, records.unknown
-    rows = zip(*(column.tolist() for column in columns), texts, strict=True)
-    return "".join(map("%.6f\t%.6f\t%d\t%d\t%s\n".__mod__, rows)).encode()
+    def _render(self, scored: Scored) -> "Piece | _Tokens | Iterable[bytes]":
+        """Do as much of a batch's work as can be done on the thread or worker that scored it."""
+        batch = scored.batch
+        if self.annotate is not None and (self.table or batch.kind in _TABLES):
+            if self.explain:
+                raise UsageError("a table of tokens is not the input; leave out --annotate")
+            return annotated(batch, self.annotate, record_columns(scored, FIGURES))
+        if self.table is None:
+            return listing(scored, self.explain, self.json, self.annotate)
+        if self.explain:
+            return _Tokens(token_columns(scored, self.entropy), batch, self.table)
+        return tabulated(record_columns(scored), self.table, batch)
 
-
-def _escaped(text: str) -> str:
-    """Escape as Python does, so that a text stays in its cell and can be read back exactly."""
-    text = text.replace("\\", "\\\\")
-    if text.startswith('"'):  # A CSV reader would take it for the start of a quoted cell.
-        text = "\\" + text
-    return text if text.isprintable() else plain(text)
-
-
-def column_picker(names: Sequence[str]) -> Callable[[Scored], dict[str, Any]]:
-    """Return a function that gives these columns of a scored batch."""
-    if not set(names) <= set(known := (*COLUMNS, "weight", "blank")):
-        raise UsageError(f"columns must be a list of {', '.join(known)}; not {shown(names)}")
-    return functools.partial(_columns, names)
-
-
-def _columns(names: Sequence[str], scored: Scored) -> dict[str, Any]:
-    """Return some columns. The text and the spelled figures take time, so they must be named."""
-    found: dict[str, Any] = scored.records._asdict()
-    found |= {"loss": scored.losses, "weight": scored.weights, "blank": scored.blank}
-    if "text" in names:
-        found["text"] = scored.batch.texts()
-    if "log_prob_spelled" in names or "loss_spelled" in names:
-        found["log_prob_spelled"] = spelled = scored.log_probs_spelled()
-        found["loss_spelled"] = 0.0 - spelled / scored.records.predictions
-    return {name: found[name] for name in names}
-
-
-def _check_annotatable(batch: Batch, key: str) -> None:
-    from tallygram.records.json_lines import parse_record
-
-    if batch.kind not in ("jsonl", "json") or any(row[0] == '"' for row in batch.originals):
-        raise UsageError(
-            "--annotate needs the objects of JSON Lines, and --field; for other text use --json"
-        )
-    if any((key in row or "\\u" in row) and key in parse_record(row) for row in batch.originals):
-        raise DataError(f"a record already has the key {key!r}; give --annotate another")
+    def _write(
+        self, scorer: Scorer, rendered: Iterator[Any], file: IO[bytes], encoding: str,
+        promised: str | None,
+    ) -> None:  # fmt: skip
+        first = next(rendered, None)
+        if first is None:
+            if self.table is None or self.annotate is not None:
+                return
+            first = self._render(score_nothing(scorer.model))  # It has the header.
+        parts = _alike(first, rendered)
+        if not isinstance(first, Piece | _Tokens):
+            for text in chain.from_iterable(parts):
+                file.write(text)
+            return
+        if self.annotate is None:
+            encoding, promised = "utf-8", None
+        with RecordWriter(file, encoding, promised) as writer:
+            for piece in _token_pieces(parts) if isinstance(first, _Tokens) else parts:
+                writer.write(piece)
 
 
 @dataclass(frozen=True)
-class _Pieces:
-    """A batch's JSON objects or explanations, made as they are iterated over."""
+class _Tokens:
+    """A batch's table of tokens, which waits to be told the number of its first record."""
 
-    report: Report
+    columns: Columns
     batch: Batch
-    figures: dict[str, list[Any]]
-    explanation: Explanation | None
+    form: str
 
-    def __iter__(self) -> Iterator[bytes]:
-        columns = self.figures
-        if self.report.annotate is None:
-            columns = {"text": self.batch.texts(), **columns}
-        for record, values in enumerate(zip(*columns.values(), strict=True)):
-            figures = dict(zip(columns, values))  # noqa: B905  The check would double the cost.
-            if not self.report.json:
-                yield from self._table(record, figures)
-            elif self.report.annotate is None:
-                yield from self._object(record, figures, b"\n")
-            else:
-                # The figures go before the closing brace, so that the rest stays as it was.
-                start, _, end = self.batch.originals[record].encode().rpartition(b"}")
-                yield b"%b, %b: " % (start, json_line(self.report.annotate)[:-1])
-                end = end if end.endswith((b"\n", b"\r")) else end + b"\n"
-                yield from self._object(record, figures, b"}" + end)
 
-    def _object(self, record: int, figures: dict[str, Any], end: bytes) -> Iterator[bytes]:
-        opened = json_line(figures)[:-2]
-        if self.explanation is None:
-            yield opened + b"}" + end
-            return
-        before = opened + b',"tokens":['
-        for piece in self.explanation.pieces(record):
-            yield before + json_line([token._asdict() for token in piece])[1:-2]
-            before = b","
-        yield b"]}" + end
+def _token_pieces(tables: Iterable[_Tokens]) -> Iterator[Piece]:
+    done = 0
+    for table in tables:
+        records = table.columns["record"]
+        yield tabulated(
+            table.columns | {"record": records + done}, table.form, table.batch, records
+        )
+        done += table.batch.size
 
-    def _table(self, record: int, figures: dict[str, Any]) -> Iterator[bytes]:
-        assert self.explanation is not None
-        yield f"{plain(figures['text'])}\n".encode()
-        rows = [["  token", "probability", "loss", "context", ""]]
-        for piece in self.explanation.pieces(record):
-            for token, kind, probability, loss, context in piece:
-                numbers = f"{probability:.6g}", f"{loss:.4f}", str(context)
-                rows.append([f"  {visible(token)}", *numbers, kind * (kind == "unknown")])
-            yield f"{table(rows, '<>>><')}\n".encode()
-            rows = []
-        summary = f"  loss {figures['loss']:.6f}, log probability {figures['log_prob']:.6f}"
-        if figures["unknown"]:
-            summary += f"; with spelling, loss {figures['loss_spelled']:.6f}"
-        yield f"{summary}\n\n".encode()
+
+def _alike(first: Any, rest: Iterable[Any]) -> Iterator[Any]:
+    """Yield all the parts of an output, but refuse annotated tables among annotated JSON."""
+    for part in chain([first], rest):
+        if isinstance(part, Piece) != isinstance(first, Piece):
+            raise DataError("the files are in different formats; give --output-dir")
+        yield part
+
+
+def _score_shard(shard: Shard, file: IO[bytes], _: None, report: Report) -> None:
+    encoding = shard.source.reading.encoding
+    report._write(shard.scorer, shard.map(report._render), file, encoding, None)

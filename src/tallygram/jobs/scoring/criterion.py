@@ -1,0 +1,112 @@
+"""What a filter judges records by, and where it cuts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.backoff.protocol import LanguageModel
+from tallygram.jobs.scoring.scored import Scored, score_batch
+from tallygram.runtime.arrays import F64, Bool, offsets_of
+from tallygram.runtime.errors import UsageError
+from tallygram.runtime.limits import real_number, shown
+from tallygram.text.spans import UNKNOWN
+
+
+class Cutoff(NamedTuple):
+    """A record passes if its loss is over `above` and at most `loss + allowance / predictions`."""
+
+    loss: float
+    allowance: float = 0.0
+    above: float = -math.inf
+
+    def passes(self, losses: F64, scored: Scored) -> Bool:
+        """Judge each record by its loss. One with no tokens never passes."""
+        passes = (losses - self.allowance / scored.records.predictions <= self.loss) & ~scored.blank
+        return passes if self.above == -math.inf else passes & (losses > self.above)
+
+    def __str__(self) -> str:
+        lower = "" if self.above == -math.inf else f"{self.above:.4f} < "
+        return f"{lower}loss <= {self.loss:.4f} + {self.allowance:.4f} / predictions"
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """The options that choose records, checked. `CriterionOptions` describes them."""
+
+    max_loss: float | None = None
+    min_loss: float | None = None
+    keep: float | Sequence[float] | None = None
+    calibrate: bool = False
+    """Whether there is good text to fit the cut-off to."""
+    false_alarms: float | None = None
+    invert: bool = False
+    by: str = "spelled"
+    against: LanguageModel | None = None
+
+    def __post_init__(self) -> None:
+        if self.by not in ("spelled", "loss"):
+            raise UsageError(f"--by must be spelled or loss, not {shown(self.by)}")
+        given = (self.max_loss is not None) + (self.keep is not None) + self.calibrate
+        if given > 1 or (not given and self.min_loss is None):
+            raise UsageError(
+                "give exactly one of --max-loss, --keep and --calibrate, or else --min-loss"
+            )
+        least = 0 if self.against is None else -math.inf  # A difference may be negative.
+        for name, limit in ("--max-loss", self.max_loss), ("--min-loss", self.min_loss):
+            if limit is not None:
+                real_number(name, limit, least)
+        if (
+            self.min_loss is not None
+            and self.max_loss is not None
+            and self.min_loss > self.max_loss
+        ):
+            raise UsageError("--min-loss is above --max-loss, so nothing would be kept")
+        if self.keep is not None:
+            if self.min_loss is not None:
+                raise UsageError("--min-loss does not go with --keep; give a band, such as 0.1,0.5")
+            self.band()
+        if self.false_alarms is not None:
+            real_number("--false-alarms", self.false_alarms, 1e-6, 0.99)
+            if not self.calibrate:
+                raise UsageError("--false-alarms goes with --calibrate")
+
+    def band(self) -> tuple[float, float]:
+        """Return the shares between which `keep` lies: 0.3 is the band from 0 to 0.3."""
+        given = self.keep if isinstance(self.keep, list | tuple) else [self.keep]
+        shares = [real_number("--keep", share, 0, 1) for share in given]
+        if len(shares) == 1:
+            return 0.0, shares[0]
+        if len(shares) != 2 or shares[0] >= shares[1]:
+            raise UsageError(
+                f"--keep takes one share, or a band of two with the lower first, such as 0.3,0.6; "
+                f"not {','.join(f'{share:g}' for share in shares)}"
+            )
+        return shares[0], shares[1]
+
+    def losses(self, scored: Scored) -> F64:
+        """Return the figure that each record is judged by. Lower is better.
+
+        With `against`, it is the difference of two losses (Moore and Lewis, 2010). Both are taken
+        over the first model's predictions, so the models may split the text differently.
+        """
+        log_probs = scored.log_probs_by(self.by)
+        if self.against is not None:
+            general = score_batch(self.against, scored.batch).log_probs_by(self.by)
+            stands_alone = _is_foreign(scored) if self.by == "spelled" else log_probs == -np.inf
+            log_probs = log_probs - np.where(stands_alone, 0, general)
+        return scored.mean_losses(log_probs)
+
+
+def _is_foreign(scored: Scored) -> Bool:
+    """Tell the records that a model mostly does not know, or predicts worse than a uniform guess.
+
+    Two models that both fail on base64 fail by very different amounts, and which fails less says
+    nothing about the domain. So such a record has nothing subtracted from its loss.
+    """
+    sizes = scored.spans.lengths.clip(0).astype(np.int64)
+    unknown_less_known = offsets_of(np.where(scored.ids == UNKNOWN, sizes, -sizes))
+    is_mostly_unknown = np.diff(unknown_less_known[scored.bounds]) > 0
+    return is_mostly_unknown | (scored.losses > math.log(scored.model.vocabulary_size))

@@ -1,0 +1,186 @@
+"""A folder with one output for each input, and the receipts that let a run be resumed.
+
+The receipt for `out/a.jsonl` is `out/.tallygram/a.jsonl.receipt`. It says which input, model and
+options made the output. It is written just before the output is renamed into place, and again, as
+finished, just after. So whenever a run is killed, no output passes for something that it is not.
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import pickle
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tallygram import __version__
+from tallygram.backoff.protocol import LanguageModel
+from tallygram.records.sources import FileSource, Source
+from tallygram.runtime.errors import DataError, StorageError, UsageError
+from tallygram.runtime.files import PathLike, remove_temporaries, writing
+
+_RECEIPTS, _SUFFIX = ".tallygram", ".receipt"
+_START_AGAIN = "choose another --output-dir, or leave out --resume to write every output again"
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """The record of how one output is made. It pickles, so that a worker can write it."""
+
+    output: Path
+    path: Path
+    facts: Mapping[str, Any]
+
+    def write(self, **more: Any) -> None:
+        """Store the facts, and some more."""
+        with writing(self.path) as file:
+            file.write(json.dumps({**self.facts, **more}, indent=1).encode() + b"\n")
+
+    def finish(self, result: Any) -> None:
+        """Say that the output is in place, with the result of the job that wrote it."""
+        self.write(bytes=self.output.stat().st_size, result=result)
+
+    def finished(self) -> dict[str, Any] | None:
+        """Return what `finish` stored, if the output and its input are still as they were."""
+        stored = _read(self.path)
+        size = self.output.stat().st_size if self.output.is_file() else -1
+        is_current = all(stored.get(name) == fact for name, fact in self.facts.items())
+        return stored if is_current and stored.get("bytes") == size else None
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Where each input's output goes, and whether finished outputs are kept."""
+
+    path: Path
+    sources: Sequence[FileSource]
+    names: Sequence[Path]
+    resume: bool
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Everything but its input that decides an output's bytes, by its name in messages."""
+
+    @staticmethod
+    def of(path: PathLike, sources: Sequence[Source], resume: bool) -> "Folder":
+        """Name an output for each source."""
+        files = [s for s in sources if isinstance(s, FileSource) and s.file.is_regular]
+        if len(files) != len(sources) or not files:
+            raise UsageError("--output-dir needs files, not a pipe or strings; save the text first")
+        if os.path.lexists(path) and not os.path.isdir(path):
+            raise StorageError(f"{os.fspath(path)} is not a folder; give --output-dir another name")
+        return Folder(Path(path), files, _names(files), resume)
+
+    @property
+    def outputs(self) -> list[Path]:
+        """The path of each output."""
+        return [self.path / name for name in self.names]
+
+    def checked(self, settings: Mapping[str, Any]) -> "Folder":
+        """Return the folder for a run with these settings. Refuse to resume a different run."""
+        reading = dataclasses.asdict(self.sources[0].reading)
+        flags = {f"--{name.replace('_', '-')}": value for name, value in reading.items()}
+        everything = {**settings, **flags, "version of Tallygram": __version__}
+        folder = dataclasses.replace(self, settings=json.loads(json.dumps(everything, default=str)))
+        if self.resume:
+            folder._refuse_other_outputs()
+        return folder
+
+    def receipts(self) -> list[Receipt]:
+        """Return the receipt that each output will have."""
+        return [
+            Receipt(
+                (self.path / name).absolute(),
+                self._receipt_path(name).absolute(),
+                {
+                    "input": self._locate(source),
+                    "state": identity([source]),
+                    "settings": self.settings,
+                },
+            )
+            for source, name in zip(self.sources, self.names, strict=True)
+        ]
+
+    def make(self) -> None:
+        """Create the folders that the outputs and their receipts go in."""
+        for parent in {name.parent for name in self.names}:
+            try:
+                (self.path / parent).mkdir(parents=True, exist_ok=True)
+                (self.path / _RECEIPTS / parent).mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise StorageError(
+                    f"{error.filename}: cannot be made: {error.strerror}; choose another folder"
+                ) from error
+
+    def tidy(self) -> None:
+        """Remove what killed runs and workers had half written."""
+        remove_temporaries([*self.outputs, *map(self._receipt_path, self.names)])
+
+    def _receipt_path(self, name: Path) -> Path:
+        return self.path / _RECEIPTS / f"{name}{_SUFFIX}"
+
+    def _locate(self, source: FileSource) -> str:
+        """Give an input's path from the folder, so that the two can be moved together."""
+        path = os.path.realpath(source.file.path)
+        with contextlib.suppress(ValueError):  # On Windows, they may be on different drives.
+            path = os.path.relpath(path, os.path.realpath(self.path))
+        return path
+
+    def _refuse_other_outputs(self) -> None:
+        """Look at this run's outputs, and at every other one in the folder that has a receipt."""
+        inputs = dict(zip(self.names, map(self._locate, self.sources), strict=True))
+        root = self.path / _RECEIPTS
+        others = (path.relative_to(root).with_suffix("") for path in root.rglob(f"*{_SUFFIX}"))
+        for name in sorted({*inputs, *others}):
+            if not (output := self.path / name).exists():
+                continue
+            stored = _read(self._receipt_path(name))
+            if not isinstance(theirs := stored.get("settings"), dict):
+                raise DataError(f"{output} has no receipt to say how it was made; {_START_AGAIN}")
+            different = [key for key, value in self.settings.items() if theirs.get(key) != value]
+            if name in inputs and stored.get("input") != inputs[name]:
+                different.append("input")
+            if different:
+                raise DataError(f"{output} was made with another {different[0]}; {_START_AGAIN}")
+
+
+def _names(sources: Sequence[FileSource]) -> list[Path]:
+    """Name each output as its input. If two would be alike, all keep their folders' names too."""
+    names = [Path(source.relative) for source in sources]
+    if len({str(name).casefold() for name in names}) == len(names):
+        return names
+    paths = [Path(os.path.abspath(source.file.path)) for source in sources]
+    if len(set(paths)) < len(paths):
+        twice = next(path for path in paths if paths.count(path) > 1)
+        raise UsageError(f"{twice} is given twice; with --output-dir, give each file once")
+    return [path.relative_to(os.path.commonpath(paths)) for path in paths]
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """Return a receipt's contents. One that is missing or damaged says nothing."""
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(path.read_bytes()))
+    return {}
+
+
+def identity(sources: Sequence[FileSource]) -> str:
+    """Return a digest that changes if any of some files does, going by its size and its date."""
+    found = [os.stat(source.file.path) for source in sources]
+    return hashlib.sha256(repr([(f.st_size, f.st_mtime_ns) for f in found]).encode()).hexdigest()
+
+
+def fingerprint(model: LanguageModel) -> str:
+    """Return a digest of a model, which is the same wherever its file is kept.
+
+    Pickling hands over each of its arrays without a copy. A kind of model might pickle as only a
+    path, so the digest also covers the score of every token.
+    """
+    sums: list[int] = []
+    pickle.dumps(model, 5, buffer_callback=lambda array: sums.append(zlib.crc32(array.raw())))
+    scores = model.score_ids(np.arange(len(model.vocabulary), dtype=np.int32)).log_probs
+    facts = model.preparation, model.sizes, sums, zlib.crc32(scores.astype(np.float32).data)
+    return hashlib.sha256(repr(facts).encode()).hexdigest()

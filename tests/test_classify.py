@@ -1,0 +1,50 @@
+"""Choosing the likeliest of several models."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+
+import tallygram as tg
+
+ENGLISH = tg.train(["the cat sat on the mat", "the dog sat", "a cat and a dog"], unit="word")
+CHINESE = tg.train(["床前明月光", "疑是地上霜", "举头望明月"])
+MODELS = {"en": ENGLISH, "zh": CHINESE}
+
+
+def test_the_posterior_is_from_spelled_probabilities():
+    texts = ["the cat", "明月", "cats", "o"]
+    found = tg.classify(MODELS, texts)
+    both = np.exp([model.score_table(texts)["log_prob_spelled"] for model in MODELS.values()])
+    assert found["text"] == texts
+    assert found["label"] == ["en", "zh", "en", "en"]
+    assert found["probability"] == pytest.approx(both.max(axis=0) / both.sum(axis=0))
+    # By its plain probability, a word model would claim any text that has no spaces.
+    assert ENGLISH.score("明月光明月") > CHINESE.score("明月光明月")
+    assert tg.classify(MODELS, ["明月光明月"])["label"] == ["zh"]
+
+
+def test_records_that_have_no_answer():
+    closed = {n: tg.train([text], smoothing="additive") for n, text in enumerate(["a", "b"])}
+    found = tg.classify(closed, ["a", " ", "z"])
+    assert found["label"] == [0, None, None]
+    assert found["probability"][0] == 1
+    assert math.isnan(found["probability"][2])
+    assert tg.classify(closed, [])["label"] == []
+
+
+def test_the_command(cli):
+    ENGLISH.save("en.arpa.gz")
+    CHINESE.save("zh.tally")
+    models, text = ["--model", "en.arpa.gz", "--model", "zh.tally"], "a\tdog\n\n明月\n".encode()
+    result = cli("classify", "-", *models, stdin=text)
+    assert result.out == "en\t1.000000\ta\\tdog\n\tnan\t\nzh\t1.000000\t明月\n"
+    assert "warning" not in result.err
+    _, blank, last = map(
+        json.loads, cli("classify", "-", *models, "--json", stdin=text).out.splitlines()
+    )
+    assert blank == {"text": "", "label": None, "probability": None}
+    assert last["label"] == "zh"
+    assert "two or more" in cli("classify", "-", *models[:2], status=2).err
+    assert "same stem" in cli("classify", "-", *models, "--model", "x/zh.arpa", status=2).err
