@@ -111,7 +111,7 @@ def test_frequencies_are_the_stationary_distribution(model):
 def test_openings_and_tokens():
     model = tg.train(["a b a", "a d a"], order=3, unit="word", lowercase=True, alpha=0)
     rows = model.opening_matrix([tg.END, "a", "b"])
-    assert rows == pytest.approx(np.array([[0, 1, 0], [0, 0, 0.5], [0, 0, 0]]))
+    assert rows == pytest.approx(np.array([[0, 1, 0], [0, 0, 0.5], [np.nan] * 3]), nan_ok=True)
     assert model.tokenize("A  zebra") == ["a", "zebra"]
     assert model.detokenize(["a", "b"]) == "a b"
 

@@ -38,6 +38,10 @@ def cells(ax):
     return ax.images[0].get_array().filled(0)
 
 
+def undefined_rows(ax):
+    return [text.get_position()[1] for text in ax.texts if text.get_text() == "0/0"]
+
+
 def line(ax, start):
     (found,) = (each for each in ax.lines if each.get_label().startswith(start))
     return [np.asarray(values).tolist() for values in found.get_data()]
@@ -60,6 +64,17 @@ def test_above_order_two_a_row_is_the_beginning_of_a_sequence():
     ax = plots.table(tg.train(WORDS, order=3, smoothing=tg.Additive(0)))
     assert labels(ax.yaxis) == [".", ". a", ". b", ". d"]
     assert cells(ax) == pytest.approx(np.array([[0, 1, 0, 0], [0, 0, 0.5, 0.5], [0] * 4, [0] * 4]))
+    assert undefined_rows(ax) == [2, 3]
+
+
+def test_a_row_of_no_counts_is_drawn_as_undefined():
+    model = bigram(alpha=0, vocab=list("abcde"))
+    ax = plots.table(model)
+    assert cells(ax)[1] == pytest.approx([0.5, 0, 0.25, 0, 0.25, 0])
+    assert undefined_rows(ax) == [3, 5]
+    # Only a follows b, so its row is empty here, but it is defined.
+    assert undefined_rows(plots.table(model, tokens=["b", "c"])) == [1]
+    assert undefined_rows(plots.table(bigram(vocab=list("abcde")))) == []
 
 
 @pytest.mark.parametrize(
@@ -165,6 +180,14 @@ def test_loss_against_order(names):
     assert line(ax, "chosen") == [[4], [report.valid_loss]]
     # The choice was not additive, so this plot must not claim it.
     assert line(plots.tuning(report, against="alpha"), "best here")[0] == [0.1]
+
+
+def test_kneser_ney_has_one_curve_and_the_baseline_gives_its_size(names):
+    report = tg.tune(names, order=[2, 3], smoothing="kneser-ney")
+    ax = plots.tuning(report)
+    best = [min(c.valid_loss for c in report.candidates if c.order == n) for n in (2, 3)]
+    assert line(ax, "kneser-ney, validation") == [[2, 3], best]
+    assert [each.get_label() for each in ax.lines][3:] == ["uniform baseline: ln 28 = 3.332"]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """What all the plots share: a figure, colours, the baseline, and a file."""
 
+import math
 import os
 from typing import TYPE_CHECKING
 
@@ -53,9 +54,10 @@ def heading(ax: "Axes", title: str, detail: str) -> None:
 
 
 def baseline(ax: "Axes", loss: float, *, upright: bool = False) -> None:
-    """Mark the uniform model's loss."""
+    """Mark the uniform model's loss, which is ln V."""
     line = ax.axvline if upright else ax.axhline
-    line(loss, color="#30363f", linestyle="--", linewidth=1, label=f"uniform baseline {loss:.3f}")
+    label = f"uniform baseline: ln {round(math.exp(loss)):,} = {loss:.3f}"
+    line(loss, color="#30363f", linestyle="--", linewidth=1, label=label)
 
 
 def legend(ax: "Axes") -> None:

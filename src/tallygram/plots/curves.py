@@ -23,7 +23,8 @@ def tuning(report: Tuning, *, against: str | None = None, ax: "Axes | None" = No
     Args:
         report: What `tg.tune` returned.
         against: `alpha`, for the additive candidates at their best order; or `order`, for each
-            smoother's best candidate at each order. By default, order if several were tried.
+            smoother's best candidate at each order, tuned or not.
+            By default, order if several were tried.
         ax: Where to draw.
     """
     if against not in (None, "alpha", "order"):
@@ -40,12 +41,10 @@ def tuning(report: Tuning, *, against: str | None = None, ax: "Axes | None" = No
         candidates = [each for each in additive if each.order == order]
         detail = f"additive smoothing at order {order}"
     else:
-        detail = "lower is better" + "; additive smoothing at its best alpha for each" * bool(
-            additive
-        )
+        detail = "lower is better; each smoother has its best settings for each order"
     ax = canvas.axes(ax)
-    for smoother, colour in zip(dict.fromkeys(map(_smoother, candidates)), cycle(_COLOURS)):
-        _curves(ax, [each for each in candidates if _smoother(each) == smoother], against, colour)
+    for smoothing, colour in zip(dict.fromkeys(c.smoothing for c in candidates), cycle(_COLOURS)):
+        _curves(ax, [each for each in candidates if each.smoothing == smoothing], against, colour)
     best = _best(candidates)
     chosen = best == report.best
     ax.plot(
@@ -67,10 +66,6 @@ def tuning(report: Tuning, *, against: str | None = None, ax: "Axes | None" = No
     return ax
 
 
-def _smoother(candidate: Candidate) -> str:
-    return f"{'tuned ' * candidate.tuned}{candidate.smoothing}"
-
-
 def _best(candidates: Sequence[Candidate]) -> Candidate:
     return min(candidates, key=lambda each: each.valid_loss)
 
@@ -78,7 +73,7 @@ def _best(candidates: Sequence[Candidate]) -> Candidate:
 def _curves(ax: "Axes", candidates: Sequence[Candidate], against: str, colour: str) -> None:
     values = sorted({getattr(each, against) for each in candidates})
     points = [_best([c for c in candidates if getattr(c, against) == value]) for value in values]
-    name = f"{_smoother(points[0])}, " * (against == "order")
+    name = f"{points[0].smoothing}, " * (against == "order")
     valid, train = [p.valid_loss for p in points], [p.train_loss for p in points]
     ax.plot(values, valid, "o-", color=colour, markersize=4, label=f"{name}validation")
     paired = colour if name else canvas.ORANGE

@@ -59,15 +59,21 @@ def table(
         title, values = "Counts of pairs", source.matrix(tokens)
     else:
         title, detail = "Probability of the next token", f"{source.summary}\n{detail}"
-        values = source.matrix(tokens) if source.order <= 2 else source.opening_matrix(tokens)
+        # Up to order 2, the beginning of a sequence has the same rows as the rest.
+        values = source.opening_matrix(tokens)
         if source.order > 2:
             rows = columns.after(BOUNDARY, [token is not END for token in tokens])
             title += ", at the beginning of a sequence"
+    undefined = np.flatnonzero(np.isnan(values[:, 0])).tolist()
+    values[undefined] = 0
     if numbers is None:
         numbers = ax is None and len(tokens) <= _MOST_NUMBERED
     side = max(3.2, len(tokens) * (0.31 if numbers else 0.2)) + 0.08 * columns.width
     ax = canvas.axes(ax, side + 1.5, side + 1.3)
     _shade(ax, values, is_counts=isinstance(source, Counts))
+    if undefined:
+        _hatch(ax, undefined, len(tokens))
+        detail += "\nhatched rows are undefined: with no counts and no smoothing, they are 0/0"
     if numbers:
         _number(ax, values)
     columns.put(ax.xaxis)
@@ -75,6 +81,13 @@ def table(
     ax.set(xlabel="next token", ylabel="context")
     canvas.heading(ax, title, detail)
     return ax
+
+
+def _hatch(ax: "Axes", rows: Sequence[int], size: int) -> None:
+    label = {"facecolor": "white", "linewidth": 0, "pad": 1}
+    for row in rows:
+        ax.axhspan(row - 0.5, row + 0.5, fill=False, hatch="///", color="#aab3bf", linewidth=0)
+        ax.text((size - 1) / 2, row, "0/0", ha="center", va="center", size=9, bbox=label)
 
 
 def _shade(ax: "Axes", values: I64 | F64, *, is_counts: bool) -> None:

@@ -69,10 +69,10 @@ class Predicting(ModelBase):
         """Return P, where P[i, j] is the probability of token j in a sequence that begins with i.
 
         Token j is the second of the sequence, or the first in the row of `tg.END`. Unlike `matrix`,
-        this works at any order. A row is all zeros if the model has no distribution for it.
+        this works at any order. A row of 0/0, for which the model has no distribution, is NaN.
         """
         ids = table_ids(self._model.vocabulary, tokens, is_open=self._model.is_open)
-        rows = np.zeros((len(ids), len(ids)))
+        rows = np.full((len(ids), len(ids)), np.nan)
         for row, token in zip(rows, ids, strict=True):
             history = np.array([START] if token == END else [START, token], np.int32)
             with contextlib.suppress(DataError):
