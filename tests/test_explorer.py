@@ -7,14 +7,18 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
+import uvicorn
 
 import tallygram as tg
+from tallygram.web.app import build
 from tallygram.web.explorer import Explorer
+from tallygram.web.server import address, listen
 
 BIGRAM = {"order": 2, "smoothing": "additive", "alpha": 1}
 
@@ -30,6 +34,34 @@ def exploring(*arguments):
             yield address, process
         finally:
             process.terminate()
+
+
+@contextlib.contextmanager
+def serving(explorer, port=0):
+    """Serve from this process, which is quicker than the command, and give the address."""
+    with listen(port) as listener:
+        app = build(explorer, listener.getsockname()[1])
+        running = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off", ws="none"))
+        thread = threading.Thread(target=running.run, args=[[listener]])
+        thread.start()
+        try:
+            yield address(listener)
+        finally:
+            running.should_exit = True
+            thread.join()
+
+
+def warmed(explorer):
+    """Compile all that a page may ask for, so that a browser need not wait long for anything."""
+    request = {**BIGRAM, "seed": 0, "n": 12, "text": "a", "context": "a"}
+    for smoothing in "additive", "kneser-ney":
+        asked = {**request, "smoothing": smoothing, "order": 3}
+        for answer in explorer.fit, explorer.context, explorer.score, explorer.drawing.steps:
+            answer(asked)
+        for rules in {"top_p": 0.7}, {"max_length": 1, "novel": True, "unique": True, "n": 99}:
+            explorer.drawing.sample(asked | rules)
+    explorer.curves(request)
+    return explorer
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +99,8 @@ def test_the_table_and_the_losses(tiny):
     known = -math.log(1 / 2 * 1 / 8 * 3 / 8 * 1 / 2 * 1 / 4) / 5
     expected = {"loss": known, "uniform": math.log(4), "unknown": 1, "impossible": 0}
     assert fit["valid"] == pytest.approx(expected)
-    assert tiny.test(BIGRAM)["test"]["loss"] == pytest.approx(-math.log(1 / 2 * 3 / 8) / 2)
+    (tested,) = tiny.test(BIGRAM)["tested"]
+    assert tested["test"]["loss"] == pytest.approx(-math.log(1 / 2 * 3 / 8) / 2)
 
 
 def test_a_large_vocabulary_keeps_whole_row_totals():
@@ -75,31 +108,49 @@ def test_a_large_vocabulary_keeps_whole_row_totals():
     corpus = Explorer("", rare, [], []).corpus({})
     assert (corpus["tokens"][:2], len(corpus["tokens"])) == ([".", "王"], 30)
     assert (corpus["totals"][1], corpus["counts"][1].sum(), corpus["others"][1]) == (100, 28, 72)
-    assert corpus["alpha"] == 0.1
+    assert corpus["settings"]["alpha"] == 0.1
 
 
 def test_samples_are_marked_and_a_shortfall_keeps_those_found(tiny):
     request = {**BIGRAM, "alpha": 0, "seed": 0, "n": 5, "unique": True, "max_length": 3}
-    answer = tiny.sample(request)
+    answer = tiny.drawing.sample(request)
     marks = {sample["text"]: sample["mark"] for sample in answer["samples"]}
-    assert marks == {"a": "new", "aba": "seen", "ada": "seen"}
+    assert marks == {"a": "held", "aba": "seen", "ada": "seen"}
     assert answer["shortfall"]
 
 
 def test_a_truncated_draw_never_shows_an_end():
     explorer, request = Explorer("", ["a" * 10**6], [], []), {**BIGRAM, "alpha": 0, "seed": 0}
-    assert explorer.sample({**request, "n": 1})["samples"][0]["mark"] == "truncated"
-    drawn = explorer.steps(request)
+    assert explorer.drawing.sample({**request, "n": 1})["samples"][0]["mark"] == "truncated"
+    drawn = explorer.drawing.steps(request)
     assert drawn["mark"] == "truncated"
     assert {step["token"] for step in drawn["steps"]} == {"a"}
 
 
 def test_each_step_shows_the_row_it_drew_from():
     explorer = Explorer("", ["Red fox ."], [], [], unit="word", lowercase=True)
-    steps = explorer.steps({**BIGRAM, "alpha": 0, "seed": 0})["steps"]
-    assert [step["choices"] for step in steps] == [
-        [[t, 1, True]] for t in ("red", "fox", "'.'", ".")
-    ]
+    steps = explorer.drawing.steps({**BIGRAM, "alpha": 0, "seed": 0})["steps"]
+    assert [step["likeliest"] for step in steps] == [[[t, 1]] for t in ("red", "fox", "'.'", ".")]
+
+
+def test_new_samples_are_in_no_part_even_if_copies_crowd_them_out():
+    # The held-out "ab" has 5,000 times the probability of "abc", the only new sample.
+    explorer = Explorer("", ["b"] * 5000 + ["bc", "a"] + ["dab"] * 9, ["AB"], [], lowercase=True)
+    request = {**BIGRAM, "alpha": 0, "seed": 0, "prefix": "ab", "novel": True, "n": 1}
+    assert explorer.drawing.sample(request)["samples"] == [{"text": "abc", "mark": "new"}]
+    answer = explorer.drawing.sample({**request, "max_length": 2})
+    assert (answer["samples"], answer["shortfall"]["fields"]["found"]) == ([], 0)
+
+
+def test_a_context_has_its_counts_at_each_length(tiny):
+    answer = tiny.context({**BIGRAM, "order": 3, "context": ".a"})
+    assert answer["contexts"] == [[".", "a"], ["a"]]
+    assert dict(answer["rows"])["b"] == pytest.approx([2 / 6, 1, 1])
+    assert dict(answer["rows"])["."] == pytest.approx([1 / 6, 0, 2])
+    assert (answer["totals"], answer["others"]) == ([1, 2, 4], [0, 0, 0])
+    assert tiny.context({**BIGRAM, "order": 1, "context": "a"})["totals"] == [1, 8]
+    unseen = tiny.context({**BIGRAM, "alpha": 0, "context": "z"})
+    assert (unseen["totals"], unseen["unknown"]) == ([0, 0], ["z"])
 
 
 def test_the_losses_are_those_of_tune_and_the_test_loss_waits(ask, names):
@@ -109,7 +160,7 @@ def test_the_losses_are_those_of_tune_and_the_test_loss_waits(ask, names):
     assert "test" not in fit
     assert fit["train"]["loss"] == pytest.approx(report.train_loss)
     assert fit["valid"]["loss"] == pytest.approx(report.valid_loss)
-    test = json.loads(ask("/api/test", settings)[1])["test"]
+    test = json.loads(ask("/api/test", settings)[1])["tested"][0]["test"]
     assert test["loss"] == pytest.approx(report.test_loss)
 
 
@@ -162,6 +213,7 @@ def test_an_error_has_a_code_and_fields_for_the_page(ask):
     answer = json.loads(ask("/api/score", {**BIGRAM, "text": "a" * 2000})[1])
     assert (answer["code"], answer["fields"]) == ("too_long", {"name": "text", "most": 1000})
     answer = json.loads(ask("/api/sample", {**BIGRAM, "n": 1, "seed": 0, "suffix": "☃"})[1])
+    answer = answer["shortfall"]
     assert (answer["code"], answer["fields"]["unknown"]) == ("impossible_rules", ["☃"])
 
 

@@ -4,18 +4,21 @@ import contextlib
 import importlib.util
 import re
 import shutil
+from itertools import chain
+from urllib.parse import urlsplit
 
 import pytest
 from conftest import require
-from test_explorer import exploring
+from test_explorer import serving, warmed
 
 import tallygram as tg
+from tallygram.web.explorer import Explorer
 
 FLAGS = [
     "--disable-gpu", "--disable-quic", "--disable-background-networking",
     "--disable-component-update", "--disable-sync",
 ]  # fmt: skip
-PATIENCE = 90_000  # Milliseconds: a first request may compile.
+PATIENCE = 15_000  # Milliseconds. The kernels are compiled before any page opens.
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +35,7 @@ def expect(playwright):
 
 
 @pytest.fixture(scope="module")
-def visit(playwright):
+def visit(playwright, explorer):
     """Open an address. A script error, a dialog or a request to elsewhere fails the test."""
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     require(program, "needs Chromium: apt install chromium")
@@ -58,8 +61,13 @@ def visit(playwright):
 
 
 @pytest.fixture(scope="module")
-def address(visit, names):
-    with exploring(names) as (address, _):
+def explorer(parts):
+    return warmed(Explorer("names.txt", *parts))
+
+
+@pytest.fixture(scope="module")
+def address(explorer):
+    with serving(explorer) as address:
         yield address
 
 
@@ -84,6 +92,12 @@ def loss(model, lines):
 
 def cell(page, row, column):
     return page.locator(f"td[title^='{row} → {column}:']")
+
+
+def draw(page, **rules):
+    for name, value in rules.items():
+        page.fill(f"[name={name}]", str(value))
+    page.click("#draw")
 
 
 def test_a_click_shows_the_row_its_total_and_the_division(page, expect, parts):
@@ -113,15 +127,16 @@ def test_the_losses_follow_the_controls(page, expect, parts):
     expect(page.locator("#valid-loss")).to_have_text("∞")
     expect(page.locator("#loss-note")).to_contain_text("probability 0")
     page.fill("[name=alpha]", "-1")
-    expect(page.locator("#fit-error")).to_contain_text("must be a number")
+    expect(page.locator("#fit-error")).to_contain_text("“alpha” must be a number of 0 or more.")
     page.select_option("[name=smoothing]", "kneser-ney")
     page.select_option("[name=order]", "4")
     expect(page.locator("#valid-loss")).to_have_text(loss(tg.train(train, order=4), valid))
     expect(page.locator("#slider")).to_be_disabled()
+    expect(page.locator("#no-alpha")).to_be_visible()
     expect(page.locator("#fit-error")).to_be_hidden()
 
 
-def test_the_test_loss_needs_a_choice_and_a_request(page, expect, parts):
+def test_the_test_loss_needs_a_choice_and_is_not_forgotten(page, expect, parts):
     train, _, test = parts
     expect(page.locator("#reveal")).to_be_disabled()
     page.click("#choose")
@@ -129,24 +144,214 @@ def test_the_test_loss_needs_a_choice_and_a_request(page, expect, parts):
     assert [name for name in asked if name.endswith(("/fit", "/test"))] == [f"{page.url}api/fit"]
     page.click("#reveal")
     expect(page.locator("#test-result strong")).to_have_text(loss(bigram(train), test))
+    page.reload()
+    expect(page.locator("#test-note")).to_contain_text("You have seen the test loss")
+    page.click("#choose")
     page.fill("[name=alpha]", "2")
     expect(page.locator("#reveal")).to_be_disabled()
     page.click("#choose")
     page.click("#reveal")
     expect(page.locator("#test-result")).to_contain_text("second validation part")
+    page.reload()
+    expect(page.locator("#test-result")).to_contain_text("second validation part")
 
 
-def test_samples_follow_the_seed_and_the_rules(page, expect, parts):
-    page.fill("[name=seed]", "7")
-    page.fill("[name=prefix]", "ma")
-    page.click("summary")
-    page.fill("[name=max_length]", "4")
-    for seed in 7, 8:  # Asking again moves on to the next seed.
-        page.press("[name=prefix]", "Enter")
-        texts = bigram(parts[0]).sample(12, seed=seed, prefix="ma", max_length=4).texts
+def test_the_seed_is_used_as_typed_and_another_button_gives_more(page, expect, parts):
+    train, valid, test = parts
+
+    def check(seed, order=2):
+        model = tg.train(train, order=order, alpha=1)
+        texts = model.sample(12, seed=seed, prefix="ma", max_length=4).texts
+        expect(page.locator("#sample")).to_have_attribute("aria-busy", "false")
         expect(page.locator("#samples bdi")).to_have_text(texts)
-        marks = ["seen" if text in parts[0] else "new" for text in texts]
+        marks = [
+            "seen" if t in train else "held out" if t in valid + test else "new" for t in texts
+        ]
         expect(page.locator("#samples .mark")).to_have_text(marks)
+        expect(page.locator("[name=seed]")).to_have_value(str(seed))
+
+    page.click("summary")
+    for _ in range(2):
+        draw(page, seed=42, prefix="ma", max_length=4)
+        check(42)
+    page.select_option("[name=order]", "3")
+    page.press("[name=prefix]", "Enter")
+    check(42, order=3)
+    page.click("#more")
+    check(43, order=3)
+
+
+def test_any_context_shows_its_counts_and_next_tokens(page, expect, parts):
+    page.select_option("[name=smoothing]", "kneser-ney")
+    page.select_option("[name=order]", "5")
+    page.fill("#so-far", "ma")
+    text, p = "".join(f".{name}" for name in parts[0]), tg.train(parts[0]).predict("ma")["r"]
+    counts = [f"{text.count(ngram):,}" for ngram in (".mar", "mar", "ar")]
+    expect(page.locator("#next tbody tr:first-child > *")).to_have_text(["r", f"{p:.4f}", *counts])
+    expect(page.locator("#next thead th").nth(3)).to_have_text("Count after “m a”")
+    page.fill("[name=prefix]", "ma")
+    expect(page.locator("#drawn .token")).to_have_text([".", "m", "a"])
+    expect(page.locator("#choices .bar").first).to_have_text(f"r{p:.4f}")
+    page.select_option("[name=smoothing]", "additive")
+    page.fill("[name=alpha]", "0")
+    page.fill("#so-far", "qqa")
+    expect(page.locator("#next tbody td").first).to_have_text("0/0")
+
+
+def test_curves_mark_the_present_and_the_best_settings(page, expect, parts):
+    train, valid, _ = parts
+    page.fill("[name=alpha]", "0.7")
+    page.select_option("[name=order]", "5")
+    losses = {n: loss(tg.train(train, order=n, alpha=0.7), valid) for n in range(1, 9)}
+    titles = [f"Order {order} · Validation {figure}" for order, figure in losses.items()]
+    expect(page.locator("#order-curve .valid title")).to_have_text(titles)
+    best = min(losses, key=losses.get)
+    expect(page.locator("#order-curve")).to_contain_text(f"lowest at order {best}: {losses[best]}")
+    expect(page.locator(".present")).to_have_text(["now 0.7", "now 5"])
+    figure = loss(tg.train(train, order=5, alpha=0.7), train)
+    point = page.locator("#alpha-curve .train circle", has_text=f"alpha 0.7 · Training {figure}")
+    line = page.locator("#alpha-curve .present line")
+    expect(point).to_have_attribute("cx", line.get_attribute("x1"))
+
+
+def test_only_new_ones_leaves_out_every_part(page, expect, parts):
+    name = parts[2][0]
+    page.click("summary")
+    draw(page, prefix=name, max_length=len(name), n=1)
+    expect(page.locator("#samples li")).to_have_text([f"{name}held out"])
+    page.check("[name=novel]")
+    draw(page)
+    expect(page.locator("#sample-error")).to_contain_text("No sample can obey")
+    expect(page.locator("#samples li")).to_have_count(0)
+    draw(page, prefix="l", max_length=3, n=100)
+    expect(page.locator("#samples .new")).to_have_count(100)
+    assert set(page.locator("#samples bdi").all_inner_texts()).isdisjoint(chain(*parts))
+
+
+def test_errors_use_the_page_s_labels_and_follow_its_language(visit, address, expect):
+    with visit(address, "zh-CN") as page:
+        error = page.locator("#sample-error")
+        page.click("summary")
+        draw(page, prefix="a", suffix="n", min_length=5, max_length=3)
+        expect(error).to_have_text(
+            "没有样本能满足“最短（字符数）”= 5 和“最长（字符数）”= 3。请放宽规则。"
+        )
+        draw(page, suffix="王", max_length=9)
+        expect(error).to_have_text("没有样本能满足“结尾是”= 王。训练集里没有“王”。")
+        page.click("#language")
+        expect(error).to_have_text(
+            "No sample can obey “Ends with” = 王. The training part has no “王”."
+        )
+        page.fill("[name=alpha]", "")
+        expect(page.locator("#fit-error")).to_have_text("“alpha” needs a number.")
+        page.click("#language")
+        expect(page.locator("#fit-error")).to_have_text("“alpha”需要填一个数。")
+
+
+def test_a_bad_value_under_closed_rules_is_shown(page, expect):
+    for name, keys, message in [
+        ("top_p", "2", "“Top-p” must be a number from 0 to 1."),
+        ("min_length", "1e", "“Shortest (characters)” needs a number."),
+        ("pattern", "(", "“Regular expression” is not valid"),
+    ]:
+        page.evaluate("document.querySelector('details').open = true")
+        page.locator(f"[name={name}]").press_sequentially(keys)
+        page.click("summary")
+        draw(page)
+        expect(page.locator("#sample-error")).to_contain_text(message)
+        expect(page.locator(f"[name={name}]")).to_be_visible()
+        page.fill(f"[name={name}]", "")
+
+
+def test_an_unknown_prefix_gets_a_warning(page, expect):
+    draw(page, prefix="Em")
+    for panel in "sample", "steps":
+        expect(page.locator(f"#{panel}-warning")).to_contain_text("has no “E”")
+    draw(page, prefix="em")
+    expect(page.locator("#sample-warning")).to_be_hidden()
+
+
+def test_settings_that_fail_leave_no_results(visit, expect, explorer, parts):
+    def check_empty(reason):
+        expect(page.locator("#fit-error")).to_contain_text(reason)
+        draw(page)
+        expect(page.locator("#sample-error")).to_contain_text("gave no model")
+        results = "#samples li, #losses .bar, #choices .bar, .token, td, figure svg"
+        expect(page.locator(results).locator("visible=true")).to_have_count(0)
+        expect(page.locator("#choose")).to_be_disabled()
+
+    with contextlib.ExitStack() as first:
+        address = first.enter_context(serving(explorer))
+        with visit(address) as page:
+            page.fill("[name=alpha]", "")
+            check_empty("needs a number")
+            first.close()
+            page.fill("[name=alpha]", "5")
+            check_empty("does not answer")
+            with serving(explorer, urlsplit(address).port):
+                draw(page)
+                texts = bigram(parts[0], 5).sample(12, seed=0).texts
+                expect(page.locator("#samples bdi")).to_have_text(texts)
+
+
+def test_a_page_reloads_when_another_run_has_its_port(visit, expect, explorer):
+    with contextlib.ExitStack() as first:
+        address = first.enter_context(serving(explorer))
+        with visit(address) as page:
+            page.wait_for_selector("#order-curve svg")
+            first.close()
+            with serving(Explorer("other.txt", ["xy"], [], []), urlsplit(address).port):
+                page.fill("[name=alpha]", "2")
+                expect(page.locator("#corpus")).to_contain_text("other.txt")
+                expect(page.locator("#table th[scope=col]")).to_have_text([".", "x", "y"])
+
+
+def test_kneser_ney_shows_the_unknown_class_and_explains_its_baseline(visit, expect):
+    with serving(Explorer("", ["aba", "ada"], [], [])) as address, visit(address) as page:
+        expect(page.locator("#baseline-note")).to_have_text(
+            "Uniform is ln 4: 3 tokens and the end."
+        )
+        page.select_option("[name=smoothing]", "kneser-ney")
+        expect(page.locator("#baseline-note")).to_contain_text("ln 5: 3 tokens, the end, and <unk>")
+        titles = [each.get_attribute("title") for each in page.locator("[title^='a →']").all()]
+        assert sum(float(title.split()[-1]) for title in titles) == pytest.approx(1, abs=3e-4)
+        cell(page, "a", "<unk>").click()
+        expect(page.locator("#division h3")).to_have_text("From “a” to “<unk>”")
+        page.select_option("[name=smoothing]", "additive")
+        expect(page.locator("#division h3")).to_have_text("From “a” to “d”")
+
+
+def test_words_open_on_readable_samples(visit, expect):
+    lines = [f"the cat number {n} sat on the mat" for n in range(300)]
+    with serving(Explorer("", lines, [], [], unit="word")) as address, visit(address) as page:
+        texts = page.locator("#samples bdi").all_inner_texts()
+        assert sum(text.startswith("the cat number") for text in texts) == 6
+        assert max(len(text.split()) for text in texts) < 30
+        expect(page.get_by_label("Longest (words)")).to_be_visible()
+        expect(page.locator("[name=pattern]")).to_be_disabled()
+        expect(page.get_by_text("A regular expression matches characters")).to_be_visible()
+
+
+def test_an_input_method_sends_only_finished_text(visit, expect):
+    # The last of these characters is too rare for the table of pairs.
+    lines = [f"王{chr(0x4E00 + n)}" for n in range(100)] + ["王龙飞"]
+    with serving(Explorer("", lines, [], [])) as address, visit(address, "zh-CN") as page:
+        sent, keyboard = [], page.context.new_cdp_session(page)
+        page.on("request", lambda request: sent.append(request.post_data))
+        for order, box in enumerate(["#text", "[name=prefix]", "#so-far"], 3):
+            page.fill(box, "")
+            keyboard.send(
+                "Input.imeSetComposition", {"text": "long", "selectionStart": 4, "selectionEnd": 4}
+            )
+            # New settings make every panel ask again, in the middle of the composition.
+            with page.expect_response("**/score"):
+                page.select_option("[name=order]", str(order))
+            expect(page.locator(box)).to_have_value("long")
+            keyboard.send("Input.insertText", {"text": "龙"})
+        expect(page.locator("#coloured bdi")).to_have_text(["龙", "."])
+        expect(page.locator("#drawn .token")).to_have_text([".", "龙"])
+        expect(page.locator("#next tbody tr:first-child > *")).to_contain_text(["飞", "0", "1"])
+        assert sent and not any("long" in body for body in sent)
 
 
 def test_a_draw_goes_step_by_step(page, expect, parts):
@@ -178,7 +383,7 @@ def test_typed_text_is_coloured_by_surprise(page, expect, parts):
 
 def test_it_works_by_keyboard(page, expect):
     stops = []
-    for _ in range(17):
+    for _ in range(20):
         page.keyboard.press("Tab")
         stops.append(
             page.evaluate(
@@ -186,8 +391,8 @@ def test_it_works_by_keyboard(page, expect):
             )
         )
     assert stops == [
-        "language", "smoothing", "order", "slider", "alpha", "choose", "view", "TD", "seed", "n",
-        "prefix", "suffix", "BUTTON", "SUMMARY", "step", "finish", "text",
+        "language", "smoothing", "order", "slider", "alpha", "choose", "view", "TD", "so-far",
+        "DIV", "seed", "n", "prefix", "suffix", "draw", "more", "SUMMARY", "step", "finish", "text",
     ]  # fmt: skip
     page.focus("td[tabindex='0']")
     for key in "Home", "ArrowLeft", "ArrowDown", "ArrowRight", "ArrowRight":
@@ -197,26 +402,31 @@ def test_it_works_by_keyboard(page, expect):
 
 
 def test_chinese_labels_on_a_narrow_screen(visit, address, expect):
-    with visit(address, "zh-CN", viewport={"width": 360, "height": 700}) as page:
+    with visit(address, "zh-CN", viewport={"width": 375, "height": 700}) as page:
         expect(page.locator("html")).to_have_attribute("lang", "zh-CN")
         for label in page.locator("h2, h3, main button, .mark").all_inner_texts():
             assert re.search("[一-鿿]", label)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+        expect(page.locator("#pairs .cue")).to_be_visible()
         page.click("#language")
         expect(page.locator("#row-title")).to_contain_text("After the start")
         assert not re.search("[一-鿿]", page.inner_text("main"))
+        page.set_viewport_size({"width": 1360, "height": 700})
+        expect(page.locator("#pairs .cue")).to_be_hidden()
 
 
 def test_a_corpus_stays_text(visit, expect, tmp_path):
     words = ["<script>alert(1)</script>", "<img/src=x/onerror=alert(2)>", '"q"', "it's", "$&${x}$"]
     path = tmp_path / "<b>$'.txt"
     path.write_text(" ".join(words))
-    with exploring(path, "--unit", "word") as (address, _), visit(address) as page:
+    explorer = Explorer.of([path], seed=0, preparing={"unit": "word"}, reading={})
+    with serving(explorer) as address, visit(address) as page:
         expect(page.locator("#corpus")).to_contain_text(path.name)
         expect(page.locator("#test")).to_be_hidden()
-        expect(page.locator("th[scope=col]")).to_have_text([".", *sorted(words)])
+        page.select_option("[name=smoothing]", "additive")
+        expect(page.locator("#table th[scope=col]")).to_have_text([".", *sorted(words)])
         page.fill("[name=alpha]", "0")
-        expect(page.locator("#samples bdi")).to_have_text([" ".join(words)] * 12)
+        expect(page.locator("#samples bdi")).to_have_text([" ".join(words)] * 6)
         page.fill("#text", " ".join(words))
         expect(page.locator("#coloured bdi")).to_have_text([*words, "."])
         expect(page.locator("#steps")).to_have_attribute("aria-busy", "false")

@@ -13,7 +13,8 @@ from report import at_most
 
 MOVES = 20
 # What the page asks for when a setting changes: the losses and the table, then the other panels.
-ANSWERS = "fit", "sample", "steps", "score"
+# The curves wait until the slider rests.
+ANSWERS = "fit", "context", "sample", "steps", "score"
 
 
 def move(connection: HTTPConnection, alpha: float) -> list[float]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tallygram.api.labels import END
+from tallygram.api.labels import END, START
 from tallygram.runtime.arrays import F64, I64
 from tallygram.text.vocabulary import Label
 
@@ -17,7 +17,7 @@ BOUNDARY = "."
 def token_label(token: Label) -> str:
     """Write the boundary as `.` and a space as `␣`. Quote a token that could pass for another."""
     if not isinstance(token, str):
-        return BOUNDARY if token is END else str(token)
+        return BOUNDARY if token in (START, END) else str(token)
     text = token.replace(" ", "␣")
     if token == BOUNDARY or "␣" in token or not token.isprintable():
         return repr(token)

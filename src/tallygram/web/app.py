@@ -15,7 +15,8 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tallygram.runtime.errors import TallygramError
-from tallygram.web.explorer import Explorer, Json, error_json
+from tallygram.web.explorer import Explorer
+from tallygram.web.requests import Json, error_json
 
 MOST_BYTES = 1 << 15
 _HEADERS = {
@@ -28,13 +29,12 @@ _HEADERS = {
 def build(explorer: Explorer, port: int) -> Starlette:
     """Serve the page, and each of the explorer's answers at /api/NAME."""
     answers = (
-        explorer.corpus, explorer.fit, explorer.test, explorer.sample, explorer.steps,
-        explorer.score,
+        explorer.corpus, explorer.fit, explorer.curves, explorer.test, explorer.context,
+        explorer.score, explorer.drawing.sample, explorer.drawing.steps,
     )  # fmt: skip
     page = _Page(directory=Path(__file__).with_name("static"), html=True)
-    return Starlette(
-        routes=[*map(_route, answers), Mount("/", page)], middleware=[Middleware(_Guard, port)]
-    )
+    routes = [_route(answer, explorer.run) for answer in answers]
+    return Starlette(routes=[*routes, Mount("/", page)], middleware=[Middleware(_Guard, port)])
 
 
 class _Page(StaticFiles):
@@ -46,7 +46,7 @@ class _Page(StaticFiles):
         return response
 
 
-def _route(answer: Callable[[Json], Json]) -> Route:
+def _route(answer: Callable[[Json], Json], run: str) -> Route:
     async def respond(request: Request) -> Response:
         try:
             asked = orjson.loads(await request.body())
@@ -54,6 +54,8 @@ def _route(answer: Callable[[Json], Json]) -> Route:
             asked = None
         if not isinstance(asked, dict):
             return _refusal(400, "the request must be a JSON object")
+        if asked.get("run", run) != run:
+            return _refusal(409, "the explorer was started again; reload the page")
         try:
             return _json(await run_in_threadpool(answer, asked))
         except TallygramError as error:

@@ -43,9 +43,9 @@ def run(
 
     with server.listen(port) as listener:
         explorer = Explorer.of(corpus, seed=seed, preparing=preparing, reading=reading)
-        explorer.warm_up()
         # The page reports unknown tokens itself; here each move of a slider would warn again.
         logger.setLevel(logging.ERROR)
+        explorer.warm_up()
         address = server.address(listener)
         with contextlib.suppress(KeyboardInterrupt):
             print(address, flush=True)

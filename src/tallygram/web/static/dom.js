@@ -25,13 +25,3 @@ export function bar(label, share, figure, className = "") {
   const length = styled(make("i"), "share", share);
   return make("div", `bar ${className}`, make("span", "", make("bdi", "", label)), length, make("span", "", figure));
 }
-
-export function values(form) {
-  const value = (field) => {
-    if (field.type === "checkbox") return field.checked;
-    if ("number" in field.dataset) return field.value === "" ? null : Number(field.value);
-    return field.value;
-  };
-  const named = [...form.elements].filter((field) => field.name);
-  return Object.fromEntries(named.map((field) => [field.name, value(field)]));
-}

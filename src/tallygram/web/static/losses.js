@@ -2,6 +2,7 @@
 
 import { asker } from "./ask.js";
 import { bar, byId, make, nats, whole } from "./dom.js";
+import { describe } from "./settings.js";
 import { say } from "./words.js";
 
 function notes(part) {
@@ -17,6 +18,7 @@ export function lossPanel(corpus) {
   function render() {
     byId("losses").replaceChildren();
     byId("loss-note").textContent = "";
+    byId("baseline-note").textContent = "";
     if (!fit) return;
     const rows = [
       ["train", fit.train.loss, ""],
@@ -31,38 +33,37 @@ export function lossPanel(corpus) {
     }
     const said = corpus.sizes.valid ? [say("lossHint"), ...notes(fit.valid)] : [say("noValid")];
     byId("loss-note").textContent = said.join(say("space"));
+    const [size, known] = [fit.vocabulary_size, corpus.vocabulary - 1].map(whole);
+    byId("baseline-note").textContent = say(fit.is_open ? "openBaseline" : "baseline", size, known);
   }
 
-  return { render, update: (answer) => ((fit = answer), render()) };
-}
-
-function describe({ order, smoothing, alpha }) {
-  const name = document.querySelector(`option[value="${smoothing}"]`).textContent;
-  return say("settings", name, order, smoothing === "additive" ? alpha : null);
+  return { render, update: (_, answer) => ((fit = answer), render()) };
 }
 
 export function testPanel(corpus) {
   let settings = null;
   let chosen = null;
-  const results = new Map();
-  const ask = asker("test", (answer, asked) => {
-    if (answer) results.set(JSON.stringify(asked), answer.test);
-    render();
-  });
+  // The server keeps these, so that a reload does not forget that the test part was seen.
+  let { tested } = corpus;
+  const ask = asker("test", (answer) => ((tested = answer?.tested ?? tested), render()));
 
   function render() {
+    byId("choose").disabled = !settings;
     byId("reveal").disabled = !chosen;
-    byId("test-note").textContent = chosen ? say("chosen", describe(chosen)) : say("testHint");
-    const lines = [...results].map(([asked, test]) => {
-      const said = [describe(JSON.parse(asked)), ...notes(test)].filter(Boolean).join(" · ");
+    const hint = !settings ? "error no_model" : tested.length ? "alreadySeen" : "testHint";
+    byId("test-note").textContent = chosen ? say("chosen", describe(chosen)) : say(hint);
+    const lines = tested.map(({ settings, test }) => {
+      const said = [describe(settings), ...notes(test)].filter(Boolean).join(" · ");
       return make("p", "", make("strong", "", nats(test.loss)), " ", make("span", "quiet", said));
     });
-    if (results.size > 1) lines.push(make("p", "error", say("peeked")));
+    if (tested.length > 1) lines.push(make("p", "error", say("peeked")));
     byId("test-result").replaceChildren(...lines);
   }
 
   byId("test").hidden = !corpus.sizes.test;
   byId("choose").addEventListener("click", () => ((chosen = settings), render()));
   byId("reveal").addEventListener("click", () => ask(chosen));
+  // No model can be chosen between a change of the controls and its answer.
+  byId("settings").addEventListener("input", () => (byId("choose").disabled = byId("reveal").disabled = true));
   return { render, update: (latest) => ((settings = latest), (chosen = null), render()) };
 }

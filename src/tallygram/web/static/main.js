@@ -1,7 +1,11 @@
-// Start the page. Each panel has `update`, for new settings, and `render`, for a new language.
+// Start the page. Each panel has `render`, for a new language, and `update`, for new settings.
+// Settings that gave no model reach it as null, so that it shows no results of older ones.
 
 import { asker } from "./ask.js";
+import { contextPanel } from "./context.js";
+import { curvePanel } from "./curves.js";
 import { byId, whole } from "./dom.js";
+import { rewordErrors } from "./errors.js";
 import { lossPanel, testPanel } from "./losses.js";
 import { samplePanel, stepPanel } from "./samples.js";
 import { watchSettings } from "./settings.js";
@@ -10,14 +14,13 @@ import { tablePanel } from "./table.js";
 import { say, switchLanguage, translate } from "./words.js";
 
 function start(corpus) {
-  const table = tablePanel(corpus);
-  const panels = [testPanel(corpus), samplePanel(corpus), stepPanel(), surprisePanel(corpus)];
-  const losses = lossPanel(corpus);
+  const panels = [
+    lossPanel, tablePanel, testPanel, curvePanel, contextPanel, samplePanel, stepPanel, surprisePanel,
+  ].map((panel) => panel(corpus));
+  let failed = null;
   const fit = asker("fit", (answer, settings) => {
-    losses.update(answer);
-    if (!answer) return;
-    table.update(answer, settings);
-    for (const panel of panels) panel.update(settings);
+    failed = answer ? null : settings;
+    for (const panel of panels) panel.update(answer && settings, answer);
   });
   const describe = () => {
     const { train, valid, test } = corpus.sizes;
@@ -25,15 +28,23 @@ function start(corpus) {
   };
   byId("language").addEventListener("click", () => {
     describe();
-    for (const panel of [table, losses, ...panels]) panel.render();
+    for (const panel of panels) panel.render();
   });
   document.title = `${corpus.name} · Tallygram`;
   describe();
-  watchSettings(corpus, fit);
-  document.querySelector("main").hidden = false;
+  const refit = watchSettings(corpus, fit);
+  const main = document.querySelector("main");
+  // The server may be back, so any button tries failed settings again.
+  main.addEventListener("click", ({ target }) => failed && target.matches("button") && refit());
+  main.hidden = false;
 }
 
+// A box that scrolls sideways says so, since a phone shows no scroll bar.
+for (const box of document.querySelectorAll(".scroll")) {
+  const observer = new ResizeObserver(() => box.classList.toggle("overflows", box.scrollWidth > box.clientWidth));
+  for (const element of [box, box.firstElementChild]) observer.observe(element);
+}
 translate();
-byId("language").addEventListener("click", switchLanguage);
+byId("language").addEventListener("click", () => (switchLanguage(), rewordErrors()));
 byId("corpus").textContent = say("loading");
 asker("corpus", (corpus) => corpus && start(corpus))({});

@@ -1,27 +1,38 @@
 // The controls for the smoother, the order and alpha.
 
-import { byId, values } from "./dom.js";
+import { byId } from "./dom.js";
+import { onTyped, values } from "./fields.js";
+import { say } from "./words.js";
 
-const STOPS = [0, 0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 1, 2, 3, 5, 10, 30, 100, 300, 1000];
+// Put settings into words. One that is null is left out.
+export function describe({ order, smoothing, alpha }) {
+  return [
+    document.querySelector(`option[value="${smoothing}"]`).textContent,
+    order !== null && say("ofOrder", order),
+    alpha !== null && smoothing === "additive" && say("withAlpha", alpha),
+  ].filter(Boolean).join(say("comma"));
+}
 
-// Call `changed` with the settings, now and whenever they change.
+// Call `changed` with the settings, now and whenever they change. Return a function that does so again.
 export function watchSettings(corpus, changed) {
   const form = byId("settings");
   const slider = byId("slider");
   const { alpha, order, smoothing } = form.elements;
-  for (let n = 1; n <= corpus.most_order; n++) order.add(new Option(n, n, n === 2, n === 2));
-  alpha.value = corpus.alpha;
-  slider.max = STOPS.length - 1;
+  for (let n = 1; n <= corpus.most_order; n++) order.add(new Option(n, n));
+  for (const [name, value] of Object.entries(corpus.settings)) form.elements[name].value = value;
+  slider.max = corpus.alphas.length - 1;
 
   function update(event) {
-    if (event?.target === slider) alpha.value = STOPS[slider.value];
-    else slider.value = STOPS.findLastIndex((stop) => stop <= alpha.value);
+    if (event?.target === slider) alpha.value = corpus.alphas[slider.value];
+    else slider.value = corpus.alphas.findLastIndex((stop) => stop <= alpha.value);
     slider.ariaValueText = alpha.value;
     slider.disabled = alpha.disabled = smoothing.value !== "additive";
+    byId("no-alpha").hidden = !alpha.disabled;
     changed(values(form));
   }
 
-  form.addEventListener("input", update);
+  onTyped(form, update);
   form.addEventListener("submit", (event) => event.preventDefault());
   update();
+  return update;
 }

@@ -2,13 +2,14 @@
 
 import { asker } from "./ask.js";
 import { byId, chance, make, nats, styled } from "./dom.js";
+import { onTyped, typed } from "./fields.js";
 import { say } from "./words.js";
 
 export function surprisePanel(corpus) {
   let settings = null;
   let scored = null;
   const ask = asker("score", (answer) => ((scored = answer), render()));
-  const score = () => ask({ ...settings, text: byId("text").value });
+  const score = () => ask(settings && { ...settings, text: typed(byId("text")) });
 
   function chip({ token, kind, probability, loss, shade }) {
     const element = make("span", `token ${kind}`, make("bdi", "", token), make("small", "", nats(loss, 1)));
@@ -29,6 +30,6 @@ export function surprisePanel(corpus) {
   }
 
   byId("text").value = corpus.example;
-  byId("text").addEventListener("input", score);
+  onTyped(byId("text"), score);
   return { render, update: (latest) => ((settings = latest), score()) };
 }

@@ -1,7 +1,7 @@
 // The heat map, and the row and the division behind the selected cell.
 
 import { bar, byId, chance, make, styled, whole } from "./dom.js";
-import { say } from "./words.js";
+import { quoted, say } from "./words.js";
 
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
@@ -14,28 +14,46 @@ function equation(label, above, below, result) {
 
 export function tablePanel(corpus) {
   const { tokens, counts, totals } = corpus;
-  const table = styled(byId("table"), "size", tokens.length);
+  const table = byId("table");
   const label = (token) => make("span", /[\p{L}\p{N}]|.{4}/u.test(token) ? "word" : "", token);
   const header = (scope) => (token) => Object.assign(make("th", "", label(token)), { scope });
-  const [rowHeads, columnHeads] = [tokens.map(header("row")), tokens.map(header("col"))];
-  const cells = tokens.map(() => tokens.map(() => make("td")));
+  const rowHeads = tokens.map(header("row"));
+  let columns = []; // The tokens and, under some smoothers, the unknown class.
+  let columnHeads = [];
+  let cells = [];
   let row = 0;
   let column = counts[0].indexOf(Math.max(...counts[0]));
   let fit = null;
   let settings = null;
 
-  const from = (index) => (index ? say("quoted", tokens[index]) : say("start"));
-  const to = (index) => (index ? say("quoted", tokens[index]) : say("end"));
+  const from = (index) => (index ? quoted(tokens[index]) : say("start"));
+  const to = (index) => (index ? quoted(columns[index]) : say("end"));
+
+  function build() {
+    if (cells.length) mark(false);
+    columns = fit.columns;
+    column = Math.min(column, columns.length - 1);
+    columnHeads = columns.map(header("col"));
+    columnHeads.at(-1).classList.toggle("unknown", fit.is_open);
+    cells = tokens.map(() => columns.map(() => make("td")));
+    styled(table, "size", columns.length).replaceChildren(
+      make("tr", "", make("th"), ...columnHeads),
+      ...cells.map((line, i) => make("tr", "", rowHeads[i], ...line)),
+    );
+    mark(true);
+  }
 
   function paint() {
     const isCounts = byId("view").elements.view.value === "counts";
     const { shades, scale } = isCounts ? corpus : fit;
     const [figures, write] = isCounts ? [counts, whole] : [fit.probabilities, chance];
     cells.forEach((line, i) => line.forEach((cell, j) => {
-      styled(cell, "shade", shades[i][j]).classList.toggle("zero", figures[i][j] === 0);
-      cell.classList.toggle("dark", shades[i][j] > 0.8);
-      if (tokens.length <= 8) cell.textContent = isCounts ? whole(figures[i][j]) : figures[i][j].toFixed(2);
-      cell.title = `${tokens[i]} → ${tokens[j]}: ${write(figures[i][j])}`;
+      // The unknown class has no counts.
+      const [figure, shade] = [figures[i][j] ?? 0, shades[i][j] ?? 0];
+      styled(cell, "shade", shade).classList.toggle("zero", figure === 0);
+      cell.classList.toggle("dark", shade > 0.8);
+      if (tokens.length <= 8) cell.textContent = isCounts ? whole(figure) : figure.toFixed(2);
+      cell.title = `${tokens[i]} → ${columns[j]}: ${write(figure)}`;
     }));
     const [least, most] = scale.map((end) => make("span", "", isCounts ? whole(end) : end));
     byId("scale").replaceChildren(
@@ -44,13 +62,13 @@ export function tablePanel(corpus) {
   }
 
   function explain() {
-    const [count, total] = [whole(counts[row][column]), whole(totals[row])];
+    const [count, total] = [whole(counts[row][column] ?? 0), whole(totals[row])];
     const { alpha, smoothing } = settings;
     const added = [`${count} + ${alpha}`, `${total} + ${alpha} × ${whole(fit.vocabulary_size)}`];
     const sum = { additive: added, uniform: ["1", whole(fit.vocabulary_size)] }[smoothing];
     byId("division").replaceChildren(
       make("h3", "", say("pair", from(row), to(column))),
-      ...equation(say("frequency"), count, total, corpus.frequencies[row][column]),
+      ...equation(say("frequency"), count, total, corpus.frequencies[row][column] ?? 0),
       ...equation(say(`smoothed ${smoothing}`), ...(sum ?? ["", ""]), fit.probabilities[row][column]),
     );
     byId("row-title").textContent = say("row", from(row), total);
@@ -75,11 +93,15 @@ export function tablePanel(corpus) {
   }
 
   function render() {
+    byId("pair").hidden = !fit;
+    byId("table-note").textContent = say("error no_model");
     if (!fit) return;
+    if (columns.length !== fit.columns.length) build();
     const isPart = tokens.length < corpus.vocabulary;
     byId("table-note").textContent = [
       say("tableHint"),
       isPart ? say("part", tokens.length, whole(corpus.vocabulary)) : "",
+      fit.is_open ? say("unknownColumn") : "",
       settings.order === 2 ? "" : say("pairsOnly", settings.order),
     ].join(say("space"));
     paint();
@@ -88,20 +110,15 @@ export function tablePanel(corpus) {
 
   const isLong = tokens.some((token) => [...token].length > 3);
   for (const element of [table, byId("row")]) element.classList.toggle("long", isLong);
-  table.append(
-    make("tr", "", make("th"), ...columnHeads),
-    ...cells.map((line, i) => make("tr", "", rowHeads[i], ...line)),
-  );
-  mark(true);
   table.addEventListener("click", ({ target }) => {
     if (target.matches("td")) select(target.parentNode.rowIndex - 1, target.cellIndex - 1);
   });
   table.addEventListener("keydown", (event) => {
-    const move = { ...MOVES, Home: [0, -column], End: [0, tokens.length - 1 - column] }[event.key];
+    const move = { ...MOVES, Home: [0, -column], End: [0, columns.length - 1 - column] }[event.key];
     if (!move || event.altKey) return;
     event.preventDefault();
     select(row + move[0], column + move[1]);
   });
   byId("view").addEventListener("input", render);
-  return { render, update: (answer, asked) => (([fit, settings] = [answer, asked]), render()) };
+  return { render, update: (asked, answer) => (([fit, settings] = [answer, asked]), render()) };
 }

@@ -1,18 +1,17 @@
 // Everything that the page says, in English and in Chinese.
 
+import { ERROR_WORDS } from "./error-words.js";
+
 const WORDS = {
+  ...ERROR_WORDS,
   space: [" ", ""],
+  comma: [", ", "，"],
   language: ["中文", "English"],
   loading: ["Counting…", "正在计数……"],
   corpus: [
     (name, train, valid, test) => `${name} · ${train} training, ${valid} validation and ${test} test sequences`,
     (name, train, valid, test) => `${name} · 训练集 ${train} 条，验证集 ${valid} 条，测试集 ${test} 条`,
   ],
-  offline: [
-    "The explorer does not answer. Check that “tallygram explore” is still running.",
-    "连接不上服务，请确认 tallygram explore 仍在运行。",
-  ],
-  refused: [(reason) => reason, (reason) => `无法完成：${reason}`],
 
   model: ["Model", "模型"],
   smoothing: ["Smoothing", "平滑方法"],
@@ -21,10 +20,9 @@ const WORDS = {
   order: ["Order", "阶数"],
   alphaSlider: ["Added to every count", "给每个计数加上"],
   alpha: ["alpha", "alpha"],
-  settings: [
-    (name, order, alpha) => `${name}, order ${order}${alpha === null ? "" : `, alpha ${alpha}`}`,
-    (name, order, alpha) => `${name}，${order} 阶${alpha === null ? "" : `，alpha = ${alpha}`}`,
-  ],
+  ofOrder: [(order) => `order ${order}`, (order) => `${order} 阶`],
+  withAlpha: [(alpha) => `alpha ${alpha}`, (alpha) => `alpha = ${alpha}`],
+  noAlpha: ["Only additive smoothing has an alpha.", "只有加法平滑才有 alpha。"],
 
   loss: ["Loss", "损失"],
   train: ["Training", "训练集"],
@@ -40,9 +38,34 @@ const WORDS = {
     (n) => `有 ${n} 次预测的概率为 0，损失因此为无穷大。`,
   ],
   unknown: [(n) => `Unknown tokens left out: ${n}.`, (n) => `另有 ${n} 个词表外的词元未计入。`],
+  baseline: [
+    (size, known) => `Uniform is ln ${size}: ${known} tokens and the end.`,
+    (size, known) => `均匀基线是 ln ${size}：${known} 个词元，加上结尾。`,
+  ],
+  openBaseline: [
+    (size, known) => `Uniform is ln ${size}: ${known} tokens, the end, and <unk>, which this smoother adds for unknown tokens.`,
+    (size, known) => `均匀基线是 ln ${size}：${known} 个词元，加上结尾，再加上这种平滑方法为词表外的词元预留的 <unk>。`,
+  ],
+
+  curves: ["Choosing the settings", "怎么选参数"],
+  "against alpha": ["Loss against alpha", "损失随 alpha 的变化"],
+  "against order": ["Loss against order", "损失随阶数的变化"],
+  present: [(value) => `now ${value}`, (value) => `当前 ${value}`],
+  "best alpha": [
+    (alpha, loss) => `◯ Validation is lowest at alpha ${alpha}: ${loss}`,
+    (alpha, loss) => `◯ alpha = ${alpha} 时验证损失最低：${loss}`,
+  ],
+  "best order": [
+    (order, loss) => `◯ Validation is lowest at order ${order}: ${loss}`,
+    (order, loss) => `◯ ${order} 阶时验证损失最低：${loss}`,
+  ],
 
   testLoss: ["Test loss", "测试损失"],
   testHint: ["Choose first, then look once.", "先选定参数，再看测试集，而且只看一次。"],
+  alreadySeen: [
+    "You have seen the test loss, so do not choose again by it.",
+    "测试损失已经看过了，别再照着它调参。",
+  ],
   choose: ["Choose this model", "选定当前模型"],
   reveal: ["Show loss", "查看损失"],
   chosen: [(settings) => `Chosen: ${settings}.`, (settings) => `已选定：${settings}。`],
@@ -66,8 +89,12 @@ const WORDS = {
     (order) => `The table stays at order 2; the rest of the page uses order ${order}.`,
     (order) => `表格始终按 2 阶显示，页面其余部分用的是 ${order} 阶模型。`,
   ],
+  unknownColumn: [
+    "The last column, <unk>, is the probability kept for tokens that training never saw.",
+    "最后一列 <unk> 是留给训练集里没出现过的词元的概率。",
+  ],
+  scrolls: ["↔ Scroll sideways for more columns.", "↔ 左右滑动可以看到其余各列。"],
   logScale: ["(log scale)", "（对数刻度）"],
-  quoted: [(token) => `“${token}”`, (token) => `“${token}”`],
   start: ["the start", "开头"],
   end: ["the end", "结尾"],
   pair: [(from, to) => `From ${from} to ${to}`, (from, to) => `${from}之后是${to}`],
@@ -79,26 +106,47 @@ const WORDS = {
   row: [(from, total) => `After ${from}: ${total} in all`, (from, total) => `${from}之后：共 ${total} 次`],
   others: ["others", "其他"],
 
+  anyContext: ["What follows any text", "任意上下文之后是什么"],
+  soFar: ["The text so far; leave it empty for the start", "输入前文；留空表示开头"],
+  nextToken: ["Next", "下一个"],
+  countAfter: [(context) => `Count after ${context}`, (context) => `${context}之后的计数`],
+  total: ["total", "合计"],
+  sees: [(order, context) => `At order ${order} the model sees ${context}.`, (order, context) => `${order} 阶模型看到的是${context}。`],
+  seesNothing: ["At order 1 the model sees no context.", "1 阶模型不看上下文。"],
+  shorterContexts: [
+    "The later columns count shorter contexts, anywhere in a sequence; “.” is the start or the end.",
+    "后面几列是更短的上下文在任意位置的计数；“.”表示开头或结尾。",
+  ],
+  neverSeen: [
+    (tokens) => `The training part has no ${tokens}, so no counts say what follows.`,
+    (tokens) => `训练集里没有${tokens}，所以没有计数能说明后面该接什么。`,
+  ],
+
   samples: ["Samples", "采样"],
   seed: ["Seed", "随机种子"],
   howMany: ["How many", "数量"],
   prefix: ["Begins with", "开头是"],
   suffix: ["Ends with", "结尾是"],
   draw: ["Draw", "生成"],
+  more: ["Next seed", "换一批"],
   moreRules: ["More rules", "更多规则"],
   contains: ["Contains", "包含"],
-  minLength: ["Shortest", "最短长度"],
-  maxLength: ["Longest", "最长长度"],
+  minLength: [(unit) => `Shortest (${unit})`, (unit) => `最短（${unit}）`],
+  maxLength: [(unit) => `Longest (${unit})`, (unit) => `最长（${unit}）`],
+  "unit char": ["characters", "字符数"],
+  "unit word": ["words", "词数"],
+  "unit subword": ["subwords", "子词数"],
   temperature: ["Temperature", "温度"],
   pattern: ["Regular expression", "正则表达式"],
   unique: ["No repeats", "不重复"],
   novel: ["Only new ones", "只要新的"],
   empty: ["(empty)", "（空）"],
-  shortfall: [(reason) => reason, (reason) => `符合规则的样本不够：${reason}`],
   new: ["new", "新"],
   seen: ["seen", "见过"],
+  held: ["held out", "留出"],
   truncated: ["truncated", "截断"],
-  "new means": ["Not in the training part.", "训练集里没有。"],
+  "new means": ["Not in your corpus.", "语料里没有。"],
+  "held means": ["In your corpus, in a part that the model did not count.", "语料里有，但分在验证集或测试集，模型没数过。"],
   "seen means": ["In the training part.", "训练集里出现过。"],
   "truncated means": ["Stopped at the length limit, before the end was drawn.", "还没抽到结尾，就达到了长度上限。"],
 
@@ -107,6 +155,7 @@ const WORDS = {
   again: ["Start another", "再来一次"],
   finish: ["Run to the end", "直接抽完"],
   startHint: ["From the start, these are the first token’s chances.", "从边界出发。下面是第一个词元的概率分布。"],
+  prefixHint: ["After “Begins with”, these are the next token’s chances.", "从“开头是”填的文字接着抽。下面是下一个词元的概率分布。"],
   stepHint: ["The blue context gave these chances; orange was drawn.", "蓝色的上下文给出下面的概率，橙色是抽中的词元。"],
   ended: ["The boundary was drawn, so the sample ends.", "抽到了边界，这个样本到此结束。"],
 
@@ -128,6 +177,10 @@ export function say(key, ...parts) {
   const words = WORDS[key][language];
   return typeof words === "function" ? words(...parts) : words;
 }
+
+export const canSay = (key) => key in WORDS;
+export const quoted = (text) => `“${text}”`;
+export const listed = (items) => new Intl.ListFormat(TAGS[language]).format(items);
 
 export function translate() {
   document.documentElement.lang = TAGS[language];

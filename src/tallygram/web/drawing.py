@@ -1,0 +1,116 @@
+"""The explorer's answers that draw samples."""
+
+from typing import Any
+
+import tallygram as tg
+from tallygram.api.views import token_label
+from tallygram.runtime.limits import whole_number
+from tallygram.text.vocabulary import Label
+from tallygram.web.models import Models
+from tallygram.web.requests import Json, Request, Settings, error_json, number_in, text_in
+
+MOST_SAMPLES = 100
+MOST_TOKENS = 200
+"""The most tokens in one sample."""
+_MOST_SEED = 10**15  # A browser's numbers are exact up to here.
+_MOST_SURPLUS = 64  # Samples drawn for each one wanted, before repeats are ruled out.
+_CHOICES = 7  # How many of the likeliest tokens are shown at each step of a draw.
+_TEXT_RULES = "prefix", "suffix", "contains", "pattern"
+_NUMBER_RULES = "min_length", "max_length", "temperature", "top_p"
+_SWITCHES = "unique", "novel"
+
+
+class Drawing:
+    """Draw samples, and mark those that are in any part of the corpus."""
+
+    def __init__(self, models: Models) -> None:
+        self._models = models
+        self._tokenize = models.model(Settings(2, tg.Additive.name, 0)).tokenize
+        lines = {*models.parts["valid"], *models.parts["test"]}
+        self._held_out = {tuple(self._tokenize(line)) for line in lines}
+
+    def sample(self, request: Request) -> Json:
+        """Draw under the rules. If too few exist, give those that do, and the reason."""
+        n = whole_number("--n", request.get("n"), 1, MOST_SAMPLES)
+        rules: Json = {
+            **{rule: text_in(request, rule) for rule in _TEXT_RULES if request.get(rule)},
+            **{r: number_in(request, r) for r in _NUMBER_RULES if request.get(r) is not None},
+            **{rule: request.get(rule) is True for rule in _SWITCHES},
+        }
+        samples, error = self._enough(request, n, rules)
+        shortfall = error and error_json(self._narrowed(request, error))
+        return {
+            "samples": [self._marked(sample) for sample in samples],
+            "shortfall": shortfall,
+            "unknown": self._models.unknown(self._tokenize(rules.get("prefix", ""))),
+        }
+
+    def _enough(
+        self, request: Request, n: int, rules: Json
+    ) -> tuple[list["tg.Sample"], "tg.TallygramError | None"]:
+        """Return `n` samples, or fewer and the reason.
+
+        The model's `novel` knows only the training part, so copies of the other parts are dropped
+        here. If they crowd out all else, unique samples are drawn, of which few can be copies.
+        """
+        size, error = n, None
+        while error is None:
+            unique = rules["unique"] or size > _MOST_SURPLUS * n
+            try:
+                drawn = self._draw(request, size, **rules | {"unique": unique})
+            except tg.NotEnoughSamplesError as short:
+                drawn, error = short.samples, short
+            kept = [each for each in drawn if not (rules["novel"] and self._is_held_out(each))]
+            if len(kept) >= n:
+                return kept[:n], None
+            size *= 4
+        error.fields.update(found=len(kept), wanted=n, unique=rules["unique"])
+        return kept, error
+
+    def _narrowed(self, request: Request, error: "tg.TallygramError") -> "tg.TallygramError":
+        """Leave the prefix out of the blame, if the other rules fail in the same way without it."""
+        rules, reason = dict(error.fields["rules"]), error.fields.get("reason")
+        if reason and rules.pop("prefix", None):
+            try:
+                self._draw(request, 1, **rules, **error.fields["cuts"])
+            except tg.TallygramError as other:
+                return other if other.fields.get("reason") == reason else error
+        return error
+
+    def steps(self, request: Request) -> Json:
+        """Draw one sample, and give the choices that the model had at each token that it drew."""
+        model, prefix = self._models.model(Settings.of(request)), text_in(request, "prefix")
+        given = model.tokenize(prefix)
+        (sample,) = self._draw(request, 1, prefix=prefix, truncate_at=len(given) + MOST_TOKENS)
+        tokens = model.tokenize(sample.text)
+        draws: list[Label] = [*tokens] if sample.truncated else [*tokens, tg.END]
+        start, steps = min(len(given), len(draws) - 1), []
+        for index, drawn in enumerate(draws[start:], start):
+            prediction = model.predict(model.detokenize(tokens[:index]))
+            likeliest = [[token_label(token), p] for token, p in prediction.top(_CHOICES) if p > 0]
+            probability = prediction.get(drawn, 0.0)
+            steps.append(
+                {"token": token_label(drawn), "probability": probability, "likeliest": likeliest}
+            )
+        return {
+            **self._marked(sample),
+            "given": [token_label(token) for token in tokens[:start]],
+            "unknown": self._models.unknown(given),
+            "steps": steps,
+            "order": model.order,
+        }
+
+    def _draw(self, request: Request, n: int, **rules: Any) -> "tg.Samples":
+        seed = whole_number("--seed", request.get("seed"), 0, _MOST_SEED)
+        model = self._models.model(Settings.of(request))
+        rules.setdefault("truncate_at", MOST_TOKENS)
+        return model.sample(n, seed=seed, **rules)
+
+    def _marked(self, sample: "tg.Sample") -> Json:
+        mark = "truncated" if sample.truncated else "seen" if sample.seen else "new"
+        if mark == "new" and self._is_held_out(sample):
+            mark = "held"
+        return {"text": sample.text, "mark": mark}
+
+    def _is_held_out(self, sample: "tg.Sample") -> bool:
+        return tuple(self._tokenize(sample.text)) in self._held_out

@@ -1,0 +1,46 @@
+// What follows any text: the model's probabilities, beside the counts that they come from.
+
+import { asker } from "./ask.js";
+import { byId, chance, make, styled, whole } from "./dom.js";
+import { unknownWarning } from "./errors.js";
+import { onTyped, typed } from "./fields.js";
+import { quoted, say } from "./words.js";
+
+const header = (scope, text) => Object.assign(make("th", "", make("bdi", "", text)), { scope });
+
+export function contextPanel() {
+  let settings = null;
+  let found = null;
+  const ask = asker("context", (answer) => ((found = answer), render()));
+  const look = () => ask(settings && { ...settings, context: typed(byId("so-far")) });
+
+  function render() {
+    byId("context-warning").textContent = unknownWarning(found?.unknown);
+    byId("context-note").textContent = "";
+    byId("next").replaceChildren();
+    if (!found) return;
+    const { contexts, rows, others, totals, order } = found;
+    const names = contexts.map((tokens) => quoted(tokens.join(" ")));
+    const isDefined = totals[0] > 0;
+    const line = (label, [p, ...counts], share = 0) => make(
+      "tr", "", header("row", label),
+      styled(make("td", "", isDefined ? chance(p) : "0/0"), "share", share),
+      ...counts.map((count) => make("td", count ? "" : "quiet", whole(count))),
+    );
+    const counted = order === 1 ? [say("counts")] : names.map((name) => say("countAfter", name));
+    const titles = [say("nextToken"), say("probabilities"), ...counted];
+    byId("next").append(
+      make("thead", "", make("tr", "", ...titles.map((title) => header("col", title)))),
+      make("tbody", "", ...rows.map(([token, figures]) => line(token, figures, figures[0] / rows[0][1][0] || 0))),
+      make("tfoot", "", ...(others.some(Boolean) ? [line(say("others"), others)] : []), line(say("total"), totals)),
+    );
+    byId("context-note").textContent = [
+      order === 1 ? say("seesNothing") : say("sees", order, names[0]),
+      contexts.length > 1 ? say("shorterContexts") : "",
+      isDefined ? "" : say("error no_distribution"),
+    ].join(say("space"));
+  }
+
+  onTyped(byId("so-far"), look);
+  return { render, update: (latest) => ((settings = latest), look()) };
+}

@@ -1,0 +1,49 @@
+// Word the server's errors from their codes and fields, in the page's language and its own labels.
+
+import { byId } from "./dom.js";
+import { canSay, listed, quoted, say } from "./words.js";
+
+const showing = new Map();
+
+// The control that an error is about, if the page has one.
+const fieldOf = ({ fields, options }) => document.querySelector(`main [name="${fields?.name ?? options?.[0]}"]`);
+const labelOf = (field) => quoted(field.labels[0].querySelector("span").textContent);
+
+function named(rules) {
+  return Object.entries(rules).map(([name, value]) => {
+    if (name === "truncate_at") return say("lengthLimit", value);
+    const label = labelOf(fieldOf({ options: [name] }));
+    return value === true ? label : say("rule", label, value);
+  });
+}
+
+function shortfall({ rules, cuts, reason, unknown, found, wanted, unique, novel }) {
+  if (!reason) {
+    const switches = { ...(unique && { unique }), ...(novel && { novel }) };
+    const all = listed(named({ ...rules, ...cuts, ...switches }));
+    return found ? say("tooFew", all, found, wanted) : say("noSample", all);
+  }
+  const blamed = listed(named(reason === "no_probability" ? { ...rules, ...cuts } : rules));
+  const cause = canSay(`why ${reason}`) ? `why ${reason}` : "why conflict";
+  return [say("noSample", blamed), say(cause, listed([...new Set(unknown)].map(quoted)))].join(say("space"));
+}
+
+function worded(error) {
+  if (error.fields?.rules) return shortfall(error.fields);
+  const field = fieldOf(error);
+  if (!canSay(`error ${error.code}`)) return say("refused", error.error);
+  return say(`error ${error.code}`, { ...error.fields, label: field && labelOf(field) });
+}
+
+// Show an error in the panel NAME, or for null remove it. A control at fault is brought into view.
+export function report(name, error) {
+  showing.set(name, error);
+  byId(`${name}-error`).textContent = error ? worded(error) : "";
+  if (error) fieldOf(error)?.closest("details")?.setAttribute("open", "");
+}
+
+export function rewordErrors() {
+  for (const [name, error] of showing) if (error) byId(`${name}-error`).textContent = worded(error);
+}
+
+export const unknownWarning = (tokens) => (tokens?.length ? say("neverSeen", listed(tokens.map(quoted))) : "");
