@@ -153,6 +153,13 @@ def test_rules(names):
     assert max(longest_copy(text.split(), source) for text in texts) <= 5
 
 
+def test_a_refrain_does_not_loop():
+    verses = ["We row and row and row and row home.", "They sing and row and row away."]
+    with pytest.raises(tg.NotEnoughSamplesError) as raised:
+        tg.generate(verses, 50, seed=1, novel=False, min_length=1, max_length=20)
+    assert max(text.count("row") for text in raised.value.samples.texts) == 2
+
+
 def test_corpora_combine_and_weights_count(write):
     first, second = write("a.txt", "abc\n"), write("b.txt", "xby\n")
     assert sorted(tg.generate([first, second], 2, seed=1).texts) == ["aby", "xbc"]
@@ -163,11 +170,18 @@ def test_corpora_combine_and_weights_count(write):
     assert made.seen.all()
 
 
+def test_each_corpus_is_judged_by_its_own_layout(cli, write, names):
+    paragraphs = [" ".join(part.split()) for part in STORY.read_text("utf-8").split("\n\n")]
+    assert "--split sentences" in cli("generate", STORY, write("a.txt", "\n".join(paragraphs))).err
+    assert "differ in kind" in cli("generate", STORY, names).err
+
+
 def test_a_hopeless_corpus_says_so(cli, write):
     result = cli("generate", write("two.txt", "abc\nxby\n"), status=1)
     assert sorted(result.out.split()) == ["aby", "xbc"]
     assert "only 2 of the 10" in result.err
     assert "none of the 10" in cli("generate", "-", stdin=b"abc\n", status=1).err
+    assert "line of its own" in cli("generate", "-", stdin=b"ann, bo, cy\n", status=1).err
     assert "has no text" in cli("generate", write("empty.txt", "\n \n"), status=1).err
     assert "lower --order" in cli("generate", "two.txt", "--order", 3, status=1).err
     cli("train", "two.txt", "-o", "m.tally")

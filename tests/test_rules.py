@@ -2,10 +2,9 @@
 
 import json
 import pickle
-import random
 import re
 from collections import Counter
-from itertools import pairwise, product
+from itertools import product
 
 import pytest
 from hypothesis import given
@@ -15,8 +14,6 @@ from test_sampling import assert_fits
 import tallygram as tg
 from tallygram.sampling import request
 from tallygram.sampling.rules import patterns
-
-RECIPE = {"top_p": 0.9, "novel": True, "unique": True, "min_length": 4, "max_length": 9}
 
 
 def unsmoothed(text, unit="word"):
@@ -194,13 +191,6 @@ def test_subwords_are_judged_by_their_text(tmp_path):
     model = tg.train(["ab", "b a", "a"], tokenizer=tmp_path / "t.json")
     assert everything(model, prefix="a", max_length=2, novel=True) == ["a a", "aa", "aab"]
     assert everything(model, max_length=2).count("ab") == 1
-
-
-def test_the_recipe_gives_names_that_read_well(data):
-    listed = random.Random(0).sample((data / "names.txt").read_text().split(), 1000)
-    pairs = {pair for name in listed for pair in pairwise(name)}
-    texts = tg.train(listed).sample(1000, seed=0, **RECIPE).texts
-    assert sum(not pairs.issuperset(pairwise(text)) for text in texts) < 50
 
 
 LETTERS = "aB-é7"

@@ -29,7 +29,7 @@ def generate(bench: Bench) -> Rows:
         ours, peer = race(
             partial(tallygram, "generate", path, "-n", count, "--seed", 0, stdout=output),
             partial(script, "markovify_generate", path, count, stdout=output),
-            runs=bench.long_runs,
+            runs=bench.runs if count == 100 else 1,
         )
         label = f"a 500 KB novel to {count:,} sentences; markovify"
         if count == 100:

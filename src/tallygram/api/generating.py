@@ -83,7 +83,7 @@ def generate(
     request = Request(n=n, unique=unique, novel=novel, **rules)
     search = Search(passages, kind, preparation, request, max_overlap, resources_from(options))
     found: dict[int, list[str]] = {}
-    for tried in [order] if order else recipe.orders(n):
+    for tried in [order] if order else recipe.orders(request):
         found[tried] = search.at_order(tried, seed)
         if len(found[tried]) == n:
             break
@@ -105,7 +105,10 @@ def generate(
     samples.options = {name: value for name, value in chosen.items() if value is not None}
     inform(f"read {len(entries):,} {kind.entries}, and chose {_flags(samples.options)}")
     if len(texts) < n:
-        raise _too_few(samples, request, describe(sources), can_lower=bool(order and order > 2))
+        remedy = "lower --order" if order and order > 2 else "give more text"
+        if len(entries) == 1:
+            remedy = "if it is a list, put each entry on a line of its own"
+        raise _too_few(samples, n, describe(sources), remedy)
     return samples
 
 
@@ -135,14 +138,13 @@ def _flags(options: dict[str, Any]) -> str:
     return " ".join(flag if value is True else f"{flag} {value}" for flag, value in flags.items())
 
 
-def _too_few(found: Samples, request: Request, name: str, *, can_lower: bool) -> Exception:
-    remedy = "lower --order" if can_lower else "give more text"
+def _too_few(found: Samples, n: int, name: str, remedy: str) -> NotEnoughSamplesError:
     return NotEnoughSamplesError(
-        f"found {f'only {len(found):,}' if found else 'none'} of the {request.n:,} new samples "
+        f"found {f'only {len(found):,}' if found else 'none'} of the {n:,} new samples "
         f"asked for: {name} has too little to recombine under these options; "
         f"{remedy}, or loosen the rules and lengths",
         code="too_few_generated",
         samples=found,
         found=len(found),
-        wanted=request.n,
+        wanted=n,
     )

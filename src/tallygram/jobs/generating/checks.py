@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -42,6 +42,11 @@ def is_balanced(text: str) -> bool:
             return False
         awaited.append(_CLOSER_OF[mark])
     return len(awaited) == 1
+
+
+def goes_round(tokens: Sequence[str]) -> bool:
+    """Tell whether over a fifth of the pairs are repeats, as in "will you, won't you, will you"."""
+    return len(set(pairwise(tokens))) < 0.8 * (len(tokens) - 1)
 
 
 class Copies:

@@ -1,6 +1,7 @@
 """See what kind of text a corpus is, and cut it into entries: names, messages or sentences."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from tallygram.jobs.generating.checks import ends_as_sentence
 from tallygram.jobs.generating.reading import Passage
 from tallygram.records.batches import batches_of
+from tallygram.runtime.messages import warn
 from tallygram.text.paragraphs import paragraphs_of
 from tallygram.text.preparation import Preparation
 from tallygram.text.spacing import IDEOGRAPHS
@@ -56,8 +58,17 @@ class Kind(NamedTuple):
 
 
 def kind_of(passages: Sequence[Passage], split: str | None) -> Kind:
-    """Judge a corpus by its lines. If the user has chosen how to `split` it, that holds."""
-    texts = (text for passage in passages for text in passage.texts)
+    """Return the kind of most of the text. If the user has chosen how to `split` it, that holds."""
+    sizes: Counter[Kind] = Counter()
+    for texts, _ in passages:
+        sizes[_judged(texts, split)] += sum(map(len, texts))
+    kind = max(sizes, key=sizes.__getitem__, default=Kind(LIST, True))
+    if len(+sizes) > 1 and all(passage.weight == 1 for passage in passages):
+        warn(f"the corpora differ in kind or in script; all are read as {kind.entries}")
+    return kind
+
+
+def _judged(texts: Sequence[str], split: str | None) -> Kind:
     lines = [line for text in texts for line in text.split("\n") if line.strip()]
     lines = [line.strip() for line in lines[:: len(lines) // _LOOKED_AT + 1]] or [""]
     start = "".join(line[:100] for line in lines)
@@ -67,15 +78,15 @@ def kind_of(passages: Sequence[Passage], split: str | None) -> Kind:
     if _most(_TIME_STAMP, lines) or _most(_SPEAKER, lines):
         return Kind(MESSAGES, is_spaced)
     words = np.array([len(line.split()) if is_spaced else len(line) / 2 for line in lines])
-    ends = np.array(list(map(ends_as_sentence, lines)))
-    if words.mean() <= 3 and np.quantile(words, 0.9) <= 4.5 and ends.mean() < 0.5:
+    if words.mean() <= 3 and np.quantile(words, 0.9) <= 4.5:
         return Kind(LIST, is_spaced)
-    return Kind(PROSE if split is None and _is_prose(lines, ends) else MESSAGES, is_spaced)
+    return Kind(PROSE if split is None and _is_prose(lines) else MESSAGES, is_spaced)
 
 
-def _is_prose(lines: Sequence[str], ends: np.ndarray) -> bool:
+def _is_prose(lines: Sequence[str]) -> bool:
     """Tell whether most of the text is in lines that end a sentence, or that were hard-wrapped."""
     lengths = np.array(list(map(len, lines)))
+    ends = np.array(list(map(ends_as_sentence, lines)))
     if lengths[ends].sum() >= 0.8 * lengths.sum():
         return True
     width = np.quantile(lengths, 0.9)

@@ -13,6 +13,7 @@ import numpy as np
 from tallygram.jobs.generating.checks import ends_as_sentence
 from tallygram.jobs.generating.kinds import LIST, PROSE, Kind
 from tallygram.runtime.arrays import I64
+from tallygram.sampling.request import Request
 from tallygram.text.preparation import Preparation
 
 _MEASURED = 20_000  # Entries, spread over the corpus.
@@ -32,13 +33,15 @@ class Recipe:
         words = len(text.split()) if kind.is_spaced else len(text) / _CHARACTERS_A_WORD
         self._tokens_a_word = self._lengths.sum() / words
 
-    def orders(self, n: int) -> list[int]:
-        """Return the orders to try for `n` samples, from the best to read to the most fruitful."""
+    def orders(self, request: Request) -> list[int]:
+        """Return the orders to try, from the best to read to the most fruitful."""
         if self._kind.name != LIST:  # A context of about two words.
             first = min(1 + round(2 * self._tokens_a_word + 0.1), 9)
             # A long text has enough longer runs in common to join them in a few new ways.
+            # Too few of those begin or end with a given text for its samples to vary.
             words = len(self._entries) * self._lengths.mean() / self._tokens_a_word
-            first += bool(words >= _LONG_TEXT and words >= _WORDS_EACH * n)
+            is_free = not (request.prefix or request.suffix or request.contains or request.pattern)
+            first += bool(is_free and words >= max(_LONG_TEXT, _WORDS_EACH * request.n))
         elif not self._kind.is_spaced or self._preparation.unit != "char":
             first = 2 if np.median(self._lengths) <= 4 else 3
         else:
@@ -61,8 +64,10 @@ class Recipe:
             return rules
         low, high = np.quantile(self._lengths, [0.1, 0.9], method="nearest").tolist()
         if self._kind.name != LIST:
-            high = min(max(high, low + 2), max(round(_LONGEST * self._tokens_a_word), 2 * low))
+            high = min(high, max(round(_LONGEST * self._tokens_a_word), 2 * low))
             low = min(round(_SHORTEST * self._tokens_a_word), int(np.median(self._lengths)))
+            if self._kind.is_spaced:  # A few words cannot be both new and mostly not copied.
+                high = max(high, _SHORTEST)
         spread = high - low
         if "max_chars" in rules:
             characters = np.mean([len(entry) for entry in self._entries[:_MEASURED]])

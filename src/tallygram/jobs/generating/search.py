@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress, islice
+from itertools import compress
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from tallygram.backoff.model import BackoffModel
 from tallygram.estimate.additive import Additive
 from tallygram.estimate.interpolation import estimate
 from tallygram.jobs.counting import count_all
-from tallygram.jobs.generating.checks import Copies, ends_as_sentence, is_balanced
+from tallygram.jobs.generating.bridges import bridges
+from tallygram.jobs.generating.checks import Copies, ends_as_sentence, goes_round, is_balanced
 from tallygram.jobs.generating.kinds import LIST, PROSE, Kind
 from tallygram.jobs.generating.reading import Passage
 from tallygram.records.batches import Batch, batches_of
@@ -31,7 +32,6 @@ from tallygram.text.preparation import Preparation
 _COPIED_SHARE = 0.7  # The most of a sentence or message that one copied run may take.
 _LEAST_DRAWS, _DRAWS_EACH = 20_000, 50  # The effort at one order: in all, and for each sample.
 _LARGEST_ROUND = 200_000
-_BRIDGES = 300
 _SMALL_WORD = re.compile(r"(?<=[ -])[a-z]\w*")
 
 
@@ -85,7 +85,8 @@ class Search:
 
     def _good(self, texts: list[str]) -> list[str]:
         if self.kind.name == PROSE:
-            texts = list(filter(ends_as_sentence, texts))
+            tokens_of = str.split if self.kind.is_spaced else list
+            texts = [t for t in texts if ends_as_sentence(t) and not goes_round(tokens_of(t))]
             if self._has_capitals and not self.request.prefix:
                 texts = [text for text in texts if not text[0].islower()]
         if self.kind.name == LIST and self._has_capitals and (known := self._small_words):
@@ -103,7 +104,8 @@ class Search:
     @cached_property
     def _small_words(self) -> set[str]:
         """A list's words with no capital, such as "upon", if it has few. New ones read as slips."""
-        typed = self.request.prefix, self.request.suffix, self.request.contains
+        request = self.request
+        typed = request.prefix, request.suffix, request.contains, request.pattern or ""
         words = set(_SMALL_WORD.findall("\n".join([*self.entries, *typed])))
         return words if 10 * len(words) < len(self.entries) else set()
 
@@ -114,8 +116,10 @@ class Search:
         return Copies(source, in_words=self.kind.unit == "word")
 
     def _trained(self, order: int) -> BackoffModel:
+        more = bridges(self.request.prefix, self.entries, self.preparation)
+
         def batches() -> Iterator[Batch]:
-            for texts, weight in [*self.passages, Passage(self._bridges)]:
+            for texts, weight in [*self.passages, Passage(more)]:
                 for batch in batches_of(texts):
                     weights = None if weight == 1 else np.full(batch.size, weight, np.int64)
                     yield replace(batch, weights=weights)
@@ -123,34 +127,3 @@ class Search:
         by_line = replace(self.preparation, split_into="lines")
         table = count_all([], [Parsed("the corpus", batches)], by_line, order, self.resources)
         return estimate(table, Additive(0), self.resources, is_open=False)
-
-    @cached_property
-    def _bridges(self) -> list[str]:
-        """More entries, which lead on from a prefix that no entry begins with.
-
-        The prefix "Zel" borrows from the entries that hold "el": "Chelsea" gives "Zelsea". If even
-        its last token is unknown, it takes the place of an entry's first token.
-        """
-        tokens_of, join = self.preparation.tokens, self.preparation.join
-        if not (prefix := tokens_of(self.request.prefix)):
-            return []
-        start = join(prefix)
-        alike = (tokens_of(entry) for entry in self.entries if entry.startswith(start))
-        if any(tokens[: len(prefix)] == prefix for tokens in alike):
-            return []
-        order = np.random.default_rng(0).permutation(len(self.entries))
-        entries = [self.entries[i] for i in order.tolist()]
-        for size in range(min(len(prefix), 3), 0, -1):
-            tail, text = prefix[-size:], join(prefix[-size:]).strip()
-            holding = islice((tokens_of(entry) for entry in entries if text in entry), _BRIDGES)
-            rests = [
-                tokens[at:]
-                for tokens in holding
-                for at in range(size, len(tokens))
-                if tokens[at - size : at] == tail
-            ]
-            if rests:
-                break
-        else:
-            rests = [tokens_of(entry)[1:] for entry in entries[:_BRIDGES]]
-        return [join(prefix + rest) for rest in rests[:_BRIDGES]]
