@@ -210,3 +210,10 @@ def test_no_scheduler_is_a_clear_error(monkeypatch):
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(tg.DataError, match="no Dask scheduler answers"):
             tg.count(["a"], scheduler=f"tcp://127.0.0.1:{unused.getsockname()[1]}")
+
+
+def test_no_part_of_a_file_cuts_a_paragraph(client, tmp_path, saved):
+    (path := tmp_path / "novel.txt").write_text("The red fox ran\nhome. It was\nlate.\n\n" * 9000)
+    model = tg.train(path, split="sentences")
+    assert saved(tg.train(path, split="sentences", scheduler=client)) == saved(model)
+    assert np.array_equal(model.score_many(path, scheduler=client), model.score_many(path))

@@ -146,3 +146,9 @@ def test_a_long_text_is_the_same_for_any_batches_and_threads(tmp_path, saved):
     (path := tmp_path / "novel.txt").write_text(text, "utf-8")
     one, two = (tg.train(path, threads=threads, **PROSE) for threads in (1, 2))
     assert saved(one) == saved(two) == saved(tg.train(WHOLE * 3200, **PROSE))
+
+
+def test_a_share_of_the_paragraphs_is_kept(tmp_path):
+    (path := tmp_path / "novel.txt").write_text(wrapped(40), "utf-8")
+    tg.train(WHOLE[:1], **PROSE).write_filtered(path, kept := io.BytesIO(), keep=0.34)
+    assert kept.getvalue().decode() == textwrap.fill(WHOLE[0], 40) + "\n\n"

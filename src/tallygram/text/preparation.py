@@ -98,7 +98,7 @@ class Preparation:
         """Whether text is lower-cased, by either option that does so."""
         return self.lowercase or self.normalisation == "ccnet"
 
-    @property
+    @functools.cached_property
     def mode(self) -> int:
         """The flags with which `spans.py` finds the tokens."""
         return WORDS * (self.unit == "word") | VERBATIM * (self.normalisation == "none")

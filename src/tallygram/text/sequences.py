@@ -1,9 +1,8 @@
 """Cut records into sequences in other places than at their line ends."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
@@ -15,26 +14,12 @@ from tallygram.runtime.arrays import offsets_of
 _WINDOW = 4000
 
 
-@dataclass(frozen=True)
-class _Recut(Batch):
-    """A batch whose lines were cut anew. Its records keep the texts that they had."""
-
-    given: Sequence[str] = field(default=(), kw_only=True)
-
-    def texts(self) -> list[str]:
-        return list(self.given)
-
-
 def recut(batch: Batch, cut: Callable[[str], list[str]]) -> Batch:
     """Return the same records, each with the lines that `cut` makes of its text."""
-    texts = batch.texts()
-    records = [cut(text) or [""] for text in texts]
-    changed: dict[str, Any] = {
-        "given": texts,
-        "text": "\n".join([*chain.from_iterable(records), ""]),
-        "documents": offsets_of(np.fromiter(map(len, records), np.int64, len(records))),
-    }
-    return _Recut(**(vars(batch) | changed))
+    records = [cut(text) or [""] for text in batch.texts()]
+    sizes = np.fromiter(map(len, records), np.int64, len(records))
+    text = "\n".join([*chain.from_iterable(records), ""])
+    return replace(batch, text=text, documents=offsets_of(sizes))
 
 
 def sentences_of(paragraph: str) -> list[str]:

@@ -181,6 +181,8 @@ def _word_length(data: U8, start: int, verbatim: bool) -> int:
 def _space_width(data: U8, at: int, verbatim: bool) -> int:
     """Return the bytes in the character at data[at] if it is white space, else 0."""
     lead = data[at]
+    if 32 < lead < 0xC2:
+        return 0
     if lead == 32 or 9 <= lead <= 13:
         return 1
     if lead < 0xC2 or verbatim:  # The rest are the others for which `str.isspace` holds.
