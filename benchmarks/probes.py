@@ -112,6 +112,30 @@ def kenlm_filter(path: str, records: str, max_loss: str) -> None:
                 sys.stdout.write(record)
 
 
+def commonest(text: str) -> float:
+    import tallygram as tg
+
+    return timed(lambda: tg.count(text, unit="word", order=3).most_common(10))
+
+
+def nltk_commonest(text: str) -> float:
+    from collections import Counter
+
+    from nltk import ngrams
+
+    start = time.perf_counter()
+    Counter(ngram for line in read(text) for ngram in ngrams(line.split(), 3)).most_common(10)
+    return time.perf_counter() - start
+
+
+def complete(path: str, text: str, letters: str) -> float:
+    import tallygram as tg
+
+    model, lines = tg.load(path), (words for words in map(str.split, read(text)) if words[6:])
+    typed = [" ".join([*words[:6], words[6][: int(letters)]]) for words in lines]
+    return timed(lambda: [model.complete(start) for start in typed], calls=len(typed))
+
+
 def sample(names: str, order: str, count: str) -> float:
     import tallygram as tg
 

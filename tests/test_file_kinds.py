@@ -69,7 +69,7 @@ def test_commands_refuse_to_replace_another_kind_before_they_read(cli, model, wr
 @pytest.mark.parametrize(
     ("command", "name"),
     [
-        ("count", "w.tsv"),
+        ("count", "w.csv"),
         ("count", "w.arpa"),
         ("count", "w.tally"),
         ("train", "m.parquet"),

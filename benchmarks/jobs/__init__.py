@@ -2,6 +2,7 @@
 
 from . import (
     accuracy,
+    asking,
     curating,
     exchange,
     explorer,
@@ -14,6 +15,7 @@ from . import (
 
 __all__ = [
     "accuracy",
+    "asking",
     "curating",
     "exchange",
     "explorer",

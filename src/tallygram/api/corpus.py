@@ -10,9 +10,10 @@ from tallygram.api.counts import Counts
 from tallygram.api.inputs import Text, items_of, path_of, preparation_from, source_of, sources_of
 from tallygram.counts.merging import restrict
 from tallygram.counts.table import CountTable
-from tallygram.formats import container, native
+from tallygram.formats import container, kinds, native
 from tallygram.jobs.counting import count_all
 from tallygram.jobs.shapes import warn_of_shape
+from tallygram.records.decoding import TextFile
 from tallygram.records.sources import Reading, Source, describe, text_only
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import PathLike
@@ -35,22 +36,40 @@ class CorpusParts:
     def __init__(self, corpus: object, reading: Reading) -> None:
         self.tables: list[tuple[str, CountTable]] = []
         self.sources: list[Source] = []
+        self._text_counts: list[TextFile] = []
         for item in items_of(corpus, Counts | os.PathLike):
             if isinstance(item, Counts):
                 self.tables.append(("the counts given", item._counts))
             elif isinstance(item, str | os.PathLike) and container.is_container(path_of(item)):
                 self.tables.append((os.fspath(item), native.read_counts(item)))
+            elif isinstance(item, str | os.PathLike) and _is_text_counts(item, reading):
+                self._text_counts.append(TextFile(os.fspath(item), reading.encoding))
             else:
                 self.sources += text_only(sources_of(item, reading))
-        self.name = describe(self.sources) or self.tables[0][0]
+        names = [*(name for name, _ in self.tables), *(file.name for file in self._text_counts)]
+        self.name = describe(self.sources) or names[0]
 
     def preparation_from(self, options: Mapping[str, Any]) -> Preparation:
         """Return the preparation that all parts share. Any counts supply the defaults."""
         default = self.tables[0][1].preparation if self.tables else Preparation()
+        if self._text_counts:
+            return self._read_text_counts(options, default)
         preparation = preparation_from(options, default)
         for name, table in self.tables:
             preparation.require(table.preparation, name)
         return preparation
+
+    def _read_text_counts(self, options: Mapping[str, Any], default: Preparation) -> Preparation:
+        """Add the counts that are given as text to `tables`. Their tokens may imply the unit."""
+        from tallygram.formats.text_counts.building import table_of
+        from tallygram.formats.text_counts.reading import read_rows
+
+        files = [read_rows(file) for file in self._text_counts]
+        if not self.tables and any(rows.unit == "word" for rows in files):
+            default = Preparation("word")
+        preparation, self._text_counts = preparation_from(options, default), []
+        self.tables += [(rows.name, table_of(rows, preparation)) for rows in files]
+        return self.preparation_from(options)
 
     def count(
         self, preparation: Preparation, order: int | None, resources: Resources, scheduler: Any
@@ -75,6 +94,13 @@ class CorpusParts:
         if not self.tables:
             warn_of_shape(total, self.name)
         return total
+
+
+def _is_text_counts(path: PathLike, reading: Reading) -> bool:
+    """Tell counts as text by the option or, as we and SRILM write them, by their first row."""
+    if reading.format is None and reading.field is None:
+        return kinds.kind_of(path) == "counts"
+    return reading.format == "counts"
 
 
 class FixedVocabulary:

@@ -13,13 +13,14 @@ from tallygram.backoff.matrix import count_matrix
 from tallygram.counts.from_matrix import counts_of_matrix
 from tallygram.counts.merging import merge
 from tallygram.counts.table import CountTable
-from tallygram.formats import native
+from tallygram.formats import kinds, native
 from tallygram.runtime.arrays import I64, offsets_of, spans
 from tallygram.runtime.display import Tabular
 from tallygram.runtime.errors import DataError, UsageError
-from tallygram.runtime.files import PathLike
+from tallygram.runtime.files import PathLike, check_path
 from tallygram.runtime.limits import shown, whole_number
 from tallygram.runtime.resources import Resources
+from tallygram.runtime.threads import thread_count
 from tallygram.text.spans import END, START
 from tallygram.text.vocabulary import Label, Special
 
@@ -199,5 +200,11 @@ class Counts(Tabular):
         return count_matrix(table, table_ids(table.vocabulary, tokens, is_open=table.has_unknown))
 
     def save(self, path: PathLike) -> None:
-        """Write a `.counts` file, which `tg.count` and `tg.train` take as a corpus."""
-        native.write_counts(self._counts, path)
+        """Write a file that `tg.count` and `tg.train` take as a corpus: text if it is a `.tsv`."""
+        check_path(path)
+        if kinds.names_text_counts(path):
+            from tallygram.formats.text_counts.writing import write_text_counts
+
+            write_text_counts(self._counts, path, thread_count(None))
+        else:
+            native.write_counts(self._counts, path)

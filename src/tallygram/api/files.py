@@ -8,7 +8,6 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, Any, TypeAlias
 
-from tallygram.formats.container import is_container
 from tallygram.formats.kinds import Kind, check_target, kind_of
 from tallygram.jobs.scoring.receipts import Folder
 from tallygram.records.sources import Source, paths_in
@@ -62,7 +61,7 @@ def folder_for(
 
 def holds_counts(path: PathLike) -> bool:
     """Tell whether a file holds counts, whatever its name."""
-    return is_container(path) and kind_of(path) == "counts"
+    return kind_of(path) == "counts"
 
 
 def check_output(output: Output, inputs: Iterable[Any], kind: Kind | None = "results") -> None:

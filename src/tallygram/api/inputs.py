@@ -102,6 +102,7 @@ def held_out(text: object, reading: Reading) -> list[Source]:
     So `valid="valid.txt"` works beside a CSV corpus that needs `field`.
     """
     plain = Reading(reading.encoding, format="text", skip_bad=reading.skip_bad)
+    reading = plain if reading.format == "counts" else reading
     return [
         dataclasses.replace(source, reading=reading)
         if isinstance(source, FileSource) and extension(source.file.path) != ".txt"

@@ -76,7 +76,10 @@ class ReadingOptions(TypedDict, total=False):
     ]
     format: Annotated[
         str | None,
-        Help("text, csv, tsv, tabs, json, jsonl or parquet. By default, the name decides.", "KIND"),
+        Help(
+            "text, csv, tsv, tabs, json, jsonl, parquet or counts. By default, the name decides.",
+            "KIND",
+        ),
     ]
     skip_bad: Annotated[
         bool, Help("Leave out the rows that cannot be read, and count them.", default=False)

@@ -31,8 +31,14 @@ KENLM_SIGNATURE = b"mmap lm http://kheafield.com/code "
 _ARPA_HEADER = re.compile(rb"^(\xef\xbb\xbf)?[ \t]*\\data\\\s+ngram\s", re.MULTILINE)
 _STORED_COUNTS = rb"\"kind\":\"counts\""  # The header is JSON inside a JSON string.
 
+_TEXT_COUNTS = re.compile(rb"(\xef\xbb\xbf)?<s>\t\d+\r?\n")  # Our first row, and SRILM's.
+
 _NOUNS = {"model": "a model", "counts": "counts", "results": "lines of text"}
-_GOOD_NAMES = {"model": ".tally or .arpa", "counts": ".counts", "results": ".txt, .tsv or .jsonl"}
+_GOOD_NAMES = {
+    "model": ".tally or .arpa",
+    "counts": ".counts or .tsv",
+    "results": ".txt, .tsv or .jsonl",
+}
 # What may be written under each extension. None allows nothing; one not listed, anything.
 _KIND_BY_EXTENSION: dict[str, Kind | None] = {
     **dict.fromkeys((".tally", *ARPA_EXTENSIONS), "model"),
@@ -51,6 +57,11 @@ def names_arpa(path: PathLike) -> bool:
     return extension(path) in ARPA_EXTENSIONS
 
 
+def names_text_counts(path: PathLike) -> bool:
+    """Tell whether a name asks for counts as text, compressed or not."""
+    return extension(path) == ".tsv"
+
+
 def is_kenlm_binary(path: PathLike) -> bool:
     """Tell a KenLM binary, whatever its name. Tallygram reads these, but never replaces one."""
     return first_bytes(path).startswith(KENLM_SIGNATURE)
@@ -65,6 +76,8 @@ def kind_of(path: PathLike) -> Kind | None:
             head += file.read(MOST_PROSE)
     if has_signature(head):
         return "counts" if _STORED_COUNTS in head else "model"
+    if _TEXT_COUNTS.match(head):
+        return "counts"
     return "model" if b"\\data\\" in head and _ARPA_HEADER.search(head) else None
 
 
@@ -85,6 +98,8 @@ def check_target(path: PathLike, kind: Kind) -> None:
                 f"{name} exists and {what}, so it is not replaced with {_NOUNS[kind]}; "
                 "write to another file, or delete this one first"
             )
+    if kind == "counts" and names_text_counts(path):
+        return
     if _KIND_BY_EXTENSION.get(extension(path), kind) != kind:
         raise UsageError(
             f"{name}: Tallygram cannot write {_NOUNS[kind]} as {extension(path)}; "
@@ -92,6 +107,6 @@ def check_target(path: PathLike, kind: Kind) -> None:
         )
     if kind != "results" and named_compression(path) and not names_arpa(path):
         raise UsageError(
-            f"{name}: only ARPA files can be compressed; drop the last extension"
-            + ", or put .arpa before it" * (kind == "model")
+            f"{name}: only text can be compressed; drop the last extension"
+            + f", or put {'.arpa' if kind == 'model' else '.tsv'} before it"
         )

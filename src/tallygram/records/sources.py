@@ -17,7 +17,7 @@ from tallygram.runtime.files import STANDARD_INPUT, extension, holds_parquet
 from tallygram.runtime.limits import shown
 from tallygram.runtime.messages import warn
 
-FORMATS = ("text", "csv", "tsv", "tabs", "json", "jsonl", "parquet")
+FORMATS = ("text", "csv", "tsv", "tabs", "json", "jsonl", "parquet", "counts")
 _BY_EXTENSION = {
     ".csv": "csv",
     ".tsv": "tsv",
@@ -103,6 +103,8 @@ class FileSource:
         reading, bad = self.reading, self.skipped
         bad.clear()
         bad.skip = bool(reading.skip_bad)
+        if self.format == "counts":
+            raise UsageError(f"--format counts says that {self.name} holds counts, not text")
         if self.format == "parquet":
             from tallygram.records.parquet import read_parquet
 

@@ -6,9 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import tallygram as tg
-from tallygram.api.options import (
-    CountingOptions,
-)
+from tallygram.api.options import CountingOptions
 from tallygram.cli import options
 from tallygram.cli.output import check_output, saved
 
@@ -16,7 +14,12 @@ from tallygram.cli.output import check_output, saved
 def run(
     corpus: options.Corpora,
     *,
-    output: Annotated[Path, Option("--output", "-o", metavar="COUNTS", help="The file to write.")],
+    output: Annotated[
+        Path,
+        Option(
+            "--output", "-o", metavar="COUNTS", help="The file to write: text if it ends in .tsv."
+        ),
+    ],
     order: options.Order = None,
     counting: CountingOptions,
 ) -> None:

@@ -1,34 +1,62 @@
 """`tallygram info`."""
 
 import dataclasses
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import tallygram as tg
-from tallygram.api.options import (
-    LoadingOptions,
-)
+from tallygram.api.options import LoadingOptions
 from tallygram.cli import options
 from tallygram.cli.output import note, print_json
-from tallygram.runtime.layout import plain, table
+from tallygram.runtime.layout import plain, table, visible
+from tallygram.runtime.limits import whole_number
 
 
 def run(
-    path: options.ModelPath,
+    path: Annotated[Path, typer.Argument(metavar="FILE", help="A model, or a counts file.")],
     *,
     check: Annotated[
         bool, typer.Option("--check", help="Verify that every context sums to 1; exit 1 if not.")
     ] = False,
+    top: Annotated[
+        int, typer.Option(metavar="N", help="For counts, show the N commonest of each order.")
+    ] = 10,
     json: options.Json = False,
     loading: LoadingOptions,
 ) -> None:
-    """Describe a model, and check it."""
-    model = tg.load(path, **loading)
+    """Describe a model and check it, or show the commonest n-grams of a counts file."""
+    from tallygram.api.files import holds_counts
+
+    if not holds_counts(path):
+        _describe_model(tg.load(path, **loading), check, json, loading.get("threads"))
+    elif check:
+        raise tg.UsageError(f"--check is for models, and {path} holds counts; train one first")
+    else:
+        _describe_counts(tg.count(path, **loading), whole_number("--top", top, 0), json)
+
+
+def _describe_counts(counts: "tg.Counts", top: int, json: bool) -> None:
+    names = "order", "unit", "sequences", "predictions", "ngrams"
+    facts = {name: getattr(counts, name) for name in names}
+    commonest = [counts.most_common(top, order=order) for order in range(1, counts.order + 1)]
+    if json:
+        listed = [[{"tokens": [*map(str, g)], "count": n} for g, n in rows] for rows in commonest]
+        print_json(facts | {"top": listed})
+        return
+    print(table(([name, _shown(value)] for name, value in facts.items()), "<<"))
+    for order, rows in enumerate(commonest, 1):
+        if rows:
+            cells = ([f"{n:,}", " ".join(map(visible, ngram))] for ngram, n in rows)
+            print("\n" + table([["count", f"{order}-gram"], *cells], "><"))
+
+
+def _describe_model(model: "tg.Model", check: bool, json: bool, threads: int | None) -> None:
     info = model.info()
     facts = dataclasses.asdict(info)
     facts = facts.pop("settings") | facts
-    found = model.check(threads=loading.get("threads")) if check else None
+    found = model.check(threads=threads) if check else None
     if json:
         checked = {} if found is None else {"check": {"ok": bool(found), **vars(found)}}
         print_json(facts | checked)

@@ -14,10 +14,11 @@ from tallygram.runtime.arrays import BLOCK, F32, U8, Out, spans
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import PathLike, writing
 from tallygram.runtime.intrinsics import eight_bytes, prefetch
-from tallygram.runtime.kernels import kernel
+from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.messages import inform
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import stream
+from tallygram.text.preparation import Preparation
 from tallygram.text.spans import Spans
 
 _TAB, _NEWLINE, _SPACE = b"\t\n "
@@ -51,28 +52,34 @@ def _rows(model: BackoffModel, written: Spans, level: int, nodes: slice) -> U8:
     return out[: _format(tokens, log_probs, backoffs, out)]
 
 
-@kernel
-def _format(tokens: Spans, log_probs: F32, backoffs: F32, out: Out[U8]) -> int:
-    """Write rows to `out` and return their size in bytes. The top order has no `backoffs`.
+@inline
+def put_tokens(out: U8, at: int, tokens: Spans, row: int, rows: int) -> int:
+    """Write one row's tokens with spaces between, and return where they end.
 
     `tokens` goes column by column: for the rows `a b` and `c d`, it is a, c, b, d.
     """
     text, starts, lengths, _ = tokens
+    token = row
+    while token < len(starts):
+        prefetch(text, starts[min(token + _AHEAD, len(starts) - 1)])
+        put_eight(out, at, eight_bytes(text, starts[token]))
+        done = 8
+        while done < lengths[token]:
+            put_eight(out, at + done, eight_bytes(text, starts[token] + done))
+            done += 8
+        out[at + lengths[token]] = _SPACE
+        at, token = at + lengths[token] + 1, token + rows
+    return at - 1
+
+
+@kernel
+def _format(tokens: Spans, log_probs: F32, backoffs: F32, out: Out[U8]) -> int:
+    """Write rows to `out` and return their size in bytes. The top order has no `backoffs`."""
     at, rows = 0, len(log_probs)
     for row in range(rows):
         at = write_log(out, at, min(log_probs[row], 0.0))  # KenLM refuses one above 0.
-        separator, token = _TAB, row
-        while token < len(starts):
-            prefetch(text, starts[min(token + _AHEAD, len(starts) - 1)])
-            out[at] = separator
-            at += 1
-            put_eight(out, at, eight_bytes(text, starts[token]))
-            done = 8
-            while done < lengths[token]:
-                put_eight(out, at + done, eight_bytes(text, starts[token] + done))
-                done += 8
-            at += lengths[token]
-            separator, token = _SPACE, token + rows
+        out[at] = _TAB
+        at = put_tokens(out, at + 1, tokens, row, rows)
         if len(backoffs):
             out[at] = _TAB
             at = write_log(out, at + 1, backoffs[row])
@@ -81,12 +88,16 @@ def _format(tokens: Spans, log_probs: F32, backoffs: F32, out: Out[U8]) -> int:
     return at
 
 
-def _say_what_is_lost(model: BackoffModel, name: str) -> None:
-    preparation = model.preparation
+def preparing_flags(preparation: Preparation) -> str:
+    """Return the options that prepare text in this way, where words would be the default."""
     options = {"char": ["--unit char"], "subword": ["--tokenizer FILE"]}.get(preparation.unit, [])
     options += [f"--{flag}" for flag in ["lowercase"] * preparation.lowercase + preparation.flags]
-    if options:
-        inform(f"ARPA cannot say how text is prepared: read {name} with {' '.join(options)}")
+    return " ".join(options)
+
+
+def _say_what_is_lost(model: BackoffModel, name: str) -> None:
+    if options := preparing_flags(model.preparation):
+        inform(f"ARPA cannot say how text is prepared: read {name} with {options}")
     if model.sequence_hashes is not None:
         inform("ARPA does not keep the smoother's settings, or what `sample --novel` needs")
     if not model.is_open:

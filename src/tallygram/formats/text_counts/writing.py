@@ -1,0 +1,63 @@
+"""Write counts as text, an order at a time."""
+
+import functools
+import os
+
+import numpy as np
+
+from tallygram.counts.table import CountTable
+from tallygram.counts.trie import ngram_ids
+from tallygram.formats.arpa.escaping import tokens_to_write
+from tallygram.formats.arpa.writing import preparing_flags, put_tokens
+from tallygram.formats.kinds import check_target
+from tallygram.runtime import progress
+from tallygram.runtime.arrays import BLOCK, I64, U8, Out, spans
+from tallygram.runtime.files import PathLike, writing
+from tallygram.runtime.kernels import kernel
+from tallygram.runtime.messages import inform
+from tallygram.runtime.threads import stream
+from tallygram.text.spans import Spans
+
+_TAB, _NEWLINE, _ZERO = b"\t\n0"
+_COUNT_BYTES = 18  # A tab, the digits of the largest count, and a line feed.
+
+
+def write_text_counts(table: CountTable, path: PathLike, threads: int) -> None:
+    """Replace `path`, compressed as its name says. The first row is always that of `<s>`."""
+    check_target(path, "counts")
+    written, sizes = tokens_to_write(table.vocabulary, table.preparation.unit), table.trie.sizes
+    with writing(path) as file, progress.task("Writing counts", sum(sizes)) as advance:
+        file.write(b"<s>\t%d\n" % table.sequences)
+        for level, size in enumerate(sizes):
+            parts, work = spans(size, BLOCK // 2), functools.partial(_rows, table, written, level)
+            for part, rows in zip(parts, stream(work, parts, threads), strict=True):
+                file.write(rows.data)
+                advance(part.stop - part.start)
+    if (flags := preparing_flags(table.preparation)) not in ("", "--unit char"):
+        inform(f"text cannot say how it was prepared: train from {os.fspath(path)} with {flags}")
+
+
+def _rows(table: CountTable, written: Spans, level: int, nodes: slice) -> U8:
+    counts = table.counts[level][nodes]
+    ids = ngram_ids(table.trie, level, nodes).compress(counts > 0, axis=1).ravel()
+    tokens = written._replace(starts=written.starts.take(ids), lengths=written.lengths.take(ids))
+    room = int(tokens.lengths.sum()) + len(ids) + len(counts) * _COUNT_BYTES
+    out = np.empty(room + 8, np.uint8)
+    return out[: _format(tokens, counts[counts > 0], out)]
+
+
+@kernel
+def _format(tokens: Spans, counts: I64, out: Out[U8]) -> int:
+    """Write rows to `out` and return their size in bytes."""
+    at = 0
+    for row in range(len(counts)):
+        at = put_tokens(out, at, tokens, row, len(counts))
+        out[at], power = _TAB, 1
+        while 10 * power <= counts[row]:
+            power *= 10
+        while power:
+            at += 1
+            out[at], power = _ZERO + counts[row] // power % 10, power // 10
+        out[at + 1] = _NEWLINE
+        at += 2
+    return at

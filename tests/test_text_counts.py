@@ -1,0 +1,108 @@
+"""Counts as text, out and in."""
+
+import gzip
+import json
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tallygram as tg
+
+# As `ngram-count -order 2 -write` lays out the lines `a cat` and `a`.
+SRILM = "<s>\t2\n<s> a\t2\na\t2\na cat\t1\na </s>\t1\ncat\t1\ncat </s>\t1\n</s>\t2\n"
+
+
+def test_the_rows_are_tokens_a_tab_and_a_count(cli, write, tmp_path):
+    cli("count", write("a.txt", "a cat\na\n"), "--unit", "word", "--order", 2, "-o", "w.tsv.gz")
+    rows = gzip.decompress((tmp_path / "w.tsv.gz").read_bytes()).decode().splitlines()
+    assert sorted(rows) == sorted(SRILM.splitlines())
+
+
+@given(
+    lines=st.lists(
+        st.lists(
+            st.sampled_from(["a", "é", " ", "\t", "<s>", "<unk>", "12", "<U+0020>"]), max_size=6
+        ),
+        max_size=12,
+    ),
+    unit=st.sampled_from(["char", "word"]),
+    order=st.integers(1, 4),
+)
+def test_a_file_that_we_wrote_trains_the_same_model(lines, unit, order, tmp_path):
+    texts = ["xy", *map("".join, lines)] * 12
+    counts, path = tg.count(texts, unit=unit, order=order), tmp_path / "c.tsv"
+    counts.save(path)
+    assert dict(tg.count(path).items()) == dict(counts.items())
+    ours, again = tg.train(counts), tg.train(path, format="counts")
+    np.testing.assert_array_equal(again.score_many(texts), ours.score_many(texts))
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        lambda text: text,
+        lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n"),
+        lambda text: text.replace("\t", "  ").rstrip(),
+        lambda text: "".join(random.Random(0).sample(text.splitlines(True), 8)) + "dog\t0\n",
+    ],
+)
+def test_rows_may_come_in_any_order_and_layout(variant, write):
+    counts = tg.count(write("c", variant(SRILM)), format="counts")
+    assert dict(counts.items()) == dict(tg.count(["a cat", "a"], unit="word", order=2).items())
+
+
+def test_joined_files_and_letter_cases_are_added_up(write):
+    counts = tg.count(write("c.txt", SRILM + SRILM.replace("cat", "Cat")), lowercase=True)
+    assert (counts["a cat"], counts.sequences) == (2, 4)
+
+
+def test_counts_as_text_merge_with_other_counts_and_can_be_tuned(cli, write):
+    write("valid", "a cat a\n")
+    tg.count(["a dog"], unit="word", order=2).save("b.counts")
+    options = "--format", "counts", "--valid", "valid", "-o", "m.tally"
+    cli("train", write("c.tsv", SRILM), "b.counts", *options)
+    assert tg.load("m.tally").vocabulary[1:-1] == ("a", "cat", "dog")
+    assert (
+        "counts, not text" in cli("score", "m.tally", "c.tsv", "--format", "counts", status=2).err
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (SRILM.replace("a cat\t1\n", ""), "counts 'a' 2 times.*add up to 1.*minimum count"),
+        (SRILM.replace("cat\t1\ncat", "cat"), "counts 'cat' 0 times"),
+        ("<s> a\t2\na </s>\t2\n", "2-grams but no 1-grams"),
+        (SRILM + "a a a\t1\n", "no row for 'a a'"),
+        (SRILM + "</s> <s>\t1\n", "boundary inside"),
+        ("the\t10\nof\t7\n", "no row for </s>.*weight_field"),
+        (SRILM + "a\t1.5\n", r"line 9: .*whole number, not 'a\\t1.5'"),
+        (SRILM + "\n7\n", "line 10"),
+        ("\n", "holds no counts"),
+    ],
+)
+def test_a_file_with_gaps_is_refused_with_the_cause(text, cause, write):
+    with pytest.raises(tg.DataError, match=rf"c\.tsv.*{cause}"):
+        tg.train(write("c.tsv", text), format="counts")
+
+
+def test_counts_replace_only_counts(cli, write):
+    corpus, table = write("a.txt", "ab\n"), write("t.tsv", "name\tage\n")
+    assert "not replaced" in cli("count", corpus, "-o", table, status=2).err
+    for _ in range(2):
+        cli("count", corpus, "-o", "c.tsv")
+
+
+@pytest.mark.parametrize("name", ["c.counts", "c.tsv"])
+def test_info_describes_counts(name, cli):
+    tg.count(["a cat", "a"], unit="word", order=2).save(name)
+    facts = json.loads(cli("info", name, "--top", 1, "--json").out)
+    assert (facts["order"], facts["unit"], facts["sequences"]) == (2, "word", 2)
+    assert facts["top"] == [
+        [{"tokens": ["</s>"], "count": 2}],
+        [{"tokens": ["<s>", "a"], "count": 2}],
+    ]
+    assert "2  <s> a\n" in cli("info", name).out
