@@ -17,12 +17,14 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
 
-from tallygram.api.model.stepping import TokenIds, foreign_state, new_mark
+from tallygram.api.model.stepping import TokenIds, foreign_state
 from tallygram.backoff import protocol
 from tallygram.backoff.model import BackoffModel
 from tallygram.formats.container import is_container
 from tallygram.formats.kenlm.model import KenlmModel
+from tallygram.formats.mapped import FileVersion
 from tallygram.formats.models import read_model
 from tallygram.runtime.arrays import F32, I32, U8
 from tallygram.runtime.errors import MissingExtraError, TallygramError
@@ -42,7 +44,7 @@ __all__ = [
 ]
 
 _LN_10 = math.log(10)
-_VERBATIM = {"normalise": "none"}
+_AS_IN_KENLM = Preparation("word", normalisation="none")
 _BOUNDARIES = {"<s>": START, "</s>": END, b"<s>": START, b"</s>": END}
 _IS_SPACE = np.array([bytes([byte]).isspace() for byte in range(256)])
 # KenLM has no probability of zero. These log10 values stand for it.
@@ -114,13 +116,15 @@ class Model:
         name = os.fsdecode(path)
         self.path = os.path.abspath(os.fsencode(name))
         try:
-            model = read_model(name, Preparation("word").with_options(_VERBATIM), Resources())
+            model = read_model(name, _AS_IN_KENLM, Resources())
         except MissingExtraError:
             raise
         except TallygramError as error:
             raise OSError(f"Cannot read model '{name}' ({error})") from error
         self._model, self._prepares = _without_zeros(model), is_container(name)
-        self._mark, self._ids = new_mark(), TokenIds(self._model, dict(_BOUNDARIES.items()))
+        self._ids = TokenIds(self._model, dict(_BOUNDARIES.items()))
+        # As in KenLM, a state serves every Model that was opened from the same file.
+        self._mark = xxhash.xxh64_intdigest(ascii((FileVersion.of(name), model.sizes)).encode())
 
     def __repr__(self) -> str:
         return f"<Model from {os.path.basename(self.path)!r}>"

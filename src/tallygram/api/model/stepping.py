@@ -19,11 +19,6 @@ _REMEMBERED = 1 << 18  # Tokens. A decoder asks about endlessly many that are un
 _LONGEST_REMEMBERED = 100
 
 
-def new_mark() -> int:
-    """Return a number by which a model knows its own states. Kernels trust the ids in a state."""
-    return int.from_bytes(os.urandom(8))
-
-
 def foreign_state(beginnings: str) -> UsageError:
     """Refuse a state that lacks the model's mark."""
     return UsageError(f"the state did not come from this model; begin with its {beginnings}")
@@ -78,7 +73,8 @@ class Stepping(ModelBase):
 
     def __init__(self, model: LanguageModel) -> None:
         super().__init__(model)
-        self._mark = new_mark()
+        # Kernels trust the ids in a state, so a model must know its own states.
+        self._mark = int.from_bytes(os.urandom(8))
         self._ids = TokenIds(model, {Special.END: END, Special.UNKNOWN: UNKNOWN})
 
     def start(self) -> State:

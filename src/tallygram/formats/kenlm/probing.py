@@ -23,11 +23,12 @@ from tallygram.formats.kenlm.values import (
     probe,
     word_of,
 )
-from tallygram.runtime.arrays import I32, I64
+from tallygram.runtime.arrays import I32, I64, U8
 from tallygram.runtime.intrinsics import addresses_of, array_at, eight_bytes, local, prefetch
 from tallygram.runtime.kernels import inline
 
 _KEY = 8  # Bytes.
+_AHEAD = 32  # Searches whose buckets are loading. Asking for all at once is slower.
 _FIELDS = 3  # For each level: where its table starts, the bytes in a bucket, and the buckets.
 _SUFFIX_FACTOR, _WORD_FACTOR = np.uint64(8978948897894561157), np.uint64(17894857484156487943)
 
@@ -57,6 +58,29 @@ def _weights(addresses: I64, level: int, node: int) -> int:
     return eight_bytes(array_at(addresses, FILE, np.uint8), start + stride * index + _KEY)
 
 
+@inline
+def _longer_key(key: int, word: int) -> int:
+    """Return the key of `a b c`, given that of `b c` and the number of `a`."""
+    return np.int64(np.uint64(key) * _SUFFIX_FACTOR ^ np.uint64(word + 1) * _WORD_FACTOR)  # type: ignore[return-value]
+
+
+@inline
+def _prefetch_run(data: U8, bucket_start: int) -> None:
+    """Start to load a bucket and those after it, as a search often goes on for several."""
+    for offset in range(0, 192, 64):
+        prefetch(data, bucket_start + offset)
+
+
+@inline
+def _prefetch_last(addresses: I64, ids: I32) -> None:
+    """Start to load every n-gram that ends the ids. A single step then waits for memory once."""
+    data, key = array_at(addresses, FILE, np.uint8), word_of(addresses, ids[-1])
+    for level in range(1, min(len(ids), len(array_at(addresses, SHAPE, np.int64)) // _FIELDS)):
+        start, stride, buckets = _table(addresses, level)
+        key = _longer_key(key, word_of(addresses, ids[-1 - level]))
+        _prefetch_run(data, start + stride * bucket_of(key, buckets))
+
+
 class ProbingStorage(NamedTuple):
     """A `Storage` in which a node is a bucket."""
 
@@ -67,7 +91,7 @@ class ProbingStorage(NamedTuple):
         return len(array_at(self.addresses, SHAPE, np.int64)) // _FIELDS
 
     def find_longer(self, level: int, ids: I32, lanes: Lanes, count: int) -> None:
-        """Work out every lane's key and start to load its bucket, and only then look at them."""
+        """Work out every lane's key first, so that buckets can load while others are searched."""
         addresses, positions = self.addresses, lanes.positions
         suffixes, nodes = lanes.suffixes, lanes.nodes
         data = array_at(addresses, FILE, np.uint8)
@@ -87,11 +111,15 @@ class ProbingStorage(NamedTuple):
             else:
                 key = eight_bytes(data, shorter_start + shorter_stride * suffixes[position])
             word = word_of(addresses, ids[position - np.uint32(level)])
-            keys[i] = np.uint64(key) * _SUFFIX_FACTOR ^ np.uint64(word + 1) * _WORD_FACTOR
-            nodes[searching[i]] = bucket = bucket_of(keys[i], buckets)
-            prefetch(data, start + stride * bucket)
-            prefetch(data, start + stride * bucket + 48)  # Most searches go on a few buckets.
+            keys[i] = _longer_key(key, word)
+            nodes[searching[i]] = bucket_of(keys[i], buckets)
+        for i in range(min(size, _AHEAD)):
+            _prefetch_run(data, start + stride * nodes[searching[i]])
+        if level == 1:
+            _prefetch_last(addresses, ids)
         for i in range(size):
+            if i + _AHEAD < size:
+                _prefetch_run(data, start + stride * nodes[searching[i + _AHEAD]])
             lane = searching[i]
             nodes[lane] = probe(data, start, stride, buckets, nodes[lane], keys[i])
 
