@@ -84,4 +84,7 @@ done
 "$python" -c 'import kenlm; kenlm.Model' 2>/dev/null || install_module "$(command -v "$python")"
 "$decoder/bin/python" -c 'import kenlm, pyctcdecode' 2>/dev/null || install_decoder
 "$python" -m pip install -q nltk markovify
+# These clients of KenLM run over our own kenlm module too, so they go beside it.
+"$python" -m pip install -q datatrove regex pygtrie
+"$python" -m pip install -q --no-deps pyctcdecode==0.5.0
 echo "KenLM's programs are in $kenlm/bin"

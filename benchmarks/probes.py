@@ -136,6 +136,83 @@ def complete(path: str, text: str, letters: str) -> float:
     return timed(lambda: [model.complete(start) for start in typed], calls=len(typed))
 
 
+def base_score(module: str, path: str, text: str) -> float:
+    import importlib
+
+    kenlm = importlib.import_module(module)
+    model, words = kenlm.Model(path), " ".join(read(text)).split()
+
+    def work() -> None:
+        state, following = kenlm.State(), kenlm.State()
+        model.BeginSentenceWrite(state)
+        for word in words:
+            model.BaseScore(state, word, following)
+            state, following = following, state
+
+    return timed(work, calls=len(words))
+
+
+def advance(path: str, text: str) -> float:
+    import tallygram as tg
+
+    model, words = tg.load(path), " ".join(read(text)).split()
+
+    def work() -> None:
+        state = model.start()
+        for word in words:
+            _, state = model.advance(state, word)
+
+    return timed(work, calls=len(words))
+
+
+def decode(module: str, path: str, text: str) -> float:
+    """Time pyctcdecode on frames that spell some lines, with noise. Each run has new lines."""
+    import numpy as np
+
+    if module == "tallygram":
+        from tallygram import kenlm
+
+        kenlm.install()
+    from pyctcdecode import build_ctcdecoder
+
+    labels, random = ["", *" abcdefghijklmnopqrstuvwxyz"], np.random.default_rng(0)
+    decoder = build_ctcdecoder(labels, path)
+    lines = (line for line in read(text) if len(line) > 40)
+
+    def work() -> None:
+        for _ in range(10):
+            wanted = [i for c in next(lines).lower() if c in labels for i in (labels.index(c), 0)]
+            frames = random.normal(0, 1.7, (len(wanted), len(labels)))
+            frames[np.arange(len(wanted)), wanted] += 6
+            decoder.decode(frames)
+
+    return timed(work)
+
+
+def score_and_wait(model, text: str, barrier) -> None:
+    model.score_many(read(text), threads=1)
+    barrier.wait()  # Every worker has scored.
+    barrier.wait()  # The memory has been measured.
+
+
+def workers_memory(path: str, text: str, count: str) -> float:
+    """Return the MB that new processes hold, with each shared page divided among its holders."""
+    import multiprocessing
+
+    import tallygram as tg
+
+    context = multiprocessing.get_context("spawn")
+    barrier = context.Barrier(int(count) + 1, timeout=300)
+    arguments = tg.load(path), text, barrier
+    workers = [context.Process(target=score_and_wait, args=arguments) for _ in range(int(count))]
+    for worker in workers:
+        worker.start()
+    barrier.wait()
+    lines = [line for worker in workers for line in read(f"/proc/{worker.pid}/smaps_rollup")]
+    barrier.wait()
+    return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) * 1024 / 1e6
+
+
 def sample(names: str, order: str, count: str) -> float:
     import tallygram as tg
 

@@ -88,7 +88,7 @@ def test_states(name, files):
     def walk(module, model, begin):
         states, scores = [module.State()], []
         getattr(model, begin)(states[0])
-        for word in "the lord zzz the lord said <s> and </s>".split():
+        for word in ["the", "lord", "zzz", "the", "lord", "said", "<s>", "and", "</s>"]:
             states.append(module.State())
             full = model.BaseFullScore(states[-2], word, module.State())
             score = model.BaseScore(states[-2], word, states[-1])

@@ -3,6 +3,7 @@
 from . import (
     accuracy,
     asking,
+    binaries,
     curating,
     exchange,
     explorer,
@@ -16,6 +17,7 @@ from . import (
 __all__ = [
     "accuracy",
     "asking",
+    "binaries",
     "curating",
     "exchange",
     "explorer",
