@@ -12,6 +12,7 @@ from tallygram.estimate.additive import Additive
 from tallygram.estimate.interpolation import Smoother, estimate
 from tallygram.estimate.kneser_ney import KneserNey
 from tallygram.estimate.smoothers import smoother_of
+from tallygram.jobs.tune.trials import BLEND_ORDER
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import PathLike
 
@@ -41,6 +42,8 @@ def train(
     vocab: PathLike | Iterable[str] | None = None,
     open_vocabulary: bool = False,
     valid: Text | None = None,
+    blend: bool = False,
+    cache: bool = False,
     **options: Unpack[CountingOptions],
 ) -> Model:
     """Train a model.
@@ -55,20 +58,36 @@ def train(
         vocab: Fix the vocabulary to these tokens: a file with one a line, or an iterable.
         open_vocabulary: Keep probability for unknown tokens. Kneser-Ney and Witten-Bell always do.
         valid: Held-out text on which to tune Kneser-Ney.
+        blend: Blend it with models of word classes and gapped contexts, weighed on `valid`. For
+            characters, the order is then 8 by default.
+        cache: Let the blend remember the document so far. A document is one record.
     """
     if smoothing is None:
         smoothing = KneserNey.name if alpha is None else Additive.name
     smoother = smoother_of(smoothing, alpha)
     if valid is not None and not isinstance(smoother, KneserNey):
         raise UsageError("--valid tunes Kneser-Ney; to choose alpha or a smoother, use tune")
+    if cache and not blend:
+        raise UsageError("--cache is a part of a blend; add --blend and --valid")
+    if blend and valid is None:
+        raise UsageError(
+            "--blend fits its weights to held-out text; name some with --valid, "
+            "or let tune --blend split the corpus"
+        )
     reading = reading_from(options)
     resources = resources_from(options)
     parts = CorpusParts(corpus, reading)
     preparation = parts.preparation_from(options)
     listed = FixedVocabulary(vocab, reading.encoding, preparation)
     open_vocabulary = open_vocabulary or listed.has_unknown
+    if blend and order is None and not parts.tables:
+        order = BLEND_ORDER[preparation.unit]
     table = parts.count(preparation, order, resources, options.get("scheduler"))
     table = listed.apply(table, parts.name, resources, open_vocabulary or smoother.always_open)
+    if valid is not None and blend:
+        from tallygram.jobs.tune.blend import fit_blend
+
+        return Model(fit_blend(table, held_out(valid, reading), resources, cache=cache))
     if valid is not None:
         from tallygram.jobs.tune.kneser_ney import fit_kneser_ney
 

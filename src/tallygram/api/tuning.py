@@ -37,6 +37,7 @@ def tune(
     order: int | Iterable[int] | None = None,
     smoothing: Smoother | str | Iterable[Smoother | str] | None = None,
     alpha: float | Iterable[float] | None = None,
+    blend: bool = False,
     refit: bool = False,
     vocab: PathLike | Iterable[str] | None = None,
     open_vocabulary: bool = False,
@@ -52,11 +53,12 @@ def tune(
         order: One or several. By default, from 1 up, until two in a row bring no gain.
         smoothing: One or several. Kneser-Ney is tried both in closed form and tuned.
         alpha: One or several, for additive smoothing. Alone, it implies that smoothing.
+        blend: Also try a blend, as `train` makes it, at the highest `order` if any is given.
         refit: Train the chosen settings again on all the text, held-out parts included.
         vocab: As for `train`.
         open_vocabulary: As for `train`.
     """
-    grid, key = Grid(order, smoothing, alpha), splitting.key_of(seed)
+    grid, key = Grid(order, smoothing, alpha, blend=blend), splitting.key_of(seed)
     reading, resources = reading_from(options), resources_from(options)
     parts = CorpusParts(corpus, reading)
     preparation = parts.preparation_from(options)

@@ -118,7 +118,7 @@ class _Positions:
     def gather(self, first: int, stop: int, block: Block) -> None:
         positions = self._next[self.offsets[first] : self.offsets[stop]]
         parents = owners(self.offsets[first : stop + 1])
-        _gather(self._cells, self._weights, positions, parents, block)
+        gather_cells(self._cells, self._weights, positions, parents, block)
 
     def record_nodes(self, first: int, stop: int, block: Block, unfinished: int) -> None:
         # In place: this writes no further than the block's own positions, and all the blocks
@@ -151,7 +151,7 @@ def _place(cells: I32, start: int, stop: int, cursors: Out[I32], following: Out[
 
 
 @kernel
-def _gather(cells: I32, weights: I64, positions: I32, parents: I32, block: Block) -> None:
+def gather_cells(cells: I32, weights: I64, positions: I32, parents: I32, block: Block) -> None:
     """Fill a block with the occurrence at each position, whose context is parents[i]."""
     keys, counts, suffixes, origins, _ = block
     bits = index_bits(keys)

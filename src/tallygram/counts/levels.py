@@ -44,7 +44,7 @@ class Block(NamedTuple):
     """The node that the occurrence became."""
 
 
-class _Level(NamedTuple):
+class Level(NamedTuple):
     """One level of a count table. Each array has an entry for each n-gram."""
 
     tokens: Out[I32]
@@ -74,7 +74,7 @@ class Levels:
     def __init__(self, unigram_counts: I64, resources: Resources) -> None:
         self._resources = resources
         ids = np.arange(len(unigram_counts), dtype=np.int32)
-        self._levels = [_Level(ids, unigram_counts, np.zeros_like(ids))]
+        self._levels = [Level(ids, unigram_counts, np.zeros_like(ids))]
         self._children: list[I32] = []
 
     @property
@@ -84,38 +84,10 @@ class Levels:
 
     def grow(self, occurrences: Occurrences, advance: Advance) -> None:
         """Add a level, and report progress that adds up to 1."""
-        resources, offsets = self._resources, occurrences.offsets
-        room = min(int(offsets[-1]), self.size * len(self._levels[0].tokens), MAX_NGRAMS)
-        children = resources.empty(self.size + 1, np.int32)
-        level = _Level(*(resources.empty(room, dtype) for dtype in (np.int32, np.int64, np.int32)))
-        ranges = group_blocks(offsets)
-        # totals[i] counts the nodes and the unfinished occurrences of all blocks before block i.
-        # A thread waits for it only after sorting, so the sorts run side by side.
-        totals: list[Future[tuple[int, int]]] = [Future() for _ in range(len(ranges) + 1)]
-        totals[0].set_result((0, 0))
-        new_block = _block_maker(resources)
-
-        def work(index: int) -> None:
-            first, stop = ranges[index]
-            try:
-                block = new_block(int(offsets[stop] - offsets[first]))
-                occurrences.gather(first, stop, block)
-                block.keys.sort()
-                distinct, unfinished = _count_distinct(block.keys)
-                node, unfinished_before = totals[index].result()
-                check_ngrams(node + distinct, len(self._levels) + 1)
-            except BaseException as error:
-                totals[index + 1].set_exception(error)
-                raise
-            totals[index + 1].set_result((node + distinct, unfinished_before + unfinished))
-            _collapse(block, node, children[first:stop], level)
-            occurrences.record_nodes(first, stop, block, unfinished_before)
-            advance(len(block.keys) / max(offsets[-1], 1))
-
-        each(work, range(len(ranges)), resources.threads)
-        children[-1] = size = totals[-1].result()[0]
+        types, order = len(self._levels[0].tokens), len(self._levels) + 1
+        children, level = make_level(occurrences, types, order, self._resources, advance)
         self._children.append(children)
-        self._levels.append(_Level._make(array[:size] for array in level))
+        self._levels.append(level)
 
     def table(
         self, preparation: Preparation, vocabulary: Vocabulary, hashes: Sequence[I64]
@@ -125,6 +97,43 @@ class Levels:
         trie = Trie(tokens, tuple(self._children))
         distinct = sorted_distinct(hashes, self._resources)
         return CountTable(preparation, vocabulary, trie, counts, suffixes, distinct)
+
+
+def make_level(
+    occurrences: Occurrences, types: int, order: int, resources: Resources, advance: Advance
+) -> tuple[I32, Level]:
+    """Return each parent's first child, and the n-grams of one `order` over `types` ids."""
+    offsets, parents = occurrences.offsets, len(occurrences.offsets) - 1
+    room = min(int(offsets[-1]), parents * types, MAX_NGRAMS)
+    children = resources.empty(parents + 1, np.int32)
+    level = Level(*(resources.empty(room, dtype) for dtype in (np.int32, np.int64, np.int32)))
+    ranges = group_blocks(offsets)
+    # totals[i] counts the nodes and the unfinished occurrences of all blocks before block i.
+    # A thread waits for it only after sorting, so the sorts run side by side.
+    totals: list[Future[tuple[int, int]]] = [Future() for _ in range(len(ranges) + 1)]
+    totals[0].set_result((0, 0))
+    new_block = _block_maker(resources)
+
+    def work(index: int) -> None:
+        first, stop = ranges[index]
+        try:
+            block = new_block(int(offsets[stop] - offsets[first]))
+            occurrences.gather(first, stop, block)
+            block.keys.sort()
+            distinct, unfinished = _count_distinct(block.keys)
+            node, unfinished_before = totals[index].result()
+            check_ngrams(node + distinct, order)
+        except BaseException as error:
+            totals[index + 1].set_exception(error)
+            raise
+        totals[index + 1].set_result((node + distinct, unfinished_before + unfinished))
+        _collapse(block, node, children[first:stop], level)
+        occurrences.record_nodes(first, stop, block, unfinished_before)
+        advance(len(block.keys) / max(offsets[-1], 1))
+
+    each(work, range(len(ranges)), resources.threads)
+    children[-1] = size = totals[-1].result()[0]
+    return children, Level._make(array[:size] for array in level)
 
 
 def sorted_distinct(arrays: Sequence[I64], resources: Resources) -> I64:
@@ -185,7 +194,7 @@ def _count_distinct(keys: I64) -> tuple[int, int]:
 
 
 @kernel
-def _collapse(block: Block, first_node: int, children: Out[I32], level: _Level) -> None:
+def _collapse(block: Block, first_node: int, children: Out[I32], level: Level) -> None:
     """Write a node for each distinct n-gram of a sorted block, numbered from `first_node`.
 
     `children` has an entry for each of the block's parents, and receives its first child's node.

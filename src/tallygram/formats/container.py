@@ -16,7 +16,7 @@ from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import PathLike, first_bytes, replacing
 from tallygram.runtime.threads import each, thread_count
 
-VERSION = 3
+VERSION = 4
 """The highest that we read. A file has the lowest version that can hold what it stores."""
 MAPPED_FROM = 1 << 28
 """Bytes. A smaller file is copied into memory, where overwriting the file cannot harm it."""

@@ -1,7 +1,7 @@
 """Read a model in the format that its first bytes show; write it in the one that its name says."""
 
-from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.protocol import LanguageModel
+from tallygram.backoff.rule import StorageModel
 from tallygram.formats import container, kinds, native
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path
@@ -31,6 +31,10 @@ def read_model(
             from tallygram.formats.compact import read_compact
 
             return read_compact(file)
+        if "blend" in file.header:
+            from tallygram.formats.blend import read_blend
+
+            return read_blend(file)
         return native.read_plain(file)
     if kinds.is_kenlm_binary(path):
         from tallygram.formats.kenlm.file import BinaryFile
@@ -47,12 +51,18 @@ def read_model(
     )
 
 
-def write_model(model: BackoffModel, path: PathLike, resources: Resources) -> None:
+def write_model(model: LanguageModel, path: PathLike, resources: Resources) -> None:
     """Write the model to `path`, where it may replace only another model."""
     kinds.check_target(path, "model")
     if kinds.names_arpa(path):
         from tallygram.formats.arpa.writing import write_arpa
 
-        write_arpa(model, path, resources)
+        write_arpa(model.plain_tables("saving as ARPA"), path, resources)
+    elif isinstance(model, StorageModel):
+        native.write_model(model.plain_tables("saving"), path)
     else:
-        native.write_model(model, path)
+        from tallygram.blend.model import Blend
+        from tallygram.formats.blend import write_blend
+
+        assert isinstance(model, Blend)
+        write_blend(model, path)

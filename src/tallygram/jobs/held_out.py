@@ -31,6 +31,8 @@ class HeldOut(NamedTuple):
     """The share of all the text's sequences, copies included, that also occur in training."""
     is_whole: bool
     """False if the text was too long, and these are a sample."""
+    starts: I32
+    """Where each sequence begins or, if it was read by record, each record."""
 
     @property
     def can_tune(self) -> bool:
@@ -50,20 +52,30 @@ class Sequences(NamedTuple):
 
 
 def read_sequences(
-    sources: Sequence[Source], preparation: Preparation, vocabulary: Vocabulary, threads: int
+    sources: Sequence[Source],
+    preparation: Preparation,
+    vocabulary: Vocabulary,
+    threads: int,
+    *,
+    by_record: bool = False,
 ) -> Iterator[Sequences]:
-    """Yield a text in batches, without blank lines and those of weight 0. Refuse an empty text."""
+    """Yield a text in batches, without blank lines and those of weight 0. Refuse an empty text.
+
+    With `by_record`, all the sequences of a record stay together as one entry.
+    """
 
     def encode(batch: Batch) -> Sequences:
         batch = preparation.sequences(batch)
         spans = preparation.split(batch.text)
         token_hashes = hash_tokens(spans)
-        sizes = np.diff(spans.lines).astype(np.int64)
-        given = batch.line_weights()
+        bounds, given = spans.lines, batch.line_weights()
+        if by_record and batch.documents is not None:
+            bounds, given = spans.lines[batch.documents], batch.weights
+        sizes = np.diff(bounds).astype(np.int64)
         weights = np.ones(len(sizes)) if given is None else given.astype(np.float64)
         counted = (sizes > 0) & (weights > 0)
         ids = lexicon.find(spans, token_hashes)[np.repeat(counted, sizes)]
-        hashes = hash_sequences(token_hashes, spans.lines)
+        hashes = hash_sequences(token_hashes, bounds)
         return Sequences(hashes[counted], weights[counted], sizes[counted], ids)
 
     lexicon, is_empty = vocabulary.lexicon, True
@@ -80,12 +92,19 @@ def joined(batches: Iterable[Sequences]) -> Sequences:
 
 
 def sample_held_out(
-    table: CountTable, sources: Sequence[Source], threads: int, most: int = MOST_IDS
+    table: CountTable,
+    sources: Sequence[Source],
+    threads: int,
+    most: int = MOST_IDS,
+    *,
+    by_record: bool = False,
 ) -> HeldOut:
     """Read held-out text with a table's preparation and vocabulary, and keep up to `most` ids."""
     kept: list[Sequences] = []
     total = shared = 0.0
-    for more in read_sequences(sources, table.preparation, table.vocabulary, threads):
+    for more in read_sequences(
+        sources, table.preparation, table.vocabulary, threads, by_record=by_record
+    ):
         total += more.weights.sum()
         shared += more.weights[are_among(more.hashes, table.sequence_hashes)].sum()
         kept.append(more)
@@ -93,7 +112,8 @@ def sample_held_out(
             kept = [_lowest_hashes(kept, most)]
     _, weights, sizes, ids = _lowest_hashes(kept, most)
     each_id = np.repeat(weights, sizes)[:most]
-    return HeldOut(ids[:most], each_id, float(shared / total), len(ids) <= most)
+    starts = offsets_of(sizes)[:-1].astype(np.int32)
+    return HeldOut(ids[:most], each_id, float(shared / total), len(ids) <= most, starts)
 
 
 def warn_of_overlap(held_out: HeldOut, sources: Sequence[Source]) -> None:

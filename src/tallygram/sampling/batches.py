@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.protocol import LanguageModel
 from tallygram.runtime.arrays import I32, I64, U8, Bool, Out, spans
 from tallygram.runtime.kernels import kernel
 from tallygram.text.hashing import are_among, hash_sequences, hash_tokens
@@ -26,14 +26,14 @@ def stops_of(batch: I32) -> I64:
     return np.flatnonzero(batch < SPECIALS)
 
 
-def stem_of(model: BackoffModel, prefix: str) -> str:
+def stem_of(model: LanguageModel, prefix: str) -> str:
     """Return the prefix, less a last space if the model's subwords carry their own, as ' the'."""
     if model.preparation.tokenizer is None:
         return prefix
     return prefix.removesuffix(" ") if prefix.strip() else ""
 
 
-def follow_a_space(model: BackoffModel, stem: str) -> Bool:
+def follow_a_space(model: LanguageModel, stem: str) -> Bool:
     """Tell, for each id, whether its text begins with a space when it comes after `stem`."""
     join, last = model.preparation.join, model.preparation.tokens(stem)[-1:]
     skipped = len(join(last))
@@ -41,7 +41,7 @@ def follow_a_space(model: BackoffModel, stem: str) -> Bool:
     return np.array([False] * SPECIALS + [text.startswith(" ") for text in texts])
 
 
-def texts_of(model: BackoffModel, prefix: str, batch: I32, stops: I64) -> list[str]:
+def texts_of(model: LanguageModel, prefix: str, batch: I32, stops: I64) -> list[str]:
     """Return the text of each sample, with the prefix as it was typed."""
     preparation, vocabulary = model.preparation, model.vocabulary
     if preparation.tokenizer is None and not preparation.punctuation:
@@ -66,7 +66,7 @@ def texts_of(model: BackoffModel, prefix: str, batch: I32, stops: I64) -> list[s
     return [prefix + text.removeprefix(typed_space) for text in drawn]
 
 
-def are_seen(model: BackoffModel, texts: list[str]) -> Bool:
+def are_seen(model: LanguageModel, texts: list[str]) -> Bool:
     """Tell whether each text, prepared as a line of the corpus would be, is a training sequence."""
     known, seen = model.sequence_hashes, np.zeros(len(texts), np.bool_)
     if known is not None and len(known):

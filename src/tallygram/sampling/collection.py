@@ -5,8 +5,8 @@ from itertools import compress
 
 import numpy as np
 
-from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.predict import no_distribution
+from tallygram.backoff.protocol import LanguageModel
 from tallygram.runtime.arrays import I32, Bool
 from tallygram.runtime.errors import DataError, LimitError
 from tallygram.runtime.limits import shown
@@ -23,7 +23,7 @@ class Collection:
     """Takes batches, and applies the options that judge texts, not ids, such as `unique`."""
 
     def __init__(
-        self, model: BackoffModel, request: Request, history: I32, advance: Advance
+        self, model: LanguageModel, request: Request, history: I32, advance: Advance
     ) -> None:
         self._model, self._request, self._history, self._advance = model, request, history, advance
         self._texts: list[str] = []
@@ -79,7 +79,7 @@ class Collection:
         return Samples(self._texts, np.concatenate(self._truncated), seen)
 
 
-def dead_end(model: BackoffModel, history: I32) -> DataError:
+def dead_end(model: LanguageModel, history: I32) -> DataError:
     """Explain why nothing can be drawn after `history`."""
     if not model.next_probs(history).any():
         return no_distribution(model, history.tolist())

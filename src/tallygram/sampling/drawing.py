@@ -12,6 +12,7 @@ import numpy as np
 
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.protocol import LanguageModel
+from tallygram.backoff.rule import StorageModel
 from tallygram.runtime import progress
 from tallygram.runtime.errors import DataError, LimitError
 from tallygram.sampling.batches import stops_of
@@ -25,6 +26,7 @@ from tallygram.sampling.reasons import impossible, too_few
 from tallygram.sampling.request import Request
 from tallygram.sampling.rules.combined import Rules
 from tallygram.sampling.samples import Samples
+from tallygram.sampling.stepwise import draw_stepwise
 
 # Work is counted in steps of free sampling, not in seconds, so that a seed repeats a draw.
 _FIRST_ROUND, _LONGEST_ROUND = 1 << 12, 1 << 19
@@ -35,7 +37,7 @@ _LAST_TRIAL, _PATIENCE = 1 << 26, 1 << 31
 
 def draw(asked: LanguageModel, request: Request, seed: int | np.random.Generator | None) -> Samples:
     """Draw from the model, conditioned on the request's rules."""
-    model = asked.plain_tables("sampling")
+    model = asked.plain_tables("sampling") if isinstance(asked, StorageModel) else asked
     if request.novel and model.sequence_hashes is None:
         raise DataError(
             "--novel needs the training sequences, and an imported model cannot know them; "
@@ -43,6 +45,8 @@ def draw(asked: LanguageModel, request: Request, seed: int | np.random.Generator
             code="novel_unknown",
         )
     with progress.task("Sampling", request.n) as advance:
+        if not isinstance(model, BackoffModel):
+            return draw_stepwise(model, request, RandomStream(seed), advance)
         return _Drawing(model, request, RandomStream(seed), advance).run()
 
 

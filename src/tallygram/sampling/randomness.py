@@ -27,7 +27,8 @@ class RandomStream:
                 f"not {shown(seed)}",
                 code="seed",
             )
-        self._bits = np.random.default_rng(seed).bit_generator
+        self.generator = np.random.default_rng(seed)
+        self._bits = self.generator.bit_generator
         interface = self._bits.ctypes
         function = ctypes.cast(interface.next_double, ctypes.c_void_p).value
         self.addresses = np.array([function, interface.state_address], np.int64)

@@ -131,7 +131,7 @@ class Model(Scoring, Filtering, Predicting, Sampling, Stepping, Tabular):
 
             write_compact(self._model, path, thread_count(threads))
         else:
-            write_model(self._model.plain_tables("saving"), path, Resources(threads))
+            write_model(self._model, path, Resources(threads))
 
 
 @with_options

@@ -62,8 +62,12 @@ def _describe_model(model: "tg.Model", check: bool, json: bool, threads: int | N
         print_json(facts | checked)
     else:
         names = [*(name for name in facts if name not in info.settings), *info.settings]
-        names = [name for name in names if not name.endswith("_weights")]  # Hundreds of numbers.
+        # Tuned weights are hundreds of numbers, and a blend's parts have a table of their own.
+        names = [name for name in names if not name.endswith("_weights") and name != "parts"]
         print(table(([plain(name.replace("_", " ")), _shown(facts[name])] for name in names), "<<"))
+        if parts := info.settings.get("parts"):
+            rows = [[f"{part['mean_weight']:.1%}", part["part"]] for part in parts]
+            print(f"\n{table([['mean weight', 'part'], *rows], '><')}")
         if found:
             unseen = f", but for {found.unseen:,} that were never seen" * bool(found.unseen)
             print(

@@ -37,6 +37,16 @@ def run(
     valid: Annotated[
         Path | None, Option(metavar="FILE", help="Tune Kneser-Ney on this held-out text.")
     ] = None,
+    blend: Annotated[
+        bool,
+        Option(
+            "--blend",
+            help="Blend several count models, weighed on --valid: more accurate, but larger.",
+        ),
+    ] = False,
+    cache: Annotated[
+        bool, Option("--cache", help="Let the blend remember the document so far.")
+    ] = False,
     counting: CountingOptions,
 ) -> None:
     """Count a corpus and save a model."""
@@ -49,6 +59,8 @@ def run(
         vocab=vocab,
         open_vocabulary=open_vocabulary,
         valid=valid,
+        blend=blend,
+        cache=cache,
         **options.scratch_beside(output, counting),
     )
     model.save(output, threads=counting.get("threads"))

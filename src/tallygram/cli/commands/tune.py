@@ -43,6 +43,9 @@ def run(
         str | None,
         Option(metavar="X,X", help="Values to try for additive smoothing.  [default: 0.001 to 10]"),
     ] = None,
+    blend: Annotated[
+        bool, Option("--blend", help="Also try a blend of several count models.")
+    ] = False,
     refit: Annotated[
         bool, Option("--refit", help="Then train the chosen settings on all the text.")
     ] = False,
@@ -61,6 +64,7 @@ def run(
         order=options.listed("--order", order, int, "2,3,4"),
         smoothing=options.listed("--smoothing", smoothing, str.strip, "kneser-ney,additive"),
         alpha=options.listed("--alpha", alpha, float, "0.1,0.3,1"),
+        blend=blend,
         refit=refit,
         vocab=vocab,
         open_vocabulary=open_vocabulary,

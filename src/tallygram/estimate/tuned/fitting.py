@@ -91,8 +91,7 @@ class Fitter:
         host.make_room_for_scipy()
         from scipy.optimize import minimize
 
-        # Copies of a sequence are no more evidence than one. This is Kish's effective size.
-        size = weights.sum() ** 2 / np.square(weights).sum()
+        size = effective_size(weights)
         shares = weights / weights.sum()
         strength = (_STRENGTH + _LITTLE_TEXT / size) / size
         bases, penalties = [], []
@@ -136,6 +135,11 @@ class Fitter:
         for level, step in zip(self._levels[::-1], steps[::-1], strict=True):
             slopes[:0] = _level_gradient(level, step, credit)
         return -float((np.log(probs) * shares).sum()), slopes
+
+
+def effective_size(weights: F64) -> float:
+    """Return Kish's effective size of a text: copies of a line are no more evidence than one."""
+    return float(weights.sum() ** 2 / np.square(weights).sum())
 
 
 def _whitening(features: F32, items: Array) -> F64:

@@ -23,10 +23,16 @@ def fit_kneser_ney(table: CountTable, sources: Sequence[Source], resources: Reso
     """Return Kneser-Ney with its parameters fitted to validation text."""
     valid = sample_held_out(table, sources, resources.threads, FITTED_IDS)
     warn_of_overlap(valid, sources)
+    return tuned_on(table, valid, resources)
+
+
+def tuned_on(table: CountTable, valid: HeldOut, resources: Resources) -> Smoother:
+    """Return Kneser-Ney with its parameters fitted to the first FITTED_IDS of some ids."""
     if not valid.can_tune:
         return KneserNey()
     with progress.task("Tuning", None):
-        return KneserNey(fit=Fitter(table, valid.ids, resources).fit(valid.weights))
+        fitter = Fitter(table, valid.ids[:FITTED_IDS], resources)
+        return KneserNey(fit=fitter.fit(valid.weights[:FITTED_IDS]))
 
 
 def fit_and_cross_validate(

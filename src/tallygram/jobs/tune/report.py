@@ -16,7 +16,7 @@ class Candidate(Mapping[str, Any]):
     alpha: float | None
     """None unless the smoothing is additive."""
     tuned: bool
-    """Whether this is Kneser-Ney with parameters fitted on the validation text."""
+    """Whether this is Kneser-Ney or a blend, with parameters fitted on the validation text."""
     train_loss: float
     valid_loss: float
     """If tuned, each half of the validation text is scored with a fit to the other half."""

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.protocol import LanguageModel
 from tallygram.counts.table import CountTable
 from tallygram.estimate.additive import Additive
 from tallygram.estimate.interpolation import Smoother, estimate
 from tallygram.jobs.held_out import HeldOut, sample_held_out, warn_of_overlap
 from tallygram.jobs.tune.report import Candidate
 from tallygram.jobs.tune.trials import Grid, Trial
-from tallygram.records.sources import Source
+from tallygram.records.sources import Source, describe
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64, spans
 from tallygram.runtime.limits import MAX_ORDER
@@ -26,7 +27,7 @@ class Tried(NamedTuple):
 
     candidate: Candidate
     smoother: Smoother
-    model: BackoffModel
+    model: LanguageModel
 
 
 class SearchResult(NamedTuple):
@@ -51,12 +52,17 @@ def search(
         inform(f"candidates are compared on a sample of {len(valid.ids):,} validation tokens")
     useful_order = sum(size > 0 for size in table.trie.sizes)  # Higher orders have no n-grams.
     trials = grid.trials(useful_order, can_tune=valid.can_tune)
+    if grid.blend:
+        from tallygram.jobs.tune.blend import check_blend
+
+        trials.append(grid.blend_trial(table.preparation.unit, useful_order))
+        check_blend(table.truncated(trials[-1].order), valid, describe(sources))
     candidates: list[Candidate] = []
     best = None
     with progress.task("Comparing", len(trials)) as advance, progress.reported_to(None):
         for trial in trials:
-            if best and grid.is_hopeless(trial.order, best.candidate.order):
-                break
+            if best and not trial.blend and grid.is_hopeless(trial.order, best.candidate.order):
+                continue
             tried = _try(table.truncated(trial.order), trial, valid, resources, is_open)
             candidates.append(tried.candidate)
             if best is None or tried.candidate.valid_loss < best.candidate.valid_loss:
@@ -79,14 +85,22 @@ def _try(
         from tallygram.jobs.tune.kneser_ney import fit_and_cross_validate
 
         smoother, optimism = fit_and_cross_validate(table, valid, resources)
-    model = estimate(table, smoother, resources, is_open=is_open)
-    log_probs = model.score_ids(valid.ids).log_probs
+    plain = estimate(table, smoother, resources, is_open=is_open)
+    model: LanguageModel
+    if trial.blend:
+        from tallygram.jobs.tune import blend
+
+        model, log_probs = blend.blend_and_cross_validate(table, plain, valid, resources)
+        train_loss = blend.training_loss(table, model)
+    else:
+        model, log_probs = plain, plain.score_ids(valid.ids).log_probs
+        train_loss = _training_loss(table, plain)
     log_probs[: len(optimism)] -= optimism
     known = (valid.ids != START) & (valid.ids != UNKNOWN)
     loss = 0.0 - float(np.average(log_probs[known], weights=valid.weights[known]))
     alpha = smoother.alpha if isinstance(smoother, Additive) else None
-    settings = trial.order, smoother.name, alpha, trial.tuned
-    return Tried(Candidate(*settings, _training_loss(table, model), loss), smoother, model)
+    settings = trial.order, model.settings["smoothing"], alpha, trial.tuned
+    return Tried(Candidate(*settings, train_loss, loss), smoother, model)
 
 
 def _training_loss(table: CountTable, model: BackoffModel) -> float:

@@ -12,6 +12,8 @@ from tallygram.runtime.errors import UsageError
 from tallygram.runtime.limits import MAX_ORDER, whole_number
 
 _HIGHEST_ORDER = {"char": 10, "subword": 6, "word": 5}
+BLEND_ORDER = {"char": 8, "subword": 5, "word": 5}
+"""The order of a blend, unless one is given."""
 _ALPHAS = (0.001, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0)
 _PATIENCE = 2  # Orders in a row that may fail to do better.
 _HIGHEST_ADDITIVE = 2  # With no options, the textbook method is there only for comparison.
@@ -23,12 +25,16 @@ class Trial(NamedTuple):
     order: int
     smoother: Smoother
     tuned: bool
+    blend: bool = False
 
 
 class Grid:
     """Every order with every smoother. Each option is None, one value or several."""
 
-    def __init__(self, order: object, smoothing: object, alpha: object) -> None:
+    def __init__(
+        self, order: object, smoothing: object, alpha: object, *, blend: bool = False
+    ) -> None:
+        self.blend = blend
         self._orders = sorted(
             {whole_number("--order", n, 1, MAX_ORDER) for n in _listed("--order", order)}
         )
@@ -69,6 +75,11 @@ class Grid:
             for tuned in (False, True)
             if not tuned or (can_tune and isinstance(smoother, KneserNey))
         ]
+
+    def blend_trial(self, unit: str, useful_order: int) -> Trial:
+        """Return the settings of the one blend that is tried."""
+        order = self._orders[-1] if self._orders else min(BLEND_ORDER[unit], useful_order)
+        return Trial(order, KneserNey(), tuned=True, blend=True)
 
 
 def _listed(name: str, given: object) -> list[Any]:

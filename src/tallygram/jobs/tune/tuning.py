@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.protocol import LanguageModel
+from tallygram.blend.model import Blend
+from tallygram.blend.parts import Part
+from tallygram.blend.training import retrained
 from tallygram.counts.levels import sorted_distinct
 from tallygram.counts.table import CountTable
 from tallygram.estimate.interpolation import estimate
@@ -20,6 +24,7 @@ from tallygram.jobs.tune.search import SearchResult, search
 from tallygram.jobs.tune.splitting import Spool
 from tallygram.jobs.tune.trials import Grid
 from tallygram.records.sources import Parsed, Source, describe, read
+from tallygram.runtime.arrays import I64
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.runtime.resources import Resources
@@ -51,6 +56,14 @@ def text_of(corpus: TrainingCorpus) -> list[Source]:
     return corpus.sources
 
 
+def _with_hashes(model: LanguageModel, hashes: I64) -> LanguageModel:
+    if isinstance(model, Blend):
+        ordinary = Part.ordinary(dataclasses.replace(model.base, sequence_hashes=hashes))
+        return dataclasses.replace(model, parts=(ordinary, *model.parts[1:]))
+    assert isinstance(model, BackoffModel)
+    return dataclasses.replace(model, sequence_hashes=hashes)
+
+
 @dataclass(frozen=True)
 class Tuner:
     """The settings that stay the same through all the steps."""
@@ -71,7 +84,7 @@ class Tuner:
         key: int,
         *,
         refit: bool,
-    ) -> tuple[BackoffModel, TuningReport]:
+    ) -> tuple[LanguageModel, TuningReport]:
         """Return the best model and its figures. With no `valid`, split the corpus by `key`."""
         grid, preparation, resources = self.grid, self.preparation, self.resources
         limit = min((table.order for _, table in corpus.tables), default=MAX_ORDER)
@@ -94,13 +107,14 @@ class Tuner:
             table, order = table.truncated(model.order), model.order
             table = count_all([table], held_out, preparation, order, resources, self.scheduler)
             table = self.fix_vocabulary(table, describe(held_out), resources, model.is_open)
-            model = estimate(table, found.best.smoother, resources, is_open=model.is_open)
+            plain = estimate(table, found.best.smoother, resources, is_open=model.is_open)
+            model = retrained(model, table, plain, resources) if isinstance(model, Blend) else plain
         elif valid is None:
             # `sample --novel` must avoid every line of the corpus, also those that were held out.
             split_off = held_out if test is None else held_out[:1]
             hashes = count_all([], split_off, preparation, 1, resources).sequence_hashes
             hashes = sorted_distinct([table.sequence_hashes, hashes], resources)
-            model = dataclasses.replace(model, sequence_hashes=hashes)
+            model = _with_hashes(model, hashes)
         return model, report
 
     def _split_and_count(

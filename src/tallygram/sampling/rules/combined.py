@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.predict import context_ids
+from tallygram.backoff.protocol import LanguageModel
 from tallygram.backoff.sigma import settle_sigma
 from tallygram.runtime.arrays import I32
 from tallygram.runtime.errors import UsageError
@@ -44,7 +44,7 @@ class Rules:
     """Whether a sample can break a rule. If so it must end, and is never truncated."""
 
     @staticmethod
-    def of(model: BackoffModel, request: Request) -> "Rules":
+    def of(model: LanguageModel, request: Request) -> "Rules":
         """Read the rules of a request."""
         stem = settle_sigma(model, stem_of(model, request.prefix))
         named, history = dict(_named(model, request, stem)), context_ids(model, stem)
@@ -102,7 +102,7 @@ class Rules:
         return rules
 
 
-def _named(model: BackoffModel, request: Request, stem: str) -> Iterator[tuple[str, Rule]]:
+def _named(model: LanguageModel, request: Request, stem: str) -> Iterator[tuple[str, Rule]]:
     preparation, vocabulary = model.preparation, model.vocabulary
     prefix = preparation.tokens(stem)
     ends_in_space = prefix and len(stem) < len(request.prefix)

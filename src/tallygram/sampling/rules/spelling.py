@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.protocol import LanguageModel
 from tallygram.runtime.arrays import I32, Bool
 from tallygram.sampling.request import Request
 from tallygram.sampling.rules.automata import DEAD, Automaton, over_drawable
@@ -41,7 +41,7 @@ def _any_of(preparation: Preparation, texts: tuple[str, ...]) -> re.Pattern[str]
     return re.compile("|".join(re.escape(preparation.normalise(text)) for text in texts))
 
 
-def fitting(model: BackoffModel, room: int, *, after_word: bool) -> Automaton | None:
+def fitting(model: LanguageModel, room: int, *, after_word: bool) -> Automaton | None:
     """Accept the words or subwords that may fit in `room` characters.
 
     A state is the characters used, and whether the last token was a word. A token costs its length,
@@ -69,7 +69,7 @@ def fitting(model: BackoffModel, room: int, *, after_word: bool) -> Automaton | 
     return over_drawable(padded, moves, np.ones(len(moves), np.bool_), int(after_word))
 
 
-def avoiding(model: BackoffModel, texts: Sequence[str], prefix: str) -> Automaton | None:
+def avoiding(model: LanguageModel, texts: Sequence[str], prefix: str) -> Automaton | None:
     """Refuse the characters that complete one of `texts`, or the longer tokens that hold one."""
     preparation = model.preparation
     search, pieces = _any_of(preparation, tuple(texts)).search, _pieces(model)
@@ -122,7 +122,7 @@ def _searching(texts: Sequence[str]) -> tuple[dict[str, int], I32]:
     return symbols, moves
 
 
-def _pieces(model: BackoffModel) -> list[str]:
+def _pieces(model: LanguageModel) -> list[str]:
     """Return what each ordinary token adds to a text. Only a subword's includes its space."""
     preparation, labels = model.preparation, list(map(str, model.vocabulary.labels[SPECIALS:]))
     if preparation.tokenizer is None:

@@ -1,0 +1,236 @@
+"""Read the parts in compiled code.
+
+Kneser-Ney is a sum with a term for each context length, and each term is a *component*. If the
+bigram `a b` keeps 0.3 of the probability after `a`, and `x a` passes 0.5 down to `a`, then after
+`x a` the component of length 1 gives `b` the share 0.15. The parts' unigrams are much alike, so
+only the ordinary model's are a component: the first.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.backoff.chain import contexts_of, ngrams_of
+from tallygram.backoff.search import LANES, MISSING
+from tallygram.backoff.storage import Lanes
+from tallygram.backoff.trie_storage import TrieStorage
+from tallygram.blend.gate import Evidence
+from tallygram.blend.parts import Coding, Part
+from tallygram.blend.views import TOKENS, windows_of
+from tallygram.runtime.arrays import F32, F64, I32, I64, U8, Out
+from tallygram.runtime.intrinsics import addresses_of, array_at, local
+from tallygram.runtime.kernels import inline, kernel
+from tallygram.text.spans import END, START
+
+# A part's arrays, in the order of `_lay_out`.
+_TABLES, _CONTEXTS, _DISTANCES, _CODINGS, _SHARES, _UNIGRAMS = range(6)
+
+
+class Found(NamedTuple):
+    """What the parts know of some ids. There is a column for each id."""
+
+    evidence: Evidence
+    """Its features are the log of how many different tokens have followed each context, and each
+    context's log back-off weight. Together they also tell how often the context occurred."""
+    contexts: I32
+    """A row for each component but the first: its context's node, or MISSING."""
+    matched: U8
+    """How many tokens of context the ordinary model's longest n-gram had."""
+
+
+class Lookup:
+    """The parts of a blend, laid out for the kernels. The first part is the ordinary model."""
+
+    def __init__(self, parts: Sequence[Part], codings: Mapping[int, Coding]) -> None:
+        self.order, self._types = parts[0].tables.order, len(parts[0].tables.vocabulary)
+        self._contexts = sum(len(part.view.context) for part in parts)
+        codings = {**codings, TOKENS: Coding.identity(max(self._types, self.order))}
+        self._addresses = addresses_of([self._lay_out(part, codings) for part in parts])
+
+    def _lay_out(self, part: Part, codings: Mapping[int, Coding]) -> I64:
+        view, contexts, tables = part
+        distances, classes = zip((0, view.classes), *view.context, strict=True)
+        # The contexts are searched as a model's n-grams are, but have no numbers to be read.
+        unread = (np.empty(0, np.float32),) * (len(view.context) + 1)
+        trie = contexts and replace(
+            tables, trie=contexts, log_probs=unread[1:], backoffs=unread[2:]
+        )
+        arrays = [
+            tables.storage.addresses,
+            (trie or tables).storage.addresses,
+            np.array(distances) % (self.order + 1),
+            addresses_of([codings[count].classes for count in classes]),
+            codings[view.classes].shares,
+            tables.unigram_probs,
+        ]
+        return addresses_of(arrays)
+
+    def find(self, ids: I32) -> Found:
+        """Look up each id after those before it."""
+        size, rows, parts = len(ids), self._contexts, self._addresses
+        features = np.empty((2 * rows + 1, size), np.float32)
+        shares, masses = np.empty((2, rows + 1, size), np.float32)
+        contexts, scratch = np.empty((rows, size), np.int32), np.empty(3 * size, np.int32)
+        windows, matched = windows_of(ids, self.order).ravel(), np.zeros(size, np.uint8)
+        _find(
+            parts, windows, scratch, contexts.ravel(), shares[1:].ravel(), features.ravel(), matched
+        )
+        # NumPy takes logarithms and powers several at a time, where a kernel would not.
+        np.log(features[:rows], out=features[:rows])
+        np.exp(features[rows:-1], out=masses[1:])
+        np.exp(shares[1:], out=shares[1:])
+        features[-1] = 1
+        _separate(parts, ids, scratch.view(np.float32), shares.ravel(), masses.ravel())
+        return Found(Evidence(features, shares, masses), contexts, matched)
+
+    def mix(self, contexts: I32, factors: F64, probs: F64) -> None:
+        """Set each probs[id] to the sum of factor * share, given one column of `contexts`."""
+        _mix(self._addresses, contexts, factors, np.empty(2 * self._types), probs)
+
+
+@inline
+def _recode(part: I64, slot: int, windows: I32, symbols: I32) -> None:
+    """Write what a part sees in each window. Slot 0 is the token, and the context follows."""
+    row = windows[array_at(part, _DISTANCES, np.int64)[slot] * len(symbols) :]
+    classes = array_at(array_at(part, _CODINGS, np.int64), slot, np.int32)
+    for i in range(len(symbols)):
+        symbols[i] = classes[np.uint32(row[i])] if row[i] != MISSING else MISSING
+
+
+@inline
+def _extend(trie: TrieStorage, level: int, parents: I32, tokens: I32, known: I32, out: I32) -> None:
+    """Set out[i] to the node that extends parents[i] by tokens[i], or to MISSING.
+
+    No search is made where parents[i] or known[i] is MISSING. `out` may be the array `known`.
+    """
+    positions, contexts = local(LANES, np.uint32), local(LANES, np.uint32)
+    nodes = local(LANES, np.int32)
+    for first in range(0, len(out), LANES):
+        count, stop = 0, min(first + LANES, len(out))
+        for i in range(first, stop):
+            positions[np.uint32(count)], contexts[np.uint32(count)] = i, parents[i]
+            count += (parents[i] != MISSING) & (known[i] != MISSING)
+        trie.find_longer(level, tokens, Lanes(positions, contexts, known, nodes, out), count)
+        for i in range(first, stop):
+            out[i] = MISSING
+        for lane in range(count):
+            out[positions[lane]] = nodes[lane]
+
+
+@kernel
+def _find(
+    parts: I64, windows: I32, scratch: Out[I32], all_contexts: Out[I32], log_probs: Out[F32],
+    features: Out[F32], matched: Out[U8],
+) -> None:  # fmt: skip
+    """Find every context and n-gram. The arrays are flattened, with a row for each context.
+
+    An n-gram that is not stored has the log probability minus infinity. `features` receives rows of
+    1 + the number of tokens after the context, and then rows of log back-off weights.
+    """
+    size, row = len(matched), 0
+    tokens, nodes, symbols = scratch[:size], scratch[size : 2 * size], scratch[2 * size :]
+    for index in range(len(parts) // 2):
+        part = array_at(parts, index, np.int64)
+        tables = TrieStorage(array_at(part, _TABLES, np.int64))
+        trie = TrieStorage(array_at(part, _CONTEXTS, np.int64))
+        _recode(part, 0, windows, tokens)
+        _recode(part, 0, windows, nodes)
+        for level in range(1, tables.count_levels()):
+            contexts = all_contexts[row : row + size]
+            if index == 0:  # The context is the n-gram that ended one place earlier.
+                contexts[0] = MISSING
+                for i in range(1, size):
+                    goes_on = (tokens[i - 1] != END) & (tokens[i] != START)
+                    contexts[i] = nodes[i - 1] if goes_on else MISSING
+            elif level == 1:
+                _recode(part, level, windows, contexts)
+            else:
+                _recode(part, level, windows, symbols)
+                _extend(trie, level - 1, all_contexts[row - size :], symbols, symbols, contexts)
+            _extend(tables, level, contexts, tokens, nodes, nodes)
+
+            rows, stored = contexts_of(tables.addresses, level - 1)[0], log_probs[row:]
+            widths, backoffs = features[row:], features[row + len(all_contexts) :]
+            for i in range(size):
+                context, node = contexts[i], nodes[i]
+                is_seen, is_stored = contexts[i] != MISSING, nodes[i] != MISSING
+                widths[i] = 1 + (rows[context + 1] - rows[context] if is_seen else 0)
+                backoffs[i] = tables.read_backoff(level - 1, context) if is_seen else 0.0
+                stored[i] = tables.read_log_prob(level, node) if is_stored else -np.inf
+                matched[i] += is_stored & (index == 0)
+            row += size
+
+
+@kernel
+def _separate(parts: I64, ids: I32, scratch: Out[F32], shares: Out[F32], masses: Out[F32]) -> None:
+    """Turn stored probabilities into `shares`, and back-off weights into `masses`, in place.
+
+    A stored probability includes the back-off weight times the shorter context's, so that is taken
+    out. What is left is scaled by the weight that the longer contexts pass down.
+    """
+    size, first = len(ids), 0
+    passed, unigram, in_class = scratch[:size], scratch[size : 2 * size], scratch[2 * size :]
+    for index in range(len(parts) // 2):
+        part = array_at(parts, index, np.int64)
+        levels = TrieStorage(array_at(part, _TABLES, np.int64)).count_levels()
+        classes = array_at(array_at(part, _CODINGS, np.int64), 0, np.int32)
+        unigrams, of_class = (
+            array_at(part, _UNIGRAMS, np.float64),
+            array_at(part, _SHARES, np.float32),
+        )
+        for i in range(size):
+            token = np.uint32(ids[i])
+            passed[i], unigram[i], in_class[i] = 1, unigrams[classes[token]], of_class[token]
+        for row in range(first + levels - 1, first, -1):
+            share, mass = shares[row * size :], masses[row * size :]
+            shorter = unigram if row == first + 1 else shares[(row - 1) * size :]
+            for i in range(size):
+                backoff, zero = mass[i], np.float32(0)
+                share[i] = max(share[i] - backoff * shorter[i], zero) * passed[i] * in_class[i]
+                mass[i] = (np.float32(1) - backoff) * passed[i]
+                passed[i] *= backoff
+        if index == 0:
+            for i in range(size):
+                shares[i], masses[i] = unigram[i] * passed[i], passed[i]
+        first += levels - 1
+
+
+@kernel
+def _mix(parts: I64, contexts: I32, factors: F64, scratch: Out[F64], probs: Out[F64]) -> None:
+    """Add up the shares of every token, by listing the row of each context."""
+    by_class, below = scratch[: len(probs)], scratch[len(probs) :]
+    scales, first = local(LANES, np.float64), 0
+    for index in range(len(parts) // 2):
+        part = array_at(parts, index, np.int64)
+        tables, unigrams = array_at(part, _TABLES, np.int64), array_at(part, _UNIGRAMS, np.float64)
+        levels, passed = TrieStorage(tables).count_levels(), 1.0
+        for level in range(levels - 1, 0, -1):
+            scales[level], context = passed * factors[first + level], contexts[first + level - 1]
+            if context != MISSING:
+                passed *= math.exp(contexts_of(tables, level - 1)[1][context])
+        if index == 0:
+            for token in range(len(probs)):
+                probs[token] = passed * factors[0] * unigrams[token]
+        has_classes = len(unigrams) < len(probs)
+        sums = by_class if has_classes else probs
+        for token in range(len(unigrams) * has_classes):
+            by_class[token] = 0.0
+        for level in range(1, levels):
+            context = contexts[first + level - 1]
+            if context != MISSING:
+                rows, backoffs = contexts_of(tables, level - 1)
+                tokens, log_probs = ngrams_of(tables, level)
+                backoff = math.exp(backoffs[context])
+                for node in range(rows[context], rows[context + 1]):
+                    token, prob = tokens[node], math.exp(log_probs[node])
+                    shorter = unigrams[token] if level == 1 else below[token]
+                    sums[token] += scales[level] * max(prob - backoff * shorter, 0.0)
+                    below[token] = prob
+        classes = array_at(array_at(part, _CODINGS, np.int64), 0, np.int32)
+        of_class = array_at(part, _SHARES, np.float32)
+        for token in range(len(probs) * has_classes):
+            probs[token] += by_class[np.uint32(classes[token])] * of_class[token]
+        first += levels - 1

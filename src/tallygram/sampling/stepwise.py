@@ -1,0 +1,110 @@
+"""Draw from a model that has no plain tables, by asking it for each next token's distribution.
+
+Samples that break a rule are dropped, so those that are left follow the model given the rules. A
+rule that is seldom met would take too long, and is refused.
+"""
+
+import numpy as np
+
+from tallygram.backoff.protocol import LanguageModel
+from tallygram.runtime.arrays import F64, I32
+from tallygram.runtime.errors import LimitError
+from tallygram.runtime.progress import Advance
+from tallygram.sampling.batches import ENDED, TRUNCATED
+from tallygram.sampling.collection import Collection
+from tallygram.sampling.randomness import RandomStream
+from tallygram.sampling.reasons import impossible
+from tallygram.sampling.request import Request
+from tallygram.sampling.rules.automata import DEAD
+from tallygram.sampling.rules.combined import Rules
+from tallygram.sampling.samples import Samples
+from tallygram.text.spans import END, START, UNKNOWN
+
+# Work is counted in ids listed, not in seconds, so that a seed repeats a draw.
+_WORK_OF_A_CALL, _WORK_OF_A_STEP = 10_000, 500  # Of asking the model, and of drawing a token.
+_PATIENCE = 1 << 30  # The most work between one kept sample and the next: about ten seconds.
+_REMEMBERED_IDS, _REMEMBERED_LENGTH = 1 << 22, 8  # Limits on the rows kept for later samples.
+
+
+def draw_stepwise(
+    model: LanguageModel, request: Request, stream: RandomStream, advance: Advance
+) -> Samples:
+    """Draw samples one by one, until enough of them obey the rules."""
+    rules = Rules.of(model, request)
+    found = Collection(model, request, rules.history, advance)
+    if not rules.can_be_met():
+        raise impossible(request, rules.at_fault(Rules.can_be_met), found.samples(), by_model=False)
+    sampler = _Sampler(model, request, rules, stream.generator)
+    while found.missing:
+        sample = sampler.draw()
+        if sample is not None and found.add(sample).any():
+            sampler.work = 0
+        elif sampler.work > _PATIENCE:
+            raise LimitError(
+                f"after {request.n - found.missing:,} of {request.n:,} samples, too few draws obey "
+                "the rules, or are new enough; loosen the request. Rare rules need a model's "
+                f"n-gram tables, but {model.why_no_tables}",
+                code="too_rare",
+            )
+    return found.samples()
+
+
+def shaped(probs: F64, request: Request) -> F64:
+    """Return the weights to draw by: the row that `distribution.py` defines, not yet scaled."""
+    probs[[START, UNKNOWN]] = 0
+    top_k = 1 if request.temperature == 0 else request.top_k
+    weights = probs
+    if request.temperature not in (0, 1):
+        weights = (probs / probs.max()) ** (1 / request.temperature)
+    if top_k is None and request.top_p is None:
+        return weights
+    least = np.partition(probs, -top_k)[-top_k] if top_k and top_k < len(probs) else 0
+    candidates = np.flatnonzero(probs >= least)
+    kept = candidates[np.argsort(-probs[candidates], kind="stable")[:top_k]]
+    sums = weights[kept].cumsum()
+    kept = kept[: sums.searchsorted(sums[-1] * (request.top_p or 1)) + 1]
+    cut = np.zeros(len(probs))
+    cut[kept] = weights[kept]
+    return cut
+
+
+class _Sampler:
+    """Draws one sample at a time. The rows near the start recur, so they are remembered."""
+
+    def __init__(
+        self, model: LanguageModel, request: Request, rules: Rules, random: np.random.Generator
+    ) -> None:
+        self._model, self._request, self._rules, self._random = model, request, rules, random
+        self._shortest, self._longest = rules.shortest, rules.longest
+        self._rows: dict[bytes, F64] = {}
+        self._ids = np.concatenate([rules.history, np.empty(self._longest + 1, np.int32)])
+        self.work = 0
+
+    def draw(self) -> I32 | None:
+        """Return a batch of one sample, or None if it broke a rule."""
+        (classes, moves, accepts), can_reject = self._rules.automaton, self._rules.can_reject
+        first, state = len(self._rules.history), 0
+        for length in range(self._longest + 1):
+            sums = self._running_sums(first, length)
+            token = int(sums.searchsorted(self._random.random() * sums[-1], side="right"))
+            if token == END or length == self._longest:
+                break
+            self._ids[first + length], state = token, moves[state, classes[token]]
+            if state == DEAD:
+                return None
+        if can_reject and not (token == END and length >= self._shortest and accepts[state]):
+            return None
+        self._ids[first + length] = ENDED if token == END else TRUNCATED
+        return self._ids[first : first + length + 1].copy()
+
+    def _running_sums(self, first: int, length: int) -> F64:
+        """Return the running sums of the row after the prefix and `length` drawn ids."""
+        self.work += _WORK_OF_A_STEP
+        key = self._ids[first : first + length].tobytes() if length < _REMEMBERED_LENGTH else None
+        if key in self._rows:
+            return self._rows[key]
+        sums = shaped(self._model.next_probs(self._ids[: first + length]), self._request).cumsum()
+        self.work += _WORK_OF_A_CALL + len(sums)
+        if key is not None and len(self._rows) * (len(sums) + 32) < _REMEMBERED_IDS:
+            self._rows[key] = sums
+        return sums
