@@ -5,7 +5,7 @@ BIN = .venv/bin
 
 demo: .venv/base
 	$(BIN)/tallygram generate examples/names.txt --seed 1
-	$(BIN)/tallygram generate examples/story.txt -n 5 --seed 1
+	$(BIN)/tallygram generate examples/story.txt -n 3 --seed 3
 	$(BIN)/tallygram train examples/names.txt -o bigram.tally --order 2 --smoothing additive
 	$(BIN)/tallygram eval bigram.tally examples/names.txt
 	$(BIN)/tallygram sample bigram.tally -n 5 --seed 1
