@@ -8,6 +8,7 @@ import numpy as np
 
 from tallygram.records.batches import BATCH_SIZE
 from tallygram.records.packed import Packed
+from tallygram.runtime.arrays import Array
 from tallygram.runtime.errors import DataError, MissingExtraError
 
 try:
@@ -16,7 +17,7 @@ try:
 except ImportError as error:
     raise MissingExtraError.of("Parquet", "arrow") from error
 
-__all__ = ["column_at", "pa", "packed_texts", "pq", "take_rows"]
+__all__ = ["column_at", "numbers", "pa", "packed_texts", "pq", "take_rows"]
 
 _TEXT_TYPES = (
     pa.string(), pa.large_string(), pa.string_view(),
@@ -36,15 +37,22 @@ def packed_texts(array: Any, name: str) -> Iterator[tuple[int, Packed]]:
         array = pa.nulls(len(array), pa.large_binary())
     if array.type not in _TEXT_TYPES:
         raise DataError(f"{name} holds {str(array.type)[:200]}, not strings; choose one with text")
-    array = array.cast(pa.large_binary())
-    _, offsets, data = (array := array.fill_null(b"") if array.null_count else array).buffers()
-    offsets = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
+    is_narrow = array.type in (pa.string(), pa.binary())
+    array = array if is_narrow else array.cast(pa.large_binary())
+    validity, offsets, data = array.buffers()
+    offsets = np.frombuffer(offsets, np.int32 if is_narrow else np.int64, array.offset + len(array) + 1)
+    offsets = offsets[array.offset :].astype(np.int64)
+    stops = offsets[1:]
+    if array.null_count:  # Arrow allows a missing value to have bytes.
+        bits = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
+        stops = np.where(bits[array.offset :][: len(array)], stops, offsets[:-1])
     data = np.frombuffer(data or b"", np.uint8)
     sizes = offsets - offsets[0] + np.arange(len(offsets))
     cuts = np.searchsorted(sizes, np.arange(BATCH_SIZE, sizes[-1] - BATCH_SIZE // 2, BATCH_SIZE))
     for first, stop in pairwise([0, *sorted({*cuts.tolist(), len(array)})]):
-        own = offsets[first : stop + 1] - offsets[first]
-        yield first, Packed(data[offsets[first] : offsets[stop]], own[:-1], own[1:])
+        base = offsets[first]
+        starts, ends = offsets[first:stop] - base, stops[first:stop] - base
+        yield first, Packed(data[base : offsets[stop]], starts, ends)
 
 
 def column_at(rows: Any, path: list[str]) -> Any:
@@ -55,9 +63,16 @@ def column_at(rows: Any, path: list[str]) -> Any:
     return column
 
 
+def numbers(values: Array) -> Any:
+    """Return an array of numbers as Arrow's. `pa.array` would spend 0.4 s on importing pandas."""
+    buffer = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+
+
 def take_rows(table: Any, rows: Any) -> Any:
     """Return the rows at some indexes, with the same schema."""
-    columns = [_without_views(column).take(rows).cast(column.type) for column in table.columns]
+    indexes = numbers(np.asarray(rows, np.int64))
+    columns = [_without_views(column).take(indexes).cast(column.type) for column in table.columns]
     return pa.Table.from_arrays(columns, schema=table.schema)
 
 

@@ -149,11 +149,13 @@ def _other_columns(batch: Batch, rows: I64 | None, taken: set[str]) -> dict[str,
 
 
 def _as_arrow(values: Any) -> Any:
-    from tallygram.records.arrow import pa
+    from tallygram.records.arrow import numbers, pa
 
     if isinstance(values, pa.ChunkedArray):
         return values
-    return pa.array(values, None if _is_numeric(values) else pa.string())
+    if not _is_numeric(values):
+        return pa.array(values, pa.string())
+    return pa.array(values) if values.dtype == np.bool_ else numbers(values)
 
 
 def _is_numeric(values: Any) -> bool:
