@@ -22,7 +22,9 @@ def shards(bench: Bench, count: int) -> Path:
     """Make a folder of Parquet files, each with the 1 M tokens of held-out text."""
     folder = bench.scratch / f"shards-{count}"
     folder.mkdir()
-    script("convert", first := folder / "0.parquet", *(corpus("gcide", p) for p in ("valid", "test")))
+    script(
+        "convert", first := folder / "0.parquet", *(corpus("gcide", p) for p in ("valid", "test"))
+    )
     for number in range(1, count):
         shutil.copy(first, folder / f"{number}.parquet")
     return folder
@@ -30,7 +32,9 @@ def shards(bench: Bench, count: int) -> Path:
 
 def filter_shards(bench: Bench, folder: Path, *rule: object) -> Usage:
     shutil.rmtree(output := bench.scratch / "ours", ignore_errors=True)
-    return tallygram("filter", bench.model, folder, "--field", "text", *rule, "--output-dir", output)
+    return tallygram(
+        "filter", bench.model, folder, "--field", "text", *rule, "--output-dir", output
+    )
 
 
 @job
@@ -41,7 +45,9 @@ def train_formats(bench: Bench) -> Rows:
         script("convert", path, corpus("gcide"))
 
     def train(path: Path) -> Usage:
-        return tallygram("train", path, "--field", "text", "--unit", "word", "-o", fresh(bench.model))
+        return tallygram(
+            "train", path, "--field", "text", "--unit", "word", "-o", fresh(bench.model)
+        )
 
     plain, *others = race(
         lambda: bench.train("gcide"), *(partial(train, path) for path in paths), runs=bench.runs
@@ -64,7 +70,9 @@ def filter_parquet(bench: Bench) -> Rows:
         lambda: script("kenlm_filter", bench.binary, folder, limit, theirs),
         runs=bench.runs,
     )
-    kept, peer_kept = (int(script("rows", path).output) for path in (bench.scratch / "ours", theirs))
+    kept, peer_kept = (
+        int(script("rows", path).output) for path in (bench.scratch / "ours", theirs)
+    )
     if abs(kept - peer_kept) > peer_kept / 500:
         raise ValueError(f"we kept {kept} records, but KenLM kept {peer_kept}")
     label = "filter Parquet shards, 20 M tokens; pyarrow + kenlm score loop"

@@ -49,7 +49,9 @@ def source_of(text: object, reading: Reading) -> Source:
     if isinstance(text, str | os.PathLike):
         return reading.file(path_of(text))
     # Iterating over a mapping or a data frame would give its keys, and no error.
-    is_keyed = isinstance(text, Mapping) or hasattr(text, "columns") or hasattr(text, "column_names")
+    is_keyed = (
+        isinstance(text, Mapping) or hasattr(text, "columns") or hasattr(text, "column_names")
+    )
     if is_keyed or isinstance(text, bytes) or not _is_iterable(text):
         raise UsageError(
             f"give a path or an iterable of strings, not {type(text).__name__}"

@@ -40,7 +40,9 @@ def packed_texts(array: Any, name: str) -> Iterator[tuple[int, Packed]]:
     is_narrow = array.type in (pa.string(), pa.binary())
     array = array if is_narrow else array.cast(pa.large_binary())
     validity, offsets, data = array.buffers()
-    offsets = np.frombuffer(offsets, np.int32 if is_narrow else np.int64, array.offset + len(array) + 1)
+    offsets = np.frombuffer(
+        offsets, np.int32 if is_narrow else np.int64, array.offset + len(array) + 1
+    )
     offsets = offsets[array.offset :].astype(np.int64)
     stops = offsets[1:]
     if array.null_count:  # Arrow allows a missing value to have bytes.

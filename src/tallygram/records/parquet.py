@@ -48,7 +48,9 @@ def read_parquet(
                 counts = weights[0].slice(first, len(packed)).to_pylist() if weights else None
                 place = Place(file, before + first + 1, "row")
                 batch, good = _batch(packed, counts, place, bad)
-                table = None if text_only else pa.Table.from_batches([rows.slice(first, len(packed))])
+                table = (
+                    None if text_only else pa.Table.from_batches([rows.slice(first, len(packed))])
+                )
                 if table is not None and good is not None:
                     table = take_rows(table, good)
                 yield dataclasses.replace(batch, kind="parquet", columns=columns, table=table)
