@@ -85,6 +85,6 @@ done
 "$decoder/bin/python" -c 'import kenlm, pyctcdecode' 2>/dev/null || install_decoder
 "$python" -m pip install -q nltk markovify
 # These clients of KenLM run over our own kenlm module too, so they go beside it.
-"$python" -m pip install -q datatrove regex pygtrie
+"$python" -m pip install -q datatrove==0.10.1 regex pygtrie
 "$python" -m pip install -q --no-deps pyctcdecode==0.5.0
 echo "KenLM's programs are in $kenlm/bin"

@@ -205,7 +205,7 @@ FAULTS = [
     (T.encode("utf-16"), "UTF-16"),
     ("\niARPA\n" + T, "iARPA"),
     ("qARPA 2 256 256\n" + T, "qARPA"),
-    (b"mmap lm http://kheafield.com/code format version 5\n\0", "KenLM binary"),
+    (gzip.compress(b"mmap lm http://kheafield.com/code format version 5\n\0"), "KenLM binary"),
     ("", "line 1: .*not an ARPA file"),
     (b"x" * (1 << 21), "line 1: .*not an ARPA file"),
 ]

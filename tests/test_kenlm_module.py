@@ -171,6 +171,7 @@ def test_datatrove_and_one_command_give_cc_nets_perplexities(kjv, kenlm_bin, cli
 
     records = "".join(json.dumps({"text": document}) + "\n" for document in documents)
     (tmp_path / "documents.jsonl").write_text(records)
+    assert "Give its .model file with --tokenizer" in cli("eval", files["bin"], kjv["test"]).err
     options = "--tokenizer", files["model"], "--normalise", "ccnet", "--split", "none", "--json"
     scores = cli("score", files["bin"], "documents.jsonl", "--field", "text", *options).out
     found = [math.exp(json.loads(line)["loss"]) for line in scores.splitlines()]

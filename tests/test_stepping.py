@@ -29,6 +29,8 @@ def test_steps_are_the_scores_of_the_whole(order, names):
     for text in "emma", "Christopher", "x中q":
         log_probs, _ = walk(model, model.start(), [*text, tg.END])
         assert log_probs == [-token.loss for token in model.explain(text)]
+        fragment, _ = walk(model, model.empty_state(), text)
+        assert sum(fragment) == pytest.approx(model.score(text, start=False, end=False))
 
 
 def test_states_are_equal_when_nothing_can_tell_them_apart(names):

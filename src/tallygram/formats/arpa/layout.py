@@ -20,7 +20,7 @@ _HEADING = re.compile(rb"\n[ \t\r]*\\")
 _OTHER_FORMATS = {
     rb"\s*iARPA\s*$": "is IRSTLM's iARPA, not ARPA; convert it with `compile-lm --text=yes`",
     rb"\s*qARPA\b": "is IRSTLM's quantised qARPA, not ARPA; give the file that it was made from",
-    rb"mmap lm ": "is a KenLM binary; give the ARPA file that it was built from",
+    rb"mmap lm ": "is a KenLM binary that is compressed or piped; give the uncompressed file",
     rb"Trie Language Model": "is a Sphinx binary; convert it with `sphinx_lm_convert -ofmt arpa`",
     rb'.{0,8}\{"__metadata__"': (
         "is a Tallygram file that is compressed, piped or damaged; give a whole, uncompressed file"

@@ -115,6 +115,8 @@ def _causes(model: LanguageModel) -> Iterator[tuple[Callable[[str], bool], str]]
     yield in_some_case, f"letter case. {_MATCH_CASE}"
     if model.preparation.unit != "word":
         return
+    if is_known("▁"):  # SentencePiece's mark for a space.
+        yield lambda _: True, "the model knows subwords. Give its .model file with --tokenizer"
     yield (
         lambda token: all(map(is_known, pieces(token))),
         f"punctuation joined to words. {_SPLIT_MARKS}",
