@@ -10,7 +10,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from tallygram.api import options
 
-_FOR_ARPA = "Preparing text for an ARPA model (a .tally file stores these)"
+_FOR_ARPA = "Preparing text for an ARPA file or a KenLM binary (a .tally file stores these)"
 # In the order of the page. A command's own arguments and options come first.
 _HEADINGS: dict[str, tuple[type, ...]] = {
     "Arguments": (),

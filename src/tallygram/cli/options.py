@@ -25,7 +25,9 @@ from tallygram.runtime.errors import UsageError
 
 _Value = TypeVar("_Value")
 
-ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A .tally or ARPA file.")]
+ModelPath = Annotated[
+    Path, Argument(metavar="MODEL", help="A .tally file, an ARPA file or a KenLM binary.")
+]
 Corpora = Annotated[
     list[Path],
     Argument(

@@ -116,7 +116,10 @@ def _causes(model: LanguageModel) -> Iterator[tuple[Callable[[str], bool], str]]
     if model.preparation.unit != "word":
         return
     if is_known("▁"):  # SentencePiece's mark for a space.
-        yield lambda _: True, "the model knows subwords. Give its .model file with --tokenizer"
+        yield (
+            lambda token: "▁" not in token,
+            "the model knows subwords. Give its .model file with --tokenizer",
+        )
     yield (
         lambda token: all(map(is_known, pieces(token))),
         f"punctuation joined to words. {_SPLIT_MARKS}",
