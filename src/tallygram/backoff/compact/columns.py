@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.runtime.arrays import I32, I64, U8, Array, Out, offsets_of
-from tallygram.runtime.intrinsics import eight_bytes_within
+from tallygram.runtime.intrinsics import eight_bytes_within, prefetch
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import MAX_NGRAMS
 
@@ -61,6 +61,12 @@ def bits_at(data: U8, bit: int, width: int) -> int:
 def entry_bit(column: Column, block: int) -> int:
     """Return the bit at which a block's directory entry starts."""
     return column.directory + block * (column.place_bits + column.base_bits)
+
+
+@inline
+def prefetch_entry(data: U8, column: Column, index: int) -> None:
+    """Start loading the directory entry of a value's block into the cache."""
+    prefetch(data, entry_bit(column, index >> column.shift) >> 3)
 
 
 @inline

@@ -6,7 +6,14 @@ on memory overlap. Lists grow by writing an entry and then counting it or not, w
 
 import numpy as np
 
-from tallygram.backoff.compact.columns import Column, bits_at, entry_bit, locate, read
+from tallygram.backoff.compact.columns import (
+    Column,
+    bits_at,
+    entry_bit,
+    locate,
+    prefetch_entry,
+    read,
+)
 from tallygram.backoff.search import LANES, MISSING
 from tallygram.runtime.arrays import I32, U8
 from tallygram.runtime.intrinsics import choose, local, prefetch
@@ -83,17 +90,24 @@ def _find_blocks(
     for i in range(count):
         blocks[i] = starts[i] >> shift
         lefts[i] = (stops[i] - 1 >> shift) - blocks[i] + 1
-        prefetch(data, entry_bit(column, blocks[i]) >> 3)
+        prefetch_entry(data, column, starts[i])
+        prefetch_entry(data, column, stops[i])
         queue[np.uint32(queued)] = i
         queued += lefts[i] > 1
     # A block that lies wholly in one row begins with its base. So, where there are bases, the
     # first turn tries the row's last block, and the later turns read only the directory.
+    bits, widths, bases = local(LANES, np.int64), local(LANES, np.int64), local(LANES, np.int64)
     while queued:
         waiting, queued = queued, 0
         for turn in range(waiting):
             i = queue[turn]
             step = lefts[i] - 1 if column.base_bits else lefts[i] >> 1
-            is_further = read(data, column, blocks[i] + step << shift) <= targets[i]
+            bits[turn], widths[turn], bases[turn] = locate(data, column, blocks[i] + step << shift)
+            prefetch(data, bits[turn] >> 3)
+        for turn in range(waiting):
+            i = queue[turn]
+            step = lefts[i] - 1 if column.base_bits else lefts[i] >> 1
+            is_further = bases[turn] + bits_at(data, bits[turn], widths[turn]) <= targets[i]
             blocks[i] += choose(is_further, step, 0)
             lefts[i] = choose(is_further, lefts[i] - step, step)
             queue[np.uint32(queued)] = i

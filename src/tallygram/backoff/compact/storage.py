@@ -14,7 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.compact.columns import Column, bits_at, even_bit, locate, read
+from tallygram.backoff.compact.columns import (
+    Column,
+    bits_at,
+    even_bit,
+    locate,
+    prefetch_entry,
+    read,
+)
 from tallygram.backoff.compact.search import find_together, read_rows
 from tallygram.backoff.search import LANES, MISSING
 from tallygram.backoff.storage import Lanes
@@ -62,11 +69,21 @@ class CompactStorage(NamedTuple):
         children, size = _column(self, level - 1, CHILDREN), _field(self, level, RANKS, SIZE)
         read_rows(data, children, size, starts, stops, searches)
         find_together(data, _column(self, level, RANKS), ranks, starts, stops, found, searches)
-        log_probs = _column(self, level, LOG_PROBS)
+        log_probs, next_children = _column(self, level, LOG_PROBS), _column(self, level, CHILDREN)
         width = locate(data, log_probs, 0)[1]
         for i in range(searches):
             nodes[searched[i]], lanes.notes[positions[searched[i]]] = found[i], found[i] - starts[i]
             prefetch(data, even_bit(log_probs, width, found[i]) >> 3)
+            prefetch_entry(data, next_children, found[i])
+        lost, losses = searched, 0
+        backoffs = _column(self, level - 1, BACKOFFS)
+        for lane in range(count):
+            lost[np.uint32(losses)] = contexts[lane]
+            losses += nodes[lane] == MISSING
+        for i in range(losses):
+            prefetch_entry(data, backoffs, lost[i])
+        for i in range(losses):
+            prefetch(data, locate(data, backoffs, lost[i])[0] >> 3)
 
     def read_log_prob(self, level: int, node: int) -> float:
         """Return an n-gram's log probability."""
