@@ -66,6 +66,33 @@ def kenlm_full_scores(path: str, text: str) -> float:
     return timed(lambda: [list(model.full_scores(line)) for line in lines])
 
 
+def compact_errors(plain_path: str, compact_path: str, text: str) -> list[float]:
+    """Return the perplexity when plain, compact and renormalised, and a token's mean error."""
+    import numpy as np
+
+    import tallygram as tg
+    from tallygram.adapt.normalising import normalised
+    from tallygram.runtime.resources import Resources
+
+    plain, compact = tg.load(plain_path)._model, tg.load(compact_path)._model
+    renormalised = normalised(compact.plain_tables("renormalising"), "it", Resources()).model
+    ids = plain.vocabulary.find(plain.preparation.split("\n".join(read(text)) + "\n"))
+    scores = [model.score_ids(ids).log_probs[ids != 0] for model in (plain, compact, renormalised)]
+    return [*np.exp(-np.mean(scores, axis=1)).tolist(), float(np.abs(scores[1] - scores[0]).mean())]
+
+
+def kenlm_error(exact_path: str, quantised_path: str, text: str) -> float:
+    """Return the mean error of a token's natural log probability."""
+    import kenlm
+    import numpy as np
+
+    exact, quantised = (
+        np.array([score[0] for line in read(text) for score in model.full_scores(line)])
+        for model in map(kenlm.Model, (exact_path, quantised_path))
+    )
+    return float(np.abs(quantised - exact).mean() * np.log(10))
+
+
 def predict(path: str, text: str) -> float:
     import tallygram as tg
 
