@@ -121,7 +121,13 @@ def test_resuming_writes_what_is_missing_damaged_or_out_of_date(cli):
     assert outputs("out") == outputs("in")
 
 
-def test_a_model_is_the_same_in_memory_and_in_its_file(names, caplog):
+def test_outputs_inside_the_folder_of_inputs_are_not_taken_for_inputs(cli):
+    command = *FILTER, "--keep", 0.5, "--output-dir", "in/clean", "--resume"
+    cli(*command)
+    assert "4 of 4 outputs" in cli(*command).err
+
+
+def test_a_model_is_the_same_in_memory_and_in_its_file(names):
     model = tg.train(names)
     model.save("copy.tally")
     model.write_scores("in", field="t", output_dir="out")

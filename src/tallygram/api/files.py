@@ -53,7 +53,7 @@ def folder_for(
         raise UsageError("give --output or --output-dir, not both")
     check_path(path)
     folder = Folder.of(path, sources, resume)
-    inputs = {_identity(name): name for name in paths_in([*sources, *other_inputs])}
+    inputs = {_identity(name): name for name in paths_in([*folder.sources, *other_inputs])}
     for name in filter(os.path.lexists, folder.outputs):
         check_output(name, [inputs.get(_identity(name))])
     return folder

@@ -23,7 +23,6 @@ from tallygram.jobs.scoring.reports import Report
 from tallygram.jobs.scoring.scored import Scored, score_batch, score_nothing
 from tallygram.records.batches import Batch
 from tallygram.records.sources import text_only
-from tallygram.records.writing import promised_format
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import UsageError
 
@@ -155,15 +154,14 @@ class Scoring(ModelBase):
             start: If false, the first token of each line has no context.
             end: If false, the end of each line is not predicted.
         """
-        report = Report(explain, json, annotate, entropy)
+        report = Report(explain, json, annotate, entropy, reading_from(options).encoding)
         scorer, sources = self._scorer(options, start, end), sources_from(texts, options)
         if folder := folder_for(output, sources, options):
             report.write_folder(scorer, folder)
             return
-        path, encoding = path_or_none(output), reading_from(options).encoding
-        report = report.named(path)
+        report = report.named(path_or_none(output), sources)
         with opened(output, sources) as file:
-            report.write(scorer, sources, file, encoding, promised_format(path, sources))
+            report.write(scorer, sources, file)
 
     @with_options
     def evaluate(self, texts: Text, **options: Unpack[ScoringOptions]) -> Evaluation:

@@ -69,10 +69,13 @@ class Folder:
     def of(path: PathLike, sources: Sequence[Source], resume: bool) -> "Folder":
         """Name an output for each source."""
         files = [s for s in sources if isinstance(s, FileSource) and s.file.is_regular]
-        if len(files) != len(sources) or not files:
+        if len(files) != len(sources):
             raise UsageError("--output-dir needs files, not a pipe or strings; save the text first")
         if os.path.lexists(path) and not os.path.isdir(path):
             raise StorageError(f"{os.fspath(path)} is not a folder; give --output-dir another name")
+        files = [file for file in files if not _was_found_in(path, file)]
+        if not files:
+            raise UsageError(f"there are no inputs outside {os.fspath(path)}; name some files")
         return Folder(Path(path), files, _names(files), resume)
 
     @property
@@ -95,7 +98,7 @@ class Folder:
         return [
             Receipt(
                 (self.path / name).absolute(),
-                self._receipt_path(name).absolute(),
+                _receipt_path(self.path, name).absolute(),
                 {
                     "input": self._locate(source),
                     "state": identity([source]),
@@ -118,10 +121,7 @@ class Folder:
 
     def tidy(self) -> None:
         """Remove what killed runs and workers had half written."""
-        remove_temporaries([*self.outputs, *map(self._receipt_path, self.names)])
-
-    def _receipt_path(self, name: Path) -> Path:
-        return self.path / _RECEIPTS / f"{name}{_SUFFIX}"
+        remove_temporaries([*self.outputs, *(_receipt_path(self.path, n) for n in self.names)])
 
     def _locate(self, source: FileSource) -> str:
         """Give an input's path from the folder, so that the two can be moved together."""
@@ -138,7 +138,7 @@ class Folder:
         for name in sorted({*inputs, *others}):
             if not (output := self.path / name).exists():
                 continue
-            stored = _read(self._receipt_path(name))
+            stored = _read(_receipt_path(self.path, name))
             if not isinstance(theirs := stored.get("settings"), dict):
                 raise DataError(f"{output} has no receipt to say how it was made; {_START_AGAIN}")
             different = [key for key, value in self.settings.items() if theirs.get(key) != value]
@@ -146,6 +146,20 @@ class Folder:
                 different.append("input")
             if different:
                 raise DataError(f"{output} was made with another {different[0]}; {_START_AGAIN}")
+
+
+def _was_found_in(folder: PathLike, source: FileSource) -> bool:
+    """Tell an earlier output, found because the outputs' folder lies inside a folder of inputs."""
+    path, folder = Path(source.file.path).resolve(), Path(folder).resolve()
+    if not path.is_relative_to(folder):
+        return False
+    name = path.relative_to(folder)
+    is_from_above = len(Path(source.relative).parts) > len(name.parts)
+    return is_from_above and _receipt_path(folder, name).exists()
+
+
+def _receipt_path(folder: Path, name: Path) -> Path:
+    return folder / _RECEIPTS / f"{name}{_SUFFIX}"
 
 
 def _names(sources: Sequence[FileSource]) -> list[Path]:

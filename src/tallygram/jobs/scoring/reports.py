@@ -15,7 +15,7 @@ from tallygram.jobs.scoring.tables import FIGURES, Columns, record_columns, toke
 from tallygram.records.batches import Batch
 from tallygram.records.pieces import Piece, annotated, tabulated
 from tallygram.records.sources import Source
-from tallygram.records.writing import RecordWriter, named_format
+from tallygram.records.writing import RecordWriter, named_format, promised_format
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
 
@@ -32,35 +32,39 @@ class Report:
     """The key under which the figures are added to each record."""
     entropy: bool = True
     """Whether a table of tokens has that column."""
+    encoding: str = "utf-8"
+    """That of the input, which an annotated CSV file keeps."""
     table: str | None = None
     """The format of table that the output's name asks for."""
+    promised: str | None = None
+    """The format that annotated records must have, to suit that name."""
 
     def __post_init__(self) -> None:
         if self.annotate is not None and not self.annotate.isprintable():
             raise UsageError(f"--annotate needs a printable key, not {self.annotate!a}")
 
-    def named(self, output: PathLike | None) -> "Report":
+    def named(self, output: PathLike | None, sources: Sequence[Source]) -> "Report":
         """Return the form that the options and the output's name ask for. They must agree."""
-        form = named_format(output)
+        form, report = (
+            named_format(output),
+            replace(self, promised=promised_format(output, sources)),
+        )
         if form not in _TABLES:
-            return replace(self, json=self.json or self.annotate is not None or form is not None)
+            return replace(report, json=self.json or self.annotate is not None or form is not None)
         if self.json:
             raise UsageError(
                 f"{os.fspath(output or '')}: this name asks for {form.upper()}; "
                 "leave out --json, or write to a file that ends in .jsonl"
             )
-        return replace(self, table=form)
+        return replace(report, table=form)
 
-    def write(
-        self, scorer: Scorer, sources: Sequence[Source], file: IO[bytes], encoding: str,
-        promised: str | None,
-    ) -> None:  # fmt: skip
-        """Write the scores of all the sources. `encoding` and `promised` suit annotated records."""
-        self._write(scorer, scorer.map(self._render, sources), file, encoding, promised)
+    def write(self, scorer: Scorer, sources: Sequence[Source], file: IO[bytes]) -> None:
+        """Write the scores of all the sources as one stream."""
+        self._write(scorer.map(self._render, sources), scorer, file)
 
     def write_folder(self, scorer: Scorer, folder: Folder) -> None:
         """Write the scores of each of a folder's inputs to its own output."""
-        reports = list(map(self.named, folder.outputs))
+        reports = [self.named(source.file.path, [source]) for source in folder.sources]
         settings = {
             "command": "score",
             "model": fingerprint(scorer.model),
@@ -71,7 +75,7 @@ class Report:
             "--no-start": not scorer.framing.start,
             "--no-end": not scorer.framing.end,
         }
-        write_shards(scorer, folder.checked(settings), _score_shard, None, reports)
+        write_shards(scorer, folder.checked(settings), Report._write_shard, None, reports)
 
     def _render(self, scored: Scored) -> "Piece | _Tokens | Iterable[bytes]":
         """Do as much of a batch's work as can be done on the thread or worker that scored it."""
@@ -86,10 +90,11 @@ class Report:
             return _Tokens(token_columns(scored, self.entropy), batch, self.table)
         return tabulated(record_columns(scored), self.table, batch)
 
-    def _write(
-        self, scorer: Scorer, rendered: Iterator[Any], file: IO[bytes], encoding: str,
-        promised: str | None,
-    ) -> None:  # fmt: skip
+    @staticmethod
+    def _write_shard(shard: Shard, file: IO[bytes], _: None, report: "Report") -> None:
+        report._write(shard.map(report._render), shard.scorer, file)
+
+    def _write(self, rendered: Iterator[Any], scorer: Scorer, file: IO[bytes]) -> None:
         first = next(rendered, None)
         if first is None:
             if self.table is None or self.annotate is not None:
@@ -100,8 +105,9 @@ class Report:
             for text in chain.from_iterable(parts):
                 file.write(text)
             return
-        if self.annotate is None:
-            encoding, promised = "utf-8", None
+        encoding, promised = (
+            ("utf-8", None) if self.annotate is None else (self.encoding, self.promised)
+        )
         with RecordWriter(file, encoding, promised) as writer:
             for piece in _token_pieces(parts) if isinstance(first, _Tokens) else parts:
                 writer.write(piece)
@@ -132,8 +138,3 @@ def _alike(first: Any, rest: Iterable[Any]) -> Iterator[Any]:
         if isinstance(part, Piece) != isinstance(first, Piece):
             raise DataError("the files are in different formats; give --output-dir")
         yield part
-
-
-def _score_shard(shard: Shard, file: IO[bytes], _: None, report: Report) -> None:
-    encoding = shard.source.reading.encoding
-    report._write(shard.scorer, shard.map(report._render), file, encoding, None)
