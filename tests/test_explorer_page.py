@@ -283,8 +283,10 @@ def test_settings_that_fail_leave_no_results(visit, expect, explorer, parts):
     with contextlib.ExitStack() as first:
         address = first.enter_context(serving(explorer))
         with visit(address) as page:
+            height = page.locator("#pairs").bounding_box()["height"]
             page.fill("[name=alpha]", "")
             check_empty("needs a number")
+            assert page.locator("#pairs").bounding_box()["height"] == pytest.approx(height, abs=1)
             first.close()
             page.fill("[name=alpha]", "5")
             check_empty("does not answer")

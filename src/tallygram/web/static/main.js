@@ -20,6 +20,10 @@ function start(corpus) {
   let failed = null;
   const fit = asker("fit", (answer, settings) => {
     failed = answer ? null : settings;
+    // Alpha is empty for a moment while it is retyped. Emptied panels keep their height, or the page would jump.
+    for (const section of document.querySelectorAll("main > section")) {
+      section.style.minHeight = answer ? "" : `${section.offsetHeight}px`;
+    }
     for (const panel of panels) panel.update(answer && settings, answer);
   });
   const describe = () => {
