@@ -6,12 +6,14 @@ import os
 import signal
 import subprocess
 import sys
+from itertools import cycle
 from pathlib import Path
 
 import pytest
 from conftest import peer
 
 import tallygram as tg
+from tallygram.records.sources import FileSource
 
 FILTER = "filter", "m.tally", "in", "--field", "t"
 # Runs the command line, and kills its own process just before or after the nth renaming of a file.
@@ -100,7 +102,9 @@ def test_inputs_of_one_name_keep_their_folders(write):
 def test_a_killed_run_resumes_to_the_same_bytes(command, renaming, cli):
     whole = cli(*command, "--output-dir", "whole")
     arguments = [*command, "--output-dir", "out", "--resume"]
-    killed = subprocess.run([sys.executable, "-c", KILLED, str(renaming), *arguments])
+    killed = subprocess.run(
+        [sys.executable, "-c", KILLED, str(renaming), *arguments, "--threads", "1"]
+    )
     assert killed.returncode == -signal.SIGKILL
     before = dates("out")
     told = cli(*arguments).err
@@ -125,6 +129,19 @@ def test_outputs_inside_the_folder_of_inputs_are_not_taken_for_inputs(cli):
     command = *FILTER, "--keep", 0.5, "--output-dir", "in/clean", "--resume"
     cli(*command)
     assert "4 of 4 outputs" in cli(*command).err
+
+
+def test_a_bad_shard_stops_the_others(write, monkeypatch):
+    write("in/0.jsonl", Path("in/0.jsonl").read_text() + "{oops\n")
+    batches = FileSource.batches
+
+    def endless_but_for_the_first(source):
+        return batches(source) if source.relative == "0.jsonl" else cycle(batches(source))
+
+    monkeypatch.setattr(FileSource, "batches", endless_but_for_the_first)
+    with pytest.raises(tg.DataError, match="line 301"):
+        tg.load("m.tally").write_filtered("in", field="t", max_loss=0, output_dir="out", threads=2)
+    assert not contents("out")
 
 
 def test_a_model_is_the_same_in_memory_and_in_its_file(names):

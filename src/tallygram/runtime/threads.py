@@ -54,9 +54,15 @@ def each(work: Callable[[_Task], _Result], tasks: Sequence[_Task], threads: int)
 
 
 def stream(
-    work: Callable[[_Task], _Result], tasks: Iterable[_Task], threads: int
+    work: Callable[[_Task], _Result],
+    tasks: Iterable[_Task],
+    threads: int,
+    ended: threading.Event | None = None,
 ) -> Iterator[_Result]:
-    """Yield each task's result in order, reading only a few tasks ahead."""
+    """Yield each task's result in order, reading only a few tasks ahead.
+
+    `ended` is set when no more results are wanted, as after Ctrl-C, so that long tasks can give up.
+    """
     tasks = iter(tasks)
     first = list(islice(tasks, min(threads, 2)))
     if len(first) < 2:
@@ -64,9 +70,13 @@ def stream(
         return
     running: deque[Future[_Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for task in chain(first, tasks):
-            running.append(pool.submit(work, task))
-            if len(running) > 2 * threads:
+        try:
+            for task in chain(first, tasks):
+                running.append(pool.submit(work, task))
+                if len(running) > 2 * threads:
+                    yield running.popleft().result()
+            while running:
                 yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        finally:
+            if ended is not None:
+                ended.set()

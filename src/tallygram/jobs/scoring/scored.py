@@ -39,7 +39,7 @@ class Scored:
     @property
     def losses(self) -> F64:
         """Each record's mean loss."""
-        return self.losses_by("loss")
+        return self.mean_losses(self.records.log_prob)
 
     def log_probs_spelled(self) -> F64:
         """Return each record's log probability, with the spelling of its unknown tokens."""
@@ -52,12 +52,8 @@ class Scored:
         owners = np.repeat(np.arange(len(self.blank)), self.records.unknown)
         return self.records.log_prob + np.bincount(owners, spellings, len(self.blank))
 
-    def losses_by(self, figure: str) -> F64:
-        """Return the losses that `filter --by` names: `spelled`, or the plain `loss`."""
-        return self.mean_losses(self.log_probs_by(figure))
-
     def log_probs_by(self, figure: str) -> F64:
-        """Return the log probabilities behind those losses."""
+        """Return the log probabilities that `filter --by` names: `spelled`, or the plain `loss`."""
         return self.records.log_prob if figure == "loss" else self.log_probs_spelled()
 
     def mean_losses(self, log_probs: F64) -> F64:

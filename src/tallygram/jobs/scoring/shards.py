@@ -1,7 +1,10 @@
-"""Work through files one at a time, here or on a cluster whose workers read and write them."""
+"""Work through whole files, on threads or on a cluster whose workers read and write them."""
 
+import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from tallygram.jobs.scoring.receipts import Folder, Receipt
@@ -14,6 +17,7 @@ from tallygram.runtime import progress
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import writing
 from tallygram.runtime.messages import inform
+from tallygram.runtime.threads import stream
 
 _Result = TypeVar("_Result")
 
@@ -24,13 +28,18 @@ class Shard:
 
     scorer: Scorer
     source: FileSource
+    ended: threading.Event | None
+    """Set if the run has failed or been interrupted."""
     unknown: UnknownShare = field(default_factory=UnknownShare)
 
     def batches(self) -> Iterator[Batch]:
         """Read the records."""
         (source,) = self.scorer.model.preparation.records([self.source])
         assert isinstance(source, FileSource | Parsed)
-        return source.batches()
+        for batch in source.batches():
+            if self.ended is not None and self.ended.is_set():
+                raise CancelledError
+            yield batch
 
     def map(self, use: Callable[..., _Result], *arguments: Any) -> Iterator[_Result]:
         """Yield use(scored, *arguments) for each batch."""
@@ -49,7 +58,7 @@ def each_shard(
     """Yield work(shard, shared, own) for each task, which is a file and an argument of its own."""
     results: Iterable[tuple[_Result, UnknownShare, BadRows]]
     if scorer.scheduler is None:
-        results = (_work(task, (scorer, work, shared)) for task in tasks)
+        results = _on_threads(scorer, work, shared, tasks)
     else:
         from tallygram.jobs.cluster import map_files_on_cluster
 
@@ -90,11 +99,30 @@ def write_shards(
     return results
 
 
+def _on_threads(
+    scorer: Scorer,
+    work: Callable[..., _Result],
+    shared: object,
+    tasks: Sequence[tuple[FileSource, Any]],
+) -> Iterator[tuple[_Result, UnknownShare, BadRows]]:
+    """Give each file a thread, so that reading and writing are spread over the cores too.
+
+    If a few files hold most of the text, fewer are taken at once, and each gets more threads.
+    """
+    sizes = [os.path.getsize(source.file.path) + 1 for source, _ in tasks]
+    at_once, ended = min(scorer.threads, sum(sizes) // max(sizes)), threading.Event()
+    job = replace(scorer, threads=scorer.threads // at_once), work, shared
+    scorer.model.build_indexes()
+    return stream(lambda task: _work(task, job, ended), tasks, at_once, ended)
+
+
 def _work(
-    task: tuple[FileSource, Any], job: tuple[Scorer, Callable[..., _Result], Any]
+    task: tuple[FileSource, Any],
+    job: tuple[Scorer, Callable[..., _Result], Any],
+    ended: threading.Event | None = None,
 ) -> tuple[_Result, UnknownShare, BadRows]:
     (source, own), (scorer, work, shared) = task, job
-    shard = Shard(scorer, source)
+    shard = Shard(scorer, source, ended)
     return work(shard, shared, own), shard.unknown, source.skipped
 
 
