@@ -111,3 +111,8 @@ def test_a_folder_stands_for_its_data_files(write, tmp_path, caplog, saved):
     )
     with pytest.raises(tg.DataError, match=r"empty is a folder with no \.txt"):
         tg.count(tmp_path / "empty")
+
+
+def test_the_fence_that_closes_a_table_in_markdown_is_not_a_record(write):
+    assert texts(write("a.csv", "```csv\nname,n\nanna,1\n```\n"), field="name") == ["anna"]
+    assert texts(write("a.csv", "name,n\nanna,1\n```\n"), field="name") == ["anna", "```"]

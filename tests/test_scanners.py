@@ -3,10 +3,12 @@
 import csv
 import io
 import json
+import math
 import random
 
 import pytest
 
+import tallygram as tg
 from tallygram.records import decoding, json_lines, packed, tables
 from tallygram.records.sources import Reading, originals
 from tallygram.runtime.errors import DataError
@@ -22,7 +24,11 @@ def text(draw):
 def value(draw, depth=0):
     kind = draw.randrange(5 if depth < 3 else 3)
     if kind < 3:
-        return [text(draw), draw.choice([None, True, False]), draw.choice([0, -12, 1.5e-9])][kind]
+        return [
+            text(draw),
+            draw.choice([None, True, False]),
+            draw.choice([0, -12, 1.5e-9, math.nan]),
+        ][kind]
     items = [value(draw, depth + 1) for _ in range(draw.randrange(3))]
     return items if kind == 3 else {draw.choice(["文", "a", "x"]): item for item in items}
 
@@ -98,3 +104,12 @@ def test_rows_that_a_scanner_could_misread(tmp_path, monkeypatch, row, expected)
     monkeypatch.setattr(packed, "_WORTH_A_KERNEL", 0)
     (tmp_path / "a.jsonl").write_text(row)
     assert outcome(tmp_path / "a.jsonl", field="a.b")[0] == [(expected, row)]
+
+
+def test_scanned_weights(write, monkeypatch, saved):
+    monkeypatch.setattr(packed, "_WORTH_A_KERNEL", 0)
+    options = {"field": "t", "weight_field": "n"}
+    counts = tg.count(write("a.csv", 't,n\na,2\n\nb,"1.0"\nc,0\n'), **options)
+    assert saved(counts) == saved(tg.count(["a", "a", "b"]))
+    with pytest.raises(DataError, match="line 3: the weight 'x'"):
+        tg.count(write("a.csv", "t,n\na,2\nb,x\n"), **options)

@@ -147,7 +147,7 @@ def test_what_is_not_a_corpus_is_named(tmp_path, write):
         (write("empty.txt", ""), r"empty\.txt has no text"),
         (write("blank.txt", "\n \n"), r"blank\.txt has no text"),
         ([], "no text"),
-        (tmp_path, "is a folder"),
+        (tmp_path, r"a\.csv has the fields"),
         (tmp_path / "absent.txt", r"absent\.txt: no such file"),
         (tmp_path / "m.tally", "is a model"),
         (write("a.csv", "id,name\n1,x\n"), "'id', 'name'.*`field`"),

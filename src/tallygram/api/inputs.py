@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeGuard
 
 from tallygram.api.options import BudgetOptions, PreparingOptions, ReadingOptions, ThreadOptions
 from tallygram.records.frames import column_source
-from tallygram.records.sources import FileSource, Reading, Source
+from tallygram.records.sources import FileSource, Reading, Source, text_only
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path, extension
 from tallygram.runtime.limits import shown
@@ -109,7 +109,7 @@ def held_out(text: object, reading: Reading) -> list[Source]:
         dataclasses.replace(source, reading=reading)
         if isinstance(source, FileSource) and extension(source.file.path) != ".txt"
         else source
-        for source in sources_of(text, plain)
+        for source in text_only(sources_of(text, plain))
     ]
 
 

@@ -74,6 +74,8 @@ def needs_field(name: str, fields: Iterable[str]) -> DataError:
 
 def parse_weight(value: object) -> int:
     """Return a cell or a JSON value as a whole number."""
+    if type(value) is int and 0 <= value <= MAX_COUNT:
+        return value
     if type(value) is str and value.isdecimal() and len(value) < 16:
         return int(value)
     number = value

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -24,7 +23,6 @@ from tallygram.runtime.limits import shown
 
 NO_FIELD, NOT_A_STRING, _BROKEN = "the field missing", "a text that is not a string", "broken JSON"
 _ONE_A_LINE = "put one whole object on each line, or give --format json for an array"
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def read_json_lines(
@@ -55,7 +53,8 @@ def _parsed(
         if not row or row.isspace():
             continue
         try:
-            check_decoded(row, file)
+            if bad.skip:
+                check_decoded(row, file)
             text, weight = text_and_weight(file, parse_record(row), field, weight_field)
         except RowError as error:
             if bad.skip and _is_cut_short(row):
@@ -80,11 +79,11 @@ def _is_cut_short(row: str) -> bool:
 
 def parse_record(row: str) -> dict[str, Any]:
     """Parse a row. Python's own parser is slower, but also takes the NaN that it writes."""
-    with contextlib.suppress(ValueError):
-        if type(record := orjson.loads(row)) is dict:
-            return record
     try:
-        record = json.loads(row, strict=False)
+        try:
+            record = orjson.loads(row)
+        except ValueError:
+            record = json.loads(row, strict=False)
     except (ValueError, RecursionError) as error:
         reason = getattr(error, "msg", "too deeply nested, or a number too long")
         raise RowError(f"not valid JSON ({reason}); {_ONE_A_LINE}", _BROKEN) from None
@@ -99,7 +98,9 @@ def text_and_weight(
     """Return an object's text, and a list that holds its weight if it has one."""
     if field is None:
         raise needs_field(file.name, _names(record))
-    text = text_of(_value_of(record, field), field)
+    text = _value_of(record, field)
+    if type(text) is not str or not text.isascii():
+        text = text_of(text, field)
     return text, [] if weight_field is None else [parse_weight(_value_of(record, weight_field))]
 
 
@@ -132,9 +133,11 @@ def text_of(value: object, field: str | int) -> str:
             f"the field {shown(field)} is not a string; choose another or mend the row",
             NOT_A_STRING,
         )
-    if not value.isascii() and _SURROGATE.search(value):
+    try:
+        value.encode()
+    except UnicodeEncodeError:
         raise RowError(
             f"the field {shown(field)} holds half of a surrogate pair; mend the row",
             "a lone surrogate",
-        )
+        ) from None
     return value

@@ -1,6 +1,6 @@
 """Pick one field out of many lines of JSON, without holding the GIL.
 
-The scanner takes only what is plainly right: strict JSON, with the field once, spelled as given,
+The scanner takes only what is plainly right: valid JSON, with the field once, spelled as given,
 and a string or null. It declines a chunk that holds anything else. `json_lines.py` then parses that
 chunk, so all leniency and every error are decided there.
 """
@@ -25,6 +25,7 @@ from tallygram.runtime.kernels import inline, kernel
 _TAB, _BACKSLASH, _COMMA, _COLON, _DOT, _MINUS, _PLUS, _ZERO = b"\t\\,:.-+0"
 _OBJECT, _ARRAY = b"{["  # Each is closed by the byte two after it.
 _NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))
+_NAN = int.from_bytes(b"NaN", "little")
 _ESCAPES = np.zeros(256, np.uint8)
 _ESCAPES[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _DEEPEST = 64
@@ -147,12 +148,14 @@ def _after_digits(data: U8, at: int) -> int:
 
 @inline
 def _after_scalar(data: U8, start: int) -> int:
-    """Pass a number, null, true or false."""
+    """Pass a number, null, true, false, or the NaN that Python writes."""
     word = eight_bytes(data, start)
     if word & 0xFFFFFFFF == _NULL or word & 0xFFFFFFFF == _TRUE:
         return start + 4
     if word & 0xFFFFFFFFFF == _FALSE:
         return start + 5
+    if word & 0xFFFFFF == _NAN:
+        return start + 3
     at = start + (_byte(data, start) == _MINUS)
     at = at + 1 if _byte(data, at) == _ZERO else _after_digits(data, at)
     if at != _DECLINED and _byte(data, at) == _DOT:

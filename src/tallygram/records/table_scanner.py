@@ -5,11 +5,14 @@ declines a chunk that holds anything else. `tables.py` then parses that chunk, s
 every error are decided there.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from tallygram.records.bad_rows import RowError
 from tallygram.records.batches import Batch
+from tallygram.records.fields import parse_weight
 from tallygram.records.layouts import Layout
 from tallygram.records.packed import (
     QUOTE,
@@ -38,9 +41,24 @@ class _Rules(NamedTuple):
 
 
 def scan_table(
-    text: str, layout: Layout, form: str | None, column: int
+    text: str, layout: Layout, form: str | None, column: int, weight_column: int | None
 ) -> tuple[Batch, int, str] | None:
     """Return the records, their number of lines, and any unfinished last row. None declines."""
+    scanned = _scan_column(text, layout, form, column)
+    if scanned is None or weight_column is None:
+        return scanned
+    if (cells := _scan_column(text, layout, form, weight_column)) is None:
+        return None
+    try:
+        weights = np.array(list(map(parse_weight, cells[0].texts())), np.int64)
+    except RowError:
+        return None
+    return replace(scanned[0], weights=weights), *scanned[1:]
+
+
+def _scan_column(
+    text: str, layout: Layout, form: str | None, column: int
+) -> tuple[Batch, int, str] | None:
     width = len(layout.header)
     if column >= width or (data := worth_scanning(text)) is None:
         return None

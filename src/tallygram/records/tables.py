@@ -3,7 +3,7 @@
 import csv
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from tallygram.records.bad_rows import BadRows, Place, RowError, check_decoded, cut_short
@@ -15,6 +15,7 @@ from tallygram.records.table_scanner import scan_table
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import MAX_LINE
 
+_FENCE = "```"  # Markdown's, around a table that was copied from a page or a chat.
 _WRONG_WIDTH = "the wrong number of cells"
 
 
@@ -41,9 +42,10 @@ def read_table(
         raise DataError(f"{file.place(layout.skipped or 1)}: {error}") from None
     lines.put_back(top[layout.skipped :])
     columns = Columns(layout.header, column, layout.separator, form)
-    parser = _Parser(file, layout, form, column, weight_column, bad)
+    is_fenced = preamble.startswith(_FENCE)
+    parser = _Parser(file, layout, form, column, weight_column, bad, is_fenced)
     while text := lines.take_text():
-        if weight_column is None and (scanned := scan_table(text, layout, form, column)):
+        if not is_fenced and (scanned := scan_table(text, layout, form, column, weight_column)):
             batch, used, unfinished = scanned
             lines.done += used
             lines.waiting.extend(lines_of(unfinished))
@@ -90,66 +92,64 @@ class _Lines:
         return text
 
 
+@dataclass(frozen=True)
 class _Parser:
     """Reads rows with the csv module. It decides about all that the quick scanner declines."""
 
-    def __init__(
-        self,
-        file: TextFile,
-        layout: Layout,
-        form: str | None,
-        column: int,
-        weight_column: int | None,
-        bad: BadRows,
-    ) -> None:
-        self._file, self._layout, self._form, self._bad = file, layout, form, bad
-        self._column, self._weight_column = column, weight_column
+    file: TextFile
+    layout: Layout
+    form: str | None
+    column: int
+    weight_column: int | None
+    bad: BadRows
+    is_fenced: bool
 
     def parse(self, lines: _Lines) -> Batch:
         """Read the rows that begin in the waiting lines."""
-        layout, weight_column = self._layout, self._weight_column
+        layout, weight_column = self.layout, self.weight_column
         texts: list[str] = []
         weights: list[int] = []
         rows: list[str] = []
-        needed = max(self._column, weight_column or 0) + 1
+        needed = max(self.column, weight_column or 0) + 1
         usual = len(layout.header) if len(layout.header) >= needed else None
         for line, cells, row in self._rows(lines):
             if cells[-1] == layout.last_name and _is_header_again(cells, layout):
                 continue
             try:
-                check_decoded(row, self._file)
+                check_decoded(row, self.file)
                 if len(cells) != usual:
                     _check_width(cells, needed, layout)
                 if weight_column is not None:
                     weights.append(parse_weight(cells[weight_column]))
             except RowError as error:
-                if self._bad.skip and len(cells) < needed and not row.endswith(("\n", "\r")):
-                    raise cut_short(Place(self._file, line)) from None
-                self._bad.meet(error, Place(self._file, line))
+                if self.bad.skip and len(cells) < needed and not row.endswith(("\n", "\r")):
+                    raise cut_short(Place(self.file, line)) from None
+                self.bad.meet(error, Place(self.file, line))
                 continue
-            texts.append(cells[self._column])
+            texts.append(cells[self.column])
             rows.append(row)
         return batch_of_rows(texts, weights, originals=rows)
 
     def _rows(self, lines: _Lines) -> Iterator[tuple[int, list[str], str]]:
         """Yield each row's first line number, its cells, and its text in the file."""
-        layout, taken, stop = self._layout, lines.taken, lines.done + len(lines.waiting)
-        reader = cell_reader(iter(lines), layout.separator, self._form, strict=True)
+        layout, taken, stop = self.layout, lines.taken, lines.done + len(lines.waiting)
+        reader = cell_reader(iter(lines), layout.separator, self.form, strict=True)
+        not_records = ("", _FENCE) if self.is_fenced else ("",)
         while (line := lines.done + 1) <= stop:
             taken.clear()
             try:
                 cells = next(reader)
-                if len(taken) > 1 and self._form != "csv" and _are_whole_rows(taken, layout):
+                if len(taken) > 1 and self.form != "csv" and _are_whole_rows(taken, layout):
                     raise csv.Error("it runs over lines that look like whole rows")
             except csv.Error as error:
-                self._meet_bad_quote(error, Place(self._file, line), lines.ran_out)
+                self._meet_bad_quote(error, Place(self.file, line), lines.ran_out)
                 lines.put_back(taken[1:])  # A stray quote must not take good rows with it.
                 continue
-            if "".join(cells).strip():
+            if "".join(cells).strip() not in not_records:
                 yield line, cells, "".join(taken)
 
     def _meet_bad_quote(self, error: csv.Error, place: Place, is_at_end: bool) -> None:
-        is_tabs = self._layout.separator == "\t"
+        is_tabs = self.layout.separator == "\t"
         message = (
             f"a quoted cell is not closed properly ({error}); "
             "double each quote inside a quoted cell"
@@ -158,7 +158,7 @@ class _Parser:
         )
         if is_at_end:
             raise DataError(f"{place}: {message}. If the file is cut short, get a whole copy")
-        self._bad.meet(RowError(message, "a stray quote"), place)
+        self.bad.meet(RowError(message, "a stray quote"), place)
 
 
 def _is_header_again(cells: list[str], layout: Layout) -> bool:
