@@ -13,10 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.chain import contexts_of, ngrams_of
-from tallygram.backoff.search import LANES, MISSING
-from tallygram.backoff.storage import Lanes
-from tallygram.backoff.trie_storage import TrieStorage
+from tallygram.backoff.chain import contexts_of, ngrams_of, order_of, row_index_of
+from tallygram.backoff.search import LANES, MISSING, find_together
 from tallygram.blend.gate import Evidence
 from tallygram.blend.parts import Coding, Part
 from tallygram.blend.views import TOKENS, windows_of
@@ -101,23 +99,36 @@ def _recode(part: I64, slot: int, windows: I32, symbols: I32) -> None:
 
 
 @inline
-def _extend(trie: TrieStorage, level: int, parents: I32, tokens: I32, known: I32, out: I32) -> None:
+def _present(nodes: I32, also: I32, places: I32) -> int:
+    """List the places where neither array is MISSING, and return how many there are."""
+    count = 0
+    for i in range(len(nodes)):  # With no branch, which would often be mispredicted.
+        places[np.uint32(count)] = i
+        count += (nodes[i] != MISSING) & (also[i] != MISSING)
+    return count
+
+
+@inline
+def _extend(trie: I64, level: int, parents: I32, tokens: I32, known: I32, out: I32) -> None:
     """Set out[i] to the node that extends parents[i] by tokens[i], or to MISSING.
 
     No search is made where parents[i] or known[i] is MISSING. `out` may be the array `known`.
     """
-    positions, contexts = local(LANES, np.uint32), local(LANES, np.uint32)
-    nodes = local(LANES, np.int32)
+    places, targets = local(LANES, np.uint32), local(LANES, np.int32)
+    nodes, widths = local(LANES, np.int32), local(LANES, np.int32)
+    rows, (row_index, types) = contexts_of(trie, level - 1)[0], row_index_of(trie, level)
     for first in range(0, len(out), LANES):
-        count, stop = 0, min(first + LANES, len(out))
-        for i in range(first, stop):
-            positions[np.uint32(count)], contexts[np.uint32(count)] = i, parents[i]
-            count += (parents[i] != MISSING) & (known[i] != MISSING)
-        trie.find_longer(level, tokens, Lanes(positions, contexts, known, nodes, out), count)
-        for i in range(first, stop):
-            out[i] = MISSING
+        block = slice(first, min(first + LANES, len(out)))
+        above, wanted, found = parents[block], tokens[block], out[block]
+        count = _present(known[block], above, places)
         for lane in range(count):
-            out[positions[lane]] = nodes[lane]
+            parent, targets[lane] = np.uint32(above[places[lane]]), wanted[places[lane]]
+            nodes[lane], widths[lane] = rows[parent], rows[parent + np.uint32(1)] - rows[parent]
+        find_together(ngrams_of(trie, level)[0], row_index, types, targets, nodes, widths, count)
+        for i in range(len(found)):
+            found[i] = MISSING
+        for lane in range(count):
+            found[places[lane]] = nodes[lane]
 
 
 @kernel
@@ -134,11 +145,10 @@ def _find(
     tokens, nodes, symbols = scratch[:size], scratch[size : 2 * size], scratch[2 * size :]
     for index in range(len(parts) // 2):
         part = array_at(parts, index, np.int64)
-        tables = TrieStorage(array_at(part, _TABLES, np.int64))
-        trie = TrieStorage(array_at(part, _CONTEXTS, np.int64))
+        tables, trie = array_at(part, _TABLES, np.int64), array_at(part, _CONTEXTS, np.int64)
         _recode(part, 0, windows, tokens)
         _recode(part, 0, windows, nodes)
-        for level in range(1, tables.count_levels()):
+        for level in range(1, order_of(tables)):
             contexts = all_contexts[row : row + size]
             if index == 0:  # The context is the n-gram that ended one place earlier.
                 contexts[0] = MISSING
@@ -150,17 +160,23 @@ def _find(
             else:
                 _recode(part, level, windows, symbols)
                 _extend(trie, level - 1, all_contexts[row - size :], symbols, symbols, contexts)
-            _extend(tables, level, contexts, tokens, nodes, nodes)
 
-            rows, stored = contexts_of(tables.addresses, level - 1)[0], log_probs[row:]
-            widths, backoffs = features[row:], features[row + len(all_contexts) :]
+            stored, widths = log_probs[row:], features[row:]
+            backoffs, places = features[row + len(all_contexts) :], symbols
             for i in range(size):
-                context, node = contexts[i], nodes[i]
-                is_seen, is_stored = contexts[i] != MISSING, nodes[i] != MISSING
-                widths[i] = 1 + (rows[context + 1] - rows[context] if is_seen else 0)
-                backoffs[i] = tables.read_backoff(level - 1, context) if is_seen else 0.0
-                stored[i] = tables.read_log_prob(level, node) if is_stored else -np.inf
-                matched[i] += is_stored & (index == 0)
+                stored[i], widths[i], backoffs[i] = -np.inf, 1, 0
+            rows, weights = contexts_of(tables, level - 1)
+            for lane in range(_present(contexts, contexts, places)):
+                at = np.uint32(places[lane])
+                context = np.uint32(contexts[at])
+                widths[at] = 1 + rows[context + np.uint32(1)] - rows[context]
+                backoffs[at] = weights[context]
+            _extend(tables, level, contexts, tokens, nodes, nodes)
+            values = ngrams_of(tables, level)[1]
+            for lane in range(_present(nodes, nodes, places)):
+                at = np.uint32(places[lane])
+                stored[at] = values[np.uint32(nodes[at])]
+                matched[at] += index == 0
             row += size
 
 
@@ -175,7 +191,7 @@ def _separate(parts: I64, ids: I32, scratch: Out[F32], shares: Out[F32], masses:
     passed, unigram, in_class = scratch[:size], scratch[size : 2 * size], scratch[2 * size :]
     for index in range(len(parts) // 2):
         part = array_at(parts, index, np.int64)
-        levels = TrieStorage(array_at(part, _TABLES, np.int64)).count_levels()
+        levels = order_of(array_at(part, _TABLES, np.int64))
         classes = array_at(array_at(part, _CODINGS, np.int64), 0, np.int32)
         unigrams, of_class = (
             array_at(part, _UNIGRAMS, np.float64),
@@ -206,7 +222,7 @@ def _mix(parts: I64, contexts: I32, factors: F64, scratch: Out[F64], probs: Out[
     for index in range(len(parts) // 2):
         part = array_at(parts, index, np.int64)
         tables, unigrams = array_at(part, _TABLES, np.int64), array_at(part, _UNIGRAMS, np.float64)
-        levels, passed = TrieStorage(tables).count_levels(), 1.0
+        levels, passed = order_of(tables), 1.0
         for level in range(levels - 1, 0, -1):
             scales[level], context = passed * factors[first + level], contexts[first + level - 1]
             if context != MISSING:
