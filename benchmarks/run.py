@@ -15,7 +15,7 @@ from measure import CommandError, run
 from report import HEADER, Row, machine
 
 HERE = Path(__file__).resolve().parent
-ON_REQUEST = {"lmplz-memory"}
+ON_REQUEST = {"compact-large", "lmplz-memory"}
 
 
 def attempt(name: str, data: Path, runs: int) -> Rows:

@@ -1,7 +1,8 @@
 """Damage model files at random and use whatever loads. Only a TallygramError may come of it.
 
-    NUMBA_BOUNDSCHECK=1 python tests/fuzz.py arpa|gzip|bytes|model|counts|kenlm FIRST_SEED CASES
+    NUMBA_BOUNDSCHECK=1 python tests/fuzz.py KIND FIRST_SEED CASES
 
+KIND is arpa, gzip, bytes, model, compact, counts or kenlm.
 It prints how many cases gave a result and how many were refused. A fault names its seed.
 """
 
@@ -122,6 +123,13 @@ def rewrite(source, path, draw):
             header["settings"][draw.choice(["alpha", "smoothing", "x"])] = draw.choice(VALUES)
         elif kind < 0.18:
             del arrays[name]
+        elif kind < 0.5 and "columns" in arrays:  # Change the bits that a compact model reads.
+            size = len(arrays["columns"])
+            noise = np.frombuffer(draw.randbytes(size), np.uint8)
+            is_hit = np.frombuffer(draw.randbytes(size), np.uint8) <= draw.choice([0, 8, 60])
+            arrays["columns"] = arrays["columns"] ^ noise * is_hit
+        elif kind < 0.8 and isinstance(header.get("compact"), list) and header["compact"]:
+            header["compact"] = damaged_array(np.ravel(header["compact"]), draw).tolist()
         else:
             arrays[name] = damaged_array(arrays[name].ravel(), draw)
     container.write(path, header, arrays)
@@ -152,6 +160,9 @@ def use(model, sound, folder):
             assert not np.isnan(question()).any()
     with contextlib.suppress(tg.TallygramError):
         model.save(folder / "out.arpa")
+    with contextlib.suppress(tg.TallygramError):
+        model.save(folder / "out.tally", compact=True)
+        assert not np.isnan(tg.load(folder / "out.tally").score_many(LINES)).any()
 
 
 def describe(path):
@@ -166,6 +177,7 @@ def make_sources(folder):
         model = tg.train(LINES + WIDE, unit=unit, order=order, smoothing=smoothing)
         model.save(folder / f"{unit}.arpa")
         model.save(folder / f"{unit}.tally")
+        model.save(folder / f"{unit}.compact", compact=True)
         tg.count(LINES + WIDE, unit=unit, order=order).save(folder / f"{unit}.counts")
 
 
@@ -195,12 +207,12 @@ def case(kind, draw, sources, folder):
         path.write_bytes(mostly_damaged_bytes(gzip.compress(content, mtime=0), draw))
         assert np.allclose(tg.load(path, unit=unit).score_many(LINES), sound.score_many(LINES))
     elif kind == "bytes":
-        source = sources / f"{unit}.{draw.choice(['tally', 'counts'])}"
+        source = sources / f"{unit}.{draw.choice(['tally', 'compact', 'counts'])}"
         path.write_bytes(mostly_damaged_bytes(source.read_bytes(), draw))
-        read = tg.load if source.suffix == ".tally" else tg.train
+        read = tg.train if source.suffix == ".counts" else tg.load
         assert np.array_equal(read(path).score_many(LINES), read(source).score_many(LINES))
-    elif kind == "model":
-        rewrite(sources / f"{unit}.tally", path, draw)
+    elif kind in ("model", "compact"):
+        rewrite(sources / f"{unit}.{'tally' if kind == 'model' else kind}", path, draw)
         model = tg.load(path)
         use(model, sound, folder)
         if model.info().settings != sound.info().settings:

@@ -16,6 +16,7 @@ import pytest
         ("gzip", 200, 10),
         ("bytes", 400, 20),
         ("model", 250, 50),
+        ("compact", 250, 50),
         ("counts", 250, 20),
         ("kenlm", 300, 100),
     ],

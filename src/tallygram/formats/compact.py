@@ -16,8 +16,6 @@ from tallygram.runtime.files import PathLike
 from tallygram.runtime.messages import inform
 from tallygram.text.hashing import SHORT_BITS
 
-_TYPES = {"layout": np.int64, "data": np.uint8, "values": np.float32}
-
 
 def write_compact(given: LanguageModel, path: PathLike, threads: int) -> None:
     """Make a model compact, unless it is already, and write it. Report the size and the error."""
@@ -33,10 +31,12 @@ def write_compact(given: LanguageModel, path: PathLike, threads: int) -> None:
         if isinstance(given, CompactModel)
         else compact(given.plain_tables("a compact file"), threads)
     )
-    arrays: dict[str, Array] = model.storage._asdict()
+    layout, data, values = model.storage
+    arrays: dict[str, Array] = {"columns": data, "values": values}
     arrays["vocabulary.text"] = deflating.deflate(model.vocabulary.text)
     arrays["vocabulary.lengths"] = deflating.deflate_numbers(np.diff(model.vocabulary.offsets))
-    header = {**native.model_header(model), "compact": True, "version": native.COMPACT_VERSION}
+    header = native.model_header(model)
+    header |= {"compact": layout.tolist(), "version": native.COMPACT_VERSION}
     if model.hashes is not None:
         header["hash_bits"], arrays["hash_gaps"] = model.hashes
     native.write(path, model.preparation, header, arrays)
@@ -57,7 +57,13 @@ def _cost(model: CompactModel) -> str:
 
 def read_compact(file: native.File) -> CompactModel:
     """Read a compact model, checking all that its kernels rely on."""
-    storage = CompactStorage(*(file.array(name, dtype) for name, dtype in _TYPES.items()))
+    layout = file.header["compact"]
+    file.require(isinstance(layout, list) and all(type(number) is int for number in layout))
+    storage = CompactStorage(
+        np.array(layout, np.int64),
+        file.array("columns", np.uint8),
+        file.array("values", np.float32),
+    )
     file.require_logs([storage.values])
     try:
         text = deflating.inflate(file.array("vocabulary.text", np.uint8))

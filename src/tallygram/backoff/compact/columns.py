@@ -45,9 +45,8 @@ class Column(NamedTuple):
             0 <= self.directory <= self.blocks <= 8 * (len(data) - PADDING)
             and self.shift in _SHIFTS
             and _WIDTH_BITS <= self.place_bits <= self.place_bits + self.base_bits <= _MOST_BITS
-            and 0
-            <= size
-            <= min((self.blocks - self.directory) // self.place_bits << self.shift, MAX_NGRAMS + 1)
+            and 0 <= size <= MAX_NGRAMS + 1
+            and size <= (self.blocks - self.directory) // self.place_bits << self.shift
         )
 
 
@@ -72,16 +71,12 @@ def prefetch_entry(data: U8, column: Column, index: int) -> None:
 @inline
 def locate(data: U8, column: Column, index: int) -> tuple[int, int, int]:
     """Return the first bit of a value, and the width and the base of its block."""
-    entry = bits_at(
-        data, entry_bit(column, index >> column.shift), column.place_bits + column.base_bits
-    )
-    place = (entry & (1 << column.place_bits) - 1) >> _WIDTH_BITS
-    width, within = entry & (1 << _WIDTH_BITS) - 1, index & (1 << column.shift) - 1
-    return (
-        column.blocks + (place << column.shift) + within * width,
-        width,
-        entry >> column.place_bits,
-    )
+    entry_bits = column.place_bits + column.base_bits
+    entry = bits_at(data, entry_bit(column, index >> column.shift), entry_bits)
+    width, base = entry & (1 << _WIDTH_BITS) - 1, entry >> column.place_bits
+    earlier_widths = (entry & (1 << column.place_bits) - 1) >> _WIDTH_BITS
+    within = index & (1 << column.shift) - 1
+    return column.blocks + (earlier_widths << column.shift) + within * width, width, base
 
 
 @inline
@@ -92,25 +87,27 @@ def read(data: U8, column: Column, index: int) -> int:
 
 
 @inline
-def even_bit(column: Column, width: int, index: int) -> int:
-    """Return the first bit of a value in a column whose blocks all have one width and no base."""
-    return column.blocks + index * width
+def locate_even(data: U8, column: Column, index: int) -> tuple[int, int]:
+    """Return the first bit and the width of a value in an even column, with less work."""
+    width = bits_at(data, column.directory, _WIDTH_BITS)
+    return column.blocks + index * width, width
 
 
-def pack(values: I32, slope: int = 0, even: bool = False) -> tuple[Column, U8]:
+def pack(values: I32, *, slope: int = 0, is_even: bool = False) -> tuple[Column, U8]:
     """Pack values, none negative, in the size of block that takes least room, with bases or not.
 
-    Offsets that rise by about 2 each stay closer together in a block with `slope` 2 taken off.
+    Offsets that rise by about 2 each stay closer together in a block with `slope` 2 taken off. In
+    an even column, all blocks have one width and no base.
     """
     lows, highs = np.empty((2, -(-len(values) >> _SHIFTS[0])), np.int64)
     _extremes(values, slope, lows, highs)
     lowest = int(lows.min(initial=0))
     lows, highs = lows - lowest, highs - lowest
-    if even:
-        highs[:] = highs.max(initial=0)
+    if is_even:
+        lows[:], highs[:] = 0, highs.max(initial=0)
     plans = []
     for shift in _SHIFTS:
-        for bases in (np.zeros(len(lows), np.int64), lows)[: 2 - even]:
+        for bases in (np.zeros(len(lows), np.int64), lows):
             widths = np.frexp(highs - bases)[1]  # The exponent is the length in bits.
             total = int(widths.sum(dtype=np.int64))
             place_bits = total.bit_length() + _WIDTH_BITS

@@ -112,7 +112,7 @@ def _packed(
         elif kind == CHILDREN and level < trie.order - 1:
             numbers = trie.children[level]
             slope = round(trie.sizes[level + 1] / len(numbers))
-        return *columns.pack(numbers, slope, kind == LOG_PROBS), len(numbers)
+        return *columns.pack(numbers, slope=slope, is_even=kind == LOG_PROBS), len(numbers)
 
     keys = [(level, kind) for level in range(trie.order) for kind in KINDS]
     layout = np.empty((len(keys), FIELDS), np.int64)

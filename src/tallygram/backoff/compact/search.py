@@ -19,6 +19,8 @@ from tallygram.runtime.arrays import I32, U8
 from tallygram.runtime.intrinsics import choose, local, prefetch
 from tallygram.runtime.kernels import inline
 
+_HALVINGS = 2  # In one turn of a search. One too many changes nothing, and costs less than a turn.
+
 
 @inline
 def read_rows(data: U8, offsets: Column, size: int, starts: I32, stops: I32, count: int) -> None:
@@ -67,7 +69,7 @@ def find_together(
         for turn in range(waiting):
             i = queue[turn]
             bit, width, left, place = bits[i], widths[i], lefts[i], 0
-            for _ in range(2):
+            for _ in range(_HALVINGS):
                 half = left >> 1
                 is_further = bits_at(data, bit + (place + half) * width, width) <= wanted[i]
                 place, left = choose(is_further, place + half, place), left - half
@@ -94,8 +96,8 @@ def _find_blocks(
         prefetch_entry(data, column, stops[i])
         queue[np.uint32(queued)] = i
         queued += lefts[i] > 1
-    # A block that lies wholly in one row begins with its base. So, where there are bases, the
-    # first turn tries the row's last block, and the later turns read only the directory.
+    # Without bases, this loop halves the blocks by their first values. With bases, it only tries
+    # the row's last block: the others begin with their base, so the next loop reads just those.
     bits, widths, bases = local(LANES, np.int64), local(LANES, np.int64), local(LANES, np.int64)
     while queued:
         waiting, queued = queued, 0
@@ -119,7 +121,7 @@ def _find_blocks(
         for turn in range(waiting):
             i = queue[turn]
             block, left = np.int64(blocks[i]), lefts[i]
-            for _ in range(2):
+            for _ in range(_HALVINGS):
                 half = left >> 1
                 base = bits_at(
                     data, entry_bit(column, block + half) + column.place_bits, column.base_bits

@@ -17,8 +17,8 @@ import numpy as np
 from tallygram.backoff.compact.columns import (
     Column,
     bits_at,
-    even_bit,
     locate,
+    locate_even,
     prefetch_entry,
     read,
 )
@@ -53,45 +53,30 @@ class CompactStorage(NamedTuple):
 
     def find_longer(self, level: int, ids: I32, lanes: Lanes, count: int) -> None:
         """Look for the rank of each lane's suffix among the children of its context."""
-        data, positions, contexts, nodes = self.data, lanes.positions, lanes.contexts, lanes.nodes
+        positions, contexts, nodes = lanes.positions, lanes.contexts, lanes.nodes
         searched, ranks = local(LANES, np.uint32), local(LANES, np.int32)
-        starts, stops, found = (
-            local(LANES, np.int32),
-            local(LANES, np.int32),
-            local(LANES, np.int32),
-        )
-        searches = 0
+        starts, stops, searches = local(LANES, np.int32), local(LANES, np.int32), 0
         for lane in range(count):
             position, free = positions[lane], np.uint32(searches)
             ranks[free] = ids[position] if level == 1 else lanes.notes[position]
             searched[free], starts[free], nodes[lane] = lane, contexts[lane], MISSING
             searches += lanes.suffixes[position] != MISSING  # Else the n-gram is not stored either.
+        data, found = self.data, local(LANES, np.int32)
         children, size = _column(self, level - 1, CHILDREN), _field(self, level, RANKS, SIZE)
         read_rows(data, children, size, starts, stops, searches)
         find_together(data, _column(self, level, RANKS), ranks, starts, stops, found, searches)
         log_probs, next_children = _column(self, level, LOG_PROBS), _column(self, level, CHILDREN)
-        width = locate(data, log_probs, 0)[1]
         for i in range(searches):
-            nodes[searched[i]], lanes.notes[positions[searched[i]]] = found[i], found[i] - starts[i]
-            prefetch(data, even_bit(log_probs, width, found[i]) >> 3)
+            nodes[searched[i]] = found[i]
+            lanes.notes[positions[searched[i]]] = found[i] - starts[i]  # The next level's rank.
+            prefetch(data, locate_even(data, log_probs, found[i])[0] >> 3)
             prefetch_entry(data, next_children, found[i])
-        lost, losses = searched, 0
-        backoffs = _column(self, level - 1, BACKOFFS)
-        for lane in range(count):
-            lost[np.uint32(losses)] = contexts[lane]
-            losses += nodes[lane] == MISSING
-        for i in range(losses):
-            prefetch_entry(data, backoffs, lost[i])
-        for i in range(losses):
-            prefetch(data, locate(data, backoffs, lost[i])[0] >> 3)
+        _prefetch_backoffs(data, _column(self, level - 1, BACKOFFS), lanes, count)
 
     def read_log_prob(self, level: int, node: int) -> float:
         """Return an n-gram's log probability."""
-        column = _column(self, level, LOG_PROBS)
-        width = locate(self.data, column, 0)[1]
-        return _decode(
-            self, level, LOG_PROBS, bits_at(self.data, even_bit(column, width, node), width)
-        )
+        bit, width = locate_even(self.data, _column(self, level, LOG_PROBS), node)
+        return _decode(self, level, LOG_PROBS, bits_at(self.data, bit, width))
 
     def read_backoff(self, level: int, node: int) -> float:
         """Return an n-gram's log back-off weight."""
@@ -118,6 +103,19 @@ def _column(storage: CompactStorage, level: int, kind: int) -> Column:
 def _decode(storage: CompactStorage, level: int, kind: int, code: int) -> float:
     index = np.uint64(_field(storage, level, kind, FIRST_VALUE) + code)
     return storage.values[min(index, np.uint64(len(storage.values) - 1))]  # type: ignore[no-any-return]
+
+
+@inline
+def _prefetch_backoffs(data: U8, backoffs: Column, lanes: Lanes, count: int) -> None:
+    """Start loading the back-off of each context whose n-gram was not found."""
+    contexts, lost = local(LANES, np.uint32), 0
+    for lane in range(count):
+        contexts[np.uint32(lost)] = lanes.contexts[lane]
+        lost += lanes.nodes[lane] == MISSING
+    for i in range(lost):
+        prefetch_entry(data, backoffs, contexts[i])
+    for i in range(lost):
+        prefetch(data, locate(data, backoffs, contexts[i])[0] >> 3)
 
 
 @inline
@@ -161,7 +159,7 @@ def _find_contexts(storage: CompactStorage, history: I32, nodes: I32) -> int:
 def fill_probs(
     storage: CompactStorage, history: I32, unigram_probs: F64, tokens: Out[I32], probs: Out[F64]
 ) -> None:
-    """Set the probability of every id after `history`. `tokens` is scratch space, as long as those.
+    """Set the probability of every id after `history`. `tokens` is scratch, as long as `probs`.
 
     It starts from the unigrams, and each longer context overwrites the tokens that it stores. The
     ranks in a row pick its tokens from those of the row before.
@@ -180,8 +178,7 @@ def fill_probs(
         ranks, width = _column(storage, level, RANKS), min(stop - first, choices)
         for i in range(width):
             rank = min(max(read(storage.data, ranks, first + i), 0), choices - 1)
-            tokens[i] = rank if level == 1 else tokens[rank]  # A rank is never below its `i`.
-            probs[tokens[i]] = math.exp(
-                log_weights[level] + storage.read_log_prob(level, first + i)
-            )
+            tokens[i] = rank if level == 1 else tokens[rank]  # Ranks rise, so rank >= i.
+            log_prob = storage.read_log_prob(level, first + i)
+            probs[tokens[i]] = math.exp(log_weights[level] + log_prob)
         choices = width
