@@ -242,3 +242,27 @@ def test_a_file_of_format_version_3_opens():
     texts = ["RED 狐狸", "old 狐狸", "hen cat"]
     assert model.score_many(texts) == pytest.approx(fresh.score_many(texts))
     assert are_among(fresh._model.sequence_hashes, model._model.sequence_hashes).all()
+
+
+def test_the_documented_formula_reads_the_file(tmp_path):
+    large().save(tmp_path / "small.tally", compact=True)
+    header, arrays = container.read(tmp_path / "small.tally")
+    data = arrays["columns"].tobytes()
+
+    def bits(start, count):
+        return (
+            int.from_bytes(data[start // 8 : start // 8 + 8], "little") >> start % 8 & 2**count - 1
+        )
+
+    def column(order, kind):
+        at = 9 * (4 * (order - 1) + kind)
+        directory, blocks, shift, place, base, lowest, slope, size, _ = header["compact"][at:][:9]
+        for i in range(size):
+            entry = directory + (i >> shift) * (place + base)
+            width = bits(entry, 6)
+            start = blocks + (bits(entry + 6, place - 6) << shift) + i % 2**shift * width
+            yield lowest + slope * i + bits(entry + place, base) + bits(start, width)
+
+    trie = large()._model.trie
+    assert list(column(2, 0)) == trie.tokens[1].tolist()
+    assert list(column(3, 2)) == trie.children[2].tolist()
