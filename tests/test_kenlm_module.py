@@ -143,6 +143,20 @@ def test_a_tally_file_prepares_text_as_it_was_trained(tmp_path):
     assert opened.score("red </s>", eos=False) == opened.score("red")
 
 
+def test_install_satisfies_libraries_that_ask_what_is_installed():
+    script = """
+import importlib.metadata, importlib.util
+from tallygram import kenlm as ours
+ours.install(), ours.install()
+import kenlm
+assert kenlm is ours and importlib.util.find_spec("kenlm")
+for found in importlib.metadata.distributions(), importlib.metadata.distributions(name="kenlm"):
+    assert [(d.name, d.version) for d in found].count(("kenlm", "0.3.0+tallygram")) == 1
+assert not list(importlib.metadata.distributions(name="absent"))
+"""
+    run(sys.executable, "-c", script)
+
+
 def test_pyctcdecode_gives_the_same_transcripts(files, kjv):
     peer("pyctcdecode")
     words = [filter(str.isalpha, line.lower().split()) for line in lines_of(kjv["test"], 8)]

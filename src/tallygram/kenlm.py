@@ -24,6 +24,7 @@ from tallygram.backoff import protocol
 from tallygram.backoff.model import BackoffModel
 from tallygram.formats.container import is_container
 from tallygram.formats.kenlm.model import KenlmModel
+from tallygram.formats.kenlm.values import LN_10
 from tallygram.formats.mapped import FileVersion
 from tallygram.formats.models import read_model
 from tallygram.runtime.arrays import F32, I32, U8
@@ -43,7 +44,6 @@ __all__ = [
     "install",
 ]
 
-_LN_10 = math.log(10)
 _AS_IN_KENLM = Preparation("word", normalisation="none")
 _BOUNDARIES = {"<s>": START, "</s>": END, b"<s>": START, b"</s>": END}
 _IS_SPACE = np.array([bytes([byte]).isspace() for byte in range(256)])
@@ -53,7 +53,10 @@ _ZERO, _ZERO_FOR_UNKNOWN = -99, -100
 
 def install() -> None:
     """Make `import kenlm` give this module from now on, here and in processes forked later."""
+    from tallygram.runtime.stand_ins import list_as_installed
+
     sys.modules["kenlm"] = sys.modules[__name__]
+    list_as_installed("kenlm", "0.3.0+tallygram")
 
 
 class LoadMethod:
@@ -145,7 +148,7 @@ class Model:
         # The quick path would drop a byte order mark, and the boundaries if they were written out.
         is_plain = isinstance(sentence, str) and "s>" not in sentence and "\ufeff" not in sentence
         if bos and eos and is_plain and not math.isnan(log_prob := self._score_line(sentence)):
-            return log_prob / _LN_10
+            return log_prob / LN_10
         # KenLM adds in 32 bits, which shows in the perplexity of a long document.
         totals = np.cumsum(self._scores(self._words(sentence), bos, eos)[0])
         return float(totals[-1]) if len(totals) else 0.0
@@ -176,7 +179,7 @@ class Model:
             return self.BaseFullScore(in_state, word, out_state).log_prob
         log_prob, _, out_state._context = self._model.step(in_state._context, token)
         out_state._mark = mark
-        return log_prob / _LN_10
+        return log_prob / LN_10
 
     def BaseFullScore(  # noqa: N802
         self, in_state: State, word: str | bytes, out_state: State
@@ -189,7 +192,7 @@ class Model:
         out_state._mark = self._mark
         if token == START:
             log_prob = self._start_after(context)
-        return FullScoreReturn(log_prob / _LN_10, matched + 1, token == UNKNOWN)
+        return FullScoreReturn(log_prob / LN_10, matched + 1, token == UNKNOWN)
 
     @functools.cached_property
     def _score_line(self) -> Callable[[Any], float]:
@@ -222,7 +225,7 @@ class Model:
             for token in ids[max(at - self.order, 0) : at].tolist():
                 context = self._model.step(context, token)[2]
             log_probs[at] = self._start_after(context)
-        return (log_probs[first:] / _LN_10).astype(np.float32), matched[first:] + 1, ids[first:]
+        return (log_probs[first:] / LN_10).astype(np.float32), matched[first:] + 1, ids[first:]
 
     def _start_after(self, context: Any) -> float:
         """Score a `<s>` that is written in the text, which KenLM does by backing off all the way.
@@ -254,11 +257,11 @@ def _without_zeros(model: protocol.LanguageModel) -> protocol.LanguageModel:
 
     def floored(logs: F32) -> F32:
         return (
-            np.maximum(logs, np.float32(_ZERO * _LN_10)) if logs.min(initial=0) == -np.inf else logs
+            np.maximum(logs, np.float32(_ZERO * LN_10)) if logs.min(initial=0) == -np.inf else logs
         )
 
     log_probs = tuple(map(floored, model.log_probs))
     if model.log_probs[0][UNKNOWN] == -np.inf:
-        log_probs[0][UNKNOWN] = _ZERO_FOR_UNKNOWN * _LN_10
+        log_probs[0][UNKNOWN] = _ZERO_FOR_UNKNOWN * LN_10
     backoffs = tuple(map(floored, model.backoffs))
     return dataclasses.replace(model, log_probs=log_probs, backoffs=backoffs)

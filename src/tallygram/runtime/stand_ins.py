@@ -1,0 +1,39 @@
+"""Let a module of ours stand in for a package, in libraries that check what pip has installed."""
+
+import functools
+import sys
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+
+class _StandIn(metadata.Distribution):
+    """A package with a name, a version and no files."""
+
+    def __init__(self, name: str, version: str) -> None:
+        self._text = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+
+    def read_text(self, filename: str) -> str | None:
+        return self._text if filename == "METADATA" else None
+
+    def locate_file(self, path: Any) -> Path:
+        return Path(path)
+
+
+class _Finder(metadata.DistributionFinder):
+    def __init__(self, package: _StandIn) -> None:
+        self._package = package
+
+    def find_spec(self, *_: Any, **__: Any) -> None:
+        """Leave every import to the other finders."""
+
+    def find_distributions(self, context: Any = None) -> Iterator[metadata.Distribution]:
+        if getattr(context, "name", None) in (None, self._package.name):
+            yield self._package
+
+
+@functools.cache
+def list_as_installed(name: str, version: str) -> None:
+    """Make `importlib.metadata` list a package, in this process only."""
+    sys.meta_path.append(_Finder(_StandIn(name, version)))
