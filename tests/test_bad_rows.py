@@ -77,6 +77,12 @@ def test_a_misspelt_field_is_not_skipped(write):
         texts(write("a.jsonl", ROWS), field="txet", skip_bad=True)
 
 
+def test_skipped_lines_of_prose_are_reported(write, caplog):
+    path = write("a.txt", b"It is.\n\xff\nIt was.\n")
+    tg.count(path, split="sentences", unit="word", skip_bad=True)
+    assert caplog.text.count("skipped 1 bad row") == 1
+
+
 def test_skipping_on_a_cluster(write, caplog, saved):
     distributed = pytest.importorskip("distributed")
     good = b'{"text": "anna"}\n' * 9000

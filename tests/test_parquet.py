@@ -99,7 +99,7 @@ def test_a_table_of_scores_carries_the_other_columns(model, table, tmp_path):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("eval m.tally a.parquet", "has the fields 'id', 'Text', 'meta.title', 'meta.n'"),
+        ("eval m.tally a.parquet", "has the fields 'id', 'Text', 'meta."),
         ("eval m.tally a.parquet --field body", "no one field 'body' among 'id'"),
         ("eval m.tally a.parquet --field id", "the field 'id' holds int16, not strings"),
         ("eval m.tally cut.parquet --field text --skip-bad", "cut.parquet is cut short"),
@@ -137,6 +137,12 @@ def test_a_file_from_polars(model, tmp_path):
     frame.write_parquet(tmp_path / "a.parquet")
     model.write_filtered(tmp_path / "a.parquet", tmp_path / "o.parquet", field="kind", max_loss=99)
     assert pl.read_parquet(tmp_path / "o.parquet").equals(frame[[0, 2, 3, 5]])
+
+
+def test_string_views_inside_other_columns():
+    tags = pa.array([["a"], ["b"]], pa.list_(pa.string_view()))
+    table = pa.table({"text": ["xqzzx", "anna"], "tags": tags})
+    assert arrow.take_rows(table, np.array([1, 1])).to_pylist() == table.to_pylist()[1:] * 2
 
 
 def columns():

@@ -31,8 +31,9 @@ def packed_texts(array: Any, name: str) -> Iterator[tuple[int, Packed]]:
     A missing value is an empty string. An empty array gives one empty result.
     """
     if pa.types.is_dictionary(array.type):
-        array = pa.DictionaryArray.from_arrays(array.indices, _without_views(array.dictionary))
-        array = array.dictionary_decode()
+        values = array.dictionary
+        is_text = values.type in _TEXT_TYPES
+        array = (values.cast(pa.large_binary()) if is_text else values).take(array.indices)
     if array.null_count == len(array):  # With no value to go by, a column's type can be anything.
         array = pa.nulls(len(array), pa.large_binary())
     if array.type not in _TEXT_TYPES:
@@ -46,8 +47,10 @@ def packed_texts(array: Any, name: str) -> Iterator[tuple[int, Packed]]:
     offsets = offsets[array.offset :].astype(np.int64)
     stops = offsets[1:]
     if array.null_count:  # Arrow allows a missing value to have bytes.
-        bits = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")
-        stops = np.where(bits[array.offset :][: len(array)], stops, offsets[:-1])
+        byte, bit = divmod(array.offset, 8)
+        flags = np.frombuffer(validity, np.uint8)[byte:]
+        is_present = np.unpackbits(flags, count=bit + len(array), bitorder="little")[bit:]
+        stops = np.where(is_present, stops, offsets[:-1])
     data = np.frombuffer(data or b"", np.uint8)
     sizes = offsets - offsets[0] + np.arange(len(offsets))
     cuts = np.searchsorted(sizes, np.arange(BATCH_SIZE, sizes[-1] - BATCH_SIZE // 2, BATCH_SIZE))
@@ -74,11 +77,12 @@ def numbers(values: Array) -> Any:
 def take_rows(table: Any, rows: Any) -> Any:
     """Return the rows at some indexes, with the same schema."""
     indexes = numbers(np.asarray(rows, np.int64))
-    columns = [_without_views(column).take(indexes).cast(column.type) for column in table.columns]
-    return pa.Table.from_arrays(columns, schema=table.schema)
 
+    def take(column: Any) -> Any:
+        try:
+            return column.take(indexes)
+        except pa.ArrowNotImplementedError:  # It has no way to take from string views.
+            whole = column.combine_chunks()
+            return pa.concat_arrays([whole[:0], *(whole[i : i + 1] for i in rows)])
 
-def _without_views(array: Any) -> Any:
-    """Arrow cannot pick rows out of string views, which Polars makes."""
-    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-    return next((array.cast(to) for view, to in plain.items() if array.type == view), array)
+    return pa.Table.from_arrays(list(map(take, table.columns)), schema=table.schema)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -40,9 +41,9 @@ def read_parquet(
             )
         paths = [_path(file, schema, name) for name in (field, weight_field) if name is not None]
         text = schema.names.index(paths[0][0]) if len(paths[0]) == 1 else None
-        columns = Columns(schema.names, text, compression=_compression(parquet.metadata))
         wanted = [".".join(path) for path in paths] if text_only else None
-        for before, rows in _reads(parquet, file, wanted, advance):
+        for before, rows, compression in _reads(parquet, file, wanted, advance):
+            columns = Columns(schema.names, text, compression=compression)
             texts, *weights = (column_at(rows, path) for path in paths)
             for first, packed in packed_texts(texts, f"{file.name}: the field {shown(field)}"):
                 counts = weights[0].slice(first, len(packed)).to_pylist() if weights else None
@@ -64,20 +65,22 @@ def _opened(file: TextFile) -> Iterator[Any]:
     try:
         # Given a name, pyarrow would take one such as s3://a/b for an address.
         with pa.OSFile(file.path) as source:
-            yield pq.ParquetFile(source, pre_buffer=False, buffer_size=1 << 20)
-    except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeError) as error:
+            yield pq.ParquetFile(
+                source, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
+            )
+    except (OSError, pa.ArrowException, UnicodeError) as error:
         raise unreadable(file.path, error) from error
 
 
 def _reads(
     parquet: Any, file: TextFile, wanted: list[str] | None, advance: Advance
-) -> Iterator[tuple[int, Any]]:
-    """Yield some rows, and how many come before them in the file.
+) -> Iterator[tuple[int, Any, str]]:
+    """Yield some rows, with how many come before them in the file, and their compression.
 
     A part of a file has the same share of its row groups as it has of its bytes.
     """
     groups, size = parquet.num_row_groups, TextFile(file.path).size or 1
-    first, stop = (groups * place // size for place in file.part or (0, size))
+    first, stop = (math.ceil(groups * place / size) for place in file.part or (0, size))
     before, is_empty = 0, True
     for index in range(stop):
         group = parquet.metadata.row_group(index)
@@ -85,12 +88,13 @@ def _reads(
             step = min(group.num_rows * 2 * BATCH_SIZE // (group.total_byte_size + 1), _MOST_ROWS)
             done, is_empty = 0, False
             for rows in parquet.iter_batches(step + 1, [index], wanted, use_threads=False):
-                yield before + done, rows
+                # Only now: to ask about a damaged column before reading it aborts the process.
+                yield before + done, rows, "" if wanted else _compression(group)
                 done += len(rows)
                 advance(size * len(rows) // parquet.metadata.num_rows)
         before += group.num_rows
     if is_empty:
-        yield 0, pa.RecordBatch.from_pylist([], parquet.schema_arrow)
+        yield 0, pa.RecordBatch.from_pylist([], parquet.schema_arrow), "snappy"
 
 
 def _inside(kind: Any) -> dict[str, Any] | None:
@@ -120,9 +124,9 @@ def _path(file: TextFile, schema: Any, field: str | int) -> list[str]:
     return path
 
 
-def _compression(metadata: Any) -> str:
-    """Return the file's compression, by the name that pyarrow's writer has for it."""
-    name = metadata.row_group(0).column(0).compression.lower() if metadata.num_row_groups else ""
+def _compression(group: Any) -> str:
+    """Return a row group's compression, by the name that pyarrow's writer has for it."""
+    name = group.column(0).compression.lower()
     same = name if name in ("gzip", "brotli", "zstd", "lz4") else "snappy"
     return "none" if name == "uncompressed" else same
 

@@ -173,6 +173,8 @@ class Parsed:
 
     name: str
     batches: Callable[[], Iterator[Batch]]
+    origin: FileSource | None = None
+    """The file that `batches` reads, if any, so that its bad rows are reported."""
 
 
 Source: TypeAlias = FileSource | Parsed | Iterable[str]
@@ -206,7 +208,8 @@ def text_only(sources: Iterable[Source]) -> list[Source]:
 def report_skipped(sources: Iterable[Source]) -> None:
     """Warn of the bad rows that were left out. A file that is read twice is reported once."""
     total = BadRows()
-    for source in sources:
+    for given in sources:
+        source = given.origin if isinstance(given, Parsed) else given
         if isinstance(source, FileSource) and not source.skipped.is_reported:
             source.skipped.is_reported = True
             total.add(source.skipped)

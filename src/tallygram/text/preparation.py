@@ -122,7 +122,7 @@ class Preparation:
         if self.split_into != "sentences":
             return sources
         return [
-            Parsed(source.name, functools.partial(_paragraphs_in, source))
+            Parsed(source.name, functools.partial(_paragraphs_in, source), source)
             if isinstance(source, FileSource) and source.format == "text"
             else source
             for source in sources
