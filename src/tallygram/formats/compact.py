@@ -40,10 +40,12 @@ def write_compact(given: LanguageModel, path: PathLike, threads: int) -> None:
     if model.hashes is not None:
         header["hash_bits"], arrays["hash_gaps"] = model.hashes
     native.write(path, model.preparation, header, arrays)
-    # A pipe has no size to ask for.
-    size = os.path.getsize(path) if os.path.isfile(path) else sum(a.nbytes for a in arrays.values())
-    each = size / sum(model.sizes)
-    inform(f"the compact file takes {size:,} bytes, {each:.2f} an n-gram; {_cost(model)}")
+    if os.path.isfile(path):  # A pipe has no size.
+        size = os.path.getsize(path)
+        each = size / sum(model.sizes)
+        inform(f"the compact file takes {size:,} bytes, {each:.2f} an n-gram; {_cost(model)}")
+    else:
+        inform(_cost(model))
 
 
 def _cost(model: CompactModel) -> str:
