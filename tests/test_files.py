@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
 import pytest
@@ -169,3 +170,13 @@ def test_it_runs_where_no_cache_can_be_written(tmp_path, write):
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("compiling") == 1
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_a_mapped_model_still_pickles_by_value(model, monkeypatch, tmp_path):
+    monkeypatch.setattr(container, "MAPPED_FROM", 0)
+    model.save(tmp_path / "m.tally")
+    loaded = tg.load(tmp_path / "m.tally")
+    stored = pickle.dumps(loaded)
+    (tmp_path / "m.tally").unlink()
+    for pickled in stored, ForkingPickler.dumps(loaded):
+        assert pickle.loads(pickled).score("ab") == model.score("ab")

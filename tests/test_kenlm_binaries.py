@@ -4,6 +4,7 @@ import json
 import math
 import pickle
 import shutil
+from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pytest
@@ -219,7 +220,7 @@ def test_a_mapped_model_pickles_as_its_path(name, arpa, build, monkeypatch, tmp_
     monkeypatch.setattr(binary_file, "MAPPED_FROM", 0)
     monkeypatch.setattr("tallygram.formats.container.MAPPED_FROM", 0)
     model = tg.load(tmp_path / name)
-    by_path = pickle.dumps(model)
+    by_path = ForkingPickler.dumps(model)
     assert len(by_path) < 1000 < len(copied)
     assert pickle.loads(by_path).score("and the") == model.score("and the")
     (tmp_path / name).unlink()

@@ -20,9 +20,13 @@ class FileVersion(NamedTuple):
         status = os.stat(path)
         return FileVersion(os.path.realpath(path), status.st_size, status.st_mtime_ns)
 
+    def is_unchanged(self) -> bool:
+        """Tell whether the same file is still there."""
+        return os.path.isfile(self.path) and FileVersion.of(self.path) == self
+
     def unchanged_path(self) -> str:
         """Return the path, or refuse if the same file is no longer there."""
-        if not os.path.isfile(self.path) or FileVersion.of(self.path) != self:
+        if not self.is_unchanged():
             raise DataError(
                 f"this model was pickled as the name of its file, {self.path}, which is missing "
                 "here or has changed; load the model from its file instead"

@@ -60,16 +60,15 @@ class Model(Scoring, Filtering, Predicting, Sampling, Stepping, Tabular):
         model.predict("em")          # The probability of each token that could come next.
         model.sample(10)             # New sequences.
 
-    A model never changes, so threads can share it. Pickling it copies its tables, unless they are
-    mapped from a large file. It then pickles as the file's path, so that processes share one copy.
+    A model never changes, so threads can share it. Pickling it copies its tables, but the
+    processes of `multiprocessing` share one copy of a large model's file.
     """
 
     _mapped: FileVersion | None = None
     """The large `.tally` file that it was loaded from. A KenLM binary keeps track of its own."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        remake = (_reopen, (self._mapped,)) if self._mapped else (Model, (self._model,))
-        return *remake, {"_mark": self._mark}
+        return Model, (self._model,), {"_mark": self._mark}
 
     def __repr__(self) -> str:
         return f"<Model: {self.summary}, {sum(self._model.sizes):,} n-grams>"
@@ -152,8 +151,18 @@ def load(path: PathLike, **options: Unpack[LoadingOptions]) -> Model:
     preparation_from(options, model.preparation).require(model.preparation, os.fspath(path))
     loaded = Model(model)
     if container.is_container(path) and os.path.getsize(path) >= container.MAPPED_FROM:
+        from multiprocessing.reduction import ForkingPickler
+
         loaded._mapped = FileVersion.of(path)
+        ForkingPickler.register(Model, _for_this_machine)
     return loaded
+
+
+def _for_this_machine(model: Model) -> tuple[Any, ...]:
+    """Pickle a model for another process here: as its file's name, while that file is there."""
+    if model._mapped and model._mapped.is_unchanged():
+        return _reopen, (model._mapped,), {"_mark": model._mark}
+    return model.__reduce__()
 
 
 def _reopen(version: FileVersion) -> Model:
