@@ -107,7 +107,8 @@ def test_a_gapped_part_is_kneser_ney_over_its_contexts():
     def probability(context, token):
         prob = 1 / (len(table.vocabulary) - 1)
         for length, discounts in enumerate(part.tables.settings["discounts"]):
-            if row := rows.get(context[:length]):
+            row = rows.get(context[:length])
+            if row and (length < 3 or row.total() > 1):  # Long contexts seen once are dropped.
                 taken = {t: discounts[min(n, 3) - 1] for t, n in row.items()}
                 prob = (row[token] - taken.get(token, 0) + sum(taken.values()) * prob) / row.total()
         return prob

@@ -1,21 +1,23 @@
 """Estimate Kneser-Ney over one view of the history."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
 from tallygram.blend.views import TOKENS, View
-from tallygram.counts.contexts import count_after
+from tallygram.counts.contexts import ContextRows, count_after
 from tallygram.counts.table import CountTable
 from tallygram.counts.trie import Trie
 from tallygram.estimate.interpolation import estimate
 from tallygram.estimate.kneser_ney import KneserNey
-from tallygram.runtime.arrays import F32, I32, I64
+from tallygram.runtime.arrays import F32, I32, I64, Bool, offsets_of
 from tallygram.runtime.resources import Resources
 from tallygram.text.vocabulary import SPECIALS, Vocabulary
 
+_PRUNED_FROM = 3  # Contexts of this length or more are kept only if they recur.
 _LEAST_COUNT = 0.5  # Stands for the count of a token that `--vocab` lists and the text lacks.
 
 
@@ -91,4 +93,27 @@ def estimate_part(
     recoded = CountTable(
         table.preparation, vocabulary, rows, counts, suffixes, np.empty(0, np.int64)
     )
-    return Part(view, contexts, estimate(recoded, KneserNey(), resources))
+    return _pruned(view, contexts, estimate(recoded, KneserNey(), resources), counts)
+
+
+def _pruned(view: View, contexts: Trie, tables: BackoffModel, counts: tuple[I64, ...]) -> Part:
+    """Drop the long contexts that occurred once. They are half of a part, and add little.
+
+    What is left still sums to 1, as a context that is not stored passes everything down.
+    """
+    symbols, children = list(contexts.tokens), list(contexts.children)
+    tokens, rows = list(tables.trie.tokens), list(tables.trie.children)
+    log_probs, backoffs = list(tables.log_probs), list(tables.backoffs)
+    parents: slice | Bool = slice(None)  # Which contexts of the level above were kept.
+    for n in range(_PRUNED_FROM - 1, len(symbols)):
+        widths = np.diff(rows[n])
+        kept = (widths > 1) | (counts[n + 1][rows[n][:-1]] > 1)
+        stored = np.repeat(kept, widths)
+        kept_children = np.diff(offsets_of(kept)[children[n - 1]])[parents]
+        children[n - 1] = offsets_of(kept_children).astype(np.int32)
+        rows[n] = offsets_of(widths[kept]).astype(np.int32)
+        symbols[n], backoffs[n], parents = symbols[n][kept], backoffs[n][kept], kept
+        tokens[n + 1], log_probs[n + 1] = tokens[n + 1][stored], log_probs[n + 1][stored]
+    trie = ContextRows(tuple(tokens), tuple(rows))
+    tables = replace(tables, trie=trie, log_probs=tuple(log_probs), backoffs=tuple(backoffs))
+    return Part(view, Trie(tuple(symbols), tuple(children)), tables)

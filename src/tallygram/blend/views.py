@@ -60,11 +60,11 @@ def _tokens_after(*context: tuple[int, int]) -> View:
 
 # Both lists came from adding, one at a time, the view that most lowered the validation loss.
 _FOR_WORDS = (
-    View.of((1, 2, 3, 4), 150),
-    View.of((1, 2, 3, 4), 600),
+    View.of((1, 2, 3, 4), 100),
+    View.of((1, 2, 3, 4), 400),
     View.of((2, 3, 4)),
     View.of((1, 3, 4)),
-    View.of((1, 4)),
+    View.of((1, 4, 2)),
     _tokens_after((1, 40), (2, 40), (3, 40), (1, TOKENS), (4, 40)),
     _tokens_after((1, 40), (2, TOKENS), (3, TOKENS), (4, TOKENS)),
 )
