@@ -58,15 +58,14 @@ def _tokens_after(*context: tuple[int, int]) -> View:
     return View(TOKENS, context)
 
 
-# Both lists came from adding, one at a time, the view that most lowered the validation loss.
+# These lowered the loss most for the time that they take.
 _FOR_WORDS = (
     View.of((1, 2, 3, 4), 100),
     View.of((1, 2, 3, 4), 400),
-    View.of((2, 3, 4)),
-    View.of((1, 3, 4)),
+    View.of((2, 3)),
+    View.of((1, 3)),
     View.of((1, 4, 2)),
-    _tokens_after((1, 40), (2, 40), (3, 40), (1, TOKENS), (4, 40)),
-    _tokens_after((1, 40), (2, TOKENS), (3, TOKENS), (4, TOKENS)),
+    _tokens_after((1, 40), (2, TOKENS), (3, TOKENS)),
 )
 _FOR_LETTERS = (
     View.of((1, 2, POSITION, 3, 4)),
