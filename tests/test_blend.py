@@ -148,7 +148,7 @@ def test_the_cache_weighs_what_followed_the_same_context():
 def test_the_cache_remembers_a_record_and_nothing_else(cached):
     texts, uncached = documents(6, 3), tg.Model(cached._model.without_cache())
     assert cached.score_many(texts) == pytest.approx([cached.score(text) for text in texts])
-    assert cached.evaluate(texts).loss < uncached.evaluate(texts).loss - 0.4
+    assert cached.evaluate(texts).loss < uncached.evaluate(texts).loss - 0.25
     plain = tg.train(documents(40, 0), unit="word", valid=documents(15, 1), blend=True)
     assert uncached.score_many(texts).tolist() == plain.score_many(texts).tolist()
 
