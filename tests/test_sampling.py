@@ -103,11 +103,12 @@ def test_a_context_that_overrides_nearly_all_of_its_back_off(tmp_path):
     assert_fits(*two_steps(tg.load(path), "", 5000))
 
 
-@pytest.mark.parametrize("shaping", [{}, {"top_p": 0.95}], ids=str)
+@pytest.mark.parametrize("shaping", [{}, {"top_p": 0.95}, {"top_k": 3}], ids=str)
 def test_a_full_cache_changes_nothing(monkeypatch, shaping):
     model = tg.train(word_lines(150), unit="word", order=4)
     roomy = model.sample(300, seed=3, **shaping)
     monkeypatch.setattr(cache, "_MOST_CELLS", 0)
+    model = pickle.loads(pickle.dumps(model))  # A copy has no cache yet.
     assert model.sample(300, seed=3, **shaping) == roomy
     assert_fits(*two_steps(model, "w0", 5000, **shaping))
 

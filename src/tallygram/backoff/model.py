@@ -16,6 +16,7 @@ from tallygram.counts.trie import Trie
 from tallygram.runtime.arrays import F32, F64, I32, I64
 from tallygram.runtime.intrinsics import addresses_of
 from tallygram.text.preparation import Preparation
+from tallygram.text.spans import START, UNKNOWN
 from tallygram.text.vocabulary import Vocabulary
 
 _NOTHING = np.empty(0, np.int32)
@@ -62,6 +63,14 @@ class BackoffModel(StorageModel):
     def unigram_probs(self) -> F64:
         """The probability of each id, given no context."""
         return np.exp(self.log_probs[0], dtype=np.float64)
+
+    @functools.cached_property
+    def ranked_unigrams(self) -> I32:
+        """The ids that can be drawn with no context, likeliest first."""
+        log_probs = self.log_probs[0]
+        ranked = (-log_probs).argsort(kind="stable").astype(np.int32)
+        is_drawn = (log_probs[ranked] > -np.inf) & (ranked != START) & (ranked != UNKNOWN)
+        return ranked.compress(is_drawn)
 
     @functools.cached_property
     def addresses(self) -> I64:

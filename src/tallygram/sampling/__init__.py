@@ -12,5 +12,6 @@ A call of `Model.sample` flows through these files:
    returns `samples.Samples`. If too few samples exist, `reasons` says why.
 
 Both samplers take the next token's probabilities from `distribution`, which applies temperature,
-top-k and top-p, and their random numbers from `randomness`.
+top-k and top-p, and their random numbers from `randomness`. A small request with no rules takes a
+short cut, `repeated`, which keeps the free sampler from one call to the next.
 """

@@ -23,7 +23,7 @@ _NEWLINE, _SPACE = b"\n "
 
 def stops_of(batch: I32) -> I64:
     """Return where each sample of a batch stops."""
-    return np.flatnonzero(batch < SPECIALS)
+    return (batch < SPECIALS).nonzero()[0]
 
 
 def stem_of(model: LanguageModel, prefix: str) -> str:

@@ -1,13 +1,14 @@
 """The samples found so far."""
 
 import functools
+from collections.abc import Callable
 from itertools import compress
 
 import numpy as np
 
 from tallygram.backoff.predict import no_distribution
 from tallygram.backoff.protocol import LanguageModel
-from tallygram.runtime.arrays import I32, Bool
+from tallygram.runtime.arrays import I32, I64, Bool
 from tallygram.runtime.errors import DataError, LimitError
 from tallygram.runtime.limits import shown
 from tallygram.runtime.progress import Advance
@@ -42,9 +43,7 @@ class Collection:
         """Take samples in order, until there are enough. Tell which were allowed."""
         stops = stops_of(batch)
         how = batch[stops]
-        for stuck in np.flatnonzero(how == STUCK)[:1]:
-            drawn = batch[stops[stuck - 1] + 1 if stuck else 0 : stops[stuck]]
-            raise dead_end(self._model, np.concatenate([self._history, drawn]))
+        check_not_stuck(self._model, self._history, batch, stops)
         texts = texts_of(self._model, self._request.prefix, batch, stops)
         allowed = obey(self._model.preparation, self._request, texts)
         self._count_refusals(allowed)
@@ -74,9 +73,19 @@ class Collection:
 
     def samples(self) -> Samples:
         """Return what was kept."""
-        knows = self._model.sequence_hashes is not None
-        seen = functools.partial(are_seen, self._model) if knows else None
-        return Samples(self._texts, np.concatenate(self._truncated), seen)
+        return Samples(self._texts, np.concatenate(self._truncated), seen_by(self._model))
+
+
+def seen_by(model: LanguageModel) -> Callable[[list[str]], Bool] | None:
+    """Return the test for texts that are training sequences, or None if the model cannot know."""
+    return None if model.sequence_hashes is None else functools.partial(are_seen, model)
+
+
+def check_not_stuck(model: LanguageModel, history: I32, batch: I32, stops: I64) -> None:
+    """Refuse a batch in which some sample had nothing to draw."""
+    for stuck in np.flatnonzero(batch[stops] == STUCK)[:1]:
+        drawn = batch[stops[stuck - 1] + 1 if stuck else 0 : stops[stuck]]
+        raise dead_end(model, np.concatenate([history, drawn]))
 
 
 def dead_end(model: LanguageModel, history: I32) -> DataError:

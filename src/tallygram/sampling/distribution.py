@@ -21,9 +21,10 @@ from tallygram.runtime.intrinsics import local
 from tallygram.runtime.kernels import inline
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.sampling.request import Request
-from tallygram.text.spans import END, START, UNKNOWN
+from tallygram.text.spans import END, UNKNOWN
 
-_FEW = 128  # Rows of so small a vocabulary are cheap to list in full.
+SMALL_VOCABULARY = 128
+"""Rows of so few ids are cheap to list in full."""
 _ROUNDING = 1 - 1e-6  # Tables are float32: a stored half may fall just short of --top-p 0.5.
 
 
@@ -53,7 +54,7 @@ class RowMaker(NamedTuple):
     is_sorted: bool
     """Whether rows come likeliest first, as they do if they are cut or short."""
     unigrams: I32
-    """The ids that can be drawn with no context, likeliest first."""
+    """As `BackoffModel.ranked_unigrams`."""
     row: Row
     """The latest row made. Its weights sum to 1."""
     candidates: Row
@@ -66,16 +67,15 @@ class RowMaker(NamedTuple):
     @staticmethod
     def of(model: BackoffModel, request: Request) -> "RowMaker":
         """Prepare to shape a model's rows as asked."""
-        size, log_probs = len(model.vocabulary), model.log_probs[0]
+        size = len(model.vocabulary)
         greedy = request.temperature == 0
         top_k, top_p = 1 if greedy else min(request.top_k or size, size), request.top_p or 1
         power = 1 if greedy else 1 / max(request.temperature, 1e-30)
-        is_sorted = bool(top_k < size or top_p < 1 or size <= _FEW)
-        ranked = (-log_probs).argsort(kind="stable").astype(np.int32)
-        ranked = ranked[(log_probs[ranked] > -np.inf) & (ranked != START) & (ranked != UNKNOWN)]
+        is_sorted = bool(top_k < size or top_p < 1 or size <= SMALL_VOCABULARY)
         return RowMaker(
-            model.addresses, float(power), int(top_k), float(top_p), is_sorted, ranked,
-            Row.empty(size), Row.empty(size), np.empty(size, np.int32), np.zeros(size, np.bool_),
+            model.addresses, float(power), int(top_k), float(top_p), is_sorted,
+            model.ranked_unigrams, Row.empty(size), Row.empty(size), np.empty(size, np.int32),
+            np.zeros(size, np.bool_),
         )  # fmt: skip
 
     @property
@@ -127,8 +127,7 @@ def fill_row(maker: RowMaker, nodes: I32, depth: int) -> tuple[int, int]:
     heaped = tail = stored if maker.is_sorted else 0
     for i in range(heaped - 1, -1, -1):
         _sift_down(heap, heaped, i, i, candidates)
-    share = maker.top_p * _ROUNDING if maker.top_p < 1 else np.inf
-    enough = np.inf if has_top_k else share * total
+    enough = np.inf if has_top_k else top_p_share(maker) * total
     kept, mass = 0, 0.0
     while (heaped or tail < found) and kept < top_k and mass < enough:
         if heaped and (tail == found or _precedes(heap[0], tail, candidates)):
@@ -143,14 +142,27 @@ def fill_row(maker: RowMaker, nodes: I32, depth: int) -> tuple[int, int]:
             row.weights[kept] = weights[best]
             mass += weights[best]
             kept += 1
-    if has_top_k:  # Top-p takes its share of what top-k kept.
-        most, enough, kept, mass = kept, share * mass, 0, 0.0
+    return finish_row(maker, kept, mass), found
+
+
+@inline
+def top_p_share(maker: RowMaker) -> float:
+    """Return the share of the mass at which top-p stops keeping tokens: infinity if it is off."""
+    return maker.top_p * _ROUNDING if maker.top_p < 1 else np.inf
+
+
+@inline
+def finish_row(maker: RowMaker, kept: int, mass: float) -> int:
+    """Renormalise `maker.row`, whose `kept` weights sum to `mass`. Return its final size."""
+    weights = maker.row.weights
+    if maker.top_k < len(weights):  # Top-p takes its share of what top-k kept.
+        most, enough, kept, mass = kept, top_p_share(maker) * mass, 0, 0.0
         while kept < most and mass < enough:
-            mass += row.weights[kept]
+            mass += weights[kept]
             kept += 1
     for i in range(kept):
-        row.weights[i] /= mass
-    return kept, found
+        weights[i] /= mass
+    return kept
 
 
 @inline

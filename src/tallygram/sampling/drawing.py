@@ -21,7 +21,7 @@ from tallygram.sampling.distribution import RowMaker
 from tallygram.sampling.free.sampler import FreeSampler
 from tallygram.sampling.guided.planner import Planner
 from tallygram.sampling.guided.sampler import GuidedSampler
-from tallygram.sampling.randomness import RandomStream
+from tallygram.sampling.randomness import RandomStream, stream_of
 from tallygram.sampling.reasons import impossible, too_few
 from tallygram.sampling.request import Request
 from tallygram.sampling.rules.combined import Rules
@@ -46,8 +46,8 @@ def draw(asked: LanguageModel, request: Request, seed: int | np.random.Generator
         )
     with progress.task("Sampling", request.n) as advance:
         if not isinstance(model, BackoffModel):
-            return draw_stepwise(model, request, RandomStream(seed), advance)
-        return _Drawing(model, request, RandomStream(seed), advance).run()
+            return draw_stepwise(model, request, stream_of(seed), advance)
+        return _Drawing(model, request, stream_of(seed), advance).run()
 
 
 class _Drawing:
@@ -68,7 +68,8 @@ class _Drawing:
             raise impossible(self._request, at_fault, found.samples(), by_model=False)
         if not self._model.next_probs(rules.history).any():
             raise dead_end(self._model, rules.history)
-        free = FreeSampler(self._maker, self._model.order, rules, self._stream, self._request.n)
+        free = FreeSampler(self._maker, self._model.order, self._request.n)
+        free.follow(rules)
         self._draw_freely(free, self._cost_of_guiding, _TRIAL)
         try:
             if found.missing:
@@ -94,7 +95,7 @@ class _Drawing:
         recent_work = recent_kept = 0.0
         while missing := found.missing:
             before = free.work
-            found.add(free.draw(max(missing, drops_copies * work >> 8), work))
+            found.add(free.draw(max(missing, drops_copies * work >> 8), work, self._stream))
             # Recent rounds count for more, since unique samples grow scarcer as more are given.
             recent_work = 0.9 * recent_work + free.work - before
             recent_kept = 0.9 * recent_kept + missing - found.missing

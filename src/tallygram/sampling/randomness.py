@@ -1,6 +1,8 @@
 """Let kernels draw from a NumPy generator, so that one stream runs from sample to sample."""
 
 import ctypes
+import os
+import threading
 from numbers import Integral
 from typing import Any
 
@@ -33,6 +35,30 @@ class RandomStream:
         function = ctypes.cast(interface.next_double, ctypes.c_void_p).value
         self.addresses = np.array([function, interface.state_address], np.int64)
         self.lock = self._bits.lock
+
+
+class _Streams(threading.local):
+    """A thread's latest streams. Making one takes longer than drawing several names."""
+
+    unseeded: RandomStream | None = None
+    given: tuple[np.random.Generator, RandomStream] | None = None
+
+
+_streams = _Streams()
+if hasattr(os, "register_at_fork"):  # A child process must not repeat its parent's samples.
+    os.register_at_fork(after_in_child=lambda: setattr(_streams, "unseeded", None))
+
+
+def stream_of(seed: int | np.random.Generator | None) -> RandomStream:
+    """Return the stream for a seed. A number starts it afresh, and a generator carries on."""
+    if seed is None:
+        stream = _streams.unseeded = _streams.unseeded or RandomStream(None)
+        return stream
+    if not isinstance(seed, np.random.Generator):
+        return RandomStream(seed)
+    if (given := _streams.given) is None or given[0] is not seed:
+        given = _streams.given = seed, RandomStream(seed)
+    return given[1]
 
 
 def _uniform(_: Any, addresses: Any) -> Any:

@@ -1,5 +1,6 @@
 """The methods of `Model` that generate text."""
 
+import functools
 from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
@@ -8,6 +9,7 @@ from tallygram.api.model.base import ModelBase
 from tallygram.api.options import SamplingOptions, with_options
 
 if TYPE_CHECKING:
+    from tallygram.sampling.repeated import Samplers
     from tallygram.sampling.samples import Samples
 
 
@@ -30,10 +32,11 @@ class Sampling(ModelBase):
             n: How many samples to draw.
             seed: An integer or a NumPy generator. One seed repeats a draw within a release.
         """
-        from tallygram.sampling.drawing import draw
-        from tallygram.sampling.request import Request
+        return self._samplers.draw(n, options, seed)
 
-        request = Request(n=n, **options)
-        if request.prefix:
-            self._context_check.warn_if_unknown(request.prefix, "the prefix")
-        return draw(self._model, request, seed)
+    @functools.cached_property
+    def _samplers(self) -> "Samplers":
+        from tallygram.sampling.repeated import Samplers
+
+        check = self._context_check
+        return Samplers(self._model, lambda prefix: check.warn_if_unknown(prefix, "the prefix"))

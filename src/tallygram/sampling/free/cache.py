@@ -2,9 +2,10 @@
 
 A row is kept as a *record*: a header cell, then a cell for each token. There are two kinds.
 
-- A *list* holds the whole row. It serves small vocabularies, and rows cut by top-k or top-p.
+- A *list* holds the whole row. It serves small vocabularies, and rows cut to a few tokens.
 - A *layer* holds only the tokens that the model stores for the context. The rest of its
   probability goes to the layer of the context's suffix, so a large vocabulary costs nothing.
+  Under top-k or top-p, the cells of `ranking` follow it.
 
 A cell takes 16 bytes, so that one line of the processor's cache serves most steps:
 
@@ -15,24 +16,23 @@ A cell takes 16 bytes, so that one line of the processor's cache serves most ste
 A record is named by the number of its header cell.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.chain import ngrams_of, stored_after
-from tallygram.runtime.arrays import F32, F64, I32, I64, Out
+from tallygram.runtime.arrays import F64, I32, I64, Out
 from tallygram.runtime.intrinsics import choose
 from tallygram.runtime.kernels import inline
-from tallygram.sampling.distribution import RowMaker, can_draw, fill_row
+from tallygram.sampling.distribution import Row
 from tallygram.text.hashing import mix
 
 NONE, OPENING = 0, 1
 """Two reserved cells. NONE means "no cell", and OPENING leads to the record after the prefix."""
 _USED, _RECORDS, WORK = range(3)
 _TALLIES = 4  # The entries of `Cache.table` that come before its slots.
-_LIST, _LAYER = 1, 2
+LIST, LAYER = 1, 2
 _MOST_CELLS = 1 << 24
+_RANKED_CELLS = 3  # A layer and its two rankings take this many cells for each token.
 _SCANNED = 7  # So many cells are scanned before a binary search is tried.
 _STEPS_A_RECORD = 16  # Making a record takes about as long as drawing this many tokens.
 _TOKENS_A_STEP = 4  # Listing this many tokens takes about as long as drawing one.
@@ -47,16 +47,35 @@ class Cache(NamedTuple):
     """The same memory, seen as int32. `token_at` and `link_at` read it."""
     table: Out[I64]
     """The cells used, the records made and the work done; then a hash table of (key, record)."""
+    keys: Out[I64]
+    """Room to sort one layer, or none if layers are not ranked."""
 
     @staticmethod
-    def of(size: int, order: int, samples: int) -> "Cache":
+    def of(size: int, order: int, samples: int, *, is_ranked: bool) -> "Cache":
         """Make an empty cache, to suit a vocabulary of `size` ids and the number of samples."""
         spare = min(samples * max(1 << 12, 4 * size), _MOST_CELLS)
-        cells = spare + 2 * (order + 1) * (size + 1)
+        cells = spare + 2 * (order + 1) * (size + 1) * (_RANKED_CELLS if is_ranked else 1)
         slots = 1 << min(max(samples * 64, 1024), 1 << 19).bit_length()
         sums, table = np.empty(2 * cells), np.zeros(_TALLIES + 2 * slots, np.int64)
         sums[: 2 * (OPENING + 1)], table[_USED] = 0, OPENING + 1
-        return Cache(sums, sums.view(np.int32), table)
+        return Cache(sums, sums.view(np.int32), table, np.empty(2 * size * is_ranked, np.int64))
+
+    def forget_opening(self) -> None:
+        """Prepare for another prefix."""
+        self.fields[4 * OPENING + 3] = NONE
+
+
+@inline
+def has_rankings(cache: Cache) -> bool:
+    """Tell whether each layer is followed by its rankings."""
+    return len(cache.keys) > 0
+
+
+@inline
+def reserve(cache: Cache, cells: int) -> None:
+    """Lengthen the latest record by some cells, and count the work of filling them."""
+    cache.table[_USED] += cells
+    cache.table[WORK] += cells // _TOKENS_A_STEP
 
 
 @inline
@@ -108,7 +127,7 @@ def holds(cache: Cache, layer: int, token: int) -> bool:
 def make_room(cache: Cache, records: int, size: int) -> bool:
     """Empty the cache if `records` more of `size` tokens might not fit. Tell whether it did."""
     table = cache.table
-    cells = table[_USED] + records * (size + 1)
+    cells = table[_USED] + records * (size + 1) * (_RANKED_CELLS if has_rankings(cache) else 1)
     full = 2 * cells > len(cache.sums) or 4 * (table[_RECORDS] + records) > len(table)
     if full:
         for i in range(_TALLIES, len(table)):
@@ -119,61 +138,16 @@ def make_room(cache: Cache, records: int, size: int) -> bool:
 
 
 @inline
-def list_of(cache: Cache, maker: RowMaker, nodes: I32, depth: int) -> int:
-    """Return the list for the contexts nodes[:depth], making it if it is new."""
-    slot = _slot(cache.table, nodes, depth, _LIST)
-    if cache.table[slot] == NONE:
-        size, reads = fill_row(maker, nodes, depth)
-        record, total = _add(cache, slot, size, NONE, reads), 0.0
-        for i in range(size):
-            total += maker.row.weights[i]
-            _set(cache, record + 1 + i, total if i < size - 1 else 1.0, maker.row.tokens[i])
-    return cache.table[slot]  # type: ignore[no-any-return]
+def add_list(cache: Cache, slot: int, row: Row, size: int, reads: int) -> None:
+    """Keep the first `size` tokens of a row as a list."""
+    record, total = add_record(cache, slot, size, NONE, reads), 0.0
+    for i in range(size):
+        total += row.weights[i]
+        set_cell(cache, record + 1 + i, total if i < size - 1 else 1.0, row.tokens[i], NONE)
 
 
 @inline
-def layer_of(cache: Cache, maker: RowMaker, nodes: I32, depth: int) -> int:
-    """Return the layer of the longest of the contexts nodes[:depth], making the shorter ones too.
-
-    mass(h) = sum of p(w|h)^(1/T) over stored w + backoff(h)^(1/T) mass(h without its first token)
-    """
-    layer, power, addresses, table = NONE, maker.power, maker.addresses, cache.table
-    size = len(ngrams_of(addresses, 0)[0])
-    for level in range(depth + 1):
-        slot = _slot(table, nodes, level, _LAYER)
-        if table[slot] == NONE:
-            tokens, log_probs = ngrams_of(addresses, level)
-            first, stop, log_backoff = stored_after(addresses, nodes, level)
-            inherited = power * log_backoff + cache.sums[2 * layer]
-            stop = min(stop, first + size)  # Only a damaged file has more.
-            record = _add(cache, slot, stop - first, layer, stop - first)
-            _fill_layer(cache, record, tokens[first:stop], log_probs[first:stop], power, inherited)
-        layer = table[slot]
-    return layer
-
-
-@inline
-def _fill_layer(
-    cache: Cache, record: int, tokens: I32, log_probs: F32, power: float, inherited: float
-) -> None:
-    """Write a layer's cells. `inherited` is ln of the mass that goes to the suffix's layer."""
-    largest = inherited
-    for i in range(len(tokens)):
-        if can_draw(tokens[i], log_probs[i]):
-            largest = max(largest, power * log_probs[i])
-    total = 0.0
-    for i in range(len(tokens)):
-        if can_draw(tokens[i], log_probs[i]):
-            total += math.exp(power * log_probs[i] - largest)
-        _set(cache, record + 1 + i, total, tokens[i])
-    total += math.exp(inherited - largest) if inherited > -np.inf else 0.0
-    cache.sums[2 * record] = largest + math.log(total)
-    for cell in range(record + 1, record + 1 + len(tokens)):
-        cache.sums[2 * cell] /= total if total > 0 else 1.0
-
-
-@inline
-def _slot(table: I64, nodes: I32, depth: int, kind: int) -> int:
+def slot_of(table: I64, nodes: I32, depth: int, kind: int) -> int:
     """Return where `table` holds the record of a context, claiming a place if it has none."""
     key = ((nodes[depth - 1] if depth else 0) << 7 | depth) << 2 | kind
     mask = (len(table) - _TALLIES) // 2 - 1
@@ -185,7 +159,7 @@ def _slot(table: I64, nodes: I32, depth: int, kind: int) -> int:
 
 
 @inline
-def _add(cache: Cache, slot: int, size: int, suffix: int, reads: int) -> int:
+def add_record(cache: Cache, slot: int, size: int, suffix: int, reads: int) -> int:
     """Begin a record of `size` tokens, and count the work of making it."""
     table = cache.table
     record = table[slot] = table[_USED]
@@ -197,6 +171,7 @@ def _add(cache: Cache, slot: int, size: int, suffix: int, reads: int) -> int:
 
 
 @inline
-def _set(cache: Cache, cell: int, cumulative: float, token: int) -> None:
-    cache.sums[2 * cell], cache.fields[4 * cell + 2] = cumulative, token
-    set_link(cache, cell, NONE)
+def set_cell(cache: Cache, cell: int, number: float, token: int, link: int) -> None:
+    """Write the three fields of a cell."""
+    cache.sums[2 * cell], cache.fields[4 * cell + 2] = number, token
+    set_link(cache, cell, link)

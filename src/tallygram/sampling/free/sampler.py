@@ -7,20 +7,22 @@ import numpy as np
 from tallygram.backoff.chain import order_of
 from tallygram.runtime.arrays import I32, I64, Bool, Out
 from tallygram.runtime.intrinsics import local, prefetch
-from tallygram.runtime.kernels import inline, kernel
+from tallygram.runtime.kernels import kernel, unchecked
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.sampling.batches import ENDED, STUCK, TRUNCATED
 from tallygram.sampling.distribution import RowMaker, contexts_after
 from tallygram.sampling.free import cache as records
+from tallygram.sampling.free import layers
 from tallygram.sampling.free.cache import NONE, OPENING, WORK, Cache, link_at, pick, token_at
+from tallygram.sampling.free.cutters import Cutter, Ranked, cutter_for
 from tallygram.sampling.randomness import RandomStream, uniform
 from tallygram.sampling.rules.automata import DEAD
 from tallygram.sampling.rules.combined import Rules
 from tallygram.text.vocabulary import SPECIALS
 
-_ATTEMPTS = 100  # At drawing a token through layers, before its whole row is listed instead.
+ONE_BY_ONE = 1000
+"""Up to this many samples are drawn one by one, so that asking for more only adds to them."""
 _LANES = 64  # Samples that step together, so that their waits on memory overlap.
-_FEW = 1000  # Up to this many are drawn one by one, so that asking for more only adds to them.
 _SCRATCH = 1 << 20  # The most tokens that the lanes hold together.
 
 
@@ -40,62 +42,49 @@ class _KernelRules(NamedTuple):
 class FreeSampler:
     """Draws batches of samples. Its `work` is the time spent, counted in steps."""
 
-    def __init__(
-        self, maker: RowMaker, order: int, rules: Rules, stream: RandomStream, samples: int
-    ) -> None:
-        self._maker, self._stream = maker, stream
-        self._cache = Cache.of(maker.vocabulary_size, order, samples)
+    def __init__(self, maker: RowMaker, order: int, samples: int) -> None:
+        self._maker, self._cutter = maker, cutter_for(maker)
+        is_ranked = isinstance(self._cutter, Ranked)
+        self._cache = Cache.of(maker.vocabulary_size, order, samples, is_ranked=is_ranked)
+        self._draw = unchecked(_draw, self._cutter)
+
+    def follow(self, rules: Rules) -> None:
+        """Set the prefix and the rules of the draws to come. The rows made so far are kept."""
         classes, moves, accepts = rules.automaton
+        # The kernel is called unchecked, so its arrays must have exactly the types that it names.
+        history, classes, moves = (
+            np.ascontiguousarray(ids, np.int32).ravel() for ids in (rules.history, classes, moves)
+        )
         bounds = rules.shortest, rules.longest, rules.can_reject
-        self._rules = _KernelRules(rules.history, classes, moves.ravel(), accepts, *bounds)
+        accepts = np.ascontiguousarray(accepts, np.bool_)
+        self._rules = _KernelRules(history, classes, moves, accepts, *bounds)
+        self._cache.forget_opening()
 
     @property
     def work(self) -> int:
         """The steps taken so far, with the making of rows counted as steps too."""
         return int(self._cache.table[WORK])
 
-    def draw(self, count: int, work: int) -> I32:
+    def draw(self, count: int, work: int, stream: RandomStream) -> I32:
         """Return `count` samples, or fewer if they take more than `work`."""
         rules = self._rules
-        lanes = 1 if count <= _FEW else min(_SCRATCH // (rules.longest + 1) + 1, _LANES)
+        lanes = 1 if count <= ONE_BY_ONE else min(_SCRATCH // (rules.longest + 1) + 1, _LANES)
         drawn = np.empty(lanes * (rules.longest + 1), np.int32)
         batch = np.empty(work + len(drawn), np.int32)
-        stream, limit = self._stream.addresses, self.work + work
-        with self._stream.lock:
-            used = _draw(self._maker, self._cache, rules, stream, count, limit, drawn, batch)
+        with stream.lock:
+            used = self._draw(
+                self._cutter, self._maker, self._cache, rules, stream.addresses, count, work,
+                drawn, batch,
+            )  # fmt: skip
         return batch[:used]
-
-
-@inline
-def _through_layers(cache: Cache, top: int, stream: I64) -> int:
-    """Draw a cell from the layer `top` or those of its suffixes, or give up and return NONE.
-
-    Suppose that the context "a b" stores "c", and the draw backs off to "b", which also offers "c".
-    That would count "c" twice, so the draw starts again. What is left is the model's distribution.
-    """
-    for _ in range(_ATTEMPTS):
-        layer, cell = top, NONE
-        while layer != NONE:
-            cell = pick(cache, layer, uniform(stream))
-            if cell != NONE:
-                break
-            layer = link_at(cache, layer)
-        if cell == NONE:
-            break
-        longer = top
-        while longer != layer and not records.holds(cache, longer, token_at(cache, cell)):
-            longer = link_at(cache, longer)
-        if longer == layer:
-            return cell
-    return NONE
 
 
 @kernel
 def _draw(
-    maker: RowMaker, cache: Cache, rules: _KernelRules, stream: I64, count: int, work: int,
-    drawn: Out[I32], batch: Out[I32],
+    cutter: Cutter, maker: RowMaker, cache: Cache, rules: _KernelRules, stream: I64, count: int,
+    work: int, drawn: Out[I32], batch: Out[I32],
 ) -> int:  # fmt: skip
-    """Put `count` samples in `batch`, or stop once the cache's work reaches `work`.
+    """Put `count` samples in `batch`, or stop after `work` more steps.
 
     Samples grow side by side, each in its own lane: a stretch of `drawn`, longest + 1 ids long.
     They are kept in lane order, since keeping the first to finish would favour short samples.
@@ -107,9 +96,10 @@ def _draw(
     # For each lane: its last cell, its automaton's state, and its length once it has stopped.
     cells, states = local(_LANES, np.int32), local(_LANES, np.int32)
     lengths = local(_LANES, np.int32)
-    listed, width, stride = maker.is_sorted, len(moves) // len(accepts), longest + 1
-    used = 0
-    while count and cache.table[WORK] < work:
+    listed = cutter.is_listed  # type: ignore[attr-defined]
+    width, stride = len(moves) // len(accepts), longest + 1
+    used, limit = 0, cache.table[WORK] + work
+    while count and cache.table[WORK] < limit:
         alive = lanes = min(count, len(drawn) // stride)
         for lane in range(lanes):
             running[lane], cells[lane], states[lane] = lane, OPENING, 0
@@ -124,16 +114,16 @@ def _draw(
                             for other in range(lanes):
                                 cells[other] = NONE
                         depth = contexts_after(addresses, history, drawn[at - length : at], nodes)
+                        if records.has_rankings(cache) or not (listed or is_retry):
+                            record = layers.layer_of(cutter, cache, maker, nodes, depth)
                         if listed or is_retry:
-                            record = records.list_of(cache, maker, nodes, depth)
-                        else:
-                            record = records.layer_of(cache, maker, nodes, depth)
+                            record = layers.list_of(cutter, cache, maker, nodes, depth, record)
                         if cells[lane] != NONE and not is_retry:
                             records.set_link(cache, cells[lane], record)
                     if listed or is_retry:
                         cell = pick(cache, record, uniform(stream))
                     else:
-                        cell = _through_layers(cache, record, stream)
+                        cell = layers.through_layers(cutter, cache, maker, record, stream)
                     if cell != NONE:
                         break
                 token = STUCK if cell == NONE else token_at(cache, cell)

@@ -1,0 +1,92 @@
+"""Many small calls of `sample` on one model, which keeps its rows between them."""
+
+import gc
+import os
+import pickle
+import random
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from test_sampling import word_lines
+
+import tallygram as tg
+
+OPTIONS = [
+    {},
+    {"prefix": "w1"},
+    {"prefix": "w2 w0", "truncate_at": 3},
+    {"temperature": 0.5},
+    {"temperature": 0},
+    {"top_p": 0.9},
+    {"top_p": 0.1, "prefix": "w0"},
+    {"top_k": 12},
+    {"max_length": 2, "unique": True},
+    {"exclude": ["w0"], "max_chars": 9},
+]
+
+
+@pytest.fixture(params=[8, 300], ids=["listed", "layered"])
+def model(request):
+    return tg.train(word_lines(request.param), unit="word", order=3)
+
+
+def test_a_seed_ignores_earlier_calls_and_other_threads(model):
+    calls = [(seed, options) for seed in range(3) for options in OPTIONS]
+    # To name a rule, even one that is off, is to draw with nothing kept from before.
+    expected = [model.sample(8, seed=seed, novel=False, **options) for seed, options in calls]
+
+    def repeats(i):
+        return model.sample(8, seed=calls[i][0], **calls[i][1]) == expected[i]
+
+    order = random.Random(0).choices(range(len(calls)), k=200)
+    assert all(map(repeats, order))
+    with ThreadPoolExecutor(6) as pool:
+        assert all(pool.map(repeats, order))
+
+
+def test_a_call_of_several_rounds(model):
+    options = {"seed": 0, "temperature": 3, "prefix": "w1"}
+    assert model.sample(1000, **options) == model.sample(1000, novel=False, **options)
+
+
+def test_generators_can_take_turns(model):
+    generators = [np.random.default_rng(seed) for seed in (1, 2)]
+    drawn = [model.sample(1, seed=each).texts[0] for _ in range(9) for each in generators]
+    assert drawn[::2] == model.sample(9, seed=1).texts
+    assert drawn[1::2] == model.sample(9, seed=2).texts
+
+
+def test_what_is_kept_is_not_pickled_and_goes_with_the_model():
+    model = tg.train(word_lines(300), unit="word")
+    size, samples = len(pickle.dumps(model)), model.sample(5, seed=0, top_p=0.9).texts
+    assert len(pickle.dumps(model)) == size
+    assert pickle.loads(pickle.dumps(model)).sample(5, seed=0, top_p=0.9).texts == samples
+    tables = weakref.ref(model._model)
+    del model
+    gc.collect()
+    assert tables() is None
+
+
+def test_a_bad_option_is_refused_after_an_equal_good_one(model):
+    model.sample(1, top_k=2)
+    for n, options in (1.0, {"top_k": 2}), (1, {"top_k": 2.0}), (1, {"prefix": ["w1"]}):
+        with pytest.raises(tg.UsageError):
+            model.sample(n, **options)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_draws_other_samples(model):
+    model.sample(1)
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        try:
+            os.write(writing, repr(model.sample(30).texts).encode())
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with os.fdopen(reading) as pipe:
+        assert pipe.read() not in ("", repr(model.sample(30).texts))
+    os.waitpid(child, 0)
