@@ -247,6 +247,29 @@ def sample(names: str, order: str, count: str) -> float:
     return timed(lambda: model.sample(int(count), seed=0).texts)
 
 
+def sample_sentences(path: str, options: str) -> float:
+    """Time 200 sentences from a model just opened, which has kept no rows from earlier calls."""
+    import tallygram as tg
+
+    keywords = json.loads(options)
+    tg.load(path).sample(1, **keywords)  # This loads the kernels.
+    model = tg.load(path)
+    start = time.perf_counter()
+    model.sample(200, seed=0, **keywords)
+    return time.perf_counter() - start
+
+
+def sample_singly(path: str, calls: str, seeding: str) -> float:
+    """Time `sample(1)` in a loop. No seed is repeated, so new contexts keep coming."""
+    import numpy as np
+
+    import tallygram as tg
+
+    model, count = tg.load(path), int(calls)
+    seed = np.random.default_rng(0) if seeding == "generator" else None
+    return timed(lambda: [model.sample(1, seed=seed).texts for _ in range(count)], calls=count)
+
+
 def markovify_chain(names: str, order: str):
     import markovify
 

@@ -1,10 +1,11 @@
 """Speed of sampling, free and under rules."""
 
+import json
 from functools import partial
 
 from bench import Bench, Rows, job, tallygram
 from measure import probe, race, script
-from report import at_most, faster
+from report import at_most, faster, within
 
 
 @job
@@ -18,6 +19,40 @@ def sample(bench: Bench) -> Rows:
         ours, peer = race(*contenders, runs=bench.runs)
         label = f"sample 1 M names, order {order}; compiled markovify"
         yield faster(label, ours.seconds, peer.seconds, times=5)
+
+
+@job
+def sample_cut(bench: Bench) -> Rows:
+    """200 sentences from the model of 9 M tokens, under top-p and top-k, beside plain sampling."""
+    bench.train("gcide")
+    cuts = {"plain": {}, "top-p 0.9": {"top_p": 0.9}, "top-k 40": {"top_k": 40}}
+    contenders = [
+        partial(probe, "sample_sentences", bench.model, json.dumps(cut)) for cut in cuts.values()
+    ]
+    plain, *others = race(*contenders, runs=bench.runs)
+    for name, ours in zip(list(cuts)[1:], others, strict=True):
+        label = f"200 sentences, {name}; our plain sampling"
+        yield within(label, ours.seconds, plain.seconds, "s", times=5)
+
+
+@job
+def sample_singly(bench: Bench) -> Rows:
+    """One name, and one sentence from the model of 9 M tokens, for each call."""
+
+    def microseconds(calls: int) -> float:
+        """Take the slower of no seed and a generator."""
+        seedings = "none", "generator"
+        contenders = [partial(probe, "sample_singly", bench.model, calls, s) for s in seedings]
+        return 1e6 * max(usage.seconds for usage in race(*contenders, runs=bench.runs))
+
+    names = bench.data("names.txt")
+    tallygram("train", names, "--order", 5, "-o", bench.model)
+    peer = 1e6 * probe("markovify_sample", names, 5, 20_000).seconds / 20_000
+    yield at_most(
+        "sample(1), a name; compiled markovify", microseconds(20_000), 15, "µs", peer=peer
+    )
+    bench.train("gcide")
+    yield at_most("sample(1), a sentence", microseconds(1000), 500, "µs")
 
 
 @job
