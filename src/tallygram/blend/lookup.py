@@ -18,8 +18,8 @@ from tallygram.backoff.search import LANES, MISSING, find_together
 from tallygram.blend.gate import Evidence
 from tallygram.blend.parts import Coding, Part
 from tallygram.blend.views import TOKENS, windows_of
-from tallygram.runtime.arrays import F32, F64, I32, I64, U8, Out
-from tallygram.runtime.intrinsics import addresses_of, array_at, local
+from tallygram.runtime.arrays import F32, F64, I32, I64, U8, Array, Out
+from tallygram.runtime.intrinsics import addresses_of, ahead, array_at, local, prefetch
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.text.spans import END, START
 
@@ -109,10 +109,13 @@ def _present(nodes: I32, also: I32, places: I32) -> int:
 
 
 @inline
-def _extend(trie: I64, level: int, parents: I32, tokens: I32, known: I32, out: I32) -> None:
+def _extend(
+    trie: I64, level: int, parents: I32, tokens: I32, known: I32, out: I32, read_next: Array
+) -> None:
     """Set out[i] to the node that extends parents[i] by tokens[i], or to MISSING.
 
     No search is made where parents[i] or known[i] is MISSING. `out` may be the array `known`.
+    The entry of `read_next` for each node is prefetched.
     """
     places, targets = local(LANES, np.uint32), local(LANES, np.int32)
     nodes, widths = local(LANES, np.int32), local(LANES, np.int32)
@@ -129,6 +132,7 @@ def _extend(trie: I64, level: int, parents: I32, tokens: I32, known: I32, out: I
             found[i] = MISSING
         for lane in range(count):
             found[places[lane]] = nodes[lane]
+            prefetch(read_next, max(nodes[lane], 0))
 
 
 @kernel
@@ -150,6 +154,7 @@ def _find(
         _recode(part, 0, windows, nodes)
         for level in range(1, order_of(tables)):
             contexts = all_contexts[row : row + size]
+            (rows, weights), values = contexts_of(tables, level - 1), ngrams_of(tables, level)[1]
             if index == 0:  # The context is the n-gram that ended one place earlier.
                 contexts[0] = MISSING
                 for i in range(1, size):
@@ -159,20 +164,24 @@ def _find(
                 _recode(part, level, windows, contexts)
             else:
                 _recode(part, level, windows, symbols)
-                _extend(trie, level - 1, all_contexts[row - size :], symbols, symbols, contexts)
+                _extend(
+                    trie, level - 1, all_contexts[row - size :], symbols, symbols, contexts, rows
+                )
 
             stored, widths = log_probs[row:], features[row:]
             backoffs, places = features[row + len(all_contexts) :], symbols
             for i in range(size):
                 stored[i], widths[i], backoffs[i] = -np.inf, 1, 0
-            rows, weights = contexts_of(tables, level - 1)
-            for lane in range(_present(contexts, contexts, places)):
+            count = _present(contexts, contexts, places)
+            for lane in range(count):
+                coming = contexts[np.uint32(ahead(places[:count], lane))]
+                prefetch(rows, coming)
+                prefetch(weights, coming)
                 at = np.uint32(places[lane])
                 context = np.uint32(contexts[at])
                 widths[at] = 1 + rows[context + np.uint32(1)] - rows[context]
                 backoffs[at] = weights[context]
-            _extend(tables, level, contexts, tokens, nodes, nodes)
-            values = ngrams_of(tables, level)[1]
+            _extend(tables, level, contexts, tokens, nodes, nodes, values)
             for lane in range(_present(nodes, nodes, places)):
                 at = np.uint32(places[lane])
                 stored[at] = values[np.uint32(nodes[at])]

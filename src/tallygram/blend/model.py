@@ -17,7 +17,8 @@ from tallygram.blend.parts import Coding, Part
 from tallygram.runtime.arrays import F64, I32, U8, spans
 from tallygram.text.spans import END, START, UNKNOWN
 
-_CHUNK = 2048  # Ids scored together, so that their arrays stay in a core's cache.
+_CHUNK = 1 << 15  # Ids looked up together, so that a table's common rows are fetched once for all.
+_PIECE = 2048  # Ids weighed together, so that the gate's arrays stay in a core's cache.
 _ONE_RECORD = np.zeros(1, np.int32)
 
 
@@ -162,11 +163,14 @@ def evidence_for(
     lookup: Lookup, ids: I32, records: I32 | None, *, has_cache: bool
 ) -> Iterator[tuple[slice, Evidence, U8]]:
     """Yield consecutive slices of some ids, each with its evidence and its `matched`."""
-    for part in spans(len(ids), _CHUNK):
-        lead = min(part.start, lookup.order - 1)  # Go back far enough to have whole contexts.
-        found = lookup.find(ids[part.start - lead : part.stop])
-        evidence = found.evidence.take(slice(lead, None))
-        if has_cache:
-            starts = _ONE_RECORD if records is None else records
-            evidence = cache.with_cache(evidence, ids, starts, part.stop)
-        yield part, evidence, found.matched[lead:]
+    starts = _ONE_RECORD if records is None else records
+    for chunk in spans(len(ids), _CHUNK):
+        first = max(chunk.start - lookup.order + 1, 0)  # Go back far enough for whole contexts.
+        found = lookup.find(ids[first : chunk.stop])
+        for start in range(chunk.start, chunk.stop, _PIECE):
+            part = slice(start, min(start + _PIECE, chunk.stop))
+            columns = slice(part.start - first, part.stop - first)
+            evidence = found.evidence.take(columns)
+            if has_cache:
+                evidence = cache.with_cache(evidence, ids, starts, part.stop)
+            yield part, evidence, found.matched[columns]
