@@ -74,7 +74,8 @@ def test_distributions_sum_to_one_and_agree_with_scores_and_steps(engine, drawn,
             assert math.log(probs[token]) == pytest.approx(log_prob, abs=1e-4)
 
 
-def test_a_long_document_scores_the_same_in_chunks_and_by_steps(cached):
+def test_a_long_document_scores_the_same_in_chunks_and_by_steps(cached, monkeypatch):
+    monkeypatch.setattr("tallygram.blend.model._CHUNK", 4096)
     engine = cached._model
     ids = engine.vocabulary.find(engine.preparation.split("\n".join(documents(55, 2)) + "\n"))
     assert len(ids) > 2 * cache.MEMORY
@@ -208,6 +209,13 @@ def test_a_file_and_a_pickle_hold_the_whole_blend(cached, tmp_path):
         assert copy.score_many(texts).tolist() == cached.score_many(texts).tolist()
 
 
+def test_a_stored_blend_scores_as_it_did():
+    model = tg.load(ROOT / "tests" / "stored" / "v4.tally")
+    text = "the noun13 verb0 to noun16\na noun16 zebra to noun16"
+    assert model.score(text) == pytest.approx(-20.1998, abs=1e-3)
+    assert tg.Model(model._model.without_cache()).score(text) == pytest.approx(-19.7266, abs=1e-3)
+
+
 def test_a_file_whose_arrays_do_not_fit_is_refused(cached, tmp_path):
     path = tmp_path / "blend.tally"
     cached.save(path)
@@ -303,6 +311,7 @@ def test_the_commands_take_a_blend(cli, write, cached, tmp_path):
     assert "mean weight" in cli("info", "b.tally").out
     weights = [part["mean_weight"] for part in tg.load("b.tally").info().settings["parts"]]
     assert sum(weights) == pytest.approx(1, abs=1e-3)
+    assert tg.load("b.tally").frequencies().sum() == pytest.approx(1)
     assert cli("complete", "b.tally", "mar", "-n", 2).out.count("mar") == 2
     cached.save(tmp_path / "words.tally")
     write("two.txt", "mary\nthe noun1 verb2 to noun1\n")

@@ -31,9 +31,9 @@ def compare_blend(bench: Bench, name: str, *, percent: float, seconds: float) ->
 
     model, times = tg.load(bench.model), []
     for part in "valid", "test":  # The first round builds the indexes.
-        start = time.perf_counter()
+        start = time.process_time()
         predictions = model.evaluate(corpus(name, part), threads=1).predictions
-        times.append((time.perf_counter() - start) / predictions)
+        times.append((time.process_time() - start) / predictions)
     yield at_most(f"{label}: score a token, one thread", times[-1] * 1e9, 1000, "ns")
 
     bench.lmplz(name)

@@ -14,4 +14,6 @@ A call of `Model.sample` flows through these files:
 Both samplers take the next token's probabilities from `distribution`, which applies temperature,
 top-k and top-p, and their random numbers from `randomness`. A small request with no rules takes a
 short cut, `repeated`, which keeps the free sampler from one call to the next.
+
+A model with no plain tables, such as a blend, takes `stepwise` in place of steps 3 and 4.
 """

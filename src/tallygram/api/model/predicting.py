@@ -87,8 +87,10 @@ class Predicting(ModelBase):
         """
         from tallygram.adapt.expected_counts import expected_counts
         from tallygram.adapt.normalising import as_draft, normalised
+        from tallygram.blend.model import Blend
 
-        model, resources = self._model.plain_tables("finding token frequencies"), Resources()
+        ranker = self._model.base if isinstance(self._model, Blend) else self._model
+        model, resources = ranker.plain_tables("finding token frequencies"), Resources()
         summed = normalised(model, "the model", resources)
         draft = as_draft(summed, resources)
         if model.order > 1:
