@@ -4,6 +4,7 @@ import json
 import random
 import re
 import shlex
+import textwrap
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.jobs.generating.checks import Copies, is_balanced
+from tallygram.jobs.generating.lists import one_a_line
 
 STORY = ROOT / "examples" / "story.txt"
 CHAT = [
@@ -63,6 +65,66 @@ def test_json_with_several_lists_is_read_whole(write, names, cli):
     assert f"read {len(entries)} list" in cli("generate", path).err
 
 
+@pytest.mark.parametrize(
+    "typed",
+    [
+        ", ".join,
+        "、".join,
+        " ".join,
+        str,
+        lambda entries: textwrap.fill("; ".join(entries)) + ".",
+        lambda entries: "My names\n\n" + "\n".join(f"{i}. {e}" for i, e in enumerate(entries, 1)),
+        lambda entries: "# Names\n" + "\n".join(f"- {entry}" for entry in entries),
+    ],
+)
+def test_a_list_is_the_same_however_it_is_typed(write, names, typed):
+    entries = names.read_text().split()[::50]
+    assert tg.generate(write("a.txt", typed(entries)), seed=1) == tg.generate(entries, seed=1)
+
+
+def test_wrapping_does_not_cut_an_entry():
+    entries = [f"Old {letter}" for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZ"]
+    assert one_a_line(textwrap.wrap(", ".join(entries), 45)) == entries
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Smith, John", "Jones, Ann"],
+        [f"name{i},elf,mage,north,good" for i in range(20)],
+        ["He came, he saw, he sat down, he ate. Then he slept, snored, woke, and left."],
+        [
+            "春眠不觉晓，处处闻啼鸟。夜来风雨声，花落知多少。白日依山尽，黄河入海流，更上一层楼，千里目。"
+        ],
+    ],
+)
+def test_commas_alone_do_not_make_a_list(lines):
+    assert one_a_line(lines) == lines
+
+
+def test_titles_are_recombined_by_the_word():
+    titles = ["Sword of the Old King", "Ring of the Red Moon", "Bow of the Old Moon"]
+    made = tg.generate(titles, 6, seed=1)
+    ends = "Old King", "Red Moon", "Old Moon"
+    every = {f"{thing} of the {end}" for thing in ("Sword", "Ring", "Bow") for end in ends}
+    assert set(made.texts) == every - set(titles)
+
+
+def test_a_surname_that_one_entry_has_takes_other_given_names():
+    made = tg.generate(["王语嫣", "李逍遥", "林月如"], 2, seed=1, prefix="王")
+    assert sorted(made.texts) == ["王月如", "王逍遥"]
+
+
+def test_short_wrapped_paragraphs_are_prose_and_verse_is_not():
+    sentences = re.findall(r'(?<=\. )[A-Z][^."]{60,}\.', " ".join(STORY.read_text("utf-8").split()))
+    sayings = [textwrap.fill(text, 70) + "\n\t-- The Keeper" for text in sentences]
+    made = tg.generate(["\n%\n".join(sayings)], 3, seed=1)
+    assert made.options["split"] == "sentences"
+    assert not re.search("%|--", "".join(made.texts))
+    verse = [line[0].upper() + line[1:] for line in textwrap.wrap(STORY.read_text("utf-8"), 45)]
+    assert tg.generate(verse, seed=1).options["split"] == "lines"
+
+
 def test_real_lists(data):
     towns = json.loads((data / "lists/english_towns_cities.json").read_text("utf-8"))
     made = tg.generate(data / "lists/english_towns_cities.json", 20, seed=1)
@@ -101,7 +163,7 @@ def test_a_licence_headings_and_line_ends_change_nothing(write):
     book = "\ufeff" + (licence + marks[0] + story + marks[1] + licence).replace("\n", "\r\n")
     expected = tg.generate([bare], 30, seed=1)
     assert expected.options["split"] == "sentences"
-    for corpus in write("book.txt", book), story.splitlines(), STORY:
+    for corpus in write("book.txt", book), story.splitlines(), story.splitlines(True), STORY:
         assert tg.generate(corpus, 30, seed=1) == expected
 
 

@@ -15,7 +15,8 @@ from tallygram.api.inputs import (
 from tallygram.api.options import DrawingOptions, GeneratingOptions, RuleOptions, with_options
 from tallygram.formats import container
 from tallygram.jobs.generating.kinds import PROSE, Kind, entries_of, kind_of
-from tallygram.jobs.generating.reading import passages_of
+from tallygram.jobs.generating.lists import one_a_line
+from tallygram.jobs.generating.reading import Passage, passages_of
 from tallygram.jobs.generating.recipe import Recipe
 from tallygram.jobs.generating.search import Search
 from tallygram.records.sources import describe, paths_in
@@ -71,6 +72,8 @@ def generate(
         raise DataError(f"{path} is not text; give the corpus, or use `sample` for a model")
 
     passages = passages_of(sources)
+    if options.get("split") in (None, "lines") and all(weight == 1 for _, weight in passages):
+        passages = [Passage(one_a_line(texts)) for texts, _ in passages]
     kind = kind_of(passages, options.get("split"))
     preparation = preparation_from(_preparing(kind, dict(options)), Preparation())
     passages = [entries_of(passage, kind, preparation) for passage in passages]
@@ -103,7 +106,8 @@ def generate(
         "seed": seed,
     }
     samples.options = {name: value for name, value in chosen.items() if value is not None}
-    inform(f"read {len(entries):,} {kind.entries}, and chose {_flags(samples.options)}")
+    read = "one entry" if len(entries) == 1 else f"{len(entries):,} {kind.entries}"
+    inform(f"read {read}, and chose {_flags(samples.options)}")
     if len(texts) < n:
         remedy = "lower --order" if order and order > 2 else "give more text"
         if len(entries) == 1:

@@ -1,4 +1,4 @@
-"""Lead on from a prefix that no entry begins with, where a model with no smoothing would stop."""
+"""Lead on from a prefix that few entries begin with, where a model with no smoothing would stop."""
 
 import re
 from collections.abc import Sequence
@@ -13,18 +13,22 @@ _LONGEST_TAIL = 3  # Tokens.
 _CAPITALISED = re.compile(r"[A-Z]\w+(?= )")
 
 
+def begins_an_entry(typed: str, entries: Sequence[str], preparation: Preparation) -> bool:
+    """Tell whether some entry begins with the tokens of `typed`."""
+    prefix = preparation.tokens(typed)
+    start = preparation.join(prefix)
+    alike = (preparation.tokens(entry) for entry in entries if entry.startswith(start))
+    return any(tokens[: len(prefix)] == prefix for tokens in alike)
+
+
 def bridges(typed: str, entries: Sequence[str], preparation: Preparation) -> list[str]:
     """Return more entries to train on, which begin with the prefix `typed`.
 
     The prefix "Zel" borrows from the entries that hold its tail "el": "Chelsea" gives "Zelsea". If
-    even its last token is unknown, it takes the place of an entry's first token.
+    its last token stands nowhere else, it takes the place of an entry's first token.
     """
     tokens_of, join = preparation.tokens, preparation.join
     if not (prefix := tokens_of(typed)):
-        return []
-    start = join(prefix)
-    alike = (tokens_of(entry) for entry in entries if entry.startswith(start))
-    if any(tokens[: len(prefix)] == prefix for tokens in alike):
         return []
     # Shuffled, so that the first few of a sorted list are not all alike.
     entries = [entries[i] for i in np.random.default_rng(0).permutation(len(entries)).tolist()]
@@ -35,7 +39,7 @@ def bridges(typed: str, entries: Sequence[str], preparation: Preparation) -> lis
             tokens[at:]
             for tokens in holding
             for at in range(size, len(tokens))
-            if tokens[at - size : at] == tail
+            if tokens[at - size : at] == tail and tokens[:at] != prefix
         ]
         if rests:
             break

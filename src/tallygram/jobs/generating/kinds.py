@@ -35,6 +35,8 @@ _HEADING = re.compile(
     r"|#+ |\[Illustration|Produced by "
 )
 _LONGEST_HEADING = 100  # Characters.
+_WIDEST_WRAP = 80  # Characters.
+_DIVIDER = re.compile(r"^[^\w\n]+$", re.MULTILINE)  # A line such as "* * *" or "%".
 _ITALICS = re.compile(r"(?<!\w)_|_(?!\w)")
 
 
@@ -45,11 +47,13 @@ class Kind(NamedTuple):
     """LIST, MESSAGES or PROSE."""
     is_spaced: bool
     """Whether its script has spaces between words."""
+    has_titles: bool = False
+    """Whether it lists names of many words, such as "Sword of the Old King"."""
 
     @property
     def unit(self) -> str:
         """The unit that suits it."""
-        return "word" if self.is_spaced and self.name != LIST else "char"
+        return "word" if self.is_spaced and (self.name != LIST or self.has_titles) else "char"
 
     @property
     def entries(self) -> str:
@@ -80,7 +84,14 @@ def _judged(texts: Sequence[str], split: str | None) -> Kind:
     words = np.array([len(line.split()) if is_spaced else len(line) / 2 for line in lines])
     if words.mean() <= 3 and np.quantile(words, 0.9) <= 4.5:
         return Kind(LIST, is_spaced)
+    if is_spaced and words.mean() <= 8 and 4 * sum(map(_is_title, lines)) > 3 * len(lines):
+        return Kind(LIST, is_spaced, has_titles=True)
     return Kind(PROSE if split is None and _is_prose(lines) else MESSAGES, is_spaced)
+
+
+def _is_title(line: str) -> bool:
+    """Tell whether a line's first and last words have capitals, and it is no sentence."""
+    return line[0].isupper() and line.split()[-1].istitle() and not ends_as_sentence(line)
 
 
 def _is_prose(lines: Sequence[str]) -> bool:
@@ -92,7 +103,17 @@ def _is_prose(lines: Sequence[str]) -> bool:
     width = np.quantile(lengths, 0.9)
     are_full = ~ends & (abs(lengths - width) <= 0.15 * width)
     inner_ends = sum(bool(_INNER_END.search(line)) for line in lines)
-    is_wrapped = lengths[are_full].sum() >= 0.45 * lengths.sum()
+    # A full line that leads on to a small letter was wrapped. Verse begins its lines with capitals.
+    small, capitals = (sum(test(line[0]) for line in lines) for test in (str.islower, str.isupper))
+    if capitals > 0.7 * len(lines) and small < 0.1 * are_full.sum():
+        return False
+    is_wrapped = lengths[are_full].sum() >= 0.45 * lengths.sum() or (
+        # Short paragraphs, such as jokes, have fewer full lines.
+        lengths[ends].sum() >= 0.25 * lengths.sum()
+        and small >= 0.1 * len(lines)
+        and lengths[ends | (lengths >= 0.75 * width)].sum() >= 0.7 * lengths.sum()
+        and width <= _WIDEST_WRAP
+    )
     return bool(is_wrapped and inner_ends + ends.sum() >= 0.1 * len(lines))
 
 
@@ -124,7 +145,9 @@ def _messages(lines: list[str]) -> list[str]:
 
 
 def _sentences(records: list[str], preparation: Preparation) -> list[str]:
+    records = [record.removesuffix("\n") for record in records]  # As an open file gives its lines.
     text = ("\n\n" if any("\n" in record for record in records) else "\n").join(records)
+    text = _DIVIDER.sub("", text)
     paragraphs = [
         " ".join(paragraph.split())
         for paragraph in paragraphs_of(_ITALICS.sub("", text) if "_" in text else text)

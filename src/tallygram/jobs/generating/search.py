@@ -17,7 +17,7 @@ from tallygram.backoff.model import BackoffModel
 from tallygram.estimate.additive import Additive
 from tallygram.estimate.interpolation import estimate
 from tallygram.jobs.counting import count_all
-from tallygram.jobs.generating.bridges import bridges
+from tallygram.jobs.generating.bridges import begins_an_entry, bridges
 from tallygram.jobs.generating.checks import Copies, ends_as_sentence, goes_round, is_balanced
 from tallygram.jobs.generating.kinds import LIST, PROSE, Kind
 from tallygram.jobs.generating.reading import Passage
@@ -48,7 +48,15 @@ class Search:
 
     def at_order(self, order: int, seed: int) -> list[str]:
         """Return the samples asked for, or fewer if the rest do not exist or are too rare."""
-        model, random = self._trained(order), np.random.default_rng(seed)
+        prefix, entries, preparation = self.request.prefix, self.entries, self.preparation
+        is_begun = begins_an_entry(prefix, entries, preparation)
+        found = self._from(self._trained(order, is_bridged=not is_begun), seed)
+        if prefix and is_begun and order == 2 and len(found) < self.request.n:
+            found = max(found, self._from(self._trained(order, is_bridged=True), seed), key=len)
+        return found
+
+    def _from(self, model: BackoffModel, seed: int) -> list[str]:
+        random = np.random.default_rng(seed)
         wanted, unique = self.request.n, self.request.unique
         found: list[str] = []
         judged: set[str] = set()
@@ -88,7 +96,7 @@ class Search:
             tokens_of = str.split if self.kind.is_spaced else list
             texts = [t for t in texts if ends_as_sentence(t) and not goes_round(tokens_of(t))]
             if self._has_capitals and not self.request.prefix:
-                texts = [text for text in texts if not text[0].islower()]
+                texts = [text for text in texts if not text.lstrip("-—_ ")[:1].islower()]
         if self.kind.name == LIST and self._has_capitals and (known := self._small_words):
             texts = [text for text in texts if known.issuperset(_SMALL_WORD.findall(text))]
         texts = list(filter(is_balanced, texts))
@@ -115,8 +123,8 @@ class Search:
         source = ("" if runs_on else "\n").join(self.entries)
         return Copies(source, in_words=self.kind.unit == "word")
 
-    def _trained(self, order: int) -> BackoffModel:
-        more = bridges(self.request.prefix, self.entries, self.preparation)
+    def _trained(self, order: int, *, is_bridged: bool) -> BackoffModel:
+        more = bridges(self.request.prefix, self.entries, self.preparation) if is_bridged else []
 
         def batches() -> Iterator[Batch]:
             for texts, weight in [*self.passages, Passage(more)]:
