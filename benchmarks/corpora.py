@@ -5,6 +5,7 @@ Text is lower-cased, with punctuation split off and a verse or paragraph a line.
 
 import argparse
 import gzip
+import html
 import os
 import re
 import subprocess
@@ -23,6 +24,8 @@ MAX_LINE_TOKENS = 2_000  # Longer paragraphs are generated tables, not written t
 # Angle brackets are tokens of their own, so <s>, </s> and <unk> cannot occur.
 TOKEN = re.compile(r"\w+|[^\w\s\x00-\x1f\x7f-\x9f\ufeff]")
 BLANK_LINE = re.compile(r"\n\s*\n")
+HTML_BLOCK = re.compile(r"</(?:p|pre|h\d|tr|dt)>")
+HTML_TAG = re.compile(r"<[^>]*>")
 
 
 def unpack(folder: Path, *packages: str) -> None:
@@ -30,6 +33,12 @@ def unpack(folder: Path, *packages: str) -> None:
     subprocess.run(["apt-get", "download", "-qq", *packages], cwd=folder, check=True)
     for package in folder.glob("*.deb"):
         subprocess.run(["dpkg", "-x", package, folder], check=True)
+
+
+def real_package(name: str) -> str:
+    """Follow a package that only points to this release's version, as python3-doc does."""
+    depends = subprocess.check_output(["apt-cache", "depends", name], text=True)
+    return re.findall(r"Depends: (\S+)", depends)[0]
 
 
 def kjv(folder: Path) -> Iterator[str]:
@@ -46,9 +55,7 @@ def gcide(folder: Path) -> Iterator[str]:
 
 
 def linux(folder: Path) -> Iterator[str]:
-    # linux-source only points to the package of the release's own kernel.
-    depends = subprocess.check_output(["apt-cache", "depends", "linux-source"], text=True)
-    unpack(folder, re.findall(r"linux-source-[\d.]+", depends)[0])
+    unpack(folder, real_package("linux-source"))
     with tarfile.open(next(folder.glob("usr/src/linux-source-*.tar.*"))) as archive:
         for member in archive:
             if member.isfile() and member.name.endswith((".c", ".h", ".rst", ".txt")):
@@ -56,8 +63,34 @@ def linux(folder: Path) -> Iterator[str]:
                 yield from BLANK_LINE.split(text.decode(errors="ignore"))
 
 
+def fortunes(folder: Path) -> Iterator[str]:
+    """Jokes, proverbs and verse in eleven languages, among them Russian and Chinese."""
+    languages = "bg", "br", "cs", "de", "eo", "es", "it", "pl", "ru", "zh"
+    unpack(folder, "fortunes", *(f"fortunes-{language}" for language in languages))
+    for path in sorted((folder / "usr/share/games/fortunes").rglob("*")):
+        if path.is_file() and not path.is_symlink() and path.suffix != ".dat":
+            yield from path.read_text("utf-8", errors="ignore").split("\n%\n")
+
+
+def manuals(folder: Path) -> Iterator[str]:
+    """Technical English: the manuals of Perl, PostgreSQL and Python."""
+    unpack(folder, "perl-doc", real_package("postgresql-doc"), real_package("python3-doc"))
+    for path in sorted(folder.rglob("*.pod")):
+        yield from BLANK_LINE.split(path.read_text("utf-8", errors="ignore"))
+    for path in sorted(folder.rglob("*.html")):
+        for block in HTML_BLOCK.split(path.read_text("utf-8")):
+            yield html.unescape(HTML_TAG.sub("", block))
+
+
 # Each source, and N: one line in N goes to validation and another to test.
-SOURCES = {"kjv": (kjv, 20), "gcide": (gcide, 20), "linux": (linux, 180)}
+# Nothing in Tallygram was tuned on fortunes or manuals.
+SOURCES = {
+    "kjv": (kjv, 20),
+    "fortunes": (fortunes, 20),
+    "manuals": (manuals, 20),
+    "gcide": (gcide, 20),
+    "linux": (linux, 180),
+}
 
 
 def split(paragraphs: Iterable[str], period: int, folder: Path) -> None:
