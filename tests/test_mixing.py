@@ -245,7 +245,7 @@ def test_command(cli, files):
     assert shown.split() == ["model", "weight", "a.tally", "0.700000", "b.tally", "0.300000"]
     assert tg.load("m.tally").predict()["a"] == pytest.approx(0.35)
     assert "inf" in cli(*files, "--valid", "valid.txt.gz", "-o", "m.tally").out
-    cli("info", "m.tally", "--check")
+    assert "order 1, smoothing" in cli("info", "m.tally", "--check").out
     fitted = json.loads(cli(*files, "--valid", "-", "-o", "m.tally", "--json", stdin=b"a\nb").out)
     assert fitted["weights"] == pytest.approx([0.5, 0.5])
     assert fitted["valid_loss"] == pytest.approx((math.log(4) + math.log(2)) / 2)

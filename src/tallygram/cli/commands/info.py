@@ -63,10 +63,11 @@ def _describe_model(model: "tg.Model", check: bool, json: bool, threads: int | N
     else:
         names = [*(name for name in facts if name not in info.settings), *info.settings]
         # Tuned weights are hundreds of numbers, and a blend's parts have a table of their own.
-        names = [name for name in names if not name.endswith("_weights") and name != "parts"]
+        is_blend = info.smoothing == "blend"
+        names = [n for n in names if not (n.endswith("_weights") or (is_blend and n == "parts"))]
         print(table(([plain(name.replace("_", " ")), _shown(facts[name])] for name in names), "<<"))
-        if parts := info.settings.get("parts"):
-            rows = [[f"{part['mean_weight']:.1%}", part["part"]] for part in parts]
+        if is_blend:
+            rows = [[f"{part['mean_weight']:.1%}", part["part"]] for part in facts["parts"]]
             print(f"\n{table([['mean weight', 'part'], *rows], '><')}")
         if found:
             unseen = f", but for {found.unseen:,} that were never seen" * bool(found.unseen)
