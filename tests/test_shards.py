@@ -131,6 +131,35 @@ def test_outputs_inside_the_folder_of_inputs_are_not_taken_for_inputs(cli):
     assert "4 of 4 outputs" in cli(*command).err
 
 
+def test_bands_inside_the_folder_of_inputs_do_not_feed_each_other(cli):
+    for name, band in ("head", "0,0.5"), ("tail", "0.5,1"):
+        assert "kept 600 of 1,200" in cli(*FILTER, "--keep", band, "--output-dir", f"in/{name}").err
+    model = tg.load("m.tally")
+    assert len(model.score_many("in", field="t")) == 1200
+    assert len(model.score_many("in/head", field="t")) == 600
+    for original in Path("in").glob("*.jsonl"):
+        original.unlink()
+    assert len(model.score_many("in", field="t")) == 1200  # Now the bands are all that there is.
+
+
+def test_a_resumed_run_reports_the_bad_rows_of_finished_outputs(cli, write):
+    for name in "in/0.jsonl", "in/2.jsonl":
+        write(name, "{oops\n" + Path(name).read_text())
+    command = *FILTER, "--max-loss", 3, "--skip-bad", "--output-dir", "out", "--resume"
+    warning = "skipped 2 bad rows: 2 with broken JSON (in/0.jsonl, line 1; in/2.jsonl, line 1)"
+    assert warning in cli(*command).err
+    os.remove("out/2.jsonl")
+    assert warning in cli(*command).err
+
+
+def test_resuming_does_not_hide_that_no_row_could_be_read(write):
+    write("in/0.jsonl", "{oops\n" + Path("in/0.jsonl").read_text())
+    options = {"field": "typo", "skip_bad": True, "output_dir": "out", "resume": True}
+    for _ in range(2):
+        with pytest.raises(tg.DataError, match=r"no row could be read.*line 2: .*no field 'typo'"):
+            tg.load("m.tally").write_filtered("in", max_loss=3, **options)
+
+
 def test_a_bad_shard_stops_the_others(write, monkeypatch):
     write("in/0.jsonl", Path("in/0.jsonl").read_text() + "{oops\n")
     batches = FileSource.batches

@@ -58,7 +58,10 @@ def source_of(text: object, reading: Reading) -> Source:
             + "; pick out one column, or use a Counter's elements()" * is_keyed
         )
     if reading.field is not None:
-        raise UsageError("field applies to files; give a path, or pick the strings out yourself")
+        raise UsageError(
+            "field applies to files; give a path or a list of pathlib.Path objects, "
+            "or pick the strings out yourself"
+        )
     return column_source(text) or _warn_if_file_names(text)
 
 

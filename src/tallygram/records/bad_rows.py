@@ -1,7 +1,7 @@
 """Rows that cannot be read: an error, or with `--skip-bad` a count that is reported at the end."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tallygram.records.decoding import OR_SKIP, UNDECODED, TextFile
 from tallygram.runtime.errors import DataError
@@ -54,32 +54,49 @@ class BadRows:
         """Start again, for another pass over the same file."""
         self.counts: Counter[str] = Counter()
         self.places: dict[str, list[Place]] = {}
-        self.first_error = ""
+        self.first_errors: dict[str, str] = {}
         self.has_good_rows = False
 
     def meet(self, error: RowError, place: Place) -> None:
         """Count a bad row or, unless such rows are to be skipped, raise the error."""
         if not self.skip:
             raise DataError(f"{place}: {error}{OR_SKIP}", code="bad_row") from None
-        self.first_error = self.first_error or str(error)
-        self._count(error.cause, 1, [place])
+        self._count(error.cause, 1, [place], str(error))
 
     def add(self, later: "BadRows") -> None:
         """Add the tally of a later file, or of a later part of this one."""
-        self.first_error = self.first_error or later.first_error
         self.has_good_rows |= later.has_good_rows
         for cause, count in later.counts.items():
-            self._count(cause, count, later.places[cause])
+            self._count(cause, count, later.places[cause], later.first_errors[cause])
 
-    def _count(self, cause: str, count: int, places: list[Place]) -> None:
+    def as_json(self) -> dict[str, Any]:
+        """Return the tally of one whole file, in a form that `restore` takes."""
+        causes = [
+            [cause, count, [place[1:] for place in self.places[cause]], self.first_errors[cause]]
+            for cause, count in self.counts.items()
+        ]
+        return {"has_good_rows": self.has_good_rows, "causes": causes}
+
+    def restore(self, stored: dict[str, Any], file: TextFile) -> None:
+        """Take the tally that an earlier run made of `file`."""
+        self.clear()
+        self.has_good_rows = stored["has_good_rows"]
+        for cause, count, places, error in stored["causes"]:
+            self._count(cause, count, [Place(file, *place) for place in places], error)
+
+    def _count(self, cause: str, count: int, places: list[Place], error: str) -> None:
+        self.first_errors.setdefault(cause, error)
         self.counts[cause] += count
         self.places[cause] = [*self.places.get(cause, ()), *places][:_SHOWN]
 
     def summary(self) -> str:
         """Give the count by cause, with the first places. It is an error if no row was good."""
         if not self.has_good_rows:
-            first = next(iter(self.places.values()))[0]
-            raise DataError(f"no row could be read. The first is {first}: {self.first_error}")
+            ((cause, _),) = self.counts.most_common(1)
+            raise DataError(
+                "no row could be read. The commonest fault is at "
+                f"{self.places[cause][0]}: {self.first_errors[cause]}"
+            )
         causes = ", ".join(
             f"{count:,} with {cause} ({'; '.join(map(str, self.places[cause]))}"
             + ("; ...)" if count > _SHOWN else ")")

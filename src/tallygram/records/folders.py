@@ -1,16 +1,20 @@
 """Find the data files that a folder stands for."""
 
+import contextlib
+import json
 import os
 import re
 from collections.abc import Collection
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tallygram.records.fields import listed
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import extension, holds_parquet, unreadable
-from tallygram.runtime.messages import warn
+from tallygram.runtime.messages import inform, warn
 
+RECEIPTS, SUFFIX = ".tallygram", ".receipt"
+"""`--output-dir out` says how it made `out/a.txt` in `out/.tallygram/a.txt.receipt`."""
 _ABOUT_THE_DATA = re.compile(
     r"(readme|licen[cs]e|copying)(\.(md|txt|rst))?|dataset_(infos?|dict)\.json", re.IGNORECASE
 )
@@ -46,10 +50,30 @@ def _visible_files(folder: str) -> list[Path]:
     for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
         is_new = (real := os.path.realpath(parent)) not in seen  # Links can form a loop.
         seen.add(real)
+        if is_new and RECEIPTS in folders and _was_made_from(Path(folder).resolve(), Path(real)):
+            inform(f"left out {parent}, which holds outputs made from other files in {folder}")
+            is_new = False
         folders[:] = sorted(filter(_is_visible, folders)) if is_new else []
         if is_new:
             found += [Path(parent, name).relative_to(folder) for name in filter(_is_visible, names)]
     return sorted(found, key=lambda path: path.parts)
+
+
+def _was_made_from(folder: Path, outputs: Path) -> bool:
+    """Tell whether reading some outputs along with the rest of a folder would repeat its text."""
+    for receipt in (outputs / RECEIPTS).rglob(f"*{SUFFIX}"):
+        made_from = (outputs / str(read_receipt(receipt).get("input", ""))).resolve()
+        is_beside = made_from.is_relative_to(folder) and not made_from.is_relative_to(outputs)
+        if is_beside and made_from.is_file():
+            return True
+    return False
+
+
+def read_receipt(path: Path) -> dict[str, Any]:
+    """Return a receipt's contents. One that is missing or damaged says nothing."""
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(path.read_bytes()))
+    return {}
 
 
 def _is_visible(name: str) -> bool:

@@ -11,6 +11,7 @@ from tallygram.records.sources import Source, paths_in
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike, extension, named_compression
 
+ONE_EACH = "give --output-dir, to write an output for each"
 _FORMAT_NAMES = {
     "text": "plain text", "csv": "CSV", "tsv": "TSV", "jsonl": "JSON Lines", "json": "a JSON array",
     "parquet": "Parquet",
@@ -62,7 +63,7 @@ class RecordWriter:
         if self._kind not in (None, kind):
             raise DataError(
                 f"the files are in different formats, {_FORMAT_NAMES[self._kind or kind]} and "
-                f"{_FORMAT_NAMES[kind]}; filter them one at a time"
+                f"{_FORMAT_NAMES[kind]}; {ONE_EACH}"
             )
         if kind == "parquet":
             self._write_parquet(piece)
@@ -95,7 +96,7 @@ class RecordWriter:
         elif header and _names(header) != _names(self._header):
             raise DataError(
                 f"the files have different headers, {self._header[:200]!r} and {header[:200]!r}; "
-                "filter them one at a time"
+                f"{ONE_EACH}"
             )
         if text.lstrip(BYTE_ORDER_MARK):
             self._file.write(self._encode(text if self._line_is_ended else "\n" + text))

@@ -21,11 +21,12 @@ import numpy as np
 
 from tallygram import __version__
 from tallygram.backoff.protocol import LanguageModel
+from tallygram.records.bad_rows import BadRows
+from tallygram.records.folders import RECEIPTS, SUFFIX, read_receipt
 from tallygram.records.sources import FileSource, Source
 from tallygram.runtime.errors import DataError, StorageError, UsageError
 from tallygram.runtime.files import PathLike, remove_temporaries, writing
 
-_RECEIPTS, _SUFFIX = ".tallygram", ".receipt"
 _START_AGAIN = "choose another --output-dir, or leave out --resume to write every output again"
 
 
@@ -42,13 +43,13 @@ class Receipt:
         with writing(self.path) as file:
             file.write(json.dumps({**self.facts, **more}, indent=1).encode() + b"\n")
 
-    def finish(self, result: Any) -> None:
-        """Say that the output is in place, with the result of the job that wrote it."""
-        self.write(bytes=self.output.stat().st_size, result=result)
+    def finish(self, result: Any, skipped: BadRows) -> None:
+        """Say that the output is in place, with its job's result and the rows that it left out."""
+        self.write(bytes=self.output.stat().st_size, result=result, skipped=skipped.as_json())
 
     def finished(self) -> dict[str, Any] | None:
         """Return what `finish` stored, if the output and its input are still as they were."""
-        stored = _read(self.path)
+        stored = read_receipt(self.path)
         size = self.output.stat().st_size if self.output.is_file() else -1
         is_current = all(stored.get(name) == fact for name, fact in self.facts.items())
         return stored if is_current and stored.get("bytes") == size else None
@@ -73,9 +74,6 @@ class Folder:
             raise UsageError("--output-dir needs files, not a pipe or strings; save the text first")
         if os.path.lexists(path) and not os.path.isdir(path):
             raise StorageError(f"{os.fspath(path)} is not a folder; give --output-dir another name")
-        files = [file for file in files if not _was_found_in(path, file)]
-        if not files:
-            raise UsageError(f"there are no inputs outside {os.fspath(path)}; name some files")
         return Folder(Path(path), files, _names(files), resume)
 
     @property
@@ -113,7 +111,7 @@ class Folder:
         for parent in {name.parent for name in self.names}:
             try:
                 (self.path / parent).mkdir(parents=True, exist_ok=True)
-                (self.path / _RECEIPTS / parent).mkdir(parents=True, exist_ok=True)
+                (self.path / RECEIPTS / parent).mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise StorageError(
                     f"{error.filename}: cannot be made: {error.strerror}; choose another folder"
@@ -133,12 +131,12 @@ class Folder:
     def _refuse_other_outputs(self) -> None:
         """Look at this run's outputs, and at every other one in the folder that has a receipt."""
         inputs = dict(zip(self.names, map(self._locate, self.sources), strict=True))
-        root = self.path / _RECEIPTS
-        others = (path.relative_to(root).with_suffix("") for path in root.rglob(f"*{_SUFFIX}"))
+        root = self.path / RECEIPTS
+        others = (path.relative_to(root).with_suffix("") for path in root.rglob(f"*{SUFFIX}"))
         for name in sorted({*inputs, *others}):
             if not (output := self.path / name).exists():
                 continue
-            stored = _read(_receipt_path(self.path, name))
+            stored = read_receipt(_receipt_path(self.path, name))
             if not isinstance(theirs := stored.get("settings"), dict):
                 raise DataError(f"{output} has no receipt to say how it was made; {_START_AGAIN}")
             different = [key for key, value in self.settings.items() if theirs.get(key) != value]
@@ -148,18 +146,8 @@ class Folder:
                 raise DataError(f"{output} was made with another {different[0]}; {_START_AGAIN}")
 
 
-def _was_found_in(folder: PathLike, source: FileSource) -> bool:
-    """Tell an earlier output, found because the outputs' folder lies inside a folder of inputs."""
-    path, folder = Path(source.file.path).resolve(), Path(folder).resolve()
-    if not path.is_relative_to(folder):
-        return False
-    name = path.relative_to(folder)
-    is_from_above = len(Path(source.relative).parts) > len(name.parts)
-    return is_from_above and _receipt_path(folder, name).exists()
-
-
 def _receipt_path(folder: Path, name: Path) -> Path:
-    return folder / _RECEIPTS / f"{name}{_SUFFIX}"
+    return folder / RECEIPTS / f"{name}{SUFFIX}"
 
 
 def _names(sources: Sequence[FileSource]) -> list[Path]:
@@ -172,13 +160,6 @@ def _names(sources: Sequence[FileSource]) -> list[Path]:
         twice = next(path for path in paths if paths.count(path) > 1)
         raise UsageError(f"{twice} is given twice; with --output-dir, give each file once")
     return [path.relative_to(os.path.commonpath(paths)) for path in paths]
-
-
-def _read(path: Path) -> dict[str, Any]:
-    """Return a receipt's contents. One that is missing or damaged says nothing."""
-    with contextlib.suppress(OSError, ValueError, TypeError):
-        return dict(json.loads(path.read_bytes()))
-    return {}
 
 
 def identity(sources: Sequence[FileSource]) -> str:

@@ -15,7 +15,7 @@ from tallygram.jobs.scoring.tables import FIGURES, Columns, record_columns, toke
 from tallygram.records.batches import Batch
 from tallygram.records.pieces import Piece, annotated, tabulated
 from tallygram.records.sources import Source
-from tallygram.records.writing import RecordWriter, named_format, promised_format
+from tallygram.records.writing import ONE_EACH, RecordWriter, named_format, promised_format
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
 
@@ -64,7 +64,8 @@ class Report:
 
     def write_folder(self, scorer: Scorer, folder: Folder) -> None:
         """Write the scores of each of a folder's inputs to its own output."""
-        reports = [self.named(source.file.path, [source]) for source in folder.sources]
+        pairs = zip(folder.outputs, folder.sources, strict=True)
+        reports = [self.named(output, [source]) for output, source in pairs]
         settings = {
             "command": "score",
             "model": fingerprint(scorer.model),
@@ -136,5 +137,5 @@ def _alike(first: Any, rest: Iterable[Any]) -> Iterator[Any]:
     """Yield all the parts of an output, but refuse annotated tables among annotated JSON."""
     for part in chain([first], rest):
         if isinstance(part, Piece) != isinstance(first, Piece):
-            raise DataError("the files are in different formats; give --output-dir")
+            raise DataError(f"the files are in different formats; {ONE_EACH}")
         yield part

@@ -88,14 +88,15 @@ def write_shards(
     for source, receipt, argument in zip(folder.sources, folder.receipts(), own, strict=True):
         if folder.resume and (stored := receipt.finished()):
             results.append(stored["result"])
+            source.skipped.restore(stored["skipped"], source.file)
         else:
             tasks.append((source, (receipt, argument)))
     if results:
         inform(f"{len(results):,} of {len(own):,} outputs in {folder.path} were already finished")
     if tasks:
         results += each_shard(scorer, _write, (write, shared), tasks, "Writing")
-        report_skipped([source for source, _ in tasks])
     folder.tidy()
+    report_skipped(folder.sources)
     return results
 
 
@@ -136,5 +137,5 @@ def _write(shard: Shard, job: tuple[Callable[..., Any], Any], task: tuple[Receip
     with writing(receipt.output) as file:
         result = write(shard, file, shared, own)
         receipt.write()
-    receipt.finish(result)
+    receipt.finish(result, shard.source.skipped)
     return result
