@@ -5,13 +5,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from tallygram.api.inputs import (
-    Text,
-    given_in,
-    preparation_from,
-    resources_from,
-    sources_from,
-)
+from tallygram.api.inputs import Text, given_in, preparation_from, resources_from, sources_from
 from tallygram.api.options import DrawingOptions, GeneratingOptions, RuleOptions, with_options
 from tallygram.formats import container
 from tallygram.jobs.generating.kinds import PROSE, Kind, entries_of, kind_of

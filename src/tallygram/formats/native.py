@@ -79,10 +79,8 @@ def read_counts(path: PathLike) -> CountTable:
     file = File(path, "counts")
     vocabulary, trie = file.ngrams()
     sizes = trie.sizes
-    counts, suffixes = (
-        file.levels("counts", np.int64, sizes),
-        file.levels("suffixes", np.int32, sizes),
-    )
+    counts = file.levels("counts", np.int64, sizes)
+    suffixes = file.levels("suffixes", np.int32, sizes)
     file.require(all(map(within, suffixes, [1, *sizes])))
     file.require(all(level.min(initial=0) >= 0 for level in counts))
     file.require(all(level.sum(dtype=np.float64) <= MAX_COUNT for level in counts))

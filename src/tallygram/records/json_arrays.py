@@ -8,11 +8,7 @@ from typing import Any
 from tallygram.records.bad_rows import BadRows, Place, RowError, check_decoded
 from tallygram.records.batches import BATCH_SIZE, Batch, line_feeds
 from tallygram.records.decoding import TextFile
-from tallygram.records.fields import (
-    Field,
-    batch_of_rows,
-    matching,
-)
+from tallygram.records.fields import Field, batch_of_rows, matching
 from tallygram.records.json_lines import (
     NO_FIELD,
     NOT_A_STRING,

@@ -149,13 +149,10 @@ class _Parser:
                 yield line, cells, "".join(taken)
 
     def _meet_bad_quote(self, error: csv.Error, place: Place, is_at_end: bool) -> None:
-        is_tabs = self.layout.separator == "\t"
-        message = (
-            f"a quoted cell is not closed properly ({error}); "
-            "double each quote inside a quoted cell"
-            + ", or use --format tabs if quotes are plain text"
-            * is_tabs
-        )
+        remedy = "double each quote inside a quoted cell"
+        if self.layout.separator == "\t":
+            remedy += ", or use --format tabs if quotes are plain text"
+        message = f"a quoted cell is not closed properly ({error}); {remedy}"
         if is_at_end:
             raise DataError(f"{place}: {message}. If the file is cut short, get a whole copy")
         self.bad.meet(RowError(message, "a stray quote"), place)

@@ -25,9 +25,8 @@ from tallygram.sampling.rules.combined import Rules
 from tallygram.sampling.samples import Samples
 
 _NOT_RULES = frozenset({"temperature", "top_k", "top_p", "prefix", "truncate_at"})
-_MOST_KEPT = (
-    4  # Samplers of one model. Each serves one thread and one temperature, top-k and top-p.
-)
+# Samplers of one model. Each serves one thread and one temperature, top-k and top-p.
+_MOST_KEPT = 4
 _CACHED_SAMPLES = 2000  # A kept sampler's cache is sized as if for this many.
 _ROUND = 1 << 14  # Steps between chances for Python to notice Ctrl-C.
 

@@ -10,11 +10,7 @@ import numpy as np
 from tallygram.api.files import Output, folder_for, opened, path_or_none
 from tallygram.api.inputs import Text, reading_from, sources_from
 from tallygram.api.model.base import ModelBase
-from tallygram.api.options import (
-    ScoreWritingOptions,
-    ScoringOptions,
-    with_options,
-)
+from tallygram.api.options import ScoreWritingOptions, ScoringOptions, with_options
 from tallygram.jobs.scoring import tables
 from tallygram.jobs.scoring.evaluation import Evaluation, evaluate
 from tallygram.jobs.scoring.explanation import TokenScore

@@ -50,10 +50,8 @@ class TokenIds(dict[object, int]):
             return self._finder(token)
         if not isinstance(token, str):
             raise UsageError(f"give a token as a string, not {shown(token)}")
-        found, preparation = (
-            self._finder(token.encode(errors="surrogatepass")),
-            self._model.preparation,
-        )
+        found = self._finder(token.encode(errors="surrogatepass"))
+        preparation = self._model.preparation
         if found != UNKNOWN or preparation.unit == "subword":
             return found
         return self._finder(preparation.normalise(token).encode(errors="surrogatepass"))

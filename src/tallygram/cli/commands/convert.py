@@ -5,9 +5,7 @@ from typing import Annotated
 import typer
 
 import tallygram as tg
-from tallygram.api.options import (
-    LoadingOptions,
-)
+from tallygram.api.options import LoadingOptions
 from tallygram.cli import options
 from tallygram.cli.output import check_output, saved
 

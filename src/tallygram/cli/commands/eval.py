@@ -3,10 +3,7 @@
 import dataclasses
 
 import tallygram as tg
-from tallygram.api.options import (
-    LoadingOptions,
-    ScoringOptions,
-)
+from tallygram.api.options import LoadingOptions, ScoringOptions
 from tallygram.cli import options
 from tallygram.cli.output import print_json
 from tallygram.runtime.layout import plain, table

@@ -8,10 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tallygram.api.options import (
-    PreparingOptions,
-    ReadingOptions,
-)
+from tallygram.api.options import PreparingOptions, ReadingOptions
 from tallygram.cli import options
 from tallygram.cli.output import note
 from tallygram.runtime.messages import logger

@@ -7,11 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer
 
 import tallygram as tg
-from tallygram.api.options import (
-    CountingOptions,
-    LoadingOptions,
-    ScoringOptions,
-)
+from tallygram.api.options import CountingOptions, LoadingOptions, ScoringOptions
 from tallygram.cli import options
 from tallygram.cli.help_pages import Command, Group
 from tallygram.cli.output import check_output, note

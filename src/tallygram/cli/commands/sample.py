@@ -6,10 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import tallygram as tg
-from tallygram.api.options import (
-    LoadingOptions,
-    SamplingOptions,
-)
+from tallygram.api.options import LoadingOptions, SamplingOptions
 from tallygram.cli import options
 from tallygram.cli.output import note
 from tallygram.runtime.layout import json_line, plain

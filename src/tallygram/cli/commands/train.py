@@ -6,9 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import tallygram as tg
-from tallygram.api.options import (
-    CountingOptions,
-)
+from tallygram.api.options import CountingOptions
 from tallygram.cli import options
 from tallygram.cli.output import check_output, saved
 

@@ -87,10 +87,8 @@ class _Builder:
         counts = _totals(nodes.astype(np.int32), counts, len(keys))
         offsets = offsets_of(np.bincount(parents[first], minlength=len(below))).astype(np.int32)
 
-        ends, starts = (
-            self.trie.tokens[-1] == END,
-            np.arange(len(below)) < self.trie.anchored(level - 1),
-        )
+        ends = self.trie.tokens[-1] == END
+        starts = np.arange(len(below)) < self.trie.anchored(level - 1)
         self._require_sums(_totals(owners(offsets), counts, len(below)), ends, "begin")
         self._require_sums(_totals(suffixes[first], counts, len(below)), starts, "end")
         self.trie = Trie((*self.trie.tokens, ngrams[-1][first]), (*self.trie.children, offsets))

@@ -21,10 +21,8 @@ _LOOKED_AT = 2000  # Lines, spread over the corpus.
 # Thai, Lao, Burmese and Khmer put no spaces between words either.
 _UNSPACED = re.compile(f"[{IDEOGRAPHS}\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")
 _INNER_END = re.compile(r"\w\w[.!?؟।][\"'”’»)]*\s+\S|[。！？][”’」』]*\w")
-_DATE, _TIME = (
-    r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}",
-    r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[AaPp][Mm]\b)?",
-)
+_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
+_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[AaPp][Mm]\b)?"
 _TIME_STAMP = re.compile(rf"^\u200e?[\[(]?(?:{_DATE}[,T ]+)?{_TIME}Z?[\])]?\s*(?:- )?")
 _SPEAKER = re.compile(
     r"<[ @+]?[^\s<>]{1,30}>\s|\w[\w.'-]{0,19}(?: \w[\w.'-]{0,19})?: |\w{1,5}：(?![“「])"

@@ -45,10 +45,8 @@ class Report:
 
     def named(self, output: PathLike | None, sources: Sequence[Source]) -> "Report":
         """Return the form that the options and the output's name ask for. They must agree."""
-        form, report = (
-            named_format(output),
-            replace(self, promised=promised_format(output, sources)),
-        )
+        form = named_format(output)
+        report = replace(self, promised=promised_format(output, sources))
         if form not in _TABLES:
             return replace(report, json=self.json or self.annotate is not None or form is not None)
         if self.json:
