@@ -74,7 +74,7 @@ def cache(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
     caplog.set_level(logging.INFO, "tallygram")
-    memories = (kernel_cache._writable_folder, kernel_cache._announce)
+    memories = (kernel_cache.writable_folder, kernel_cache._announce)
     for memory in memories:
         memory.cache_clear()
     yield tmp_path / "tallygram"
@@ -207,7 +207,7 @@ def test_entries_unused_for_a_month_are_removed(cache):
     (foreign := cache / "notes.txt").touch()
     for file in cache.iterdir():
         os.utime(file, (time.time() - 31 * 24 * 3600,) * 2)
-    kernel_cache._writable_folder.cache_clear()
+    kernel_cache.writable_folder.cache_clear()
     assert (adding(1)(0), adding(3)(0)) == (1, 3)
     assert (used.exists(), foreign.exists(), unused.exists()) == (True, True, False)
 

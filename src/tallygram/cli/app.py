@@ -29,6 +29,7 @@ _COMMANDS = {
     "Generate and predict": ("generate", "sample", "predict", "complete"),
     "Change a model": ("convert", "mix", "prune"),
     "Look inside a model or a corpus": ("info", "explore", "plot"),
+    "Set up": ("compile",),
 }
 
 
@@ -53,7 +54,7 @@ def build(arguments: Sequence[str]) -> typer.Typer:
                     name,
                     cls=Command,
                     help=command.__doc__,
-                    no_args_is_help=True,
+                    no_args_is_help=name != "compile",
                     rich_help_panel=heading,
                 )
                 add(with_groups(command) if name in arguments else lambda: None)

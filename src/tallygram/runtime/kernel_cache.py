@@ -7,15 +7,18 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 
 import numba
 
+from tallygram.runtime.errors import DataError
 from tallygram.runtime.messages import inform
 
 _SUFFIX = ".kernel"
 _CHECKSUM_SIZE = 32
 _UNUSED_SECONDS = 30 * 24 * 3600
+_filling = ContextVar("filling", default=False)
 
 
 def load(name: str) -> bytes | None:
@@ -31,27 +34,42 @@ def load(name: str) -> bytes | None:
     return None
 
 
+@contextlib.contextmanager
+def filling() -> Iterator[None]:
+    """Compile for the cache's own sake. That needs no notice, and a failure to save is an error."""
+    previous = _filling.set(True)
+    try:
+        yield
+    finally:
+        _filling.reset(previous)
+
+
 def announce_compiling() -> None:
-    """Say, once, why this run is slow, and whether the next one will be."""
-    if _writable_folder():
-        _announce("compiling for this machine; later runs will reuse the result")
+    """Say, once, why this run is slow, and how to spare later ones."""
+    if _filling.get():
+        return
+    if writable_folder():
+        _announce("compiling code on its first use here; `tallygram compile` does all of it ahead")
     else:
         _announce("compiling, as on every run: set NUMBA_CACHE_DIR to a folder that can be written")
 
 
 def save(name: str, code: bytes) -> None:
     """Save `code` under `name`. A failure costs only the next run's time."""
-    if (folder := _writable_folder()) is None:
+    if (folder := writable_folder()) is None:
         return
     partial = folder / f"{os.urandom(8).hex()}.partial{_SUFFIX}"
     try:
         partial.write_bytes(_checksum(name, code) + code)
         partial.replace(folder / (name + _SUFFIX))
     except OSError as error:
-        _announce(
+        message = (
             f"compiling will be repeated, as {folder} cannot keep the result: {error.strerror}. "
             "Free some space, or set NUMBA_CACHE_DIR to another folder"
         )
+        if _filling.get():
+            raise DataError(message) from error
+        _announce(message)
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
@@ -68,7 +86,7 @@ def _folders() -> Iterator[Path]:
 
 
 @functools.cache
-def _writable_folder() -> Path | None:
+def writable_folder() -> Path | None:
     """Return the first folder that takes a file, cleared of entries that are no longer used."""
     for folder in _folders():
         with contextlib.suppress(OSError):

@@ -17,7 +17,7 @@ import inspect
 import pickle
 import threading
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 import numba
@@ -43,6 +43,7 @@ _SCALARS = {
 }
 _ARRAYS = (np.ndarray, NDArray)  # What NDArray[...] reports as its origin varies with NumPy.
 _PROTOCOLS: set[type] = set()
+_KERNELS: list[Callable[..., Any]] = []
 _compiling = threading.Lock()
 
 
@@ -56,9 +57,8 @@ def compiled_methods(protocol: _Class) -> _Class:
 
     Name the methods with verbs: each hides a field of the same name in every other NamedTuple.
     """
-    for name, declared in vars(protocol).items():
-        if not name.startswith("_"):
-            _compile_method(name, declared)
+    for name, declared in _methods(protocol).items():
+        _compile_method(name, declared)
     _PROTOCOLS.add(protocol)
     return protocol
 
@@ -73,15 +73,15 @@ def _compile_method(name: str, declared: Callable[..., Any]) -> None:
 
 def kernel(function: _Function) -> _Function:
     """Compile `function` on its first call, or load it from the cache."""
-    is_generic = next(iter(function.__annotations__.values())) in _PROTOCOLS
+    _KERNELS.append(function)
+    is_generic = _protocol_of(function) is not None
     dispatchers: dict[type | None, Any] = {}
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
         first_class: Any = type(arguments[0]) if is_generic else None
         if (dispatcher := dispatchers.get(first_class)) is None:
-            with _compiling:
-                dispatcher = dispatchers[first_class] = _compile(function, first_class)
+            dispatcher = dispatchers[first_class] = compile_for(function, first_class)
         try:
             return dispatcher(*arguments)
         except TypeError:
@@ -98,9 +98,36 @@ def unchecked(wrapped: _Function, first: object = None) -> _Function:
     If the kernel's first argument is a protocol, give the value that will be passed as `first`.
     """
     first_class: Any = None if first is None else type(first)
-    with _compiling:
-        (compiled,) = _compile(inspect.unwrap(wrapped), first_class).overloads.values()
+    (compiled,) = compile_for(inspect.unwrap(wrapped), first_class).overloads.values()
     return cast("_Function", compiled.entry_point)
+
+
+def variants(classes: Sequence[type]) -> Iterator[tuple[Callable[..., Any], type | None]]:
+    """Yield the arguments of `compile_for` for every kernel that has been imported.
+
+    One that takes a protocol comes once for each of `classes` that has the protocol's methods.
+    """
+    for function in _KERNELS:
+        if (protocol := _protocol_of(function)) is None:
+            yield function, None
+        else:
+            methods = _methods(protocol).keys()
+            yield from ((function, each) for each in classes if methods <= vars(each).keys())
+
+
+def compile_for(function: Callable[..., Any], first_class: type | None) -> Any:
+    """Return a kernel's dispatcher, having compiled it or loaded it from the cache."""
+    with _compiling:
+        return _compile(function, first_class)
+
+
+def _protocol_of(function: Callable[..., Any]) -> type | None:
+    first = next(iter(function.__annotations__.values()))
+    return first if first in _PROTOCOLS else None
+
+
+def _methods(protocol: type) -> dict[str, Callable[..., Any]]:
+    return {name: member for name, member in vars(protocol).items() if not name.startswith("_")}
 
 
 @functools.cache
