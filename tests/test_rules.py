@@ -141,6 +141,20 @@ def test_an_impossible_rule_is_named(model, options, message):
         ({"min_length": 5, "max_length": 4}, "conflict", ["min_length", "max_length"], []),
         ({"prefix": "abc", "max_length": 2}, "prefix_too_long", ["prefix", "max_length"], []),
         ({"pattern": "7"}, "pattern_cannot_match", ["pattern"], []),
+        ({"prefix": "a", "suffix": "é"}, "unknown_tokens", ["suffix"], ["é"]),
+        (
+            {"prefix": "a", "min_length": 5, "max_length": 4},
+            "conflict",
+            ["min_length", "max_length"],
+            [],
+        ),
+        (
+            {"prefix": "a", "suffix": "b", "max_length": 1},
+            "conflict",
+            ["prefix", "suffix", "max_length"],
+            [],
+        ),
+        ({"prefix": "a", "suffix": "qqq", "top_k": 2}, "no_probability", ["suffix"], []),
         ({"suffix": "qqq", "top_k": 2}, "no_probability", ["suffix"], []),
     ],
     ids=str,
@@ -151,6 +165,13 @@ def test_impossible_rules_are_given_as_fields(model, options, reason, rules, unk
     fields = raised.value.fields
     assert (raised.value.code, fields["reason"]) == ("impossible_rules", reason)
     assert (fields["rules"], fields["unknown"]) == ({k: options[k] for k in rules}, unknown)
+
+
+@pytest.mark.parametrize("cuts", [{}, {"top_k": 2}])
+def test_a_prefix_is_blamed_if_the_model_can_obey_without_it(cuts):
+    with pytest.raises(tg.NotEnoughSamplesError) as raised:
+        unsmoothed("ab / cd", "char").sample(prefix="a", suffix="d", **cuts)
+    assert raised.value.fields["rules"] == {"prefix": "a", "suffix": "d"}
 
 
 def test_a_shortfall_is_given_as_fields():

@@ -22,7 +22,7 @@ from tallygram.sampling.free.sampler import FreeSampler
 from tallygram.sampling.guided.planner import Planner
 from tallygram.sampling.guided.sampler import GuidedSampler
 from tallygram.sampling.randomness import RandomStream, stream_of
-from tallygram.sampling.reasons import impossible, too_few
+from tallygram.sampling.reasons import at_fault, impossible, too_few
 from tallygram.sampling.request import Request
 from tallygram.sampling.rules.combined import Rules
 from tallygram.sampling.samples import Samples
@@ -40,8 +40,8 @@ def draw(asked: LanguageModel, request: Request, seed: int | np.random.Generator
     model = asked.plain_tables("sampling") if isinstance(asked, StorageModel) else asked
     if request.novel and model.sequence_hashes is None:
         raise DataError(
-            "--novel needs the training sequences, and an imported model cannot know them; "
-            "drop --novel, or train from the text",
+            "--novel needs the training sequences, and a model made from an ARPA file or from bare "
+            "counts cannot know them; drop --novel, or train from the text",
             code="novel_unknown",
         )
     with progress.task("Sampling", request.n) as advance:
@@ -64,8 +64,8 @@ class _Drawing:
     def run(self) -> Samples:
         rules, found = self._rules, self._found
         if not rules.can_be_met():
-            at_fault = rules.at_fault(Rules.can_be_met)
-            raise impossible(self._request, at_fault, found.samples(), by_model=False)
+            blamed = at_fault(self._model, self._request, rules, Rules.can_be_met)
+            raise impossible(*blamed, found.samples(), by_model=False)
         if not self._model.next_probs(rules.history).any():
             raise dead_end(self._model, rules.history)
         free = FreeSampler(self._maker, self._model.order, self._request.n)
@@ -107,7 +107,7 @@ class _Drawing:
     def _draw_guided(self) -> None:
         """Draw the rest, or say why there are no more."""
         found, unique = self._found, self._request.unique
-        for sampler in self._samplers(self._rules):
+        for sampler in self._samplers(self._planner, self._rules):
             while not (sampler.is_exhausted or sampler.gave_up):
                 batch = sampler.draw(found.missing, once=unique)
                 refused = ~found.add(batch)
@@ -120,18 +120,22 @@ class _Drawing:
                 break
         if found.offered:
             raise too_few(self._request, self._rules, found.samples())
-        at_fault = self._rules.at_fault(self._may_be_met)
-        raise impossible(self._request, at_fault, found.samples(), by_model=True)
+        blamed = at_fault(self._model, self._request, self._rules, self._may_be_met)
+        raise impossible(*blamed, found.samples(), by_model=True)
 
-    def _samplers(self, rules: Rules) -> Iterator[GuidedSampler]:
-        for lookahead in self._planner.lookaheads(rules):
+    def _samplers(self, planner: Planner, rules: Rules) -> Iterator[GuidedSampler]:
+        for lookahead in planner.lookaheads(rules):
             yield GuidedSampler(self._maker.unsorted(), rules, lookahead, self._stream)
 
     def _may_be_met(self, rules: Rules) -> bool:
         """Tell whether the model can obey `rules`. If that is costly to find out, say yes."""
-        if self._planner.is_cheap(rules):
+        planner, is_cheap = self._planner, self._planner.is_cheap(rules)
+        if rules.history is not self._rules.history:  # Without the prefix, the graph differs.
+            planner = Planner(self._model, self._maker, rules)
+            is_cheap = self._planner.is_cheap(self._rules)
+        if is_cheap:
             with contextlib.suppress(LimitError):
-                sampler = next(self._samplers(rules))
+                sampler = next(self._samplers(planner, rules))
                 sampler.draw(1, once=False)
                 return not sampler.is_exhausted
         return True

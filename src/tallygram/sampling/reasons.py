@@ -1,12 +1,33 @@
 """The errors that say why a request cannot be met, in words and in fields."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from tallygram.runtime.errors import TallygramError
+from tallygram.backoff.protocol import LanguageModel
+from tallygram.runtime.errors import LimitError, TallygramError
 from tallygram.runtime.limits import shown
 from tallygram.sampling.request import Request
 from tallygram.sampling.rules.combined import Rules
 from tallygram.sampling.samples import NotEnoughSamplesError, Samples
+
+
+def at_fault(
+    model: LanguageModel, request: Request, rules: Rules, is_possible: Callable[[Rules], bool]
+) -> tuple[Request, Rules]:
+    """Narrow impossible rules down, and drop the prefix if the same rules fail without it."""
+    rules = rules.at_fault(is_possible)
+    if not request.prefix or not rules.named or "prefix" in rules.named:
+        return request, rules
+    bare_request = replace(request, prefix="")
+    try:
+        bare = Rules.of(model, bare_request)
+    except LimitError:
+        return request, rules
+    bare = replace(bare, named={name: bare.named[name] for name in rules.named})
+    if is_possible(bare) or len(bare.at_fault(is_possible).named) < len(bare.named):
+        return request, rules
+    return bare_request, bare
 
 
 def impossible(request: Request, rules: Rules, found: Samples, *, by_model: bool) -> TallygramError:

@@ -13,7 +13,7 @@ from tallygram.runtime.progress import Advance
 from tallygram.sampling.batches import ENDED, TRUNCATED
 from tallygram.sampling.collection import Collection
 from tallygram.sampling.randomness import RandomStream
-from tallygram.sampling.reasons import impossible
+from tallygram.sampling.reasons import at_fault, impossible
 from tallygram.sampling.request import Request
 from tallygram.sampling.rules.automata import DEAD
 from tallygram.sampling.rules.combined import Rules
@@ -33,7 +33,8 @@ def draw_stepwise(
     rules = Rules.of(model, request)
     found = Collection(model, request, rules.history, advance)
     if not rules.can_be_met():
-        raise impossible(request, rules.at_fault(Rules.can_be_met), found.samples(), by_model=False)
+        blamed = at_fault(model, request, rules, Rules.can_be_met)
+        raise impossible(*blamed, found.samples(), by_model=False)
     sampler = _Sampler(model, request, rules, stream.generator)
     while found.missing:
         sample = sampler.draw()

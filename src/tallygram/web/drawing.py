@@ -38,7 +38,7 @@ class Drawing:
             **{rule: request.get(rule) is True for rule in _SWITCHES},
         }
         samples, error = self._enough(request, n, rules)
-        shortfall = error and error_json(self._narrowed(request, error))
+        shortfall = error and error_json(error)
         return {
             "samples": [self._marked(sample) for sample in samples],
             "shortfall": shortfall,
@@ -66,16 +66,6 @@ class Drawing:
             size *= 4
         error.fields.update(found=len(kept), wanted=n, unique=rules["unique"])
         return kept, error
-
-    def _narrowed(self, request: Request, error: "tg.TallygramError") -> "tg.TallygramError":
-        """Leave the prefix out of the blame, if the other rules fail in the same way without it."""
-        rules, reason = dict(error.fields["rules"]), error.fields.get("reason")
-        if reason and rules.pop("prefix", None):
-            try:
-                self._draw(request, 1, **rules, **error.fields["cuts"])
-            except tg.TallygramError as other:
-                return other if other.fields.get("reason") == reason else error
-        return error
 
     def steps(self, request: Request) -> Json:
         """Draw one sample, and give the choices that the model had at each token that it drew."""
