@@ -94,6 +94,7 @@ def test_other_columns_are_carried_along(name, delimiter, cli, write):
         *(("01", "x, y", token) for token in ("a", "b", "</s>")),
         *(("02", "z", token) for token in ("'=d", "</s>")),
     ]
+    assert {row["unknown"] for row in rows} == {"TRUE", "FALSE"}  # As R reads them.
     assert [float(row["bits"]) for row in rows] == list(MODEL.token_table(["a b", "=d"])["bits"])
     cli("score", "m.tally", "a.csv", "--field", "sentence", "-o", name)
     first, _ = rows_of(name, delimiter)

@@ -164,6 +164,8 @@ def _is_numeric(values: Any) -> bool:
 
 def _as_cells(values: Any) -> Sequence[str]:
     if _is_numeric(values):
+        if values.dtype == np.bool_:  # R reads no other spelling that pandas reads too.
+            return ["TRUE" if value else "FALSE" for value in values.tolist()]
         return list(map(str, values.tolist()))
     cells = {text: _quoted(as_text(text)) for text in set(values)}
     return [cells[text] for text in values]
