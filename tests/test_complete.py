@@ -112,5 +112,18 @@ def test_the_command(cli):
 
 def test_a_search_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(search, "_MOST_WORK", 10_000)
-    with pytest.raises(tg.LimitError, match="lower `tokens`"):
+    with pytest.raises(tg.LimitError, match="small `tokens`"):
         tg.train(["abcdefgh"], smoothing="uniform").complete("a", 500, tokens=9)
+
+
+@pytest.mark.parametrize("unit", ["word", "char"])
+@pytest.mark.parametrize("typed", ["", "Sh", "She met Mr. "])
+def test_a_model_of_sentences_completes_the_last_one(unit, typed):
+    model = tg.train(["She met Mr. Fox. It is done. She left."], unit=unit, split="sentences")
+    expected = [c._replace(text="It is done. " + c.text) for c in model.complete(typed, tokens=2)]
+    assert model.complete("It is done. " + typed, tokens=2) == expected
+
+
+def test_a_full_stop_ends_the_word_that_is_typed():
+    model = tg.train(["I met Mr. Fox"], unit="word", punctuation=True)
+    assert model.complete("I met Mr.", 1)[0].text == "I met Mr. Fox"

@@ -7,6 +7,7 @@ import numpy as np
 from tallygram.backoff.predict import context_ids
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.jobs.complete.search import Blank, best_fillings
+from tallygram.records.batches import Batch
 from tallygram.runtime.arrays import I32
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.limits import whole_number
@@ -41,8 +42,9 @@ def complete(
     elif preparation.unit != "char":
         tokens = 1
 
-    begun, typed = _unfinished_word(preparation, text)
-    history = context_ids(model, text) if typed is None else _ids(model, typed)
+    sequence = _last_sequence(preparation, text)
+    begun, typed = _unfinished_word(preparation, sequence)
+    history = context_ids(model, sequence) if typed is None else _ids(model, typed)
     following = preparation.tokens(after) if after else []
     ids_after = model.vocabulary.ids(following) if following else _NO_IDS
     if following and tokens is None:
@@ -50,7 +52,7 @@ def complete(
     blank = Blank(history, begun.encode(), tokens, ids_after)
 
     # How a token is joined on depends on the one before it, and on any quote that is open.
-    before = preparation.tokens(text) if typed is None and preparation.unit != "char" else typed
+    before = preparation.tokens(sequence) if typed is None and preparation.unit != "char" else typed
     before = before or []
     skipped, label = (
         len(preparation.join([*before, begun] if begun else before)),
@@ -68,6 +70,15 @@ def complete(
     return completions
 
 
+def _last_sequence(preparation: Preparation, text: str) -> str:
+    """Return the sequence being typed: in a model of sentences, `Sh` for `It is done. Sh`."""
+    if preparation.split_into != "sentences":
+        return text
+    following = "A" if text[-1:].isspace() else ""  # It shows whether a new sentence begins here.
+    lines = preparation.sequences(Batch.of([text + following])).text
+    return lines.rstrip("\n").rpartition("\n")[2].removesuffix(following)
+
+
 def _unfinished_word(preparation: Preparation, text: str) -> tuple[str, list[str] | None]:
     """In a word model, return the last word if it may go on, and the tokens before it.
 
@@ -76,6 +87,8 @@ def _unfinished_word(preparation: Preparation, text: str) -> tuple[str, list[str
     """
     if preparation.unit != "word":
         return "", None
+    if preparation.punctuation and text.endswith("."):  # It would join, as in "example.org".
+        return "", preparation.tokens(text)
     *typed, last = preparation.tokens(text + "a")
     return last[:-1], typed
 

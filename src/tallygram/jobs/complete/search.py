@@ -143,5 +143,5 @@ class _Search:
         if self._work > _MOST_WORK:
             raise LimitError(
                 "too many continuations are about equally likely for an exact search; "
-                "give a lower --tokens or ask for fewer, or draw some with sample and --prefix"
+                "give a small --tokens or ask for fewer, or draw some with sample and --prefix"
             )
