@@ -87,6 +87,21 @@ def test_a_table_in_any_order_trains_as_its_text_does(tmp_path):
         tg.train([tg.count(BOOK, order=2), tg.count(tmp_path / "n")]).sample(novel=True)
 
 
+def test_a_tensor_with_gradients_is_taken():
+    class Tensor:  # As in PyTorch, NumPy cannot read it, but `tolist` works.
+        requires_grad = True
+
+        def __array__(self, *_, **__):
+            raise RuntimeError
+
+        def tolist(self):
+            return [[0.0, 1.0], [2.0, 0.0]]
+
+    assert tg.Counts.from_matrix(Tensor(), "a").totals().tolist() == [1, 2]
+    with pytest.raises(tg.DataError, match="row 1 sums to 2"):
+        tg.check_matrix(Tensor())
+
+
 def test_totals_are_those_of_the_rows():
     assert tg.Counts.from_matrix([[0, 5], [2, 1]], "a").totals().tolist() == [5, 3]
 
@@ -104,6 +119,7 @@ def test_totals_are_those_of_the_rows():
         (0 * N, "abcde", "no sequence ends"),
         (N, "abc", "needs 5 tokens"),
         (N, "abcdd", "different"),
+        (N, set("abcde"), "no order"),
     ],
 )
 def test_a_bad_table_is_refused(matrix, tokens, message):

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from tallygram.backoff.check import TOLERANCE
 from tallygram.backoff.predict import distribution
 from tallygram.backoff.protocol import LanguageModel
+from tallygram.counts.from_matrix import as_array
 from tallygram.counts.table import CountTable
 from tallygram.runtime.arrays import F64, I32, I64
 from tallygram.runtime.errors import DataError, LimitError, UsageError
@@ -46,7 +47,7 @@ def check_matrix(matrix: ArrayLike) -> None:
     Dividing a square table by a flat vector of its row totals divides the columns instead, with
     no error and the right shape. This catches it.
     """
-    table = np.asarray(matrix, np.float64)
+    table = as_array(matrix).astype(np.float64, copy=False)
     if table.ndim != 2:
         raise DataError(f"a table has rows and columns, but this has the shape {table.shape}")
     for row, column in np.argwhere(~np.isfinite(table) | (table < 0))[:1]:

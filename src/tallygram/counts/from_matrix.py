@@ -2,14 +2,14 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tallygram.counts.table import UNLISTED_SEQUENCES, CountTable
 from tallygram.counts.trie import Trie
-from tallygram.runtime.arrays import I64, offsets_of
+from tallygram.runtime.arrays import I64, Array, offsets_of
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import check_count, shown
 from tallygram.text.preparation import Preparation
@@ -40,13 +40,17 @@ def counts_of_matrix(matrix: ArrayLike, tokens: Iterable[Label] | Mapping[int, s
     )
 
 
+def as_array(matrix: Any) -> Array:
+    """Return a table as an array. NumPy alone refuses a tensor with gradients, or on a GPU."""
+    return np.asarray(matrix.tolist() if hasattr(matrix, "requires_grad") else matrix)
+
+
 def _whole_counts(matrix: ArrayLike) -> I64:
     try:
-        table = np.asarray(matrix).astype(np.float64, casting="same_kind")
+        table = as_array(matrix).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError, RuntimeError) as error:
         raise DataError(
-            "give the counts as a square table of numbers, such as a NumPy array; "
-            "for a PyTorch tensor N, give N.detach().cpu()"
+            "give the counts as a square table of numbers, such as a NumPy array or a dense tensor"
         ) from error
     if table.ndim != 2 or table.shape[0] != table.shape[1] or len(table) < 2:
         raise DataError(
@@ -67,6 +71,8 @@ def _whole_counts(matrix: ArrayLike) -> I64:
 
 def _labels_after_boundary(tokens: Iterable[Label] | Mapping[int, str], rows: int) -> list[str]:
     """Return the tokens of rows 1, 2, ..., from a list that may or may not name row 0."""
+    if isinstance(tokens, set | frozenset):
+        raise DataError("a set has no order; give the tokens in the order of the table's rows")
     if isinstance(tokens, Mapping):  # The textbook's `itos`, or its `stoi`.
         by_row = dict((k, v) if isinstance(v, Label) else (v, k) for k, v in tokens.items())
         tokens = [cast("Label", by_row[row]) for row in sorted(by_row)]
