@@ -245,6 +245,7 @@ def test_a_hopeless_corpus_says_so(cli, write):
     assert "none of the 10" in cli("generate", "-", stdin=b"abc\n", status=1).err
     assert "line of its own" in cli("generate", "-", stdin=b"ann, bo, cy\n", status=1).err
     assert "has no text" in cli("generate", write("empty.txt", "\n \n"), status=1).err
+    assert "end with 'b', as none" in cli("generate", "two.txt", "--suffix", "b", status=1).err
     assert "lower --order" in cli("generate", "two.txt", "--order", 3, status=1).err
     cli("train", "two.txt", "-o", "m.tally")
     assert "`sample`" in cli("generate", "m.tally", status=1).err

@@ -15,7 +15,7 @@ from tallygram.jobs.generating.recipe import Recipe
 from tallygram.jobs.generating.search import Search
 from tallygram.records.sources import describe, paths_in
 from tallygram.runtime.errors import DataError
-from tallygram.runtime.limits import MAX_ORDER, whole_number
+from tallygram.runtime.limits import MAX_ORDER, shown, whole_number
 from tallygram.runtime.messages import inform
 from tallygram.sampling.request import Request
 from tallygram.sampling.samples import NotEnoughSamplesError, Samples
@@ -106,6 +106,9 @@ def generate(
         remedy = "lower --order" if order and order > 2 else "give more text"
         if len(entries) == 1:
             remedy = "if it is a list, put each entry on a line of its own"
+        ending = preparation.tokens(request.suffix, is_end=True)[-1:]
+        if ending and not any(entry.endswith(ending[0]) for entry in entries):
+            remedy = f"add entries that end with {shown(ending[0])}, as none does"
         raise _too_few(samples, n, describe(sources), remedy)
     return samples
 
