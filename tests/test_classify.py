@@ -48,3 +48,15 @@ def test_the_command(cli):
     assert last["label"] == "zh"
     assert "two or more" in cli("classify", "-", *models[:2], status=2).err
     assert "same stem" in cli("classify", "-", *models, "--model", "x/zh.arpa", status=2).err
+
+
+def test_options_for_an_arpa_file_leave_a_tally_file_beside_it_alone(cli):
+    CHINESE.save("zh.arpa")
+    for name in "en.tally", "other.tally":
+        ENGLISH.save(name)
+    text, reading = "the cat\n明月光\n".encode(), ["-", "--unit", "char"]
+    result = cli("classify", *reading, "--model", "en.tally", "--model", "zh.arpa", stdin=text)
+    assert [row.split("\t")[0] for row in result.out.splitlines()] == ["en", "zh"]
+    command = "filter", "en.tally", *reading, "--keep", 0.5, "--against"
+    assert cli(*command, "zh.arpa", stdin=text).out == "the cat\n"
+    assert "made with unit word" in cli(*command, "other.tally", stdin=text, status=1).err

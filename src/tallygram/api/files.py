@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, Any, TypeAlias
 
+from tallygram.formats.container import is_container
 from tallygram.formats.kinds import Kind, check_target, kind_of
 from tallygram.jobs.scoring.receipts import Folder
 from tallygram.records.sources import Source, paths_in
@@ -62,6 +63,11 @@ def folder_for(
 def holds_counts(path: PathLike) -> bool:
     """Tell whether a file holds counts, whatever its name."""
     return kind_of(path) == "counts"
+
+
+def stores_preparation(path: PathLike) -> bool:
+    """Tell a `.tally` file from an ARPA file or a KenLM binary, whatever its name."""
+    return is_container(path)
 
 
 def check_output(output: Output, inputs: Iterable[Any], kind: Kind | None = "results") -> None:

@@ -9,6 +9,7 @@ from typer import Option
 import tallygram as tg
 from tallygram.api.options import LoadingOptions, ScoringOptions
 from tallygram.cli import options
+from tallygram.cli.loading import load_all
 from tallygram.cli.output import destination
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.layout import escaped, json_line, plain
@@ -32,7 +33,7 @@ def run(
     if len(paths) < len(model):
         raise UsageError("two models have the same stem, which is their label; rename one")
     with destination(None, [*model, *texts]):
-        models = {label: tg.load(path, **loading) for label, path in paths.items()}
+        models = dict(zip(paths, load_all(model, loading), strict=True))
         for batch in tg.classify_batches(models, texts, **scoring):
             rows = zip(batch["text"], batch["label"], batch["probability"].tolist(), strict=True)
             sys.stdout.buffer.write(b"".join((_object if json else _row)(*row) for row in rows))

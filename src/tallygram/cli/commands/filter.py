@@ -6,6 +6,7 @@ from typing import Any
 import tallygram as tg
 from tallygram.api.options import FilterWritingOptions, LoadingOptions
 from tallygram.cli import options
+from tallygram.cli.loading import load_all
 from tallygram.cli.output import destination_or_folder, note
 
 
@@ -22,9 +23,10 @@ def run(
     given["keep"] = options.listed("--keep", given.get("keep"), float, "0.3 or 0.3,0.6")
     inputs = path, *texts, given.get("calibrate"), given.get("against"), loading.get("tokenizer")
     with destination_or_folder(output, filtering, inputs) as place:
-        model = tg.load(path, **loading)
         if "against" in given:
-            given["against"] = tg.load(given["against"], **loading)
+            model, given["against"] = load_all([path, given["against"]], loading)
+        else:
+            model = tg.load(path, **loading)
         read, kept, blank, cutoff = model.write_filtered(texts, place, **given)
     note(
         f"kept {kept:,} of {read:,} records ({kept / max(read, 1):.1%}), rejected {read - kept:,}"
