@@ -50,3 +50,16 @@ def test_the_command_counts_only_what_it_predicts(cli):
         "score", "m.tally", "-", "--no-start", "--no-end", "--explain", "--json", stdin=b"ab"
     ).out
     assert [(t["token"], t["context"]) for t in json.loads(out)["tokens"]] == [("a", 0), ("b", 1)]
+
+
+@pytest.mark.parametrize("framing", FRAMINGS)
+def test_spaces_count_at_the_open_sides_of_a_fragment(framing):
+    model = tg.train(["a b", "b a a"], order=3)
+    tokens = [" "] * (not framing["start"]) + [*"a b"] + [tg.END if framing["end"] else " "]
+    assert [step.token for step in model.explain(" a b ", **framing)] == tokens
+    state, total = model.start() if framing["start"] else model.empty_state(), 0
+    for token in tokens:
+        log_prob, state = model.advance(state, token)
+        total += log_prob
+    assert model.score_many([" a b "] * 2, **framing) == pytest.approx([total] * 2)
+    assert MODEL.score(" a b ", **framing) == MODEL.score("a b", **framing)

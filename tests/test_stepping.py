@@ -72,3 +72,9 @@ def test_unknown_tokens_are_not_remembered_for_ever(monkeypatch):
     walk(model, model.start(), map(str, range(100)))
     assert len(model._ids) <= 10
     assert model.advance(model.start(), tg.END) == before
+
+
+def test_the_end_as_kenlm_spells_it_is_not_scored_as_an_unknown_word():
+    model = tg.train(["red fox"], unit="word")
+    with pytest.raises(tg.UsageError, match=r"advance by tg\.END"):
+        model.advance(model.start(), "</s>")

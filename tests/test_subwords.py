@@ -209,3 +209,10 @@ def test_a_stored_tokenizer_that_does_not_load_is_an_error(tmp_path):
     container.write(path, header, arrays | {"tokenizer": np.frombuffer(b"{", np.uint8)})
     with pytest.raises(tg.DataError, match="tokenizer does not load"):
         tg.load(path).score("red")
+
+
+def test_a_tokenizer_sees_the_spaces_at_the_open_sides_of_a_fragment(tokenizer):
+    model = tg.train(["the cat sat", "the dog"], tokenizer=tokenizer, order=2)
+    steps = model.explain(" the cat ", start=False, end=False)
+    assert [step.token for step in steps] == model.tokenize(" the cat ")
+    assert model.score_table([" the 猫 "], start=False, end=False)["log_prob_spelled"] < 0

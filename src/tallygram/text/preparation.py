@@ -15,6 +15,8 @@ from tallygram.runtime.errors import DataError, LimitError, UsageError
 from tallygram.runtime.limits import MAX_LINE, MAX_MARKS, shown
 from tallygram.text.spans import (
     ASCII_SPACES,
+    KEEP_LEADING,
+    KEEP_TRAILING,
     VERBATIM,
     WORDS,
     Allocate,
@@ -167,15 +169,19 @@ class Preparation:
         """Remove what counts as white space from both ends."""
         return text.strip(ASCII_SPACES if self.normalisation == "none" else None)
 
-    def split(self, lines: str, empty: Allocate = np.empty) -> Spans:
-        """Prepare and split text in which every line ends with a line feed."""
-        if self.tokenizer is not None:
-            return self._subwords().split(self._lines(lines))
-        return self._finish(split(self._normalised_utf8(lines), mode=self.mode, empty=empty), empty)
+    def split(self, lines: str, empty: Allocate = np.empty, *, keep: int = 0) -> Spans:
+        """Prepare and split text in which every line ends with a line feed.
 
-    def hidden_by_tokenizer(self, lines: str) -> list[str]:
+        Each line is stripped, except as `keep` says: KEEP_LEADING, KEEP_TRAILING or both.
+        """
+        if self.tokenizer is not None:
+            return self._subwords().split(self._lines(lines, keep))
+        spans = split(self._normalised_utf8(lines), mode=self.mode | keep, empty=empty)
+        return self._finish(spans, empty)
+
+    def hidden_by_tokenizer(self, lines: str, keep: int = 0) -> list[str]:
         """Return the text behind each token of `split` that the tokenizer itself does not know."""
-        return [] if self.tokenizer is None else self._subwords().hidden(self._lines(lines))
+        return [] if self.tokenizer is None else self._subwords().hidden(self._lines(lines, keep))
 
     def begin(self, context: str) -> Spans:
         """Split the beginning of a sequence into START and its tokens. It is not stripped."""
@@ -217,12 +223,14 @@ class Preparation:
 
         return ccnet.normalise(_utf8(text))
 
-    def _lines(self, text: str) -> list[str]:
+    def _lines(self, text: str, keep: int) -> list[str]:
         """Return the lines as a tokenizer is to see them."""
         lines = self._normalised_utf8(text).decode().split("\n")[:-1]
-        if self.normalisation == "none":
-            return [line.strip(ASCII_SPACES) for line in lines]
-        return [line.removeprefix(BYTE_ORDER_MARK).strip() for line in lines]
+        spaces, mark = (
+            (ASCII_SPACES, "") if self.normalisation == "none" else (None, BYTE_ORDER_MARK)
+        )
+        left, right = ("" if keep & side else spaces for side in (KEEP_LEADING, KEEP_TRAILING))
+        return [line.removeprefix(mark).lstrip(left).rstrip(right) for line in lines]
 
     def _finish(self, spans: Spans, empty: Allocate = np.empty) -> Spans:
         if not self.punctuation:

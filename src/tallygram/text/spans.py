@@ -16,6 +16,8 @@ START, END, UNKNOWN = 0, 1, 2
 WORDS, VERBATIM = 1, 2
 """The flags of a `mode`. Without WORDS, tokens are characters. With VERBATIM, only ASCII_SPACES are
 white space, as in KenLM, and a byte-order mark is text."""
+KEEP_LEADING, KEEP_TRAILING = 4, 8
+"""Two more flags: white space at that side of a line is text, as at the cut edge of a fragment."""
 ASCII_SPACES = " \t\n\v\f\r"
 
 Allocate: TypeAlias = Callable[[int, Any], Array]
@@ -112,14 +114,14 @@ def _split_tokens(
         at += 3  # As in files that were joined, or opened by hand.
     while at < len(data) - 1 if is_context else data[at] != _NEWLINE:
         width = _space_width(data, at, verbatim) if words or not is_context else 0
-        if width and (words or size == first):
+        if width and (words or (size == first and not mode & KEEP_LEADING)):
             at += width
             continue
         length = _word_length(data, at, verbatim) if words else _character_width(data[at])
         if not (size == first and length == 3 and head(data, at, 3) == _START_MARK):
             starts[size], lengths[size] = at, length
             size += 1
-            kept = kept if width else size
+            kept = kept if width and not mode & KEEP_TRAILING else size
         at += length
     while kept > first and lengths[kept - 1] == 4 and head(data, starts[kept - 1], 4) == _END_MARK:
         kept -= 1

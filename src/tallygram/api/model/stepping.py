@@ -108,8 +108,10 @@ class Stepping(ModelBase):
         )
 
     def _require_one(self, token: Label) -> None:
-        """Refuse a text of several tokens, which would be scored as one unknown token."""
+        """Refuse what would be scored as one unknown token, but cannot be meant as one."""
         unit = self._model.preparation.unit
+        if token == "</s>" and unit != "subword":
+            raise UsageError("to end a sequence, advance by tg.END, not by '</s>'")
         if isinstance(token, str) and (len(token) > 1 if unit == "char" else " " in token):
             raise UsageError(
                 f"{shown(token)} is not one token of a {unit} model; "

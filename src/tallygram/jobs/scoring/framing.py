@@ -6,7 +6,7 @@ import numpy as np
 
 from tallygram.backoff.protocol import LanguageModel, TokenScores
 from tallygram.runtime.arrays import I32
-from tallygram.text.spans import END, START
+from tallygram.text.spans import END, KEEP_LEADING, KEEP_TRAILING, START
 
 
 class Framing(NamedTuple):
@@ -14,6 +14,11 @@ class Framing(NamedTuple):
 
     start: bool = True
     end: bool = True
+
+    @property
+    def kept_spaces(self) -> int:
+        """The sides of a line that are not stripped, because the sequence goes on there."""
+        return KEEP_LEADING * (not self.start) | KEEP_TRAILING * (not self.end)
 
     def score_ids(self, model: LanguageModel, ids: I32, bounds: I32) -> TokenScores:
         """Score framed ids. What is not predicted has the log probability 0."""

@@ -48,7 +48,9 @@ class Scored:
             return self.records.log_prob
         from tallygram.jobs.scoring.speller import spelling_log_probs
 
-        spellings = spelling_log_probs(self.model, self.lines.text, self.spans, unknown)
+        spellings = spelling_log_probs(
+            self.model, self.lines.text, self.spans, unknown, self.framing.kept_spaces
+        )
         owners = np.repeat(np.arange(len(self.blank)), self.records.unknown)
         return self.records.log_prob + np.bincount(owners, spellings, len(self.blank))
 
@@ -95,7 +97,7 @@ class Scored:
 def score_batch(model: LanguageModel, batch: Batch, framing: Framing = WHOLE) -> Scored:
     """Score every record. One of several lines gets the sum over those that are not blank."""
     lines = model.preparation.sequences(batch)
-    spans = model.preparation.split(lines.text)
+    spans = model.preparation.split(lines.text, keep=framing.kept_spaces)
     ids = model.vocabulary.find(spans)
     bounds = spans.lines if lines.documents is None else spans.lines[lines.documents]
     tokens = framing.score_ids(model, ids, bounds)

@@ -41,10 +41,12 @@ _spellers: weakref.WeakKeyDictionary[Vocabulary, LanguageModel] = weakref.WeakKe
 _training = threading.Lock()
 
 
-def spelling_log_probs(model: LanguageModel, lines: str, spans: Spans, unknown: I64) -> F64:
+def spelling_log_probs(
+    model: LanguageModel, lines: str, spans: Spans, unknown: I64, keep: int
+) -> F64:
     """Return the log probability of the spelling of each token at the positions `unknown`.
 
-    `spans` are the tokens of `lines`, as the model splits them.
+    `spans` are the tokens of `lines`, as the model splits them with `keep`.
     """
     if model.preparation.unit == "char":
         return np.full(len(unknown), _ANY_CHARACTER)
@@ -55,7 +57,7 @@ def spelling_log_probs(model: LanguageModel, lines: str, spans: Spans, unknown: 
         tokens = Spans(spans.data, spans.starts[unknown], spans.lengths[unknown], spans.lines[:1])
         is_stand_in = hash_tokens(tokens) == hash_tokens(spans_of(["<unk>"]))
         if is_stand_in.any():
-            hidden = model.preparation.hidden_by_tokenizer(lines)
+            hidden = model.preparation.hidden_by_tokenizer(lines, keep)
             log_probs[is_stand_in] = _spell(speller, spans_of(hidden), np.arange(len(hidden)))
     return log_probs
 
