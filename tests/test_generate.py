@@ -14,8 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
+from tallygram.jobs.generating.bridges import bridges
 from tallygram.jobs.generating.checks import Copies, is_balanced
 from tallygram.jobs.generating.lists import one_a_line
+from tallygram.text.preparation import Preparation
 
 STORY = ROOT / "examples" / "story.txt"
 CHAT = [
@@ -72,6 +74,8 @@ def test_json_with_several_lists_is_read_whole(write, names, cli):
         "、".join,
         " ".join,
         str,
+        lambda entries: json.dumps(entries, indent=1),
+        lambda entries: "\n".join(f"{entry}\t{i}" for i, entry in enumerate(entries)),
         lambda entries: textwrap.fill("; ".join(entries)) + ".",
         lambda entries: "My names\n\n" + "\n".join(f"{i}. {e}" for i, e in enumerate(entries, 1)),
         lambda entries: "# Names\n" + "\n".join(f"- {entry}" for entry in entries),
@@ -213,6 +217,11 @@ def test_rules(names):
     source = f" {' '.join(STORY.read_text('utf-8').split())} "
     texts = tg.generate(STORY, seed=1, max_overlap=5).texts
     assert max(longest_copy(text.split(), source) for text in texts) <= 5
+
+
+def test_an_unknown_word_takes_the_place_of_a_whole_name():
+    entries = ["Mrs Croft sat down.", "Anne sat up."]
+    assert bridges("Zorba", entries, Preparation("word")) == ["Zorba sat up."]
 
 
 def test_a_refrain_does_not_loop():

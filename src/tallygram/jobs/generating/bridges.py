@@ -10,7 +10,7 @@ from tallygram.text.preparation import Preparation
 
 _MOST = 300  # Bridges for one prefix.
 _LONGEST_TAIL = 3  # Tokens.
-_CAPITALISED = re.compile(r"[A-Z]\w+(?= )")
+_CAPITALISED = re.compile(r"[A-Z]\w+(?= [a-z])")  # Not the "Mrs" of "Mrs Croft".
 
 
 def begins_an_entry(typed: str, entries: Sequence[str], preparation: Preparation) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 _MARKER = re.compile(r"(?:[-*+•·]|\d+[.)])\s+|\d+[、．]\s*")
+_FIGURE = re.compile(r"[,;\t] ?[\d.]+$")  # A count or a rank, as in "Ann,120".
 _SEPARATORS = ",;、，；|\t"
 _SEPARATOR = re.compile(f"[{_SEPARATORS}\n]")
 _STOP = re.compile(r"[。！？]|\w{3}[.!?](?!\w)")
@@ -19,13 +20,15 @@ def one_a_line(texts: list[str]) -> list[str]:
     marked = [line[marker.end() :] for line in lines if (marker := _MARKER.match(line))]
     if len(marked) > 0.75 * len(lines):  # The other lines are titles.
         return marked
+    if sum(bool(_FIGURE.search(line)) for line in lines) > 0.75 * len(lines):
+        return [_FIGURE.sub("", line) for line in lines]
+    ending_in_commas = sum(line[-1] in _SEPARATORS for line in lines)
     # If a line ends with a comma, the list was wrapped, perhaps in the middle of an entry.
-    is_wrapped = any(line[-1] in _SEPARATORS for line in lines)
-    text = (" " if is_wrapped else "\n").join(lines).rstrip(".。")
+    text = (" " if ending_in_commas else "\n").join(lines).rstrip(".。")
     pieces = _SEPARATOR.split(text)
     if len(pieces) == 1 and len(words := text.split()) >= _LEAST_WORDS:
         pieces = words
-    if len(pieces) < _LEAST_A_LINE * len(lines):
+    if len(pieces) < _LEAST_A_LINE * len(lines) and ending_in_commas <= 0.9 * len(lines):
         return texts
     entries = [entry for piece in pieces if (entry := _unquoted(piece))]
     return entries if _are_names(entries) else texts
