@@ -4,6 +4,7 @@ The exit status is 1 if a job failed. A missed target is a result, and shows in 
 """
 
 import argparse
+import compileall
 import sys
 import tempfile
 from pathlib import Path
@@ -58,6 +59,8 @@ def main() -> int:
     except CommandError as error:
         print(f"cannot install the peers: {error}", file=sys.stderr)
         return 1
+    # pip does this for the peers, but not for a checkout. Otherwise each command might parse ours.
+    compileall.compile_dir(HERE.parent / "src", quiet=1)
     print(f"{machine()}\nThe peer is named after the semicolon.\n\n{HEADER}", flush=True)
     failed = False
     for name in arguments.jobs or [name for name in JOBS if name not in ON_REQUEST]:
