@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tallygram.api.labels import labeller, prepared_id, table_ids, table_labels
-from tallygram.backoff import lookup
 from tallygram.backoff.matrix import count_matrix
+from tallygram.counts import lookup
 from tallygram.counts.from_matrix import counts_of_matrix
 from tallygram.counts.merging import merge
 from tallygram.counts.table import CountTable

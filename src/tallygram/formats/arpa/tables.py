@@ -27,10 +27,7 @@ class Tables:
 
     def find(self, ngrams: I32) -> I32:
         """Return each n-gram's node, or MISSING."""
-        trie, nodes = self.trie, ngrams[0]
-        for level in range(1, len(ngrams)):
-            nodes = find_children(trie, level, nodes, ngrams[level])
-        return np.ascontiguousarray(nodes)
+        return find_ngrams(self.trie, ngrams)
 
     def insert(self, ngrams: I32) -> I64:
         """Add the n-grams that are absent, with their prefixes and suffixes.
@@ -82,6 +79,14 @@ class Tables:
         is_new[places + np.arange(len(places))] = True
         grown[is_new], grown[~is_new] = values, array
         return grown
+
+
+def find_ngrams(trie: Trie, ngrams: I32) -> I32:
+    """Return each n-gram's node, or MISSING. The ids have the shape (order, n-grams)."""
+    nodes = ngrams[0]
+    for level in range(1, len(ngrams)):
+        nodes = find_children(trie, level, nodes, ngrams[level])
+    return np.ascontiguousarray(nodes)
 
 
 def parent_keys(parents: I32, values: Array) -> I64:

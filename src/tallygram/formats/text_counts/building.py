@@ -8,12 +8,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tallygram.backoff.lookup import ids_at
-from tallygram.backoff.search import MISSING, find_children
+from tallygram.backoff.search import MISSING
+from tallygram.counts.lookup import ids_at
 from tallygram.counts.table import UNLISTED_SEQUENCES, CountTable
 from tallygram.counts.trie import Trie, owners, sum_by
 from tallygram.formats.arpa.escaping import vocabulary_of_written
-from tallygram.formats.arpa.tables import parent_keys
+from tallygram.formats.arpa.tables import find_ngrams, parent_keys
 from tallygram.formats.text_counts.reading import CountRows
 from tallygram.runtime.arrays import I32, I64, Bool, offsets_of
 from tallygram.runtime.errors import DataError
@@ -96,9 +96,7 @@ class _Builder:
         self.suffixes.append(suffixes[first])
 
     def _nodes(self, ngrams: I32) -> I32:
-        nodes: I32 = ngrams[0]
-        for level in range(1, len(ngrams)):
-            nodes = find_children(self.trie, level, nodes, ngrams[level])
+        nodes = find_ngrams(self.trie, ngrams)
         for row in np.flatnonzero(nodes == MISSING)[:1]:
             raise DataError(
                 f"{self._name} has no row for {self._shown(ngrams[:, row])}, though a longer "
