@@ -5,7 +5,7 @@ from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Se
 import numpy as np
 
 from tallygram.backoff.protocol import LanguageModel
-from tallygram.runtime.arrays import F64, I32
+from tallygram.runtime.arrays import F64, I32, largest
 from tallygram.runtime.display import Tabular
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.limits import shown, whole_number
@@ -114,7 +114,5 @@ class Prediction(Mapping[Label, float], Tabular):
         """Return the `n` likeliest tokens with their probabilities; all of them for 0."""
         n = min(whole_number("--top", n, 0), len(self)) or len(self)
         ids, probs = self._vocabulary.predictable(is_open=self._is_open), self.probabilities
-        likely = np.flatnonzero(probs >= np.partition(probs, -n)[-n])
-        best = likely[np.argsort(-probs[likely], kind="stable")[:n]]
-        label = labeller(self._vocabulary, n)
+        best, label = largest(probs, n), labeller(self._vocabulary, n)
         return list(zip(map(label, ids[best].tolist()), probs[best].tolist(), strict=True))

@@ -8,7 +8,7 @@ from tallygram.backoff.chain import chain_weights, find_contexts, ngrams_of, sto
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.backoff.search import MISSING, find_child
-from tallygram.runtime.arrays import F32, F64, I32, I64, U8, Out
+from tallygram.runtime.arrays import F32, F64, I32, I64, U8, Out, largest
 from tallygram.runtime.intrinsics import addresses_of, array_at, local
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
@@ -35,7 +35,8 @@ def likeliest(
         probs[UNKNOWN if may_end else END : SPECIALS] = 0
         if beginning:
             _keep_matching(text, offsets, beginning, probs)
-        return _ranked(probs, n)
+        best = largest(probs, n, above=0)
+        return best.astype(np.int32), np.log(probs[best])
     if (maxima := _block_maxima.get(model)) is None:
         maxima = _block_maxima[model] = addresses_of(list(map(_maxima, model.log_probs)))
     low, high = END if may_end else SPECIALS, len(offsets) - 1
@@ -44,13 +45,6 @@ def likeliest(
     ids, log_probs = np.empty(n, np.int32), np.empty(n)
     found = _search(model.addresses, maxima, history, low, high, ids, log_probs)
     return ids[:found], log_probs[:found]
-
-
-def _ranked(probs: F64, n: int) -> tuple[I32, F64]:
-    least = np.partition(probs, -n)[-n] if n < len(probs) else 0
-    ids = np.flatnonzero((probs >= least) & (probs > 0))
-    ids = ids[np.argsort(-probs[ids], kind="stable")[:n]]
-    return ids.astype(np.int32), np.log(probs[ids])
 
 
 def _maxima(log_probs: F32) -> F32:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tallygram.counts.table import CountTable
 from tallygram.counts.trie import Trie
-from tallygram.runtime.arrays import I32, I64
+from tallygram.runtime.arrays import I32, I64, largest
 from tallygram.text.spans import START
 
 
@@ -38,9 +38,7 @@ def commonest(table: CountTable, context: Sequence[int], order: int, n: int | No
     """Return the nodes of the `n` commonest of `nodes_after`. Of equals, the first comes first."""
     nodes = nodes_after(table.trie, context, order)
     counts = table.counts[order - 1][nodes.start : nodes.stop]
-    least = np.partition(counts, -n)[-n] if n and n < len(counts) else 1
-    common = np.flatnonzero(counts >= max(least, 1))
-    return common[np.argsort(-counts[common], kind="stable")[:n]] + nodes.start
+    return largest(counts, n, above=0) + nodes.start
 
 
 def ids_at(trie: Trie, order: int, nodes: I64) -> list[I32]:

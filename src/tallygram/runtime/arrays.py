@@ -51,6 +51,16 @@ def group_blocks(offsets: Array) -> list[tuple[int, int]]:
     return list(pairwise(sorted(cuts)))
 
 
+def largest(values: Array, n: int | None, above: float = -np.inf) -> I64:
+    """Return where the `n` largest values over `above` are, largest first; with None, all of them.
+
+    Of equal values the earlier comes first: largest([5, 7, 5], 2) gives [1, 0].
+    """
+    least = np.partition(values, -n)[-n] if n and n < len(values) else above
+    places = np.flatnonzero(values >= least if least > above else values > above)
+    return places[np.argsort(-values[places], kind="stable")[:n]]
+
+
 def is_offsets(offsets: Array, groups: int, items: int) -> bool:
     """Tell whether `offsets` divides `items` items among `groups` groups."""
     return (

@@ -7,7 +7,7 @@ rule that is seldom met would take too long, and is refused.
 import numpy as np
 
 from tallygram.backoff.protocol import LanguageModel
-from tallygram.runtime.arrays import F64, I32
+from tallygram.runtime.arrays import F64, I32, largest
 from tallygram.runtime.errors import LimitError
 from tallygram.runtime.progress import Advance
 from tallygram.sampling.batches import ENDED, TRUNCATED
@@ -59,9 +59,7 @@ def shaped(probs: F64, request: Request) -> F64:
         weights = (probs / probs.max()) ** (1 / request.temperature)
     if top_k is None and request.top_p is None:
         return weights
-    least = np.partition(probs, -top_k)[-top_k] if top_k and top_k < len(probs) else 0
-    candidates = np.flatnonzero(probs >= least)
-    kept = candidates[np.argsort(-probs[candidates], kind="stable")[:top_k]]
+    kept = largest(probs, top_k)
     sums = weights[kept].cumsum()
     kept = kept[: sums.searchsorted(sums[-1] * (request.top_p or 1)) + 1]
     cut = np.zeros(len(probs))
