@@ -16,7 +16,7 @@ from tallygram.jobs.generating.search import Search
 from tallygram.records.sources import describe, paths_in
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import MAX_ORDER, shown, whole_number
-from tallygram.runtime.messages import inform
+from tallygram.runtime.messages import flag_of, inform
 from tallygram.sampling.request import Request
 from tallygram.sampling.samples import NotEnoughSamplesError, Samples
 from tallygram.text.preparation import Preparation
@@ -135,7 +135,7 @@ def _preparing(kind: Kind, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _flags(options: dict[str, Any]) -> str:
-    flags = {f"--{name.replace('_', '-')}": value for name, value in options.items()}
+    flags = {flag_of(name): value for name, value in options.items()}
     return " ".join(flag if value is True else f"{flag} {value}" for flag, value in flags.items())
 
 

@@ -22,6 +22,7 @@ from typer import Argument, Option
 from tallygram.api.options import CountingOptions, Help, options_of
 from tallygram.cli.help_pages import heading_of
 from tallygram.runtime.errors import UsageError
+from tallygram.runtime.messages import flag_of
 
 _Value = TypeVar("_Value")
 
@@ -102,8 +103,7 @@ def _flag(name: str, kind: Any, about: Help, heading: str) -> inspect.Parameter:
     kind = (*typing.get_args(kind), kind)[0]
     kind = {Any: str, os.PathLike[str]: Path}.get(kind, kind)
     text = f"{about.text}  [default: {about.default}]" if about.default else about.text
-    flag = f"--{name.replace('_', '-')}"
-    option = Option(flag, metavar=about.metavar, help=text, rich_help_panel=heading)
+    option = Option(flag_of(name), metavar=about.metavar, help=text, rich_help_panel=heading)
     annotation = Annotated[(list[kind] if about.once or about.many else kind) | None, option]  # type: ignore[valid-type]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation

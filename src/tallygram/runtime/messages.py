@@ -21,6 +21,11 @@ _FLAG = re.compile(
 )
 
 
+def flag_of(keyword: str) -> str:
+    """Return an option's flag: `--top-k` for `top_k`."""
+    return "--" + keyword.replace("_", "-")
+
+
 def with_keywords(message: str) -> str:
     """Replace each flag in a message, and any value after it, with the Python keyword."""
 

@@ -7,6 +7,7 @@ from typing import Any
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.runtime.errors import LimitError, TallygramError
 from tallygram.runtime.limits import shown
+from tallygram.runtime.messages import flag_of
 from tallygram.sampling.request import Request
 from tallygram.sampling.rules.combined import Rules
 from tallygram.sampling.samples import NotEnoughSamplesError, Samples
@@ -103,12 +104,12 @@ def _names(values: dict[str, Any], rules: Rules) -> list[str]:
             text = f"'{value[:80]}{'...' * (len(value) > 80)}'"
         if keyword == "exclude":
             text = ", ".join(map(shown, value[:3])) + ", ..." * (len(value) > 3)
-        names.append(f"--{keyword.replace('_', '-')} {text}")
+        names.append(f"{flag_of(keyword)} {text}")
     return [names[0], "the space that ends it", *names[1:]] if "prefix" in rules.named else names
 
 
 def _flags(cuts: dict[str, float]) -> str:
-    return " ".join(f"--{keyword.replace('_', '-')} {value:g}" for keyword, value in cuts.items())
+    return " ".join(f"{flag_of(keyword)} {value:g}" for keyword, value in cuts.items())
 
 
 def _listed(names: list[str]) -> str:

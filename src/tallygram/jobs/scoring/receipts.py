@@ -26,6 +26,7 @@ from tallygram.records.folders import RECEIPTS, SUFFIX, read_receipt
 from tallygram.records.sources import FileSource, Source
 from tallygram.runtime.errors import DataError, StorageError, UsageError
 from tallygram.runtime.files import PathLike, remove_temporaries, writing
+from tallygram.runtime.messages import flag_of
 
 _START_AGAIN = "choose another --output-dir, or leave out --resume to write every output again"
 
@@ -84,7 +85,7 @@ class Folder:
     def checked(self, settings: Mapping[str, Any]) -> "Folder":
         """Return the folder for a run with these settings. Refuse to resume a different run."""
         reading = dataclasses.asdict(self.sources[0].reading)
-        flags = {f"--{name.replace('_', '-')}": value for name, value in reading.items()}
+        flags = {flag_of(name): value for name, value in reading.items()}
         everything = {**settings, **flags, "version of Tallygram": __version__}
         folder = dataclasses.replace(self, settings=json.loads(json.dumps(everything, default=str)))
         if self.resume:
