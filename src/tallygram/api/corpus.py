@@ -15,7 +15,7 @@ from tallygram.jobs.counting import count_all
 from tallygram.jobs.shapes import warn_of_shape
 from tallygram.records.decoding import TextFile
 from tallygram.records.sources import Reading, Source, describe, text_only
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import DataError, no_text
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import MAX_ORDER, shown, whole_number
 from tallygram.runtime.messages import warn
@@ -87,10 +87,7 @@ class CorpusParts:
         tables = [table.truncated(order) for _, table in self.tables]
         total = count_all(tables, self.sources, preparation, order, resources, scheduler)
         if not total.sequences:
-            raise DataError(
-                f"{self.name} has no text to count: it is empty, or every line is blank",
-                code="no_text",
-            )
+            raise no_text(self.name, "count")
         if not self.tables:
             warn_of_shape(total, self.name)
         return total

@@ -9,7 +9,7 @@ from tallygram.counts.table import CountTable
 from tallygram.records.batches import Batch
 from tallygram.records.sources import Source, describe, read
 from tallygram.runtime.arrays import F64, I32, I64, offsets_of
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import no_text
 from tallygram.runtime.messages import warn
 from tallygram.runtime.threads import stream
 from tallygram.text.hashing import are_among, hash_sequences, hash_tokens
@@ -83,7 +83,7 @@ def read_sequences(
         is_empty = is_empty and not len(sequences.ids)
         yield sequences
     if is_empty:
-        raise DataError(f"{describe(sources)} has no text to hold out: it is empty or blank")
+        raise no_text(describe(sources), "hold out")
 
 
 def joined(batches: Iterable[Sequences]) -> Sequences:

@@ -13,7 +13,7 @@ from tallygram.plots import canvas
 from tallygram.plots.lettering import Lettering
 from tallygram.records.sources import describe
 from tallygram.runtime.arrays import F64
-from tallygram.runtime.errors import DataError, LimitError
+from tallygram.runtime.errors import LimitError, no_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -65,7 +65,7 @@ def losses(
     loss, weights = np.hstack([np.empty((2, 0)), *map(_weighted_losses, batches)])
     if not len(loss):
         name = describe(sources_from(texts, options))
-        raise DataError(f"{name} has no text to plot: it is empty or blank", code="no_text")
+        raise no_text(name, "plot")
     total, finite = weights.sum(), np.isfinite(loss)
     detail = f"{model.summary}\n{total:,.0f} sequence{'s' * int(total != 1)}"
     if not finite.all():

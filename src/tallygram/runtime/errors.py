@@ -69,3 +69,9 @@ class MissingExtraError(TallygramError, ImportError):
             "or put the path or address that you installed from in place of the dot",
             extra=extra,
         )
+
+
+def no_text(name: str, purpose: str) -> DataError:
+    """Return the error for an input with nothing in it to "count", say, or to "plot"."""
+    message = f"{name} has no text to {purpose}: it is empty, or every line is blank"
+    return DataError(message, code="no_text")

@@ -12,7 +12,7 @@ import numpy as np
 import tallygram as tg
 from tallygram.api.views import TABLE_SIZE, most_frequent, token_label
 from tallygram.runtime.arrays import F64
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import no_text
 from tallygram.runtime.files import display_name
 from tallygram.web.context import what_follows
 from tallygram.web.drawing import Drawing
@@ -54,9 +54,7 @@ class Explorer:
         if not (valid and test and len(set(train)) >= _FEWEST_TO_SPLIT):
             train, valid, test = train + valid + test, [], []
         if not train:
-            raise DataError(
-                f"{name} has no text to count: it is empty, or every line is blank", code="no_text"
-            )
+            raise no_text(name, "count")
         return Explorer(name, train, valid, test, **preparing)
 
     def warm_up(self) -> None:

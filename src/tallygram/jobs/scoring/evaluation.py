@@ -14,7 +14,7 @@ from tallygram.jobs.scoring.scorer import Scorer
 from tallygram.records.sources import Source, describe, text_only
 from tallygram.runtime.arrays import I32, I64, U8, Out
 from tallygram.runtime.display import Tabular
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import no_text
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import check_count
 from tallygram.text.spans import END, START
@@ -84,9 +84,7 @@ def evaluate(scorer: Scorer, sources: Sequence[Source]) -> Evaluation:
         if len(examples) < _EXAMPLES:
             examples |= dict.fromkeys(new)
     if not total.predictions:
-        raise DataError(
-            f"{describe(sources)} has no text to evaluate: it is empty or blank", code="no_text"
-        )
+        raise no_text(describe(sources), "evaluate")
     loss = 0.0 - total.log_prob / total.predictions
     known = 0.0 - total.log_prob_known / (total.predictions - total.unknown)
     with np.errstate(over="ignore"):

@@ -12,7 +12,7 @@ import numpy as np
 from tallygram.records.batches import Batch
 from tallygram.records.sources import Parsed, Source, describe, read
 from tallygram.runtime.arrays import I64, Array, Out
-from tallygram.runtime.errors import DataError, LimitError
+from tallygram.runtime.errors import LimitError, no_text
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import whole_number
 from tallygram.runtime.resources import Resources
@@ -59,7 +59,7 @@ class Spool:
         for batch in read(preparation.records(sources)):
             self.add(preparation.unwrapped(batch))
         if not any(batch.text.strip() for batch in self._batches()):
-            raise DataError(f"{self._name} has no text to hold out: it is empty or blank")
+            raise no_text(self._name, "hold out")
 
     @property
     def source(self) -> Parsed:

@@ -25,7 +25,7 @@ from tallygram.jobs.tune.splitting import Spool
 from tallygram.jobs.tune.trials import Grid
 from tallygram.records.sources import Parsed, Source, describe, read
 from tallygram.runtime.arrays import I64
-from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.errors import DataError, UsageError, no_text
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import stream
@@ -130,9 +130,7 @@ class Tuner:
         source = Parsed(corpus.name, lambda: splitting.training_part(divided, *spools))
         table = count_all([], [source], self.preparation, order, self.resources, self.scheduler)
         if not (table.sequences or any(spools)):
-            raise DataError(
-                f"{corpus.name} has no text to count: it is empty, or every line is blank"
-            )
+            raise no_text(corpus.name, "count")
         if len(table.sequence_hashes) < splitting.FEWEST_SEQUENCES or not all(spools):
             raise DataError(
                 f"{corpus.name} has too few different lines to split into training, validation and "
