@@ -38,7 +38,8 @@ class _Memo(NamedTuple):
 
 
 _memos: weakref.WeakKeyDictionary[LanguageModel, _Memo] = weakref.WeakKeyDictionary()
-_unpacked: weakref.WeakKeyDictionary[LanguageModel, BackoffModel] = weakref.WeakKeyDictionary()
+_unpacked: weakref.WeakKeyDictionary[LanguageModel, tuple[BackoffModel, I32]]
+_unpacked = weakref.WeakKeyDictionary()
 _preparing = threading.Lock()
 
 
@@ -48,25 +49,32 @@ def entropies(model: LanguageModel, ids: I32, records: I32 | None = None) -> F64
     It is 0 for START, which is not predicted, and after a context that has no distribution.
     """
     with _preparing:
-        tables = _tables(model, len(ids))
+        tables, table_ids = _tables(model, ids)
         if tables is not None and tables not in _memos:
             levels = offsets_of(np.array(tables.sizes) // _WIDE + 1)
             _memos[tables] = _Memo(np.zeros(2 * levels[-1]), levels)
     if tables is None:
         return _by_listing(model, ids, records)
     found = np.zeros(len(ids))
-    _entropies(tables.addresses, _memos[tables], ids, found)
+    _entropies(tables.addresses, _memos[tables], table_ids, found)
     return found
 
 
-def _tables(model: LanguageModel, ids: int) -> BackoffModel | None:
-    """Return the plain tables, unless there are none or unpacking costs more than it saves."""
+def _tables(model: LanguageModel, ids: I32) -> tuple[BackoffModel | None, I32]:
+    """Return the plain tables, unless there are none or unpacking costs more than it saves.
+
+    The ids come back as those tables number them, since unpacking a KenLM trie sorts its words.
+    """
     if isinstance(model, BackoffModel):
-        return model
-    if model not in _unpacked and ids * len(model.vocabulary) > 10 * sum(model.sizes):
+        return model, ids
+    if model not in _unpacked and len(ids) * len(model.vocabulary) > 10 * sum(model.sizes):
         with contextlib.suppress(UsageError):
-            _unpacked[model] = model.plain_tables("entropy")
-    return _unpacked.get(model)
+            tables = model.plain_tables("entropy")
+            _unpacked[model] = tables, tables.vocabulary.find(model.vocabulary.spans())
+    if model not in _unpacked:
+        return None, ids
+    tables, renumbered = _unpacked[model]
+    return tables, renumbered[ids]
 
 
 def _by_listing(model: LanguageModel, ids: I32, records: I32 | None) -> F64:

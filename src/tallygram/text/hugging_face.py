@@ -39,12 +39,12 @@ class HuggingFace:
         if (size := max(self._ids.values()) + 1) > _MOST_TOKENS:
             raise ValueError(f"it has ids over {_MOST_TOKENS:,}")
         # By id, since a Unigram model may list one token twice.
-        self._tokens: list[str] = [tokenizer.id_to_token(index) or "" for index in range(size)]
+        self.tokens: list[str] = [tokenizer.id_to_token(index) or "" for index in range(size)]
         if (unknown := model.get("unk_id", self._ids.get(model.get("unk_token")))) is not None:
-            self._tokens[unknown] = str(Special.UNKNOWN)
+            self.tokens[unknown] = str(Special.UNKNOWN)
             self._ids[str(Special.UNKNOWN)] = unknown
         self._unknown: int | None = unknown
-        self._spans = spans_of(self._tokens)
+        self._spans = spans_of(self.tokens)
 
     def split(self, lines: list[str]) -> Spans:
         """Split lines."""
@@ -76,7 +76,7 @@ class HuggingFace:
         ids = self._encode([word])[0].ids
         if self._unknown not in ids:
             return []
-        known = self.join([self._tokens[index] for index in ids if index != self._unknown])
+        known = self.join([self.tokens[index] for index in ids if index != self._unknown])
         spelled, left = Counter(map(_base_letter, known)), []
         for character in word:
             spelled[letter := _base_letter(character)] -= 1

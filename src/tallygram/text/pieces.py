@@ -14,6 +14,9 @@ from tallygram.text.spans import END, START, Spans
 class Subwords(Protocol):
     """A tokenizer that adds no special tokens, and works on the thread that calls it."""
 
+    tokens: list[str]
+    """Every token, by the tokenizer's own id."""
+
     def split(self, lines: list[str]) -> Spans:
         """Split lines."""
 

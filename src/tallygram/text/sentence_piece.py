@@ -30,9 +30,9 @@ class SentencePiece:
 
     def __init__(self, definition: bytes) -> None:
         self._processor = SentencePieceProcessor(model_proto=definition, num_threads=1)
-        pieces = self._processor.id_to_piece(list(range(len(self._processor))))
-        self._pieces, self._unknown = spans_of(pieces), self._processor.unk_id()
-        self._letters = _letters_of(self._processor, pieces)
+        self.tokens: list[str] = self._processor.id_to_piece(list(range(len(self._processor))))
+        self._pieces, self._unknown = spans_of(self.tokens), self._processor.unk_id()
+        self._letters = _letters_of(self._processor, self.tokens)
 
     def split(self, lines: list[str]) -> Spans:
         """Split lines. Asking for ids, and not strings, lets other threads run meanwhile."""

@@ -95,7 +95,8 @@ class Predicting(ModelBase):
         draft = as_draft(summed, resources)
         if model.order > 1:
             draft = expected_counts(draft, summed.model.backoffs, resources)
-        counts: F64 = draft.masses[0][model.vocabulary.predictable(is_open=model.is_open)]
+        ids = model.vocabulary.find(ranker.vocabulary.spans())  # Unpacking may sort the words.
+        counts: F64 = draft.masses[0][ids[ranker.vocabulary.predictable(is_open=model.is_open)]]
         return counts / float(counts.sum())
 
     def tokenize(self, text: str) -> list[str]:

@@ -6,7 +6,7 @@ is escaped where it could be misread: the ordinary word `<s>` is written as `<U+
 
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
@@ -62,6 +62,11 @@ def vocabulary_of_written(
     if unit == "char":
         _check_characters(vocabulary, name)
     return vocabulary, ids
+
+
+def escapes_of(tokens: Iterable[str], unit: str) -> dict[str, str]:
+    """Return those of some tokens that are written with escapes, each with its spelling."""
+    return {token: written for token in tokens if (written := _escaped(token, unit)) != token}
 
 
 def needs_verbatim_text(written: Vocabulary) -> bool:

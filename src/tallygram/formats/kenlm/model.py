@@ -35,7 +35,7 @@ class KenlmModel(StorageModel):
 
     def __init__(self, file: BinaryFile, preparation: Preparation) -> None:
         self._file, self.preparation = file, preparation
-        self.vocabulary = HashedVocabulary(file, preparation.unit)
+        self.vocabulary = HashedVocabulary(file, preparation)
         self._storage = (read_trie if file.is_trie else read_probing)(
             file, self.vocabulary.numbering
         )

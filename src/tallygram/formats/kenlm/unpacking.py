@@ -3,12 +3,12 @@
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.protocol import LanguageModel
 from tallygram.backoff.storage import Storage
 from tallygram.counts.trie import Trie, ngram_ids
 from tallygram.formats.arpa.escaping import vocabulary_of_written
 from tallygram.formats.arpa.tables import Tables, parent_keys
 from tallygram.formats.kenlm.file import BinaryFile
+from tallygram.formats.kenlm.model import KenlmModel
 from tallygram.formats.kenlm.trie import KenlmTrieStorage, find_rows, read_word
 from tallygram.formats.kenlm.values import id_of
 from tallygram.runtime import progress
@@ -16,12 +16,11 @@ from tallygram.runtime.arrays import F32, I32, I64, Out, is_offsets, offsets_of,
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
 from tallygram.text.spans import START
-from tallygram.text.vocabulary import Vocabulary
 
 
-def unpack(model: LanguageModel, file: BinaryFile, storage: KenlmTrieStorage) -> BackoffModel:
+def unpack(model: KenlmModel, file: BinaryFile, storage: KenlmTrieStorage) -> BackoffModel:
     """List every n-gram, and sort each order by context. Unlike scoring, this notices damage."""
-    written = Vocabulary(model.vocabulary.text, model.vocabulary.offsets)
+    written = model.vocabulary.written
     file.require(np.diff(written.offsets).all())
     vocabulary, ids = vocabulary_of_written(written, model.preparation, file.name, has_unk=True)
     file.require(len(vocabulary) == len(ids))

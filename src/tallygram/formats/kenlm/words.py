@@ -2,10 +2,12 @@
 
 import functools
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from tallygram.formats.arpa.escaping import escapes_of
 from tallygram.formats.kenlm.file import BinaryFile
 from tallygram.formats.kenlm.values import (
     FILE,
@@ -21,10 +23,11 @@ from tallygram.runtime.arrays import I32, I64, U8, Out, offsets_of
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.intrinsics import addresses_of, array_at, eight_bytes, local, prefetch
 from tallygram.runtime.kernels import inline, kernel, unchecked
-from tallygram.text.hashing import hash_tokens
 from tallygram.text.lexicon import SPECIAL_OFFSETS, SPECIAL_TEXT
+from tallygram.text.preparation import Preparation
 from tallygram.text.spans import UNKNOWN, Spans, head
-from tallygram.text.vocabulary import Vocabulary, spans_of
+from tallygram.text.subwords import subwords
+from tallygram.text.vocabulary import Vocabulary, collect, spans_of
 
 _MURMUR, _MURMUR_SHIFT = np.uint64(0xC6A4A7935BD1E995), np.uint64(47)
 _ENTRY = 12  # Bytes in a bucket: a hash, and the word's number.
@@ -33,17 +36,13 @@ _START, _SIZE, _WORDS, _IS_SORTED = range(4)
 """The fields of the table: where it starts, its entries, the words with `<unk>`, and its kind."""
 
 _SPACES = "\t\v\f\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000"
-_ESCAPES = {
-    **{c: f"<U+{ord(c):04X}>" for c in ("\0", *_SPACES, *map(chr, range(0x2000, 0x200B)))},
-    **{word: f"<U+003C>{word[1:]}" for word in ("<s>", "</s>", "<UNK>")},
-}
-"""How our own ARPA files, and so the binaries built from them, spell some tokens."""
+_OFTEN_ESCAPED = "\0", *_SPACES, *map(chr, range(0x2000, 0x200B)), "<s>", "</s>", "<UNK>"
 
 
 class HashedVocabulary(Vocabulary):
     """A binary's words, in the file's order. Their text is read only if something asks for it."""
 
-    def __init__(self, file: BinaryFile, unit: str) -> None:
+    def __init__(self, file: BinaryFile, preparation: Preparation) -> None:
         """Step over the table, which is sorted in a trie and hashed in a probing file."""
         if file.is_trie:
             (size,) = file.read("<Q")
@@ -54,17 +53,23 @@ class HashedVocabulary(Vocabulary):
             size = file.buckets(file.counts[0])
             start = file.take(_ENTRY * size)
         file.require(1 <= words <= file.counts[0] + 1)
-        self._file, self._words = file, words
+        self._file, self._words, self._preparation = file, words, preparation
         table = np.array([start, size, words, file.is_trie], np.int64)
         unnumbered = addresses_of([file.data, numbering(0, 0), table])
         self._boundaries = _ids(unnumbered, spans_of(["<s>", "</s>"])) - UNKNOWN
         file.require(self._boundaries[0] != self._boundaries[1])
         self.numbering = numbering(*self._boundaries.tolist())
         self.addresses = addresses_of([file.data, self.numbering, table])
-        escapes = {t: e for t, e in _ESCAPES.items() if unit != "word" or not t.isspace()}
+
+    @functools.cached_property
+    def escaped(self) -> dict[str, int]:
+        """The ids of the tokens that the file holds as escapes, if it came from our ARPA file."""
+        tokens, tokenizer = [*_OFTEN_ESCAPED], self._preparation.tokenizer
+        if tokenizer is not None:  # A subword may have white space anywhere in it.
+            tokens += subwords(tokenizer).tokens
+        escapes = escapes_of(tokens, self._preparation.unit)
         found = zip(escapes, _ids(self.addresses, spans_of([*escapes.values()])), strict=True)
-        self.escaped = {token: int(number) for token, number in found if number != UNKNOWN}
-        """The ids of the tokens that the file holds only as escapes."""
+        return {token: int(number) for token, number in found if number != UNKNOWN}
 
     def __len__(self) -> int:
         return int(self._words + 2 - np.count_nonzero(self._boundaries))
@@ -88,9 +93,9 @@ class HashedVocabulary(Vocabulary):
         """Return each token's id, or UNKNOWN."""
         ids = _ids(self.addresses, spans)
         if self.escaped:
-            hashes, wanted = hash_tokens(spans), hash_tokens(spans_of([*self.escaped]))
-            for hashed, token in zip(wanted, self.escaped.values(), strict=True):
-                ids[hashes == hashed] = token
+            tokens, numbers = self._escaped_table
+            found = tokens.find(spans)
+            ids[found > UNKNOWN] = numbers[found[found > UNKNOWN]]
         return ids
 
     def finder(self) -> Callable[[bytes], int]:
@@ -103,8 +108,29 @@ class HashedVocabulary(Vocabulary):
         """Do nothing, as the file holds its own table."""
 
     @functools.cached_property
+    def _escaped_table(self) -> tuple[Vocabulary, I32]:
+        """The escaped tokens as a vocabulary of their own, and each one's id in the file."""
+        tokens, ids = collect(spans_of([*self.escaped]))
+        numbers = np.zeros(len(tokens), np.int32)
+        numbers[ids] = list(self.escaped.values())
+        return tokens, numbers
+
+    @functools.cached_property
     def _listed(self) -> Vocabulary:
-        """Read the words that end the file, each closed by a zero byte."""
+        """The words, with each escaped one as the token that it stands for."""
+        written = self.written
+        if not self.escaped:
+            return written
+        text = written.text.tobytes()
+        words = [text[start:stop] for start, stop in pairwise(written.offsets.tolist())]
+        for token, number in self.escaped.items():
+            words[number] = token.encode()
+        offsets = offsets_of(np.fromiter(map(len, words), np.int64))
+        return Vocabulary(np.frombuffer(b"".join(words), np.uint8), offsets)
+
+    @functools.cached_property
+    def written(self) -> Vocabulary:
+        """The words as they are spelled at the end of the file, each closed by a zero byte."""
         file = self._file
         if not file.has_words:
             raise UsageError(

@@ -14,7 +14,7 @@ from tallygram.runtime.arrays import I32, Array, offsets_of
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.limits import shown
 from tallygram.text.spans import START, UNKNOWN
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.vocabulary import Special, Vocabulary
 
 Columns: TypeAlias = dict[str, Any]
 """Columns by name. A column of text is a list, and any other is an array."""
@@ -77,14 +77,14 @@ def token_columns(scored: Scored, entropy: bool) -> Columns:
 def _spelled(scored: Scored, tokens: I32) -> list[str]:
     """Return a batch's predicted tokens as its prepared text has them, known or not."""
     vocabulary = scored.model.vocabulary
-    if len(tokens) <= _FEW_TOKENS and vocabulary not in _spellings:
-        spelled = np.array([str(vocabulary.label(token)) for token in tokens.tolist()], object)
-    else:
+    if vocabulary.has_text and (len(tokens) > _FEW_TOKENS or vocabulary in _spellings):
         if vocabulary not in _spellings:
             _spellings[vocabulary] = np.array(list(map(str, vocabulary.labels)), object)
-        spelled = _spellings[vocabulary][tokens]
-    unknown = np.flatnonzero(scored.ids == UNKNOWN).astype(np.int32)
-    spelled[tokens == UNKNOWN] = labels(scored.spans, unknown)
+        spelled, last_decoded = _spellings[vocabulary][tokens], UNKNOWN
+    else:
+        spelled, last_decoded = np.full(len(tokens), str(Special.END), object), len(vocabulary)
+    rows, places = ((ids >= UNKNOWN) & (ids <= last_decoded) for ids in (tokens, scored.ids))
+    spelled[rows] = labels(scored.spans, np.flatnonzero(places).astype(np.int32))
     return spelled.tolist()  # type: ignore[no-any-return]
 
 
