@@ -92,4 +92,6 @@ def train(
         from tallygram.jobs.tune.kneser_ney import fit_kneser_ney
 
         smoother = fit_kneser_ney(table, held_out(valid, reading), resources)
-    return Model(estimate(table, smoother, resources, is_open=open_vocabulary))
+    # The caller may still hold counts that were given, and a fitted smoother reads every level.
+    overwrite = not parts.tables and getattr(smoother, "fit", None) is None
+    return Model(estimate(table, smoother, resources, is_open=open_vocabulary, overwrite=overwrite))

@@ -105,7 +105,9 @@ def counted_windows(table: CountTable) -> tuple[I32, I64]:
             columns = windows[:, done + nodes.start : done + nodes.stop]
             columns[: level + 1], columns[POSITION] = ngram_ids(trie, level, nodes)[::-1], level
         done += size
-    return windows, np.concatenate([table.counts[n][:size] for n, size in enumerate(sizes, 1)])
+    return windows, np.concatenate(
+        [table.counts[n][:size] for n, size in enumerate(sizes, 1)], dtype=np.int64
+    )
 
 
 def windows_of(ids: I32, order: int) -> I32:

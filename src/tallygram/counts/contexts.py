@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.counts.counting import gather_cells
-from tallygram.counts.levels import Block, Level, index_bits, make_level, unpack
+from tallygram.counts.levels import Block, Level, Occurrences, index_bits, make_level, pack, unpack
 from tallygram.counts.trie import Trie, owners
 from tallygram.runtime.arrays import I32, I64, Array, Out, offsets_of
+from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
 
@@ -51,7 +51,7 @@ def count_after(
     np.add.at(unigrams, tokens, weights)
     levels = [Level(np.arange(types, dtype=np.int32), unigrams, np.zeros(types, np.int32))]
     context_tokens, context_children, rows = [np.arange(symbols, dtype=np.int32)], [], []
-    # Both are laid out as `gather_cells` reads them: a token, then the node of its suffix.
+    # Both are laid out as `_gather` reads them: a token, then the node of its suffix.
     token_cells, symbol_cells = np.repeat(tokens, 2), np.zeros(2 * len(tokens), np.int32)
     members, offsets = np.empty(len(tokens), np.int32), np.empty(0, np.int64)
     for order, column in enumerate(columns, 2):
@@ -74,7 +74,7 @@ def count_after(
     return ContextCounts(contexts, ContextRows(row_tokens, tuple(rows)), counts, suffixes)
 
 
-class _Groups:
+class _Groups(Occurrences):
     """Occurrences grouped by context: members[offsets[c] : offsets[c + 1]] have context c.
 
     Making a level sorts each group in place by its tokens, and leaves each one's node in `cells`.
@@ -86,7 +86,7 @@ class _Groups:
     def gather(self, first: int, stop: int, block: Block) -> None:
         members = self._members[self.offsets[first] : self.offsets[stop]]
         parents = owners(self.offsets[first : stop + 1].astype(np.int32))
-        gather_cells(self._cells, self._weights, members, parents, block)
+        _gather(self._cells, self._weights, members, parents, block)
 
     def record_nodes(self, first: int, stop: int, block: Block, unfinished: int) -> None:
         _record(block, self._cells, self._members[self.offsets[first] : self.offsets[stop]])
@@ -97,6 +97,19 @@ def _group(column: I32, cursors: Out[I64], members: Out[I32]) -> None:
     for i in range(len(column)):
         members[cursors[column[i]]] = i
         cursors[column[i]] += 1
+
+
+@kernel
+def _gather(cells: I32, weights: I64, positions: I32, parents: I32, block: Block) -> None:
+    """Fill a block with the occurrence at each position, whose context is parents[i]."""
+    keys, counts, suffixes, origins, _ = block
+    bits = index_bits(keys)
+    for i in range(len(positions)):
+        prefetch(cells, 2 * ahead(positions, i))
+        position = positions[i]
+        keys[i] = pack(parents[i], cells[2 * position], i, bits)
+        counts[i] = weights[position] if len(weights) else 1
+        suffixes[i], origins[i] = cells[2 * position + 1], position
 
 
 @kernel

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.counts.levels import Block, Levels, index_bits, pack, unpack
+from tallygram.counts.levels import Block, Level, Levels, index_bits, pack, unpack
 from tallygram.counts.table import CountTable
 from tallygram.counts.trie import owners
-from tallygram.runtime import progress
+from tallygram.runtime import host, progress
 from tallygram.runtime.arrays import I32, I64, Array, Out, offsets_of, spans
-from tallygram.runtime.intrinsics import ahead, prefetch
+from tallygram.runtime.intrinsics import ahead, choose, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import check_count
 from tallygram.runtime.resources import Resources
@@ -47,6 +47,7 @@ def count(
     positions = _Positions(texts, renamed, len(vocabulary), resources)
     del lexicons, renamings, renamed
     texts.clear()
+    host.return_freed_memory()
 
     levels = Levels(positions.unigram_counts, resources)
     with progress.task("Counting", order - 1) as advance:
@@ -61,9 +62,10 @@ def count(
 class _Positions:
     """The text, as the occurrences from which `Levels` grows each level.
 
-    _cells[2 * p] is the token at position p. _cells[2 * p + 1] is the node of the newest level's
-    n-gram that ends at p. In "a b c", once bigrams are counted, the cells of "c" hold c and the
-    node of "b c". Those are the token and the suffix of "a b c", found in one memory access.
+    _cells[p] is the node of the newest level's n-gram that ends at position p, negated if it ends
+    in END. In "a b c", once bigrams are counted, the cell of "c" holds the node of "b c": the
+    suffix of "a b c". Under one parent, suffixes are in the order of their last tokens. So they
+    stand in for the tokens while a level is sorted, and `finish_level` looks up the real ones.
 
     _next[offsets[node] : offsets[node + 1]] lists the positions that follow that node's n-gram.
     """
@@ -74,19 +76,20 @@ class _Positions:
         self._resources = resources
         starts = offsets_of(np.array([len(text.ids) for text in texts], np.int64))
         size = int(starts[-1])
-        self._cells = resources.empty(2 * size, np.int32)
+        self._cells = resources.empty(size, np.int32)
         weighted = any(text.weights is not None for text in texts)
         self._weights = resources.empty(size * weighted, np.int64)
 
         def lay_out(index: int) -> None:
             start, stop = starts[index : index + 2]
             text = texts[index]
-            _lay_out(text.ids, renamings[index], self._cells[2 * start : 2 * stop])
+            _lay_out(text.ids, renamings[index], self._cells[start:stop])
             self._weights[start:stop] = 1 if text.weights is None else text.weights
 
         each(lay_out, range(len(texts)), resources.threads)
         check_count(self._weights.sum(dtype=np.float64))
         self._group_by_token(size, types)
+        self._tokens = np.arange(types, dtype=np.int32)
 
     def _group_by_token(self, size: int, types: int) -> None:
         """Group the positions by the token before them: a counting sort, shared among threads."""
@@ -98,7 +101,7 @@ class _Positions:
         self.unigram_counts = tallies.sum(axis=0, dtype=np.int64)
         if len(self._weights):
             self.unigram_counts[:] = 0
-            np.add.at(self.unigram_counts, self._cells[::2], self._weights)
+            np.add.at(self.unigram_counts, np.abs(self._cells), self._weights)
         self.unigram_counts[START] = 0
 
         tallies[:, END] = 0
@@ -114,11 +117,27 @@ class _Positions:
 
     def finish_level(self, size: int) -> None:
         self.offsets = self._ends[: size + 1]
+        below, (tokens, _, suffixes) = self._tokens, self._level
+
+        def look_up(part: slice) -> None:
+            below.take(suffixes[part], out=tokens[part], mode="clip")
+
+        each(look_up, spans(size, 1 << 17), self._resources.threads)
+        self._tokens = tokens
+
+    def allocate(self, room: int, resources: Resources) -> tuple[I32, Level]:
+        # A block is gathered before it is written, so results can replace what only `gather` reads.
+        empty = resources.empty
+        suffixes = self._next[:room] if self._is_last else empty(room, np.int32)
+        # No n-gram occurs more often than its last token.
+        counts = empty(room, np.int32 if self.unigram_counts.max() < 1 << 31 else np.int64)
+        self._level = Level(empty(room, np.int32), counts, suffixes)
+        return self.offsets, self._level
 
     def gather(self, first: int, stop: int, block: Block) -> None:
         positions = self._next[self.offsets[first] : self.offsets[stop]]
         parents = owners(self.offsets[first : stop + 1])
-        gather_cells(self._cells, self._weights, positions, parents, block)
+        _gather(self._cells, self._weights, positions, parents, block)
 
     def record_nodes(self, first: int, stop: int, block: Block, unfinished: int) -> None:
         # In place: this writes no further than the block's own positions, and all the blocks
@@ -130,37 +149,38 @@ class _Positions:
 @kernel
 def _lay_out(ids: I32, renaming: I32, cells: Out[I32]) -> None:
     for i in range(len(ids)):
-        cells[2 * i] = cells[2 * i + 1] = renaming[ids[i]]
+        cells[i] = choose(ids[i] == END, -END, renaming[ids[i]])
 
 
 @kernel
 def _tally(cells: I32, start: int, stop: int, tallies: Out[I32]) -> None:
     for position in range(start, stop):
-        tallies[cells[2 * position]] += 1
+        tallies[abs(cells[position])] += 1
 
 
 @kernel
 def _place(cells: I32, start: int, stop: int, cursors: Out[I32], following: Out[I32]) -> None:
     """Write the position after each token at following[cursors[token]], and move that cursor."""
     for position in range(start, stop):
-        prefetch(following, cursors[ahead(cells, 2 * position)])  # Both cells hold the token.
-        token = cells[2 * position]
-        if token != END:
+        prefetch(following, cursors[abs(ahead(cells, position))])
+        token = cells[position]
+        if token != -END:
             following[cursors[token]] = position + 1
             cursors[token] += 1
 
 
 @kernel
-def gather_cells(cells: I32, weights: I64, positions: I32, parents: I32, block: Block) -> None:
+def _gather(cells: I32, weights: I64, positions: I32, parents: I32, block: Block) -> None:
     """Fill a block with the occurrence at each position, whose context is parents[i]."""
     keys, counts, suffixes, origins, _ = block
     bits = index_bits(keys)
     for i in range(len(positions)):
-        prefetch(cells, 2 * ahead(positions, i))
+        prefetch(cells, ahead(positions, i))
         position = positions[i]
-        keys[i] = pack(parents[i], cells[2 * position], i, bits)
+        cell = cells[position]
+        keys[i] = pack(parents[i], choose(cell < 0, END, END + 1 + cell), i, bits)
         counts[i] = weights[position] if len(weights) else 1
-        suffixes[i], origins[i] = cells[2 * position + 1], position
+        suffixes[i], origins[i] = abs(cell), position
 
 
 @kernel
@@ -175,8 +195,8 @@ def _advance(
     keys, _, _, origins, nodes = block
     bits = index_bits(keys)
     for i in range(len(keys)):
-        prefetch(cells, 2 * ahead(origins, i))
-        cells[2 * origins[i] + 1] = nodes[i]
+        prefetch(cells, ahead(origins, i))
+        cells[origins[i]] = choose(cells[origins[i]] < 0, -nodes[i], nodes[i])
     for i in range(len(keys)):
         _, token, index = unpack(keys[i], bits)
         if token != END:

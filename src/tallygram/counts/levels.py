@@ -47,9 +47,17 @@ class Block(NamedTuple):
 class Level(NamedTuple):
     """One level of a count table. Each array has an entry for each n-gram."""
 
-    tokens: Out[I32]
-    counts: Out[I64]
-    suffixes: Out[I32]
+    tokens: I32
+    counts: Array
+    suffixes: I32
+
+
+class _Nodes(NamedTuple):
+    """The part of a level that one block fills, with counts of 64 bits."""
+
+    tokens: I32
+    counts: I64
+    suffixes: I32
 
 
 class Occurrences(Protocol):
@@ -57,6 +65,11 @@ class Occurrences(Protocol):
 
     offsets: Array
     """Parent p has offsets[p + 1] - offsets[p] of them."""
+
+    def allocate(self, room: int, resources: Resources) -> tuple[I32, Level]:
+        """Return arrays for each parent's first child, and for `room` n-grams."""
+        level = Level(*(resources.empty(room, dtype) for dtype in (np.int32, np.int64, np.int32)))
+        return resources.empty(len(self.offsets), np.int32), level
 
     def gather(self, first: int, stop: int, block: Block) -> None:
         """Fill in a block, all but its nodes, for the parents from `first` to `stop`."""
@@ -105,8 +118,7 @@ def make_level(
     """Return each parent's first child, and the n-grams of one `order` over `types` ids."""
     offsets, parents = occurrences.offsets, len(occurrences.offsets) - 1
     room = min(int(offsets[-1]), parents * types, MAX_NGRAMS)
-    children = resources.empty(parents + 1, np.int32)
-    level = Level(*(resources.empty(room, dtype) for dtype in (np.int32, np.int64, np.int32)))
+    children, level = occurrences.allocate(room, resources)
     ranges = group_blocks(offsets)
     # totals[i] counts the nodes and the unfinished occurrences of all blocks before block i.
     # A thread waits for it only after sorting, so the sorts run side by side.
@@ -127,7 +139,10 @@ def make_level(
             totals[index + 1].set_exception(error)
             raise
         totals[index + 1].set_result((node + distinct, unfinished_before + unfinished))
-        _collapse(block, node, children[first:stop], level)
+        nodes, counts = slice(node, node + distinct), np.empty(distinct, np.int64)
+        new = _Nodes(level.tokens[nodes], counts, level.suffixes[nodes])
+        _collapse(block, node, children[first:stop], new)
+        level.counts[nodes] = counts
         occurrences.record_nodes(first, stop, block, unfinished_before)
         advance(len(block.keys) / max(offsets[-1], 1))
 
@@ -194,7 +209,7 @@ def _count_distinct(keys: I64) -> tuple[int, int]:
 
 
 @kernel
-def _collapse(block: Block, first_node: int, children: Out[I32], level: Level) -> None:
+def _collapse(block: Block, first_node: int, children: Out[I32], new: Out[_Nodes]) -> None:
     """Write a node for each distinct n-gram of a sorted block, numbered from `first_node`.
 
     `children` has an entry for each of the block's parents, and receives its first child's node.
@@ -203,16 +218,16 @@ def _collapse(block: Block, first_node: int, children: Out[I32], level: Level) -
     bits = index_bits(keys)
     for parent in range(len(children)):
         children[parent] = 0
-    node, previous, total = first_node - 1, -1, 0
+    at, previous, total = -1, -1, 0
     for i in range(len(keys)):
         parent, token, index = unpack(keys[i], bits)
         is_new = keys[i] >> bits != previous
         previous = keys[i] >> bits
-        node += is_new
+        at += is_new
         total = choose(is_new, 0, total) + counts[index]
-        level.tokens[node], level.counts[node], level.suffixes[node] = token, total, suffixes[index]
-        nodes[index] = node
-        children[parent] = node + 1
+        new.tokens[at], new.counts[at], new.suffixes[at] = token, total, suffixes[index]
+        nodes[index] = first_node + at
+        children[parent] = first_node + at + 1
     start = first_node
     for parent in range(len(children)):
         children[parent], start = start, max(start, children[parent])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.counts.levels import Block, Levels, index_bits, pack
+from tallygram.counts.levels import Block, Levels, Occurrences, index_bits, pack
 from tallygram.counts.table import CountTable
 from tallygram.counts.trie import Trie, owners
 from tallygram.runtime import progress
@@ -109,7 +109,7 @@ class _Part:
         self._below = self.parents = self.merged
         self.offsets = table.trie.children[level - 1]
         self.nodes: I32 | None = None
-        self._arrays = table.trie.tokens[level], table.counts[level], table.suffixes[level]
+        self._level = level
         is_last = level == table.order - 1
         self.merged = resources.empty(0 if is_last else len(table.counts[level]), np.int32)
         if not self._keeps_order:
@@ -132,8 +132,9 @@ class _Part:
         parents, offsets = self.under(first, stop)
         start, end = offsets[0], offsets[-1]
         nodes = slice(start, end) if self.nodes is None else self.nodes[start:end]
-        tokens, counts, suffixes = self._arrays
-        ngrams = _Ngrams(owners(offsets), tokens[nodes], counts[nodes], suffixes[nodes])
+        table, level = self._table, self._level
+        tokens, suffixes = table.trie.tokens[level][nodes], table.suffixes[level][nodes]
+        ngrams = _Ngrams(owners(offsets), tokens, table.counts_of(level, nodes), suffixes)
         _gather(ngrams, _Renamings(parents, self._renaming, self._below), first, filled, block)
         return filled + int(end - start)
 
@@ -146,7 +147,7 @@ class _Part:
         return filled + int(end - start)
 
 
-class _Children:
+class _Children(Occurrences):
     """The n-grams of all the parts' current level, grouped by merged parent."""
 
     def __init__(self, parts: Sequence[_Part], parents: int, resources: Resources) -> None:

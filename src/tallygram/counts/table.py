@@ -26,8 +26,10 @@ class CountTable:
     preparation: Preparation
     vocabulary: Vocabulary
     trie: Trie
-    counts: tuple[I64, ...]
-    """counts[n][node]. START is never predicted, so as a 1-gram it has the count 0."""
+    counts: tuple[Array, ...]
+    """counts[n][node]. START is never predicted, so as a 1-gram it has the count 0.
+
+    Above the 1-grams they may have 32 bits, to save memory. `counts_of` always gives 64."""
     suffixes: tuple[I32, ...]
     """suffixes[n][node] is the n-gram less its first token, in level n - 1. Level 0 has zeros."""
     sequence_hashes: I64
@@ -62,6 +64,10 @@ class CountTable:
     def nbytes(self) -> int:
         """The size of the arrays."""
         return sum(array.nbytes for group in self._arrays() for array in group)
+
+    def counts_of(self, level: int, nodes: slice | Array = slice(None)) -> I64:
+        """Return the counts of some nodes of a level, or of all."""
+        return self.counts[level][nodes].astype(np.int64, copy=False)
 
     def truncated(self, order: int) -> "CountTable":
         """Return what counting at a lower order would have given."""

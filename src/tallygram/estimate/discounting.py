@@ -56,12 +56,11 @@ class AdjustedCounts:
 
     def of(self, level: int, nodes: Nodes) -> I64:
         """Return the adjusted counts of some nodes."""
-        raw = self._table.counts[level][nodes]
         if level == self._table.order - 1:
-            return raw
+            return self._table.counts_of(level, nodes)
         adjusted = self.distinct[level][nodes].astype(np.int64)
         anchored = count_below(nodes, self._table.trie.anchored(level))
-        adjusted[:anchored] = raw[:anchored]
+        adjusted[:anchored] = self._table.counts[level][nodes][:anchored]
         return adjusted
 
     def _closed_form(self, level: int) -> tuple[float, ...] | None:

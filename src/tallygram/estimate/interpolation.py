@@ -19,7 +19,7 @@ from tallygram.backoff.model import BackoffModel
 from tallygram.counts.runs import Run, each_run
 from tallygram.counts.table import CountTable
 from tallygram.runtime import progress
-from tallygram.runtime.arrays import F32, F64, I32, I64, Out
+from tallygram.runtime.arrays import F32, F64, I32, Array, Out
 from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
@@ -30,7 +30,7 @@ from tallygram.text.spans import START, UNKNOWN
 class CountedRun(Run):
     """A run of contexts, with what a smoother reads."""
 
-    counts: I64
+    counts: Array
     """Each n-gram's raw count."""
     suffix_probs: F64
     """Each n-gram's p(w|h without its first token)."""
@@ -68,15 +68,29 @@ class Smoother(ABC):
 
 
 def estimate(
-    table: CountTable, smoother: Smoother, resources: Resources, *, is_open: bool = False
+    table: CountTable,
+    smoother: Smoother,
+    resources: Resources,
+    *,
+    is_open: bool = False,
+    overwrite: bool = False,
 ) -> BackoffModel:
-    """Estimate a model of the table's order. It shares the table's trie."""
+    """Estimate a model of the table's order. It shares the table's trie.
+
+    With `overwrite`, it also takes the memory of the table's counts and suffixes, and so ruins the
+    table. The smoother's masses for a run must then read no counts or suffixes but the run's own.
+    """
     is_open = is_open or smoother.always_open or table.has_unknown
     predictable = table.vocabulary.predictable(is_open=is_open)
     estimator = smoother.estimator(table, len(predictable), resources)
     floor = estimator.has_floor / len(predictable)
     log_probs: list[F32] = []
     backoffs: list[F32] = []
+
+    def floats_for(old: Array) -> F32:
+        if overwrite and old.dtype == np.int32 and old.flags.writeable:
+            return old.view(np.float32)
+        return resources.empty(len(old), np.float32)
 
     def work(plain: Run) -> None:
         run = _counted(table, plain, log_probs[level - 1] if level else floor)
@@ -87,9 +101,12 @@ def estimate(
         advance(len(probs))
 
     with progress.task("Smoothing", sum(table.trie.sizes)) as advance:
-        for level, size in enumerate(table.trie.sizes):
-            log_probs.append(resources.empty(size, np.float32))
-            backoffs.append(resources.empty(len(table.trie.rows(level)) - 1, np.float32))
+        for level in range(table.order):
+            log_probs.append(floats_for(table.counts[level]))
+            if overwrite and level:
+                backoffs.append(floats_for(table.suffixes[level - 1]))
+            else:
+                backoffs.append(resources.empty(len(table.trie.rows(level)) - 1, np.float32))
             each_run(work, table.trie, level, resources.threads)
             log_probs[0][[START] if is_open else [START, UNKNOWN]] = -np.inf
 

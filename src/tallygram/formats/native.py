@@ -51,7 +51,8 @@ def write_model(
 def write_counts(table: CountTable, path: PathLike) -> None:
     """Write a `.counts` file, which may replace only other counts."""
     kinds.check_target(path, "counts")
-    arrays = _trie_arrays(table, {"counts": table.counts, "suffixes": table.suffixes})
+    counts = [table.counts_of(level) for level in range(table.order)]
+    arrays = _trie_arrays(table, {"counts": counts, "suffixes": table.suffixes})
     write(path, table.preparation, {"kind": "counts", "order": table.trie.order}, arrays)
 
 

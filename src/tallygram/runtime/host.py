@@ -33,6 +33,15 @@ def available_memory() -> int:
     return int(min([psutil.virtual_memory().available, *in_groups, *_left_by_ulimits()]))
 
 
+def return_freed_memory() -> None:
+    """Have glibc hand back what was freed. It would keep that for small arrays, and never large."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with contextlib.suppress(AttributeError):  # Other C libraries have no such function.
+            ctypes.CDLL(None).malloc_trim(0)
+
+
 def out_of_memory() -> str:
     """Say that memory ran out, and what would help under the limits that are in force."""
     limits = _ulimits()

@@ -84,12 +84,13 @@ class Resources:
 
     def _allocate(self, size: int, dtype: np.dtype[np.generic], *, zeroed: bool) -> Array:
         nbytes = int(size) * dtype.itemsize
-        if nbytes >= _SMALL and sum(self._held.copy().values()) + nbytes > self.budget:
+        if nbytes < _SMALL:
+            return np.zeros(size, dtype) if zeroed else np.empty(size, dtype)
+        if sum(self._held.copy().values()) + nbytes > self.budget:
             return self._mapped(nbytes).view(dtype)
-        array = np.zeros(size, dtype) if zeroed else np.empty(size, dtype)
-        if nbytes >= _SMALL:
-            self._held[id(array)] = nbytes
-            weakref.finalize(array, self._held.pop, id(array), None)
+        array = _in_own_pages(size, dtype)
+        self._held[id(array)] = nbytes
+        weakref.finalize(array, self._held.pop, id(array), None)
         return array
 
     def _mapped(self, nbytes: int) -> Array:
@@ -116,6 +117,19 @@ class Resources:
                 f"{folder}: cannot write scratch files: {error.strerror}. "
                 f"Free some space, or name another folder with {self.how_to_move_scratch}"
             ) from error
+
+
+def _in_own_pages(size: int, dtype: np.dtype[np.generic]) -> Array:
+    """Return zeros whose memory goes back to the system with them. glibc would hold on to it."""
+    if sys.platform != "linux":
+        return np.zeros(size, dtype)
+    try:
+        pages = mmap.mmap(-1, int(size) * dtype.itemsize, mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise MemoryError(host.out_of_memory()) from error
+    with contextlib.suppress(OSError):  # Huge pages fill faster, but not every kernel has them.
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, dtype)
 
 
 def _parse_size(size: int | str) -> int:

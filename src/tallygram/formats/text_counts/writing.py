@@ -38,7 +38,7 @@ def write_text_counts(table: CountTable, path: PathLike, threads: int) -> None:
 
 
 def _rows(table: CountTable, written: Spans, level: int, nodes: slice) -> U8:
-    counts = table.counts[level][nodes]
+    counts = table.counts_of(level, nodes)
     ids = ngram_ids(table.trie, level, nodes).compress(counts > 0, axis=1).ravel()
     tokens = written._replace(starts=written.starts.take(ids), lengths=written.lengths.take(ids))
     room = int(tokens.lengths.sum()) + len(ids) + len(counts) * _COUNT_BYTES
