@@ -47,7 +47,8 @@ def count(
     positions = _Positions(texts, renamed, len(vocabulary), resources)
     del lexicons, renamings, renamed
     texts.clear()
-    host.return_freed_memory()
+    if positions.offsets[-1] > 1 << 20:
+        host.return_freed_memory()
 
     levels = Levels(positions.unigram_counts, resources)
     with progress.task("Counting", order - 1) as advance:

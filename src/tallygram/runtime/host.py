@@ -34,7 +34,7 @@ def available_memory() -> int:
 
 
 def return_freed_memory() -> None:
-    """Have glibc hand back what was freed. It would keep that for small arrays, and never large."""
+    """Have glibc give the system back the memory of freed arrays, which it keeps for reuse."""
     if sys.platform == "linux":
         import ctypes
 
