@@ -16,7 +16,7 @@ from report import Row
 TALLYGRAM = Path(sys.executable).with_name("tallygram")
 KENLM = CACHE / "kenlm/bin"
 # The -S at which lmplz runs fastest; the `lmplz-memory` job measures the alternatives.
-LMPLZ_MEMORY = {"kjv": "200M", "gcide": "1G", "linux": "1G"}
+LMPLZ_MEMORY = {"kjv": "200M", "fortunes": "1G", "manuals": "1G", "gcide": "1G", "linux": "1G"}
 
 Rows = Iterator[Row]
 Job = Callable[["Bench"], Rows]

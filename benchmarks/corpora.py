@@ -83,7 +83,6 @@ def manuals(folder: Path) -> Iterator[str]:
 
 
 # Each source, and N: one line in N goes to validation and another to test.
-# Nothing in Tallygram was tuned on fortunes or manuals.
 SOURCES = {
     "kjv": (kjv, 20),
     "fortunes": (fortunes, 20),
@@ -91,6 +90,10 @@ SOURCES = {
     "gcide": (gcide, 20),
     "linux": (linux, 180),
 }
+USUAL = [name for name in SOURCES if name != "linux"]
+"""The corpora of 1 to 9 M tokens."""
+UNTUNED = "fortunes", "manuals"
+"""Those that no choice in the code was made for."""
 
 
 def split(paragraphs: Iterable[str], period: int, folder: Path) -> None:

@@ -1,47 +1,53 @@
-"""Speed of scoring, predicting and filtering, with order-5 word models of 9 M tokens."""
+"""Speed of scoring, predicting and filtering, with order-5 word models."""
 
 import json
 import statistics
 
 from bench import Bench, Rows, job, tallygram
-from corpora import corpus
+from corpora import USUAL, corpus
 from measure import probe, race, run, script
 from report import faster, within
 
 
-def build_both(bench: Bench) -> None:
-    bench.train("gcide")
-    bench.kenlm("gcide")
+def build_both(bench: Bench, name: str = "gcide") -> None:
+    bench.train(name)
+    bench.kenlm(name)
 
 
-def held_out() -> list[str]:
-    paths = corpus("gcide", "valid"), corpus("gcide", "test")
+def held_out(name: str = "gcide") -> list[str]:
+    paths = corpus(name, "valid"), corpus(name, "test")
     return [line for path in paths for line in path.read_text("utf-8").splitlines()]
 
 
 @job
-def score_many(bench: Bench) -> Rows:
-    """Score held-out strings in one call, on one thread and on two."""
-    build_both(bench)
+def score(bench: Bench) -> Rows:
+    """Score each usual corpus's held-out text, in bulk and a line at a time."""
+    for name in USUAL:
+        build_both(bench, name)
+        yield from in_one_call(bench, name)
+        yield from one_call_each(bench, name)
+
+
+def in_one_call(bench: Bench, name: str) -> Rows:
+    """Score all the strings at once, on one thread and on two."""
     text = bench.scratch / "held-out.txt"
-    text.write_text("\n".join(held_out()), "utf-8")
+    text.write_text("\n".join(held_out(name)), "utf-8")
     one, two, peer = race(
         lambda: probe("score_many", bench.model, text, 1),
         lambda: probe("score_many", bench.model, text, 2),
         lambda: probe("kenlm_score", bench.binary, text),
         runs=bench.runs,
     )
-    yield faster("score_many, 1 thread; kenlm score loop", one.seconds, peer.seconds, times=2)
-    yield faster("score_many, 2 threads; kenlm score loop", two.seconds, peer.seconds, times=3.5)
+    label = f"score_many, {name}, {{}}; kenlm score loop"
+    yield faster(label.format("1 thread"), one.seconds, peer.seconds, times=3)
+    yield faster(label.format("2 threads"), two.seconds, peer.seconds, times=3.5)
 
 
-@job
-def score(bench: Bench) -> Rows:
-    """Score distinct held-out 8-word lines, one call each."""
-    build_both(bench)
+def one_call_each(bench: Bench, name: str) -> Rows:
+    """Score distinct 8-word lines."""
     lines = dict.fromkeys(
         " ".join(words[start : start + 8])
-        for words in map(str.split, held_out())
+        for words in map(str.split, held_out(name))
         for start in range(0, len(words) - 7, 8)
     )
     text = bench.scratch / "short.txt"
@@ -52,7 +58,7 @@ def score(bench: Bench) -> Rows:
         runs=bench.runs,
     )
     each = ours.seconds / len(lines), peer.seconds / len(lines)
-    yield within("score, one 8-word line; kenlm score", *each, "s", times=2.5)
+    yield within(f"score, {name}, one 8-word line; kenlm score", *each, "s", times=1)
 
 
 @job

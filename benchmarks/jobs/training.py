@@ -4,7 +4,7 @@ import tempfile
 from functools import partial
 
 from bench import LMPLZ_MEMORY, TALLYGRAM, Bench, Rows, fresh, job, tallygram
-from corpora import corpus
+from corpora import UNTUNED, USUAL, corpus
 from measure import Usage, race, run, script
 from report import Row, at_most, faster, show, within
 
@@ -22,14 +22,19 @@ def train_bigram(bench: Bench, *under: str) -> Usage:
 
 
 @job
-def train_9m(bench: Bench) -> Rows:
-    """Text to a queryable order-5 word model at 9 M tokens: time, memory and size."""
-    ours, peer = race(lambda: bench.train("gcide"), lambda: bench.kenlm("gcide"), runs=bench.runs)
-    yield faster("train, 9 M tokens; lmplz + build_binary", ours.seconds, peer.seconds, times=5)
-    yield at_most("train, 9 M tokens: peak memory", ours.megabytes, 700, "MB", peer=peer.megabytes)
-    size = bench.model.stat().st_size / bench.ngrams()
-    peer_size = bench.binary.stat().st_size / bench.arpa_ngrams()
-    yield at_most("size of an n-gram; KenLM probing", size, 14, "bytes", peer=peer_size)
+def train(bench: Bench) -> Rows:
+    """Text to a queryable order-5 word model, on each usual corpus: time, memory and size."""
+    for name in USUAL:
+        ours, peer = race(partial(bench.train, name), partial(bench.kenlm, name), runs=bench.runs)
+        label = f"train, {name}, {tokens(name) / 1e6:.1f} M tokens"
+        times = 9 if name in UNTUNED else 12
+        yield faster(f"{label}; lmplz + build_binary", ours.seconds, peer.seconds, times=times)
+        yield within(f"{label}: peak memory", ours.megabytes, peer.megabytes, "MB", times=1.2)
+        size = bench.model.stat().st_size / bench.ngrams()
+        peer_size = bench.binary.stat().st_size / bench.arpa_ngrams()
+        yield at_most(
+            f"size of an n-gram, {name}; KenLM probing", size, 14, "bytes", peer=peer_size
+        )
 
 
 @job
@@ -41,7 +46,7 @@ def train_90m(bench: Bench) -> Rows:
         lambda: bench.kenlm("linux"),
         runs=bench.long_runs,
     )
-    yield faster("train, 90 M tokens; lmplz + build_binary", ours.seconds, peer.seconds, times=4)
+    yield faster("train, 90 M tokens; lmplz + build_binary", ours.seconds, peer.seconds, times=12)
     memory = show(ours.megabytes, "MB"), show(peer.megabytes, "MB")
     yield Row("train, 90 M tokens: peak memory", *memory)
     each = ours.seconds / tokens("linux") * 1e9, small.seconds / tokens("gcide") * 1e9
