@@ -227,3 +227,9 @@ def test_a_mapped_model_pickles_as_its_path(name, arpa, build, monkeypatch, tmp_
     assert pickle.loads(copied).score("and the") == model.score("and the")
     with pytest.raises(tg.DataError, match="missing here or has changed"):
         pickle.loads(by_path)
+
+
+def test_a_binary_given_as_text_is_named(tmp_path):
+    (tmp_path / "m.bin").write_bytes(b"mmap lm http://kheafield.com/code format version 5\n\0\x80")
+    with pytest.raises(tg.DataError, match="is a KenLM binary; it can only be given as a model"):
+        tg.train(tmp_path / "m.bin")

@@ -113,3 +113,28 @@ def test_tables_as_parquet(cli, write):
     assert parquet.read_table("out.parquet").to_pydict() == {
         k: list(v) for k, v in expected.items()
     }
+
+
+@pytest.mark.parametrize("copies", [1, 5000])  # Long files are read by the scanners.
+@pytest.mark.parametrize("name", ["in.parquet", "in.jsonl", "in.csv"])
+def test_a_table_keeps_the_line_ends_of_its_texts(name, copies, tmp_path):
+    pd = pytest.importorskip("pandas")
+    pytest.importorskip("pyarrow")
+    texts, path = ["a\r\nb", "d", "b\ra\n"] * copies, tmp_path / name
+    frame = pd.DataFrame({"id": 1, "text": texts})
+    if name == "in.parquet":
+        frame.to_parquet(path)
+    elif name == "in.jsonl":
+        frame.to_json(path, orient="records", lines=True)
+    else:
+        frame.to_csv(path, index=False, lineterminator="\r\n")
+    MODEL.write_scores(path, tmp_path / "out.parquet", field="text")
+    assert pd.read_parquet(tmp_path / "out.parquet")["text"].tolist() == texts
+    assert MODEL.score_table(texts)["text"] == texts
+
+
+def test_annotated_json_lines_are_refused_the_name_of_a_table(cli, write):
+    MODEL.save("m.tally")
+    write("in.jsonl", '{"t": "a b"}\n')
+    command = "score", "m.tally", "in.jsonl", "--field", "t", "--annotate", "lm", "-o", "out.csv"
+    assert "end the output's name in .jsonl" in cli(*command, status=2).err

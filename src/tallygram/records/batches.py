@@ -1,7 +1,7 @@
 """Records in bulk. A record is a line of a file, a field of a row, or a Python string."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise, repeat
 from typing import Any, NamedTuple
 
@@ -47,13 +47,15 @@ class Batch:
     columns: Columns | None = None
     table: Any = None
     """From Parquet, the whole rows as an Arrow table, in place of `originals`."""
+    with_returns: Sequence[str] | None = None
+    """Each record's text with its own line ends, where `text` has lost carriage returns."""
 
     @staticmethod
     def of(texts: Sequence[str]) -> "Batch":
         """Make a batch from the texts of some records."""
         text = "\n".join([*texts, ""])
         if "\r" in text:
-            return Batch.of([line_feeds(record) for record in texts])
+            return replace(Batch.of(list(map(line_feeds, texts))), with_returns=texts)
         if len(text) > MAX_LINE:
             check_length(max(map(len, texts)), "a text")
         if text.count("\n") == len(texts):
@@ -72,6 +74,10 @@ class Batch:
         if self.documents is None:
             return lines
         return ["\n".join(lines[start:stop]) for start, stop in pairwise(self.documents.tolist())]
+
+    def exact_texts(self) -> list[str]:
+        """Return each record's text to be written beside its results, with no line end changed."""
+        return self.texts() if self.with_returns is None else list(self.with_returns)
 
     def line_weights(self) -> I64 | None:
         """Return how many times each line counts."""
@@ -92,8 +98,7 @@ def check_length(length: int, place: str) -> None:
 
 
 def _batch_of_strings(records: list[str]) -> Batch:
-    joined = Batch.of(records)
-    return Batch(joined.text, joined.documents, originals=records, kind="strings")
+    return replace(Batch.of(records), originals=records, kind="strings")
 
 
 def _string_of(item: object, index: int) -> str:

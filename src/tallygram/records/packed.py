@@ -62,7 +62,9 @@ class Packed(Sequence[str]):
         documents = np.zeros(len(self) + 1, np.int64)
         size = _as_lines(self.data, self.starts, self.stops, lines, documents)
         text = str(lines.data[:size], "utf-8")
-        return Batch(text, None if documents[-1] == len(self) else documents, **about)
+        if documents[-1] == len(self):
+            return Batch(text, **about)
+        return Batch(text, documents, with_returns=self if RETURN in self.data else None, **about)
 
 
 @inline

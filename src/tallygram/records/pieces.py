@@ -59,6 +59,11 @@ def chosen(batch: Batch, mask: Bool) -> Piece:
 
 def annotated(batch: Batch, key: str, figures: Mapping[str, Any]) -> Piece:
     """Return the records of a CSV, TSV or Parquet file, with columns such as `KEY_loss` added."""
+    if batch.kind == "jsonl":
+        raise UsageError(
+            "--annotate writes JSON Lines back as JSON Lines, so end the output's name in .jsonl; "
+            "for a table of the scores, leave out --annotate"
+        )
     if (columns := batch.columns) is None:
         raise UsageError(
             "--annotate needs the rows of JSON Lines, CSV or Parquet, and --field; "

@@ -41,6 +41,9 @@ _UNREADABLE = {
     rb"Rar!\x1a\x07": f"a RAR archive; {_UNPACK}",
     rb"\x04\x22\x4d\x18": "compressed with LZ4; decompress it first",
     _PARQUET: "a Parquet file; name the file itself, not piped or compressed, and with no --format",
+    rb"mmap lm http://kheafield.com/code .{0,40}\n": (
+        "a KenLM binary; it can only be given as a model, and not piped or compressed"
+    ),
     rb"ARROW1\0": f"an Arrow file; {_EXPORT}",
     rb"SQLite format 3\0": f"an SQLite database; {_EXPORT}",
     rb"%PDF-\d\.\d[\r\n]": f"a PDF document; {_EXPORT}",

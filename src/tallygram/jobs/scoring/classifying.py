@@ -26,7 +26,7 @@ def classified(first: Scored, models: Mapping[Any, LanguageModel]) -> Columns:
     probabilities[has_label] = 1 / np.exp(log_probs[:, has_label] - best[has_label]).sum(axis=0)
     labels, choices = [*models, None], np.where(has_label, log_probs.argmax(axis=0), len(models))
     return {
-        "text": first.batch.texts(),
+        "text": first.batch.exact_texts(),
         "label": [labels[choice] for choice in choices.tolist()],
         "probability": probabilities,
     }

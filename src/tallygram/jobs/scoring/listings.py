@@ -27,7 +27,7 @@ def listing(scored: Scored, explain: bool, json: bool, annotate: str | None) -> 
 
 
 def _rows(scored: Scored) -> bytes:
-    records, texts = scored.records, scored.batch.texts()
+    records, texts = scored.records, scored.batch.exact_texts()
     joined = "".join(texts)
     if "\\" in joined or '"' in joined or not joined.isprintable():
         texts = list(map(escaped, texts))
@@ -61,7 +61,7 @@ class _Pieces:
     def __iter__(self) -> Iterator[bytes]:
         columns = self.figures
         if self.annotate is None:
-            columns = {"text": self.batch.texts(), **columns}
+            columns = {"text": self.batch.exact_texts(), **columns}
         for record, values in enumerate(zip(*columns.values(), strict=True)):
             figures = dict(zip(columns, values))  # noqa: B905  The check would double the cost.
             if not self.json:

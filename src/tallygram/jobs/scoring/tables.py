@@ -38,7 +38,7 @@ def record_columns(scored: Scored, names: Sequence[str] = COLUMNS) -> Columns:
     found: Columns = scored.records._asdict()
     found |= {"loss": scored.losses, "weight": scored.weights, "blank": scored.blank}
     if "text" in names:
-        found["text"] = scored.batch.texts()
+        found["text"] = scored.batch.exact_texts()
     if "log_prob_spelled" in names or "loss_spelled" in names:
         found["log_prob_spelled"] = spelled = scored.log_probs_spelled()
         found["loss_spelled"] = scored.mean_losses(spelled)
