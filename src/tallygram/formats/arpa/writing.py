@@ -2,6 +2,8 @@
 
 import functools
 import os
+from collections.abc import Callable
+from typing import IO
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from tallygram.counts.trie import ngram_ids
 from tallygram.formats.arpa.escaping import tokens_to_write
 from tallygram.formats.arpa.numbers import NUMBER_BYTES, put_eight, write_log
 from tallygram.runtime import progress
-from tallygram.runtime.arrays import BLOCK, F32, U8, Out, spans
+from tallygram.runtime.arrays import BLOCK, F32, I32, U8, Out, spans
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import PathLike, writing
 from tallygram.runtime.intrinsics import eight_bytes, prefetch
@@ -32,12 +34,27 @@ def write_arpa(model: BackoffModel, path: PathLike, resources: Resources) -> Non
         file.write(b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % n for n in enumerate(sizes, 1)))
         for level, size in enumerate(sizes):
             file.write(b"\n\\%d-grams:\n" % (level + 1))
-            parts, work = spans(size, BLOCK // 2), functools.partial(_rows, model, written, level)
-            for part, rows in zip(parts, stream(work, parts, resources.threads), strict=True):
-                file.write(rows.data)
-                advance(part.stop - part.start)
+            rows = functools.partial(_rows, model, written, level)
+            write_level(file, rows, size, resources.threads, advance)
         file.write(b"\n\\end\\\n")
     _say_what_is_lost(model, os.fspath(path))
+
+
+def write_level(
+    file: IO[bytes], rows: Callable[[slice], U8], size: int, threads: int, advance: progress.Advance
+) -> None:
+    """Write a level of `size` n-grams. `rows` gives the text of some of them, on any thread."""
+    parts = spans(size, BLOCK // 2)
+    for part, text in zip(parts, stream(rows, parts, threads), strict=True):
+        file.write(text.data)
+        advance(part.stop - part.start)
+
+
+def tokens_and_room(written: Spans, ids: I32, number_bytes: int) -> tuple[Spans, U8]:
+    """Return the text of some ids, and a buffer that holds them and `number_bytes` more."""
+    tokens = written._replace(starts=written.starts.take(ids), lengths=written.lengths.take(ids))
+    room = int(tokens.lengths.sum()) + len(ids) + number_bytes
+    return tokens, np.empty(room + 8, np.uint8)  # Tokens are copied eight bytes at a time.
 
 
 def _rows(model: BackoffModel, written: Spans, level: int, nodes: slice) -> U8:
@@ -46,9 +63,7 @@ def _rows(model: BackoffModel, written: Spans, level: int, nodes: slice) -> U8:
     if not ((log_probs < np.inf).all() and (backoffs < np.inf).all()):
         raise DataError("the model holds a value that is not a finite number; make it again")
     ids = ngram_ids(model.trie, level, nodes).ravel()
-    tokens = written._replace(starts=written.starts.take(ids), lengths=written.lengths.take(ids))
-    room = int(tokens.lengths.sum()) + len(ids) + len(log_probs) * (2 * NUMBER_BYTES + 2)
-    out = np.empty(room + 8, np.uint8)  # Tokens are copied eight bytes at a time.
+    tokens, out = tokens_and_room(written, ids, len(log_probs) * (2 * NUMBER_BYTES + 2))
     return out[: _format(tokens, log_probs, backoffs, out)]
 
 

@@ -3,19 +3,16 @@
 import functools
 import os
 
-import numpy as np
-
 from tallygram.counts.table import CountTable
 from tallygram.counts.trie import ngram_ids
 from tallygram.formats.arpa.escaping import tokens_to_write
-from tallygram.formats.arpa.writing import preparing_flags, put_tokens
+from tallygram.formats.arpa.writing import preparing_flags, put_tokens, tokens_and_room, write_level
 from tallygram.formats.kinds import check_target
 from tallygram.runtime import progress
-from tallygram.runtime.arrays import BLOCK, I64, U8, Out, spans
+from tallygram.runtime.arrays import I64, U8, Out
 from tallygram.runtime.files import PathLike, writing
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.messages import inform
-from tallygram.runtime.threads import stream
 from tallygram.text.spans import Spans
 
 _TAB, _NEWLINE, _ZERO = b"\t\n0"
@@ -29,10 +26,8 @@ def write_text_counts(table: CountTable, path: PathLike, threads: int) -> None:
     with writing(path) as file, progress.task("Writing counts", sum(sizes)) as advance:
         file.write(b"<s>\t%d\n" % table.sequences)
         for level, size in enumerate(sizes):
-            parts, work = spans(size, BLOCK // 2), functools.partial(_rows, table, written, level)
-            for part, rows in zip(parts, stream(work, parts, threads), strict=True):
-                file.write(rows.data)
-                advance(part.stop - part.start)
+            rows = functools.partial(_rows, table, written, level)
+            write_level(file, rows, size, threads, advance)
     if (flags := preparing_flags(table.preparation)) not in ("", "--unit char"):
         inform(f"text cannot say how it was prepared: train from {os.fspath(path)} with {flags}")
 
@@ -40,9 +35,7 @@ def write_text_counts(table: CountTable, path: PathLike, threads: int) -> None:
 def _rows(table: CountTable, written: Spans, level: int, nodes: slice) -> U8:
     counts = table.counts_of(level, nodes)
     ids = ngram_ids(table.trie, level, nodes).compress(counts > 0, axis=1).ravel()
-    tokens = written._replace(starts=written.starts.take(ids), lengths=written.lengths.take(ids))
-    room = int(tokens.lengths.sum()) + len(ids) + len(counts) * _COUNT_BYTES
-    out = np.empty(room + 8, np.uint8)
+    tokens, out = tokens_and_room(written, ids, len(counts) * _COUNT_BYTES)
     return out[: _format(tokens, counts[counts > 0], out)]
 
 
