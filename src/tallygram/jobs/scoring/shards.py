@@ -14,7 +14,7 @@ from tallygram.records.bad_rows import BadRows
 from tallygram.records.batches import Batch
 from tallygram.records.sources import FileSource, Parsed, report_skipped
 from tallygram.runtime import progress
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import DataError, LimitError
 from tallygram.runtime.files import writing
 from tallygram.runtime.messages import inform
 from tallygram.runtime.threads import stream
@@ -124,7 +124,12 @@ def _work(
 ) -> tuple[_Result, UnknownShare, BadRows]:
     (source, own), (scorer, work, shared) = task, job
     shard = Shard(scorer, source, ended)
-    return work(shard, shared, own), shard.unknown, source.skipped
+    try:
+        return work(shard, shared, own), shard.unknown, source.skipped
+    except LimitError as error:  # Text is prepared with no thought of the file that it came from.
+        if source.name in error.with_flags:
+            raise
+        raise LimitError(f"{source.name}: {error.with_flags}") from None
 
 
 def _write(shard: Shard, job: tuple[Callable[..., Any], Any], task: tuple[Receipt, Any]) -> Any:
