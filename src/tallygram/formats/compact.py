@@ -21,7 +21,6 @@ def write_compact(given: LanguageModel, path: PathLike, threads: int) -> None:
     """Make a model compact, unless it is already, and write it. Report the size and the error."""
     from tallygram.backoff.compact.packing import compact
 
-    kinds.check_target(path, "model")
     if kinds.names_arpa(path):
         raise UsageError(
             f"{os.fspath(path)}: ARPA cannot be compact; end the name in .tally, or drop --compact"

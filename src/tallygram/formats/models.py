@@ -51,10 +51,16 @@ def read_model(
     )
 
 
-def write_model(model: LanguageModel, path: PathLike, resources: Resources) -> None:
+def write_model(
+    model: LanguageModel, path: PathLike, resources: Resources, *, compact: bool = False
+) -> None:
     """Write the model to `path`, where it may replace only another model."""
     kinds.check_target(path, "model")
-    if kinds.names_arpa(path):
+    if compact:
+        from tallygram.formats.compact import write_compact
+
+        write_compact(model, path, resources.threads)
+    elif kinds.names_arpa(path):
         from tallygram.formats.arpa.writing import write_arpa
 
         write_arpa(model.plain_tables("saving as ARPA"), path, resources)

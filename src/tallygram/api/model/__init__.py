@@ -125,12 +125,7 @@ class Model(Scoring, Filtering, Predicting, Sampling, Stepping, Tabular):
         An existing file is replaced only if it is empty or holds a model. With `compact`, the
         `.tally` file is about a fifth of the size, and its probabilities are slightly rounded.
         """
-        if compact:
-            from tallygram.formats.compact import write_compact
-
-            write_compact(self._model, path, thread_count(threads))
-        else:
-            write_model(self._model, path, Resources(threads))
+        write_model(self._model, path, Resources(threads), compact=compact)
 
 
 @with_options
