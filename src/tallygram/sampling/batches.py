@@ -12,7 +12,7 @@ import numpy as np
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.runtime.arrays import I32, I64, U8, Bool, Out, spans
 from tallygram.runtime.kernels import kernel
-from tallygram.text.hashing import are_among, hash_sequences, hash_tokens
+from tallygram.text.hashing import are_among, hash_lines
 from tallygram.text.spans import END, START, UNKNOWN
 from tallygram.text.vocabulary import SPECIALS
 
@@ -75,8 +75,7 @@ def are_seen(model: LanguageModel, texts: list[str]) -> Bool:
             if lines.count("\n") >= part.stop - part.start:
                 lines = "\n".join(text.replace("\n", " ") for text in texts[part])
             tokens = model.preparation.split(lines + "\n")
-            hashes = hash_sequences(hash_tokens(tokens), tokens.lines)
-            seen[part] = are_among(hashes, known)
+            seen[part] = are_among(hash_lines(tokens), known)
     return seen
 
 

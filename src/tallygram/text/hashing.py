@@ -50,6 +50,11 @@ def hash_sequences(token_hashes: I64, lines: I32) -> I64:
     return hashes
 
 
+def hash_lines(spans: Spans) -> I64:
+    """Hash each line, as a model's `sequence_hashes` do."""
+    return hash_sequences(hash_tokens(spans), spans.lines)
+
+
 def are_among(hashes: I64, ordered: I64 | None) -> Bool:
     """Tell which hashes are in a sorted array, or match a short hash in it."""
     found = np.zeros(len(hashes), np.bool_)

@@ -13,7 +13,7 @@ from tallygram.runtime import host
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.messages import warn
-from tallygram.text.hashing import are_among, hash_sequences, hash_tokens
+from tallygram.text.hashing import are_among, hash_lines
 
 _FALSE_ALARMS = 0.01
 _ENOUGH = 1 << 20  # Records to fit on. Whenever twice this many are held, half are dropped.
@@ -83,7 +83,7 @@ def _measure(scorer: Scorer, good: Sequence[Source], rule: Criterion) -> F64:
 
 def _rows(scored: Scored, rule: Criterion) -> F64:
     """Return each record's loss, length and weight, and the share of its lines seen in training."""
-    hashes = hash_sequences(hash_tokens(scored.spans), scored.spans.lines)
+    hashes = hash_lines(scored.spans)
     seen = scored.by_record(are_among(hashes, scored.model.sequence_hashes).astype(np.int64))
     share = seen / scored.sequences.clip(1)
     rows = rule.losses(scored), scored.records.predictions, scored.weights, share

@@ -16,7 +16,7 @@ from tallygram.runtime.errors import LimitError, no_text
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import whole_number
 from tallygram.runtime.resources import Resources
-from tallygram.text.hashing import hash_sequences, hash_tokens, mix
+from tallygram.text.hashing import hash_lines, mix
 from tallygram.text.preparation import Preparation
 
 TRAIN, VALID, TEST = range(3)
@@ -88,7 +88,7 @@ def divide(
     """
     batch = preparation.unwrapped(batch)
     spans = preparation.split(batch.text)
-    hashes = hash_sequences(hash_tokens(spans), spans.lines)
+    hashes = hash_lines(spans)
     has_tokens = np.diff(spans.lines) > 0
     if batch.documents is not None:
         # A sum, so that a document of one line goes where that line would.
