@@ -19,9 +19,8 @@ from tallygram.records.sources import originals
 from tallygram.runtime.arrays import I64, Bool
 from tallygram.runtime.errors import DataError, UsageError
 
-_FORMULA = re.compile(
-    r"['\t\r]|\s*[-=+@]"
-)  # An apostrophe is here so that adding one can be undone.
+# An apostrophe is here so that adding one can be undone.
+_FORMULA = re.compile(r"['\t\r]|\s*[-=+@]")
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ | $')
 
@@ -178,12 +177,12 @@ def _as_cells(values: Any) -> Sequence[str]:
 
 def _as_carried_cells(values: Any) -> Sequence[str]:
     """Write a column of the input. It may hold numbers, and -5 must stay one."""
-    texts = values if isinstance(values, list) else list(map(_spelled, values.to_pylist()))
+    texts = values if isinstance(values, list) else list(map(_cell_text, values.to_pylist()))
     cells = {t: _quoted(t if _NUMBER.fullmatch(t) else as_text(t)) for t in set(texts)}
     return [cells[text] for text in texts]
 
 
-def _spelled(value: object) -> str:
+def _cell_text(value: object) -> str:
     if isinstance(value, dict | list):
         return json.dumps(value, ensure_ascii=False, default=str)
     return "" if value is None else str(value)

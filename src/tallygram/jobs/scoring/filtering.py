@@ -11,7 +11,7 @@ import numpy as np
 from tallygram.jobs.scoring.calibration import calibrate
 from tallygram.jobs.scoring.criterion import Criterion, Cutoff
 from tallygram.jobs.scoring.ranking import Band, find_band, keys_and_weights
-from tallygram.jobs.scoring.receipts import Folder, fingerprint, identity
+from tallygram.jobs.scoring.receipts import Folder, file_digest, fingerprint
 from tallygram.jobs.scoring.scored import Scored
 from tallygram.jobs.scoring.scorer import Scorer
 from tallygram.jobs.scoring.shards import Shard, each_shard, write_shards
@@ -92,7 +92,7 @@ class Filter:
             "--invert": bool(rule.invert),
             "cut-off": cutoff,
             "--keep": None if cutoff else rule.band(),
-            "set of inputs for --keep": None if cutoff else identity(sources),
+            "set of inputs for --keep": None if cutoff else file_digest(sources),
         }
         folder = folder.checked(settings)
         choices: Sequence[Cutoff | Band]

@@ -100,7 +100,7 @@ class Folder:
                 _receipt_path(self.path, name).absolute(),
                 {
                     "input": self._locate(source),
-                    "state": identity([source]),
+                    "state": file_digest([source]),
                     "settings": self.settings,
                 },
             )
@@ -163,7 +163,7 @@ def _names(sources: Sequence[FileSource]) -> list[Path]:
     return [path.relative_to(os.path.commonpath(paths)) for path in paths]
 
 
-def identity(sources: Sequence[FileSource]) -> str:
+def file_digest(sources: Sequence[FileSource]) -> str:
     """Return a digest that changes if any of some files does, going by its size and its date."""
     found = [os.stat(source.file.path) for source in sources]
     return hashlib.sha256(repr([(f.st_size, f.st_mtime_ns) for f in found]).encode()).hexdigest()
