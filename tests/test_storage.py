@@ -119,7 +119,7 @@ def test_a_layout_that_cannot_list_children_predicts_and_scores_a_line(pair, tex
     history = plain.vocabulary.find(plain.preparation.begin(text))
     assert hashed.next_probs(history) == pytest.approx(plain.next_probs(history), rel=1e-12, abs=0)
     whole = sum(log_prob for log_prob, _ in scores(plain, [*history, A, END]))
-    assert hashed.line_scorer()(text + "a") == pytest.approx(whole)
+    assert hashed.line_scorer()(text + "a", True, True) == pytest.approx(whole)
 
 
 @given(models, texts, texts)

@@ -2,11 +2,12 @@
 
 import json
 import statistics
+import sys
 
 from bench import Bench, Rows, job, tallygram
 from corpora import USUAL, corpus
 from measure import probe, race, run, script
-from report import faster, within
+from report import at_most, faster, within
 
 
 def build_both(bench: Bench, name: str = "gcide") -> None:
@@ -95,3 +96,22 @@ def filter_jsonl(bench: Bench) -> Rows:
         raise ValueError(f"we kept {kept} records, but KenLM kept {peer_kept}")
     label = "filter JSON Lines, 20 M tokens; json.loads + kenlm score loop"
     yield faster(label, ours.seconds, peer.seconds, times=2)
+
+
+@job
+def open_large(bench: Bench) -> Rows:
+    """Open a 1.4 GB model, verify every byte and score one line, as whole processes."""
+    bench.train("kjv", to=(small := bench.scratch / "small.tally"))
+    bench.train("linux")
+    (text := bench.scratch / "line.txt").write_text(line := "static int count ;", "utf-8")
+    program = "import sys, tallygram as tg; tg.load(sys.argv[1]).score(sys.argv[2])"
+    python, command, floor = race(
+        lambda: run(sys.executable, "-c", program, bench.model, line),
+        lambda: tallygram("score", bench.model, text),
+        lambda: tallygram("score", small, text),
+        runs=bench.runs,
+    )
+    label = "open a 1.4 GB model and score one line"
+    yield at_most(f"{label}, from Python", python.seconds, 0.35, "s")
+    label += ", by command; ours with a small model"
+    yield at_most(label, command.seconds, 0.35, "s", peer=floor.seconds)

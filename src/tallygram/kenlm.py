@@ -147,7 +147,7 @@ class Model:
         """Return log10 p(sentence </s> | <s>). `bos` and `eos` say whether to have the two ends."""
         # The quick path would drop a byte order mark, and the boundaries if they were written out.
         is_plain = isinstance(sentence, str) and "s>" not in sentence and "\ufeff" not in sentence
-        if bos and eos and is_plain and not math.isnan(log_prob := self._score_line(sentence)):
+        if is_plain and not math.isnan(log_prob := self._score_line(sentence, bos, eos)):
             return log_prob / LN_10
         # KenLM adds in 32 bits, which shows in the perplexity of a long document.
         totals = np.cumsum(self._scores(self._words(sentence), bos, eos)[0])
@@ -195,7 +195,7 @@ class Model:
         return FullScoreReturn(log_prob / LN_10, matched + 1, token == UNKNOWN)
 
     @functools.cached_property
-    def _score_line(self) -> Callable[[Any], float]:
+    def _score_line(self) -> Callable[[Any, bool, bool], float]:
         return self._model.line_scorer()
 
     def _words(self, sentence: str | bytes) -> I32:

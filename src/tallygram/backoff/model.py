@@ -13,6 +13,7 @@ from tallygram.backoff.rule import StorageModel
 from tallygram.backoff.search import index_rows
 from tallygram.backoff.trie_storage import TrieStorage
 from tallygram.counts.trie import Trie
+from tallygram.runtime.allowance import Allowance
 from tallygram.runtime.arrays import F32, F64, I32, I64
 from tallygram.runtime.intrinsics import addresses_of
 from tallygram.text.preparation import Preparation
@@ -20,6 +21,7 @@ from tallygram.text.spans import START, UNKNOWN
 from tallygram.text.vocabulary import Vocabulary
 
 _NOTHING = np.empty(0, np.int32)
+_NGRAMS_PER_SEARCH = 200  # Indexing so many takes longer than to score one id with no index.
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +83,15 @@ class BackoffModel(StorageModel):
     def storage(self) -> TrieStorage:
         """The same, with the indexes that speed up scoring. They take a pass over the trie."""
         return TrieStorage(self._addresses(index_rows(self.trie)))
+
+    def _storage_for(self, ids: I32) -> TrieStorage:
+        if "storage" in vars(self) or not self._unindexed_searches.covers(len(ids)):
+            return self.storage
+        return TrieStorage(self.addresses)
+
+    @functools.cached_property
+    def _unindexed_searches(self) -> Allowance:
+        return Allowance(sum(self.sizes) // _NGRAMS_PER_SEARCH)
 
     def _addresses(self, row_indexes: list[I32]) -> I64:
         children, backoffs = (*self.trie.children, _NOTHING), (*self.backoffs, _NOTHING)

@@ -1,8 +1,9 @@
 """The questions that every kind of model answers, however it is stored."""
 
 import abc
+import math
 from collections.abc import Callable, Hashable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from tallygram.runtime.arrays import F64, I32, I64, U8
 from tallygram.runtime.errors import UsageError
@@ -12,6 +13,13 @@ from tallygram.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from tallygram.backoff.model import BackoffModel
+
+LineScorer: TypeAlias = Callable[[str, bool, bool], float]
+
+
+def no_line_scorer(text: str, start: bool, end: bool) -> float:
+    """Leave every line to `score_ids`."""
+    return math.nan
 
 
 class TokenScores(NamedTuple):
@@ -63,8 +71,8 @@ class LanguageModel(abc.ABC):
         """Return the probability of every id after `history`, as stored: not renormalised."""
 
     @abc.abstractmethod
-    def line_scorer(self) -> Callable[[str], float]:
-        """Return a quick function from one line to its log probability.
+    def line_scorer(self) -> LineScorer:
+        """Return a quick function from one line, `start` and `end` to its log probability.
 
         It returns NaN for any text that it leaves to `score_ids`, such as a long line.
         """

@@ -11,10 +11,11 @@ import abc
 import functools
 import struct
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
-from tallygram.backoff.protocol import LanguageModel, TokenScores
+from tallygram.backoff.protocol import LanguageModel, LineScorer, TokenScores, no_line_scorer
 from tallygram.backoff.search import LANES, MISSING
 from tallygram.backoff.storage import Lanes, Storage
 from tallygram.runtime.arrays import F64, I32, I64, U8, Out, spans
@@ -24,6 +25,7 @@ from tallygram.runtime.limits import MAX_ORDER
 from tallygram.text.lexicon import find_line
 from tallygram.text.spans import END, START
 
+LineKernel: TypeAlias = Callable[[Storage, I64, bytes, int, bool, bool], float]
 _pack_id = struct.Struct("<i").pack
 
 
@@ -41,7 +43,7 @@ class StorageModel(LanguageModel):
     def score_ids(self, ids: I32, records: I32 | None = None) -> TokenScores:
         """Score each id, given those before it."""
         scores = TokenScores(np.empty(len(ids), np.float64), np.empty(len(ids), np.uint8))
-        _score_ids(self.storage, ids, *scores)
+        _score_ids(self._storage_for(ids), ids, *scores)
         return scores
 
     @functools.cached_property
@@ -68,17 +70,19 @@ class StorageModel(LanguageModel):
         probs[START] = 0
         return probs
 
-    def line_scorer(self) -> Callable[[str], float]:
+    def line_scorer(self) -> LineScorer:
         """Split, look up and score a line in one kernel, as a call costs as much as a few words."""
         if not self.preparation.is_simple:
-            return lambda _: np.nan
+            return no_line_scorer
         storage, (score_line, lexicon) = self.storage, self._line_kernel()
         run = unchecked(score_line, storage)
         normalise, mode = self.preparation.normalise, self.preparation.mode
+        keeps_ascii = self.preparation.normalisation != "ccnet" and not self.preparation.lowercase
 
-        def score(text: str) -> float:
+        def score(text: str, start: bool, end: bool) -> float:
             try:
-                return run(storage, lexicon, (normalise(text) + "\n").encode(), mode)
+                line = text if keeps_ascii and text.isascii() else normalise(text)
+                return run(storage, lexicon, (line + "\n").encode(), mode, start, end)
             except (TypeError, AttributeError, UnicodeError):
                 return np.nan
 
@@ -89,7 +93,11 @@ class StorageModel(LanguageModel):
         _ = self.storage
         self.vocabulary.build_index()
 
-    def _line_kernel(self) -> tuple[Callable[[Storage, I64, bytes, int], float], I64]:
+    def _storage_for(self, ids: I32) -> Storage:
+        """Return the storage with which to score some ids. A few may not be worth an index."""
+        return self.storage
+
+    def _line_kernel(self) -> tuple[LineKernel, I64]:
         """Return the kernel that scores one line, and the table in which it finds the tokens."""
         return _score_line, self.vocabulary.lexicon.addresses()
 
@@ -158,22 +166,28 @@ def _score_ids(storage: Storage, ids: I32, log_probs: Out[F64], matched: Out[U8]
 
 
 @inline
-def score_sequence(storage: Storage, ids: I32) -> float:
-    """Return the log probability of up to LANES ids that begin with START; NaN for no ids."""
+def score_sequence(storage: Storage, ids: I32, start: bool, end: bool) -> float:
+    """Return the log probability of up to LANES ids, from START to END; NaN for no ids.
+
+    `start` and `end` say whether those two count.
+    """
     if len(ids) == 0:
         return np.nan
+    ids = ids[1 - start : len(ids) - 1 + end]
     log_probs = local(LANES, np.float64)
     _score_window(storage, ids, log_probs, local(LANES, np.uint8), local(MAX_ORDER, np.int32))
     total = 0.0
-    for i in range(1, len(ids)):
+    for i in range(len(ids)):
         total += log_probs[i]
     return total
 
 
 @kernel
-def _score_line(storage: Storage, lexicon: I64, line: bytes, mode: int) -> float:
+def _score_line(
+    storage: Storage, lexicon: I64, line: bytes, mode: int, start: bool, end: bool
+) -> float:
     ids = local(LANES, np.int32)
-    return score_sequence(storage, ids[: find_line(lexicon, line, mode, ids)])
+    return score_sequence(storage, ids[: find_line(lexicon, line, mode, ids)], start, end)
 
 
 @kernel

@@ -2,14 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.protocol import LanguageModel, TokenScores
+from tallygram.backoff.protocol import LanguageModel, LineScorer, TokenScores, no_line_scorer
 from tallygram.blend import cache
 from tallygram.blend.gate import Evidence, Gate
 from tallygram.blend.lookup import Found, Lookup
@@ -109,9 +109,9 @@ class Blend(LanguageModel):
         probs[UNKNOWN] += reserved
         return probs
 
-    def line_scorer(self) -> Callable[[str], float]:
+    def line_scorer(self) -> LineScorer:
         """Leave every line to `score_ids`."""
-        return lambda _: np.nan
+        return no_line_scorer
 
     def build_indexes(self) -> None:
         """Index the parts and the vocabulary."""

@@ -81,6 +81,11 @@ def damaged(path: PathLike) -> DataError:
     return DataError(f"{os.fspath(path)} is cut short or damaged; copy it again or make it again")
 
 
+def threads_for(arrays: Mapping[str, Array]) -> int:
+    """Return how many threads a pass over some arrays is worth."""
+    return thread_count(None) if sum(array.nbytes for array in arrays.values()) > 1 << 24 else 1
+
+
 def _contents(path: PathLike) -> memoryview:
     """Return a file's bytes. Windows cannot replace a file that is mapped, so none is there."""
     with open(path, "rb") as file:
@@ -117,8 +122,7 @@ def _json(value: object) -> str:
 
 
 def _checksum(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> str:
-    names = sorted(arrays)
-    threads = thread_count(None) if sum(array.nbytes for array in arrays.values()) > 1 << 24 else 1
+    names, threads = sorted(arrays), threads_for(arrays)
     digests = each(lambda name: xxhash.xxh3_64_hexdigest(arrays[name].data), names, threads)
     described = [[n, arrays[n].dtype.name, d] for n, d in zip(names, digests, strict=True)]
     return xxhash.xxh3_64_hexdigest(_json([header, described]).encode())

@@ -15,10 +15,12 @@ from tallygram.runtime.arrays import I64, U8, Array, is_offsets, within
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import MAX_COUNT, MAX_ORDER, MAX_VOCABULARY
+from tallygram.runtime.threads import each
 from tallygram.text.hashing import has_short_hashes
 from tallygram.text.lexicon import SPECIAL_OFFSETS
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END, START
+from tallygram.text.stored_vocabulary import StoredVocabulary
 from tallygram.text.vocabulary import Vocabulary
 
 COMPACT_VERSION = 3
@@ -130,6 +132,7 @@ class File:
     def __init__(self, path: PathLike, kind: str) -> None:
         self.path = path
         self.header, self.arrays = container.read(path)
+        self._threads = container.threads_for(self.arrays)
         if self.header.get("kind") != kind:
             raise DataError(f"{os.fspath(path)} {_WRONG_KIND[kind]}")
         self.order = self.header.get("order", 0)
@@ -145,7 +148,7 @@ class File:
             tuple(self.array(f"tokens.{n}", np.int32) for n in range(1, self.order + 1)),
             tuple(self.array(f"children.{n}", np.int32) for n in range(1, self.order)),
         )
-        self.require(trie.is_safe(len(vocabulary)))
+        self.require(trie.is_safe(len(vocabulary), self._threads))
         return vocabulary, trie
 
     def settings(self) -> dict[str, Any]:
@@ -157,7 +160,7 @@ class File:
 
     def require_logs(self, tables: Sequence[Array]) -> None:
         """Refuse logarithms that no model can have."""
-        if not all(table.max(initial=0) <= _LARGEST_LOG for table in tables):
+        if not all(each(lambda logs: logs.max(initial=0) <= _LARGEST_LOG, tables, self._threads)):
             raise DataError(
                 f"{os.fspath(self.path)} holds a probability or a weight that is not a finite "
                 "number, or is far too large; make it again"
@@ -199,4 +202,4 @@ class File:
         self.require(np.array_equal(offsets[: len(SPECIAL_OFFSETS)], SPECIAL_OFFSETS))
         self.require(is_offsets(offsets, len(offsets) - 1, len(text)))
         self.require(np.diff(offsets).max() <= MAX_VOCABULARY)
-        return Vocabulary(text, offsets)
+        return StoredVocabulary(text, offsets)

@@ -1,7 +1,7 @@
 """The methods of `Model` that score text."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any, Unpack
 
@@ -19,8 +19,11 @@ from tallygram.jobs.scoring.reports import Report
 from tallygram.jobs.scoring.scored import Scored, score_batch, score_nothing
 from tallygram.records.batches import Batch
 from tallygram.records.sources import text_only
+from tallygram.runtime.allowance import Allowance
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import UsageError
+
+_NGRAMS_PER_SLOW_LINE = 10_000_000
 
 
 class Scoring(ModelBase):
@@ -33,7 +36,7 @@ class Scoring(ModelBase):
         the prediction of the end. They are KenLM's `bos` and `eos`.
         """
         # NaN means that the quick path does not handle this text.
-        if start and end and (log_prob := self._score_line(text)) == log_prob:
+        if (log_prob := self._score_line(text, start, end)) == log_prob:
             return log_prob
         return float(self._scored(text, Framing(start, end)).records.log_prob[0])
 
@@ -164,9 +167,16 @@ class Scoring(ModelBase):
         """Return the loss over all the predictions of a text. Blank lines are skipped."""
         return evaluate(self._scorer(options), sources_from(texts, options))
 
+    def _score_line(self, text: str, start: bool, end: bool) -> float:
+        """Give way to the quick path. That needs the indexes, so a huge model waits a few lines."""
+        if self._slow_lines.covers(1):
+            return np.nan
+        quick = vars(self)["_score_line"] = self._model.line_scorer()
+        return quick(text, start, end)
+
     @functools.cached_property
-    def _score_line(self) -> Callable[[str], float]:
-        return self._model.line_scorer()
+    def _slow_lines(self) -> Allowance:
+        return Allowance(sum(self._model.sizes) // _NGRAMS_PER_SLOW_LINE)
 
     def _scored(self, text: str, framing: Framing) -> Scored:
         if not isinstance(text, str):

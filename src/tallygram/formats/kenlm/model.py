@@ -1,12 +1,12 @@
 """A KenLM binary as a model."""
 
 import functools
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tallygram.backoff.rule import StorageModel, score_sequence
+from tallygram.backoff.protocol import LineScorer, no_line_scorer
+from tallygram.backoff.rule import LineKernel, StorageModel, score_sequence
 from tallygram.backoff.search import LANES
 from tallygram.backoff.storage import Storage
 from tallygram.formats.kenlm.file import BinaryFile
@@ -66,15 +66,15 @@ class KenlmModel(StorageModel):
         """The log probability stored for the 1-gram `<s>`, which our own scoring never uses."""
         return _read_unigram(self._storage, START)
 
-    def line_scorer(self) -> Callable[[str], float]:
+    def line_scorer(self) -> LineScorer:
         """Return a quick function for one line, unless some tokens must be found by escapes."""
-        return (lambda _: np.nan) if self.vocabulary.escaped else super().line_scorer()
+        return no_line_scorer if self.vocabulary.escaped else super().line_scorer()
 
     def plain_tables(self, purpose: str) -> "BackoffModel":
         """Unpack a trie, once. A probing file is refused."""
         return self._unpacked or super().plain_tables(purpose)
 
-    def _line_kernel(self) -> tuple[Callable[[Storage, I64, bytes, int], float], I64]:
+    def _line_kernel(self) -> tuple[LineKernel, I64]:
         return _score_line, self.vocabulary.addresses
 
     @functools.cached_property
@@ -86,11 +86,13 @@ class KenlmModel(StorageModel):
 
 
 @kernel
-def _score_line(storage: Storage, words: I64, line: bytes, mode: int) -> float:
+def _score_line(
+    storage: Storage, words: I64, line: bytes, mode: int, start: bool, end: bool
+) -> float:
     starts, lengths, ids = local(LANES, np.int32), local(LANES, np.int32), local(LANES, np.int32)
     size = split_short_line(line, mode, starts, lengths)
     find_words(words, line, starts, lengths, ids[:size])
-    return score_sequence(storage, ids[:size])
+    return score_sequence(storage, ids[:size], start, end)
 
 
 @kernel

@@ -62,8 +62,13 @@ class Scorer:
             scored = score_batch(self.model, batch, self.framing)
             return use(scored, *arguments), UnknownShare.of(scored.spans, scored.ids)
 
-        self.model.build_indexes()
-        return stream(work, batches, self.threads)
+        def with_indexes() -> Iterator[Batch]:
+            for number, batch in enumerate(batches):
+                if number == 1:  # Threads start only now, and a lone batch may need no index.
+                    self.model.build_indexes()
+                yield batch
+
+        return stream(work, with_indexes(), self.threads)
 
     def for_worker(self) -> "Scorer":
         """Return the scorer for one task on a cluster."""
