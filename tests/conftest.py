@@ -120,5 +120,5 @@ def zipf(tmp_path_factory):
     words = np.char.add("wörd", (random.zipf(1.3, 600_000) % 50_000).astype(str)).tolist()
     cuts = np.unique(random.integers(0, len(words), 60_000)).tolist()
     path = tmp_path_factory.mktemp("zipf") / "zipf.txt"
-    path.write_text("".join(" ".join(words[a:b]) + "\n" for a, b in pairwise(cuts)), "utf-8")
+    path.write_bytes("".join(" ".join(words[a:b]) + "\n" for a, b in pairwise(cuts)).encode())
     return path

@@ -217,6 +217,7 @@ def test_an_error_has_a_code_and_fields_for_the_page(ask):
     assert (answer["code"], answer["fields"]["unknown"]) == ("impossible_rules", ["☃"])
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
 def test_ctrl_c_stops_it_quietly(names, capfd):
     with exploring(names) as (address, process):
         with contextlib.closing(HTTPConnection(urlsplit(address).netloc)) as connection:

@@ -85,6 +85,15 @@ def test_files_of_format_version_1_open(saved):
     assert saved(tg.train(folder / "v1.counts")) == saved(fresh)
 
 
+@pytest.mark.parametrize("name", ["v2.counts", "counts.tsv"])
+def test_stored_counts_of_later_formats_open(name):
+    options = {"unit": "word", "punctuation": True}
+    stored = tg.count(ROOT / "tests" / "stored" / name, **options)
+    fresh = tg.count(["Red fox!", "Red hen", "old 狐狸"], order=2, **options)
+    for order in 1, 2:
+        assert stored.most_common(99, order=order) == fresh.most_common(99, order=order)
+
+
 @posix
 def test_permissions_are_the_usual_ones_or_the_old_files(model, tmp_path):
     (tmp_path / "usual").touch()

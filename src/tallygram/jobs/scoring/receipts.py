@@ -160,6 +160,8 @@ def _names(sources: Sequence[FileSource]) -> list[Path]:
     if len(set(paths)) < len(paths):
         twice = next(path for path in paths if paths.count(path) > 1)
         raise UsageError(f"{twice} is given twice; with --output-dir, give each file once")
+    if len({path.drive.casefold() for path in paths}) > 1:
+        raise UsageError("files of one name are on several drives; give each its own --output-dir")
     return [path.relative_to(os.path.commonpath(paths)) for path in paths]
 
 
