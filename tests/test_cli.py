@@ -147,7 +147,7 @@ def test_counts_merge_on_the_command_line(cli, write, tmp_path):
         ("train a.txt -o m --encoding klingon", 2, "--encoding"),
         ("train a.txt -o m --weight-field n", 2, "needs --field"),
         ("train a.txt -o a.txt", 2, "also an input"),
-        ("train a.txt -o m.tally.gz", 2, "only ARPA"),
+        ("train a.txt -o m.tally.gz", 2, "only text can be compressed"),
         ("train a.txt", 2, "--output"),
         ("train a.txt -o absent/m", 1, "folder does not exist"),
         ("train absent.txt -o m", 1, "absent.txt: no such file"),
