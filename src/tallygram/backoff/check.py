@@ -49,10 +49,9 @@ def check(model: BackoffModel, threads: int) -> Check:
         if wrong := np.count_nonzero(~(errors <= allowed)):
             worst = int(errors.argmax())
             ids = ngram_ids(model.trie, level - 1, slice(worst, worst + 1))[:, 0] if level else ()
-            shown = " ".join(str(model.vocabulary.label(token)) for token in ids)
             problems.append(
                 f"{wrong:,} of {len(sums):,} contexts of length {level} do not sum to 1; "
-                f"{shown!r} sums to {sums[worst]:.6g}"
+                f"{model.vocabulary.phrase(ids)!r} sums to {sums[worst]:.6g}"
             )
     if unseen == contexts:
         problems.append("no context has any probability")

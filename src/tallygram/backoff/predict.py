@@ -53,8 +53,7 @@ def log_distributions(model: LanguageModel, histories: Sequence[I32], threads: i
 
 def no_distribution(model: LanguageModel, history: Sequence[int]) -> DataError:
     """Explain that nothing can follow `history`."""
-    used = history[max(len(history) - model.order + 1, 0) :]
-    shown = " ".join(str(model.vocabulary.label(token)) for token in used)
+    shown = model.vocabulary.phrase(history[max(len(history) - model.order + 1, 0) :])
     return DataError(
         f"the model never saw the context {shown!r} and keeps no probability for unseen ones, "
         "so its row is 0/0; train with --alpha above 0, or give another context",

@@ -92,7 +92,7 @@ def dead_end(model: LanguageModel, history: I32) -> DataError:
     """Explain why nothing can be drawn after `history`."""
     if not model.next_probs(history).any():
         return no_distribution(model, history.tolist())
-    context = " ".join(str(model.vocabulary.label(token)) for token in history[-model.order :])
+    context = model.vocabulary.phrase(history[-model.order :])
     return DataError(
         f"only the unknown class can follow {shown(context)}, and it is never drawn; "
         "train with smoothing, or give --max-length to draw only what can end",

@@ -82,6 +82,10 @@ class Vocabulary:
         start, stop = self.offsets[token : token + 2]
         return self.text[start:stop].tobytes().decode(errors="replace")
 
+    def phrase(self, ids: Iterable[int]) -> str:
+        """Return some ids as a message shows them, such as `<s> the cat`."""
+        return " ".join(str(self.label(token)) for token in ids)
+
     def find(self, spans: Spans) -> I32:
         """Return each token's id, or UNKNOWN."""
         return self.lexicon.find(spans, hash_tokens(spans))

@@ -116,4 +116,4 @@ class _Builder:
             )
 
     def _shown(self, ids: Iterable[int]) -> str:
-        return shown(" ".join(str(self._vocabulary.label(token)) for token in ids))
+        return shown(self._vocabulary.phrase(ids))
