@@ -13,7 +13,8 @@ from tallygram.formats.kinds import Kind, check_target, kind_of
 from tallygram.jobs.scoring.receipts import Folder
 from tallygram.records.sources import Source, paths_in
 from tallygram.runtime.errors import UsageError
-from tallygram.runtime.files import PathLike, check_path, check_writable, writing
+from tallygram.runtime.files import PathLike, check_path
+from tallygram.runtime.outputs import check_writable, writing
 
 Output: TypeAlias = PathLike | IO[bytes]
 """A path, or a file that is open for writing bytes."""

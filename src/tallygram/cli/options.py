@@ -83,7 +83,7 @@ def listed(
 
 def scratch_beside(output: Path, counting: CountingOptions) -> CountingOptions:
     """Put scratch files beside the output unless told otherwise, since /tmp is often in memory."""
-    from tallygram.runtime.files import is_stream
+    from tallygram.runtime.outputs import is_stream
 
     return counting if is_stream(output) else {"scratch": output.resolve().parent, **counting}
 

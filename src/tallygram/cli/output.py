@@ -31,7 +31,7 @@ def check_output(output: Path | IO[bytes], inputs: Iterable[Any], kind: Any = "r
 @contextlib.contextmanager
 def destination(path: Path | None, inputs: Iterable[Any]) -> Iterator[Path | IO[bytes]]:
     """Check and give the place for a stream of results: a path, or else standard output."""
-    from tallygram.runtime.files import descriptor_of
+    from tallygram.runtime.outputs import descriptor_of
 
     is_file = path is not None and str(path) != "-" and descriptor_of(path) != 1
     output = path if path and is_file else sys.stdout.buffer

@@ -13,7 +13,8 @@ import xxhash
 
 from tallygram.runtime.arrays import Array
 from tallygram.runtime.errors import DataError
-from tallygram.runtime.files import PathLike, first_bytes, replacing
+from tallygram.runtime.files import PathLike, first_bytes
+from tallygram.runtime.outputs import replacing
 from tallygram.runtime.threads import each, thread_count
 
 VERSION = 4

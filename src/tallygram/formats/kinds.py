@@ -13,13 +13,12 @@ from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import (
     ARPA_EXTENSIONS,
     PathLike,
-    check_writable,
     extension,
     first_bytes,
-    is_stream,
     named_compression,
     reading,
 )
+from tallygram.runtime.outputs import check_writable, is_stream
 
 Kind: TypeAlias = Literal["model", "counts", "results"]
 """Results are the records and tables that `score` and `filter` write."""

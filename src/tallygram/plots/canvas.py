@@ -5,7 +5,8 @@ import os
 from typing import TYPE_CHECKING
 
 from tallygram.runtime.errors import MissingExtraError, UsageError
-from tallygram.runtime.files import PathLike, replacing
+from tallygram.runtime.files import PathLike
+from tallygram.runtime.outputs import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,13 +1,11 @@
-"""Open files, compressed or not, and replace them only once they are whole."""
+"""Tell what a file holds from its name and first bytes, and open it, compressed or not."""
 
 import contextlib
 import errno
 import os
 import re
-import stat
 import sys
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -19,14 +17,12 @@ from tallygram.runtime.compression import (
     is_damage,
     peek,
 )
-from tallygram.runtime.errors import DataError, StorageError, UsageError
+from tallygram.runtime.errors import DataError, UsageError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 STANDARD_INPUT = "-"
 ARPA_EXTENSIONS = (".arpa", ".lm", ".arpabo", ".arps")
 _LONGEST_PATH = 4096
-_NAME_KEPT = 60  # Characters of an output's name that end its temporary file's name.
-_MOST_LINKS = 40  # As many symbolic links as Linux follows in one path.
 _UNPACK = "unpack it, and name the files in it"
 _EXPORT = "export it as plain text, CSV or JSON Lines"
 _PARQUET = b"PAR1\x15"
@@ -149,122 +145,3 @@ def _check_readable(head: bytes, name: str) -> None:
     for signature, what in _UNREADABLE.items():
         if re.match(signature, head, re.DOTALL):
             raise DataError(f"{name} is {what}")
-
-
-def descriptor_of(path: PathLike) -> int | None:
-    """Return the open file that a name stands for: 1 for `/dev/stdout`, 63 for `/dev/fd/63`."""
-    link, descriptors = os.fspath(path), os.path.realpath("/dev/fd")
-    for _ in range(_MOST_LINKS):
-        folder, name = os.path.split(link)
-        if name.isdecimal() and os.path.realpath(folder) == descriptors:
-            return int(name)
-        if not os.path.islink(link):
-            break
-        link = os.path.join(folder, os.readlink(link))
-    return None
-
-
-def is_stream(path: PathLike) -> bool:
-    """Tell an output to write into, not replace: a pipe, `/dev/null` or `/dev/stdout`, say."""
-    with contextlib.suppress(OSError):
-        mode = os.stat(path).st_mode
-        return stat.S_ISFIFO(mode) or stat.S_ISCHR(mode) or descriptor_of(path) is not None
-    return False
-
-
-def check_writable(path: PathLike) -> None:
-    """Refuse an output path now, rather than after the work."""
-    check_path(path)
-    name = os.fspath(path)
-    if name == STANDARD_INPUT:
-        raise UsageError("this cannot be written to standard output; name a file")
-    if is_stream(path):
-        return
-    if os.path.isdir(path):
-        raise StorageError(f"{name} is a folder; name a file in it")
-    if not os.path.isdir(os.path.dirname(os.path.realpath(path))):
-        raise StorageError(f"{name}: its folder does not exist; create it first")
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise StorageError(f"{name} is a disk or a socket; name an ordinary file")
-    # Renaming over a file needs no permission from the file, so its protection is honoured here.
-    if os.path.exists(path) and not os.access(path, os.W_OK):
-        raise StorageError(f"{name} is read-only; make it writable, or choose another path")
-
-
-@contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Give a temporary path. If all goes well, what is written there becomes `path`."""
-    check_writable(path)
-    if is_stream(path):
-        import shutil
-        import tempfile
-
-        with _opened_stream(path) as stream, tempfile.TemporaryDirectory() as folder:
-            yield (temporary := Path(folder, "output"))
-            with temporary.open("rb") as file:
-                shutil.copyfileobj(file, stream)
-        return
-    target = Path(os.path.realpath(path))
-    temporary = target.with_name(f".{os.urandom(4).hex()}-{Path(path).name[-_NAME_KEPT:]}")
-    try:
-        temporary.touch(exist_ok=False)
-        mode = stat.S_IMODE((target if target.exists() else temporary).stat().st_mode)
-        temporary.chmod(0o600)
-        yield temporary
-        with temporary.open("rb+") as whole:
-            os.fsync(whole.fileno())
-        temporary.chmod(mode)
-        temporary.replace(target)
-    except OSError as error:
-        if isinstance(error, PermissionError):
-            remedy = "get permission, close any program that has it open, or choose another path"
-        elif error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None):
-            remedy = "free some space or choose another path"
-        else:
-            remedy = "choose another path"
-        raise StorageError(f"{_unwritten(path, error)}. Nothing was replaced; {remedy}") from error
-    finally:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
-
-
-def remove_temporaries(paths: Iterable[PathLike]) -> None:
-    """Delete what `replacing` left behind for these paths, when its process was killed."""
-    names: defaultdict[Path, set[str]] = defaultdict(set)
-    for path in paths:
-        names[Path(os.path.realpath(path)).parent].add(Path(path).name[-_NAME_KEPT:])
-    for folder, wanted in names.items():
-        for temporary in folder.glob(f".{'[0-9a-f]' * 8}-*"):
-            if temporary.name.partition("-")[2] in wanted:
-                temporary.unlink(missing_ok=True)
-
-
-@contextlib.contextmanager
-def writing(path: PathLike) -> Iterator[IO[bytes]]:
-    """Open a stream, or a file that replaces `path` once whole, compressed as its name says."""
-    check_writable(path)
-    with contextlib.ExitStack() as stack:
-        if is_stream(path):
-            file = stack.enter_context(_opened_stream(path))
-        else:
-            file = stack.enter_context(open(stack.enter_context(replacing(path)), "wb"))
-        if compression := named_compression(path):
-            from xopen import xopen
-
-            file = stack.enter_context(xopen(file, "wb", threads=0, format=compression))
-        yield file
-
-
-@contextlib.contextmanager
-def _opened_stream(path: PathLike) -> Iterator[IO[bytes]]:
-    # Opening /dev/stdout by name would empty a file that the shell opened for appending.
-    descriptor = descriptor_of(path)
-    try:
-        with open(path if descriptor is None else os.dup(descriptor), "wb") as file:
-            yield file
-    except OSError as error:
-        raise StorageError(f"{_unwritten(path, error)}. The output is not whole") from error
-
-
-def _unwritten(path: PathLike, error: OSError) -> str:
-    return f"{os.fspath(path)}: cannot be written: {error.strerror or error}"

@@ -14,10 +14,11 @@ from tallygram.formats.arpa.numbers import NUMBER_BYTES, put_eight, write_log
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import BLOCK, F32, I32, U8, Out, spans
 from tallygram.runtime.errors import DataError
-from tallygram.runtime.files import PathLike, writing
+from tallygram.runtime.files import PathLike
 from tallygram.runtime.intrinsics import eight_bytes, prefetch
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.messages import inform
+from tallygram.runtime.outputs import writing
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import stream
 from tallygram.text.preparation import Preparation

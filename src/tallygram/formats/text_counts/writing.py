@@ -10,9 +10,10 @@ from tallygram.formats.arpa.writing import preparing_flags, put_tokens, tokens_a
 from tallygram.formats.kinds import check_target
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import I64, U8, Out
-from tallygram.runtime.files import PathLike, writing
+from tallygram.runtime.files import PathLike
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.messages import inform
+from tallygram.runtime.outputs import writing
 from tallygram.text.spans import Spans
 
 _TAB, _NEWLINE, _ZERO = b"\t\n0"

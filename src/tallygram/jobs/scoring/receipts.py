@@ -25,8 +25,9 @@ from tallygram.records.bad_rows import BadRows
 from tallygram.records.folders import RECEIPTS, SUFFIX, read_receipt
 from tallygram.records.sources import FileSource, Source
 from tallygram.runtime.errors import DataError, StorageError, UsageError
-from tallygram.runtime.files import PathLike, remove_temporaries, writing
+from tallygram.runtime.files import PathLike
 from tallygram.runtime.messages import flag_of
+from tallygram.runtime.outputs import remove_temporaries, writing
 
 _START_AGAIN = "choose another --output-dir, or leave out --resume to write every output again"
 

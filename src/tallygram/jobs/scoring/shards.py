@@ -15,8 +15,8 @@ from tallygram.records.batches import Batch
 from tallygram.records.sources import FileSource, Parsed, report_skipped
 from tallygram.runtime import progress
 from tallygram.runtime.errors import DataError, LimitError
-from tallygram.runtime.files import writing
 from tallygram.runtime.messages import inform
+from tallygram.runtime.outputs import writing
 from tallygram.runtime.threads import stream
 
 _Result = TypeVar("_Result")
