@@ -149,6 +149,6 @@ def test_a_long_text_is_the_same_for_any_batches_and_threads(tmp_path, saved):
 
 
 def test_a_share_of_the_paragraphs_is_kept(tmp_path):
-    (path := tmp_path / "novel.txt").write_text(wrapped(40), "utf-8")
+    (path := tmp_path / "novel.txt").write_text(wrapped(40), "utf-8", newline="")
     tg.train(WHOLE[:1], **PROSE).write_filtered(path, kept := io.BytesIO(), keep=0.34)
     assert kept.getvalue().decode() == textwrap.fill(WHOLE[0], 40) + "\n\n"
