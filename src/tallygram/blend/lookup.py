@@ -51,15 +51,15 @@ class Lookup:
     def _lay_out(self, part: Part, codings: Mapping[int, Coding]) -> I64:
         view, contexts, tables = part
         distances, classes = zip((0, view.classes), *view.context, strict=True)
-        # The contexts are searched as a model's n-grams are, but have no numbers to be read.
-        unread = (np.empty(0, np.float32),) * (len(view.context) + 1)
-        trie = contexts and replace(
-            tables, trie=contexts, log_probs=unread[1:], backoffs=unread[2:]
-        )
+        searched = tables  # The ordinary model's n-grams are its contexts.
+        if contexts is not None:
+            # They are searched as a model's n-grams are, but have no numbers to be read.
+            unread = (np.empty(0, np.float32),) * len(view.context)
+            searched = replace(tables, trie=contexts, log_probs=unread, backoffs=unread[1:])
         arrays = [
             tables.storage.addresses,
-            (trie or tables).storage.addresses,
-            np.array(distances) % (self.order + 1),
+            searched.storage.addresses,
+            np.array(distances) % (self.order + 1),  # POSITION, -1, is a window's last row.
             addresses_of([codings[count].classes for count in classes]),
             codings[view.classes].shares,
             tables.unigram_probs,

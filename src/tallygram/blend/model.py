@@ -92,7 +92,8 @@ class Blend(LanguageModel):
         ids = np.frombuffer(packed, np.int32)
         evidence, found = self._last(ids)
         log_prob = float(self._log_probs(evidence, ids[-1:])[0])
-        kept = {END: 0, START: 1}.get(token, self.order - 1) if not self.cached else cache.MEMORY
+        # No context reaches back past a boundary, but the cache remembers earlier sequences.
+        kept = cache.MEMORY if self.cached else {END: 0, START: 1}.get(token, self.order - 1)
         return log_prob, int(found.matched[-1]), packed[max(len(packed) - 4 * kept, 0) :]
 
     def next_probs(self, history: I32, out: F64 | None = None) -> F64:

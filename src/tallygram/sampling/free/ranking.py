@@ -28,12 +28,7 @@ from tallygram.runtime.arrays import I32, I64
 from tallygram.runtime.intrinsics import choose, local
 from tallygram.runtime.kernels import inline
 from tallygram.runtime.limits import MAX_ORDER
-from tallygram.sampling.distribution import (
-    RowMaker,
-    can_draw,
-    finish_row,
-    top_p_share,
-)
+from tallygram.sampling.distribution import RowMaker, can_draw, finish_row, top_p_share
 from tallygram.sampling.free.cache import NONE, Cache, holds, link_at, reserve, set_cell, token_at
 
 # Past either of these, rounding would spoil the sums, so rows are listed in full.
