@@ -103,7 +103,7 @@ def test_counts_settle_the_order_and_preparation_and_refuse_others():
     for ask, cause in [
         (lambda: tg.train(counts, order=4), "order 3, too low for order 4"),
         (lambda: tg.train(counts, unit="char"), "unit word, lower-cased, not unit char"),
-        (lambda: counts + tg.count(["a"], order=3, unit="word"), "`lowercase`"),
+        (lambda: counts + tg.count(["a"], order=3, unit="word"), "word, not unit word, lower"),
         (lambda: counts + tg.count(counts, order=2), "orders 3 and 2"),
     ]:
         with pytest.raises(tg.DataError, match=cause):

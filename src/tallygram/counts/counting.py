@@ -47,8 +47,6 @@ def count(
     positions = _Positions(texts, renamed, len(vocabulary), resources)
     del lexicons, renamings, renamed
     texts.clear()
-    if positions.offsets[-1] > 1 << 20:
-        host.return_freed_memory()
 
     levels = Levels(positions.unigram_counts, resources)
     with progress.task("Counting", order - 1) as advance:
@@ -125,6 +123,8 @@ class _Positions:
 
         each(look_up, spans(size, 1 << 17), self._resources.threads)
         self._tokens = tokens
+        if len(self._cells) > 1 << 20:
+            host.return_freed_memory()
 
     def allocate(self, room: int, resources: Resources) -> tuple[I32, Level]:
         # A block is gathered before it is written, so results can replace what only `gather` reads.

@@ -1,5 +1,6 @@
 """Read a table of counts: one n-gram, the commonest, or all of them."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,14 +16,15 @@ def nodes_after(trie: Trie, context: Sequence[int], order: int) -> range:
 
     They lie side by side. If `context` itself has `order` ids, that is its own node or none.
     """
-    first, stop = 0, trie.sizes[0]
+    first, stop = 0, len(trie.tokens[0])
     for level in range(order):
         if level:
-            first, stop = trie.children[level - 1][[first, stop]].tolist()
+            children = trie.children[level - 1]
+            first, stop = children.item(first), children.item(stop)
         if level < len(context):
-            row = trie.tokens[level][first:stop]
-            first += int(row.searchsorted(np.int32(context[level])))
-            stop = first + int(first < stop and trie.tokens[level][first] == context[level])
+            tokens = trie.tokens[level].data  # For one search, Python is quicker than NumPy.
+            first = bisect_left(tokens, context[level], first, stop)
+            stop = first + (first < stop and tokens[first] == context[level])
     return range(first, stop)
 
 

@@ -20,6 +20,7 @@ from tallygram.text.lexicon import Lexicon
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import Allocate
 
+_SMALLEST_PIECE = 1000  # Tokens. Finding the budget takes longer than counting this many.
 _LARGEST_PIECE = 1 << 30  # Tokens. With one more batch, positions still fit in 32 bits.
 _PART = 1 << 28  # Bytes of a file that one task on a cluster counts.
 _MERGE_WIDTH = 32  # Tables in one merge. Each spilled one holds a file open.
@@ -116,11 +117,14 @@ def _encode_piece(
     texts: list[Encoded] = []
     size, exhausted = 0, False
 
+    def largest_piece() -> int:
+        return min(resources.budget // bytes_per_token(order), _LARGEST_PIECE)
+
     def until_full() -> Iterator[Batch]:
         nonlocal exhausted
         for batch in batches:
             yield batch
-            if size >= min(resources.budget // bytes_per_token(order), _LARGEST_PIECE):
+            if size >= _SMALLEST_PIECE and size >= largest_piece():
                 return
         exhausted = True
 
