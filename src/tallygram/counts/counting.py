@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.counts.levels import Block, Level, Levels, index_bits, pack, unpack
+from tallygram.counts.levels import Block, Level, Levels, Occurrences, index_bits, pack, unpack
 from tallygram.counts.table import CountTable
 from tallygram.counts.trie import owners
 from tallygram.runtime import host, progress
@@ -53,18 +53,17 @@ def count(
         for level in range(1, order):
             positions.start_level(is_last=level == order - 1)
             levels.grow(positions, advance)
-            positions.finish_level(levels.size)
     del positions
     return levels.table(preparation, vocabulary, hashes)
 
 
-class _Positions:
+class _Positions(Occurrences):
     """The text, as the occurrences from which `Levels` grows each level.
 
     _cells[p] is the node of the newest level's n-gram that ends at position p, negated if it ends
     in END. In "a b c", once bigrams are counted, the cell of "c" holds the node of "b c": the
     suffix of "a b c". Under one parent, suffixes are in the order of their last tokens. So they
-    stand in for the tokens while a level is sorted, and `finish_level` looks up the real ones.
+    stand in for the tokens while a level is sorted, and `finish` looks up the real ones.
 
     _next[offsets[node] : offsets[node + 1]] lists the positions that follow that node's n-gram.
     """
@@ -114,26 +113,32 @@ class _Positions:
         self._ends = self._resources.empty(1 if is_last else self.offsets[-1] + 1, np.int32)
         self._ends[0] = 0
 
-    def finish_level(self, size: int) -> None:
+    def allocate(self, room: int, resources: Resources) -> tuple[I32, Level]:
+        # A block is gathered before it is written, so results can replace what only `gather` reads.
+        suffixes = self._next if self._is_last else resources.empty(room, np.int32)
+        # No n-gram occurs more often than its last token.
+        counts = resources.empty(
+            room, np.int32 if self.unigram_counts.max() < 1 << 31 else np.int64
+        )
+        return self.offsets, Level(np.empty(0, np.int32), counts, suffixes)
+
+    def finish(self, level: Level) -> Level:
+        resources, below, suffixes = self._resources, self._tokens, level.suffixes
+        size = len(suffixes)
         self.offsets = self._ends[: size + 1]
-        below, (tokens, _, suffixes) = self._tokens, self._level
+        if self._is_last:  # This is the peak of memory, so the text goes before the tokens come.
+            del self._cells, self._next
+            suffixes = resources.empty(size, np.int32)
+            suffixes[:] = level.suffixes  # The copy has no spare room.
+        self._tokens = tokens = resources.empty(size, np.int32)
 
         def look_up(part: slice) -> None:
             below.take(suffixes[part], out=tokens[part], mode="clip")
 
-        each(look_up, spans(size, 1 << 17), self._resources.threads)
-        self._tokens = tokens
-        if len(self._cells) > 1 << 20:
+        each(look_up, spans(size, 1 << 17), resources.threads)
+        if size > 1 << 19:
             host.return_freed_memory()
-
-    def allocate(self, room: int, resources: Resources) -> tuple[I32, Level]:
-        # A block is gathered before it is written, so results can replace what only `gather` reads.
-        empty = resources.empty
-        suffixes = self._next[:room] if self._is_last else empty(room, np.int32)
-        # No n-gram occurs more often than its last token.
-        counts = empty(room, np.int32 if self.unigram_counts.max() < 1 << 31 else np.int64)
-        self._level = Level(empty(room, np.int32), counts, suffixes)
-        return self.offsets, self._level
+        return Level(tokens, level.counts, suffixes)
 
     def gather(self, first: int, stop: int, block: Block) -> None:
         positions = self._next[self.offsets[first] : self.offsets[stop]]

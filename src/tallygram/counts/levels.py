@@ -67,7 +67,10 @@ class Occurrences(Protocol):
     """Parent p has offsets[p + 1] - offsets[p] of them."""
 
     def allocate(self, room: int, resources: Resources) -> tuple[I32, Level]:
-        """Return arrays for each parent's first child, and for `room` n-grams."""
+        """Return arrays for each parent's first child, and for `room` n-grams.
+
+        The array of tokens may be empty, if `finish` supplies them.
+        """
         level = Level(*(resources.empty(room, dtype) for dtype in (np.int32, np.int64, np.int32)))
         return resources.empty(len(self.offsets), np.int32), level
 
@@ -79,6 +82,10 @@ class Occurrences(Protocol):
 
         `unfinished` counts the occurrences in earlier blocks whose token is not END.
         """
+
+    def finish(self, level: Level) -> Level:
+        """Return the level as it is to be kept, once all its blocks are done."""
+        return level
 
 
 class Levels:
@@ -148,7 +155,7 @@ def make_level(
 
     each(work, range(len(ranges)), resources.threads)
     children[-1] = size = totals[-1].result()[0]
-    return children, Level._make(array[:size] for array in level)
+    return children, occurrences.finish(Level._make(array[:size] for array in level))
 
 
 def sorted_distinct(arrays: Sequence[I64], resources: Resources) -> I64:
@@ -225,7 +232,9 @@ def _collapse(block: Block, first_node: int, children: Out[I32], new: Out[_Nodes
         previous = keys[i] >> bits
         at += is_new
         total = choose(is_new, 0, total) + counts[index]
-        new.tokens[at], new.counts[at], new.suffixes[at] = token, total, suffixes[index]
+        if len(new.tokens):
+            new.tokens[at] = token
+        new.counts[at], new.suffixes[at] = total, suffixes[index]
         nodes[index] = first_node + at
         children[parent] = first_node + at + 1
     start = first_node
