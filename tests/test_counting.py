@@ -142,3 +142,21 @@ def test_long_strings_after_short_ones_still_come_in_small_batches():
     batches = list(batches_of(iter(texts)))
     assert [text for batch in batches for text in batch.texts()] == texts
     assert max(len(batch.text) for batch in batches) <= 6 * BATCH_SIZE
+
+
+@pytest.mark.parametrize("times", [2**31 - 1, 2**31, 2**40])
+def test_counts_on_either_side_of_32_bits_are_exact(times, tmp_path):
+    (rows := tmp_path / "rows.csv").write_text(f"text,n\nab,{times}\n")
+    counts = tg.count(rows, order=3, field="text", weight_field="n")
+    counts.save(tmp_path / "large.counts")
+    assert counts["ab"] == tg.count(tmp_path / "large.counts")[tg.START, "a", "b"] == times
+    assert (counts + counts)["ab"] == 2 * times
+
+
+def test_training_leaves_the_counts_that_it_was_given_as_they_were():
+    lines = ["emma", "anna", "emma"]
+    counts = tg.count(lines, order=3)
+    before = list(counts.items())
+    for _ in range(2):
+        assert tg.train(counts).score("emna") == tg.train(lines, order=3).score("emna")
+    assert list(counts.items()) == before

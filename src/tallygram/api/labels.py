@@ -25,7 +25,9 @@ def id_of(vocabulary: Vocabulary, label: object) -> int | None:
     """Return a label's id, or None if the vocabulary lacks it."""
     if isinstance(label, Special):
         return list(Special).index(label)
-    token = int(vocabulary.ids([label])[0]) if isinstance(label, str) else spans.UNKNOWN
+    if not isinstance(label, str):
+        return None
+    token = vocabulary.find_one(label.encode(errors="surrogatepass"))
     return None if token == spans.UNKNOWN else token
 
 

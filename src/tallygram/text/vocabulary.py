@@ -94,8 +94,9 @@ class Vocabulary:
         """Return each string's id, or UNKNOWN."""
         return self.find(spans_of(tokens))
 
-    def finder(self) -> Callable[[bytes], int]:
-        """Return a quick function from one token's bytes to its id, or UNKNOWN."""
+    @functools.cached_property
+    def find_one(self) -> Callable[[bytes], int]:
+        """A quick function from one token's bytes to its id, or UNKNOWN."""
         return self.lexicon.finder()
 
     def build_index(self) -> None:

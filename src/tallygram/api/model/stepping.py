@@ -1,8 +1,7 @@
 """The methods of `Model` that score one token at a time."""
 
-import functools
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import TypeAlias
 
 from tallygram.api.model.base import ModelBase
@@ -46,19 +45,16 @@ class TokenIds(dict[object, int]):
     def _find(self, token: object) -> int:
         if token in self._fixed:
             return self._fixed[token]
+        find = self._model.vocabulary.find_one
         if isinstance(token, bytes):
-            return self._finder(token)
+            return find(token)
         if not isinstance(token, str):
             raise UsageError(f"give a token as a string, not {shown(token)}")
-        found = self._finder(token.encode(errors="surrogatepass"))
+        found = find(token.encode(errors="surrogatepass"))
         preparation = self._model.preparation
         if found != UNKNOWN or preparation.unit == "subword":
             return found
-        return self._finder(preparation.normalise(token).encode(errors="surrogatepass"))
-
-    @functools.cached_property
-    def _finder(self) -> Callable[[bytes], int]:
-        return self._model.vocabulary.finder()
+        return find(preparation.normalise(token).encode(errors="surrogatepass"))
 
 
 class Stepping(ModelBase):

@@ -98,8 +98,9 @@ class HashedVocabulary(Vocabulary):
             ids[found > UNKNOWN] = numbers[found[found > UNKNOWN]]
         return ids
 
-    def finder(self) -> Callable[[bytes], int]:
-        """Return a quick function from one token's bytes to its id, or UNKNOWN."""
+    @functools.cached_property
+    def find_one(self) -> Callable[[bytes], int]:
+        """A quick function from one token's bytes to its id, or UNKNOWN."""
         find, addresses = unchecked(_find_one), self.addresses
         escaped = {token.encode(): number for token, number in self.escaped.items()}
         return lambda token: escaped.get(token) or find(addresses, token)
