@@ -3,6 +3,7 @@
 import gzip
 import io
 import lzma
+import os
 from pathlib import Path
 
 import pytest
@@ -85,8 +86,13 @@ def test_a_name_that_promises_another_format_is_refused(command, name, cli, tmp_
     assert not list(tmp_path.iterdir())
 
 
+SURROGATE = pytest.param(
+    "\ud800", marks=pytest.mark.skipif(os.name == "nt", reason="Windows allows it in a name")
+)
+
+
 @pytest.mark.parametrize(
-    "path", [io.BytesIO(), None, 0, b"m.tally", "", "a\0b", "\ud800", "a" * 9999]
+    "path", [io.BytesIO(), None, 0, b"m.tally", "", "a\0b", SURROGATE, "a" * 9999]
 )
 def test_what_cannot_be_a_path_gets_a_short_error(path, model):
     for call in tg.load, model.save, tg.count(["a"]).save:

@@ -146,7 +146,8 @@ def test_a_resumed_run_reports_the_bad_rows_of_finished_outputs(cli, write):
     for name in "in/0.jsonl", "in/2.jsonl":
         write(name, "{oops\n" + Path(name).read_text())
     command = *FILTER, "--max-loss", 3, "--skip-bad", "--output-dir", "out", "--resume"
-    warning = "skipped 2 bad rows: 2 with broken JSON (in/0.jsonl, line 1; in/2.jsonl, line 1)"
+    places = f"{Path('in/0.jsonl')}, line 1; {Path('in/2.jsonl')}, line 1"
+    warning = f"skipped 2 bad rows: 2 with broken JSON ({places})"
     assert warning in cli(*command).err
     os.remove("out/2.jsonl")
     assert warning in cli(*command).err
