@@ -96,6 +96,17 @@ def test_a_table_of_scores_carries_the_other_columns(model, table, tmp_path):
     assert "Text" not in rows[0]
 
 
+def test_a_date_that_python_cannot_hold_is_explained(model, tmp_path):
+    table = pa.table({"text": ["anna"], "day": pa.array([3_000_000], pa.date32())})
+    pq.write_table(table, path := tmp_path / "a.parquet")
+    with pytest.raises(tg.DataError, match=r"Python cannot hold.*\.parquet file"):
+        model.write_scores(path, tmp_path / "o.csv", field="text")
+    with pytest.raises(tg.DataError, match="Python cannot hold"):
+        list(model.filter(path, field="text", max_loss=9))
+    model.write_filtered(path, tmp_path / "o.parquet", field="text", max_loss=9)
+    assert pq.read_table(tmp_path / "o.parquet").equals(table)
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [

@@ -17,7 +17,7 @@ try:
 except ImportError as error:
     raise MissingExtraError.of("Parquet", "arrow") from error
 
-__all__ = ["column_at", "numbers", "pa", "packed_texts", "pq", "take_rows"]
+__all__ = ["column_at", "numbers", "pa", "packed_texts", "pq", "python_values", "take_rows"]
 
 _TEXT_TYPES = (
     pa.string(), pa.large_string(), pa.string_view(),
@@ -72,6 +72,20 @@ def numbers(values: Array) -> Any:
     """Return an array of numbers as Arrow's. `pa.array` would spend 0.4 s on importing pandas."""
     buffer = pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+
+
+def python_values(rows: Any) -> list[Any]:
+    """Return a column's values, or a table's rows as dicts.
+
+    Python's dates end in the year 9999, and only pandas has a type for nanoseconds.
+    """
+    try:
+        return list(rows.to_pylist())
+    except (ValueError, OverflowError) as error:
+        raise DataError(
+            f"the Parquet input has a value that Python cannot hold ({error}); "
+            "write the output to a .parquet file, which keeps it as it is"
+        ) from error
 
 
 def take_rows(table: Any, rows: Any) -> Any:

@@ -42,7 +42,7 @@ class Piece:
 
     def records(self) -> list[Any]:
         """Return each row as a string or, from Parquet, as a dict."""
-        return list(self.rows.to_pylist() if self.kind == "parquet" else self.rows)
+        return _listed(self.rows)
 
 
 def chosen(batch: Batch, mask: Bool) -> Piece:
@@ -177,9 +177,17 @@ def _as_cells(values: Any) -> Sequence[str]:
 
 def _as_carried_cells(values: Any) -> Sequence[str]:
     """Write a column of the input. It may hold numbers, and -5 must stay one."""
-    texts = values if isinstance(values, list) else list(map(_cell_text, values.to_pylist()))
+    texts = values if isinstance(values, list) else list(map(_cell_text, _listed(values)))
     cells = {t: _quoted(t if _NUMBER.fullmatch(t) else as_text(t)) for t in set(texts)}
     return [cells[text] for text in texts]
+
+
+def _listed(values: Any) -> list[Any]:
+    if not hasattr(values, "to_pylist"):
+        return list(values)
+    from tallygram.records.arrow import python_values
+
+    return python_values(values)
 
 
 def _cell_text(value: object) -> str:
