@@ -77,7 +77,7 @@ class StorageModel(LanguageModel):
         storage, (score_line, lexicon) = self.storage, self._line_kernel()
         run = unchecked(score_line, storage)
         normalise, mode = self.preparation.normalise, self.preparation.mode
-        keeps_ascii = self.preparation.normalisation != "ccnet" and not self.preparation.lowercase
+        keeps_ascii = not self.preparation.lowers
 
         def score(text: str, start: bool, end: bool) -> float:
             try:

@@ -71,11 +71,19 @@ def _queue(tokens: I32, start: int, width: int, search: int, queue: I32, queued:
 def find_together(
     tokens: I32, row_index: I32, types: int, targets: I32, starts: I32, widths: I32, size: int
 ) -> None:
-    """Look for targets[i] in tokens[starts[i]:][:widths[i]], for each i below `size`.
+    """Take both steps below, for a caller that has nothing to prefetch between them."""
+    narrow_together(tokens, row_index, types, targets, starts, widths, size)
+    finish_together(tokens, targets, starts, widths, size)
 
-    starts[i] becomes the place where it is, or MISSING. The searches, at most LANES, take turns, so
-    each one's next read has time to arrive. `row_index` is empty, or is what `index_rows` gave for
-    this level and a vocabulary of `types` ids.
+
+@inline
+def narrow_together(
+    tokens: I32, row_index: I32, types: int, targets: I32, starts: I32, widths: I32, size: int
+) -> None:
+    """Narrow tokens[starts[i]:][:widths[i]] to the few that may be targets[i], for i below `size`.
+
+    The searches, at most LANES, take turns, so each one's next read has time to arrive. `row_index`
+    is empty, or is what `index_rows` gave for this level and a vocabulary of `types` ids.
     """
     # Unsigned, because Numba tests every signed index for being negative.
     queue, entries = local(LANES, np.uint32), local(LANES, np.uint32)
@@ -102,6 +110,11 @@ def find_together(
             j = queue[lane]
             starts[j], widths[j] = _halve(tokens, starts[j], widths[j], targets[j])
             queued = _queue(tokens, starts[j], widths[j], j, queue, queued)
+
+
+@inline
+def finish_together(tokens: I32, targets: I32, starts: I32, widths: I32, size: int) -> None:
+    """End the narrowed searches: starts[i] becomes the place of targets[i], or MISSING."""
     for i in range(size):
         starts[i] = _scan(tokens, starts[i], widths[i], targets[i])
 

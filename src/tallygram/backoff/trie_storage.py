@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.backoff.chain import contexts_of, ngrams_of, order_of, row_index_of
-from tallygram.backoff.search import LANES, MISSING, find_together
+from tallygram.backoff.search import LANES, MISSING, finish_together, narrow_together
 from tallygram.backoff.storage import Lanes
 from tallygram.runtime.arrays import I32, I64
 from tallygram.runtime.intrinsics import choose, local, prefetch
+
+_FEW = 16  # So few searches leave the memory idle, so it can fetch for every candidate.
 
 
 class TrieStorage(NamedTuple):
@@ -32,8 +34,15 @@ class TrieStorage(NamedTuple):
             possible = suffixes[position] != MISSING  # An n-gram is stored only if its suffix is.
             widths[i] = (children[context + np.uint32(1)] - nodes[i]) * possible
         row_index, types = row_index_of(addresses, level)
-        find_together(tokens, row_index, types, targets, nodes, widths, count)
+        narrow_together(tokens, row_index, types, targets, nodes, widths, count)
         next_children, _ = contexts_of(addresses, level)
+        if count <= _FEW:
+            for i in range(count):
+                for guess in np.int64(nodes[i]), nodes[i] + widths[i]:
+                    prefetch(log_probs, guess)
+                    prefetch(next_children, guess)
+                prefetch(backoffs, contexts[i])
+        finish_together(tokens, targets, nodes, widths, count)
         for i in range(count):
             prefetch(log_probs, nodes[i])
             prefetch(next_children, nodes[i])

@@ -11,7 +11,7 @@ import safetensors
 import safetensors.numpy
 import xxhash
 
-from tallygram.runtime.arrays import Array
+from tallygram.runtime.arrays import Array, spans
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import PathLike, first_bytes
 from tallygram.runtime.outputs import replacing
@@ -21,6 +21,7 @@ VERSION = 4
 """The highest that we read. A file has the lowest version that can hold what it stores."""
 MAPPED_FROM = 1 << 28
 """Bytes. A smaller file is copied into memory, where overwriting the file cannot harm it."""
+_SHARED_FROM = 1 << 24  # Bytes. Fewer are not worth a second thread.
 _KEY = "tallygram"
 _SIGNATURE = b'{"__metadata__":{"' + _KEY.encode()
 _DTYPES = {"U8": np.uint8, "I32": np.int32, "I64": np.int64, "F32": np.float32}
@@ -84,7 +85,8 @@ def damaged(path: PathLike) -> DataError:
 
 def threads_for(arrays: Mapping[str, Array]) -> int:
     """Return how many threads a pass over some arrays is worth."""
-    return thread_count(None) if sum(array.nbytes for array in arrays.values()) > 1 << 24 else 1
+    size = sum(array.nbytes for array in arrays.values())
+    return thread_count(None) if size > _SHARED_FROM else 1
 
 
 def _contents(path: PathLike) -> memoryview:
@@ -93,8 +95,16 @@ def _contents(path: PathLike) -> memoryview:
         size = os.fstat(file.fileno()).st_size
         if size >= MAPPED_FROM and os.name != "nt":
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        copy = np.empty(size, np.uint8).data  # NumPy asks for huge pages, which fill faster.
-        return copy[: file.readinto(copy)].toreadonly()
+    copy = np.empty(size, np.uint8).data  # NumPy asks for huge pages, which fill faster.
+
+    def fill(part: slice) -> None:
+        with open(path, "rb") as file:
+            file.seek(part.start)
+            if file.readinto(copy[part]) < part.stop - part.start:
+                raise damaged(path)
+
+    each(fill, spans(size, _SHARED_FROM), thread_count(None))
+    return copy.toreadonly()
 
 
 def _views(contents: memoryview) -> dict[str, Array]:

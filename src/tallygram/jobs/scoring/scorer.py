@@ -36,7 +36,7 @@ class Scorer:
         """
         records = self.model.preparation.records(sources)
         if self.scheduler is None:
-            results = self.scan(use, read(records, "Scoring"), *arguments)
+            results = self.scan(use, read(records, "Scoring"), *arguments, measure=warn)
         else:
             from tallygram.jobs.cluster import map_on_cluster
 
@@ -54,13 +54,17 @@ class Scorer:
             share.warn(self.model, sources)
 
     def scan(
-        self, use: _Use[_Result], batches: Iterable[Batch], *arguments: Any
+        self, use: _Use[_Result], batches: Iterable[Batch], *arguments: Any, measure: bool = True
     ) -> Iterator[tuple[_Result, UnknownShare]]:
-        """Score batches in this process. Yield each one's result, and how much was unknown."""
+        """Score batches in this process. Yield each one's result, and how much was unknown.
+
+        Without `measure`, that is given as none, which saves a twentieth of the time.
+        """
 
         def work(batch: Batch) -> tuple[_Result, UnknownShare]:
             scored = score_batch(self.model, batch, self.framing)
-            return use(scored, *arguments), UnknownShare.of(scored.spans, scored.ids)
+            share = UnknownShare.of(scored.spans, scored.ids) if measure else UnknownShare()
+            return use(scored, *arguments), share
 
         def with_indexes() -> Iterator[Batch]:
             for number, batch in enumerate(batches):

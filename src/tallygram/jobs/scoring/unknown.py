@@ -17,6 +17,7 @@ from tallygram.text.vocabulary import SPECIALS
 
 _MUCH = 0.1  # The share of unknown tokens above which we warn.
 _SAMPLE = 100  # Unknown tokens from which the cause is worked out.
+_GOLDEN = (5**0.5 - 1) / 2  # Its multiples fall evenly between whole numbers.
 _LONGEST = 200  # Characters of each that are looked at.
 _UNSPACED = re.compile(r"(?:[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]\W?){5}")
 _SPLIT_MARKS = "Split it off by giving --punctuation when you train, or open an ARPA file"
@@ -46,7 +47,7 @@ class UnknownShare:
             # Each of a part's tokens is drawn as often as the unknown tokens that it stands for.
             sizes = [len(part.sample) for part in (self, other)]
             weights = np.repeat([self.unknown, other.unknown] / np.maximum(sizes, 1), sizes)
-            points = (np.arange(_SAMPLE) + np.random.default_rng(unknown).random()) / _SAMPLE
+            points = (np.arange(_SAMPLE) + unknown * _GOLDEN % 1) / _SAMPLE
             chosen = np.searchsorted(weights.cumsum()[:-1], points * unknown)
             sample = tuple(sample[index] for index in chosen)
         return UnknownShare(self.tokens + other.tokens, unknown, sample)
