@@ -6,7 +6,7 @@ import json
 import pytest
 
 import tallygram as tg
-from tallygram.records import decoding
+from tallygram.records import decoding, packed
 from tallygram.records.sources import Reading, read
 
 ROWS = (
@@ -70,6 +70,31 @@ def test_every_format_skips_only_the_bad_row(write, caplog, name, content, place
 def test_a_file_that_is_cut_short_is_never_skipped(write, name, content):
     with pytest.raises(tg.DataError, match="cut short"):
         texts(write(name, content), field=None if name == "a.txt" else "text", skip_bad=True)
+
+
+@pytest.mark.parametrize("worth_a_kernel", [0, 1 << 30])
+@pytest.mark.parametrize("kind", ["txt", "csv", "jsonl", "json", "parquet"])
+def test_a_row_with_too_many_marks(write, monkeypatch, caplog, saved, kind, worth_a_kernel):
+    monkeypatch.setattr(packed, "_WORTH_A_KERNEL", worth_a_kernel)
+    rows = ["anna", "z" + "\u0301" * 1001, "mia"]
+    objects, lines = [{"text": row} for row in rows], "\n".join(rows)
+    as_json = {"json": json.dumps(objects), "jsonl": "\n".join(map(json.dumps, objects))}
+    path = write(f"a.{kind}", {"csv": f"text\n{lines}", **as_json}.get(kind, lines))
+    if kind == "parquet":
+        pytest.importorskip("pyarrow.parquet").write_table(
+            pytest.importorskip("pyarrow").table({"text": rows}), path
+        )
+    options = {"field": None if kind == "txt" else "text"}
+    model = tg.train(["anna", "mia"])
+    for job in tg.count, tg.generate, model.evaluate:
+        with pytest.raises(tg.LimitError, match=rf"a\.{kind}: .*combining marks.*skip_bad"):
+            job(path, **options)
+    options["skip_bad"] = True
+    assert saved(tg.count(path, **options)) == saved(tg.count(["anna", "mia"]))
+    assert "1 with too many combining marks" in caplog.text
+    assert model.evaluate(path, **options).sequences == 2
+    whole = tg.count(rows, normalise="none")
+    assert saved(tg.count(path, normalise="none", **options)) == saved(whole)
 
 
 def test_a_misspelt_field_is_not_skipped(write):

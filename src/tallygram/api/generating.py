@@ -65,7 +65,9 @@ def generate(
     for path in filter(container.is_container, filter(os.path.isfile, paths_in(sources))):
         raise DataError(f"{path} is not text; give the corpus, or use `sample` for a model")
 
-    passages = passages_of(sources)
+    # How to split is not yet chosen, but how to normalise decides which rows are bad.
+    as_lines = Preparation(normalisation=options.get("normalise") or "nfc")
+    passages = passages_of(as_lines.records(sources))
     if options.get("split") in (None, "lines") and all(weight == 1 for _, weight in passages):
         passages = [Passage(one_a_line(texts)) for texts, _ in passages]
     kind = kind_of(passages, options.get("split"))

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from tallygram.records.decoding import OR_SKIP, UNDECODED, TextFile
+from tallygram.records.marks import too_many_marks
 from tallygram.runtime.errors import DataError
 
 _SHOWN = 3  # Places that are kept for each cause.
@@ -47,6 +48,7 @@ class BadRows:
 
     def __init__(self, *, skip: bool = True) -> None:
         self.skip = skip
+        self.skips_marks = False
         self.is_reported = False
         self.clear()
 
@@ -56,6 +58,15 @@ class BadRows:
         self.places: dict[str, list[Place]] = {}
         self.first_errors: dict[str, str] = {}
         self.has_good_rows = False
+
+    def fault_in(self, text: str) -> str | None:
+        """Say why to skip a text that can be read. It may hold many rows."""
+        return too_many_marks(text) if self.skips_marks else None
+
+    def check(self, text: str) -> None:
+        """Refuse a row whose text has such a fault."""
+        if fault := self.fault_in(text):
+            raise RowError(fault, "too many combining marks")
 
     def meet(self, error: RowError, place: Place) -> None:
         """Count a bad row or, unless such rows are to be skipped, raise the error."""

@@ -66,6 +66,7 @@ def read_json_array(
                 text, weight = text_of(item, field or "text"), []
             if bad.skip:
                 check_decoded(line, file)
+                bad.check(text)
         except RowError as error:
             if not isinstance(items, list):
                 raise DataError(f"{file.name}: {error}") from None

@@ -32,7 +32,8 @@ def read_json_lines(
     done = 0
     can_scan = field is not None and weight_field is None
     for chunk in chunks:
-        if can_scan and (scanned := scan_json_lines(chunk, str(field))):
+        scanned = scan_json_lines(chunk, str(field)) if can_scan else None
+        if scanned and not bad.fault_in(scanned[0].text):
             batch, lines = scanned
         else:
             rows = lines_of(chunk)
@@ -56,6 +57,7 @@ def _parsed(
             if bad.skip:
                 check_decoded(row, file)
             text, weight = text_and_weight(file, parse_record(row), field, weight_field)
+            bad.check(text)
         except RowError as error:
             if bad.skip and _is_cut_short(row):
                 raise cut_short(Place(file, number)) from None

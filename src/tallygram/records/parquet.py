@@ -137,11 +137,12 @@ def _batch(
     """Return the rows that can be read, and their indexes, or None for all of them."""
     if weights is None:
         with contextlib.suppress(UnicodeDecodeError):
-            return texts.batch(), None
+            if not bad.fault_in((whole := texts.batch()).text):
+                return whole, None
     good, counts = np.ones(len(texts), np.bool_), []
     for row in range(len(texts)):
         try:
-            _check_utf8(texts, row)
+            bad.check(_decoded(texts, row))
             counts.append(1 if weights is None else parse_weight(weights[row]))
         except RowError as error:
             good[row] = False
@@ -150,9 +151,9 @@ def _batch(
     return texts.where(good).batch(weights=given), np.flatnonzero(good)
 
 
-def _check_utf8(texts: Packed, row: int) -> None:
+def _decoded(texts: Packed, row: int) -> str:
     try:
-        texts[row]
+        return str(texts[row])
     except UnicodeDecodeError:
         raise RowError("the text is not utf-8; mend the row", "bytes that are not utf-8") from None
 

@@ -10,9 +10,10 @@ from typing import TypeAlias
 
 from tallygram.records.bad_rows import BadRows, Place, RowError, check_decoded, cut_short
 from tallygram.records.batches import BYTE_ORDER_MARK, Batch, batches_of, line_feeds
-from tallygram.records.decoding import UNDECODED, TextFile, count_lines, lines_of
+from tallygram.records.decoding import OR_SKIP, UNDECODED, TextFile, count_lines, lines_of
+from tallygram.records.marks import too_many_marks
 from tallygram.runtime import progress
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import LimitError, UsageError
 from tallygram.runtime.files import STANDARD_INPUT, extension, holds_parquet
 from tallygram.runtime.limits import shown
 from tallygram.runtime.messages import warn
@@ -75,6 +76,8 @@ class FileSource:
     """The file's path inside the folder that was named, or else its own name."""
     text_only: bool = False
     """Whether the records will not be written back, so that other columns need not be read."""
+    limits_marks: bool = False
+    """Whether the text will be put in NFC, so that a long run of combining marks is a fault."""
     skipped: BadRows = dataclasses.field(default_factory=BadRows, compare=False)
     """The rows that the last pass over the file left out."""
 
@@ -103,6 +106,7 @@ class FileSource:
         reading, bad = self.reading, self.skipped
         bad.clear()
         bad.skip = bool(reading.skip_bad)
+        bad.skips_marks = bad.skip and self.limits_marks
         if self.format == "counts":
             raise UsageError(f"--format counts says that {self.name} holds counts, not text")
         if self.format == "parquet":
@@ -113,6 +117,8 @@ class FileSource:
         else:
             batches = self._decoded(advance)
         for batch in batches:
+            if self.limits_marks and (fault := too_many_marks(batch.text)):
+                raise LimitError(f"{self.name}: {fault}{OR_SKIP}")
             bad.has_good_rows |= bool(batch.text)
             yield batch
 
@@ -147,9 +153,11 @@ class FileSource:
         done = 0
         for chunk in chunks:
             good = []
-            for number, line in enumerate(lines_of(chunk) if UNDECODED in chunk else [chunk], 1):
+            has_fault = UNDECODED in chunk or self.skipped.fault_in(chunk)
+            for number, line in enumerate(lines_of(chunk) if has_fault else [chunk], 1):
                 try:
                     check_decoded(line, self.file)
+                    self.skipped.check(line)
                     good.append(line)
                 except RowError as error:
                     if line.endswith(UNDECODED):

@@ -45,7 +45,8 @@ def read_table(
     is_fenced = preamble.startswith(_FENCE)
     parser = _Parser(file, layout, form, column, weight_column, bad, is_fenced)
     while text := lines.take_text():
-        if not is_fenced and (scanned := scan_table(text, layout, form, column, weight_column)):
+        scanned = None if is_fenced else scan_table(text, layout, form, column, weight_column)
+        if scanned and not bad.fault_in(scanned[0].text):
             batch, used, unfinished = scanned
             lines.done += used
             lines.waiting.extend(lines_of(unfinished))
@@ -119,6 +120,7 @@ class _Parser:
                 check_decoded(row, self.file)
                 if len(cells) != usual:
                     _check_width(cells, needed, layout)
+                self.bad.check(cells[self.column])
                 if weight_column is not None:
                     weights.append(parse_weight(cells[weight_column]))
             except RowError as error:

@@ -4,15 +4,15 @@ import functools
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tallygram.records.batches import BYTE_ORDER_MARK, Batch
+from tallygram.records.marks import too_many_marks
 from tallygram.records.sources import FileSource, Parsed, Source
 from tallygram.runtime.errors import DataError, LimitError, UsageError
-from tallygram.runtime.limits import MAX_LINE, MAX_MARKS, shown
+from tallygram.runtime.limits import MAX_LINE, shown
 from tallygram.text.spans import (
     ASCII_SPACES,
     KEEP_LEADING,
@@ -121,6 +121,11 @@ class Preparation:
 
     def records(self, sources: Sequence[Source]) -> Sequence[Source]:
         """Return the sources to read. For sentences, a record of a plain file is a paragraph."""
+        if self.normalisation == "nfc":
+            sources = [
+                replace(source, limits_marks=True) if isinstance(source, FileSource) else source
+                for source in sources
+            ]
         if self.split_into != "sentences":
             return sources
         return [
@@ -161,8 +166,8 @@ class Preparation:
         """Apply everything but the splitting."""
         if self.normalisation != "nfc":
             return self._normalised_utf8(text).decode()
-        if len(text) > MAX_MARKS and not text.isascii():
-            _check_marks(text)
+        if fault := too_many_marks(text):
+            raise LimitError(fault)
         return unicodedata.normalize("NFC", text.lower() if self.lowercase else text)
 
     def strip(self, text: str) -> str:
@@ -259,24 +264,3 @@ def _utf8(text: str) -> bytes:
         raise DataError(
             f"the text {near!a} holds a lone surrogate; decode it with its own encoding"
         ) from None
-
-
-def _check_marks(text: str) -> None:
-    """Refuse too long a run of combining marks, which would make normalising very slow.
-
-    Such a run must cover a multiple of MAX_MARKS, so only those places are looked at.
-    """
-    for at in range(MAX_MARKS, len(text), MAX_MARKS):
-        if _is_mark(text[at]):
-            before = len(list(takewhile(_is_mark, reversed(text[at - MAX_MARKS : at]))))
-            after = len(list(takewhile(_is_mark, text[at : at + MAX_MARKS + 1])))
-            if before + after > MAX_MARKS:
-                near = text[max(at - before - 20, 0) : at - before + 2].rpartition("\n")[2]
-                raise LimitError(
-                    f"the text {near!a}... has over {MAX_MARKS:,} combining marks in a row, "
-                    "which no writing needs; remove them"
-                )
-
-
-def _is_mark(character: str) -> bool:
-    return unicodedata.category(character)[0] == "M"
