@@ -11,6 +11,7 @@ import csv
 import json
 import logging
 import pickle
+import shutil
 import sys
 import tempfile
 import time
@@ -22,6 +23,7 @@ from bench import tallygram
 from corpora import corpus
 
 import tallygram as tg
+from tallygram import kenlm
 
 SIZES = {"tiny": 200, "usual": 20_000, "large": 200_000}  # Lines.
 Jobs = dict[str, Callable[[], object]]
@@ -54,6 +56,10 @@ def python_jobs(folder: Path, lines: list[str], unit: str, order: int) -> Jobs:
     counts, model = tg.count(lines, **options), tg.load(folder / "m.tally")
     small, few = tg.train(lines[::10], **options), lines[:100]
     size = counts.ngrams[0] + sum(counts.ngrams[1:]) // 4
+    model.save(folder / "c.tally", compact=True)
+    compact, as_kenlm = tg.load(folder / "c.tally"), kenlm.Model(folder / "m.tally")
+    tokens = [token for line in lines for token in model.tokenize(line)][:100]
+    starts, state = [line[: len(line) // 2] for line in few], model.start()
     return {
         "train": partial(tg.train, lines, **options),
         "train, CSV": partial(
@@ -63,10 +69,16 @@ def python_jobs(folder: Path, lines: list[str], unit: str, order: int) -> Jobs:
         "train, lowercase": partial(tg.train, lines, lowercase=True, **options),
         "train, vocab": partial(tg.train, lines, vocab=small.vocabulary[1:-1], **options),
         "train, valid": partial(tg.train, lines, valid=folder / "valid.txt", **options),
+        "train, punctuation": partial(tg.train, lines, unit="word", order=order, punctuation=True),
+        "train, sentences": partial(tg.train, lines, split="sentences", **options),
         "tune": partial(tg.tune, lines, **options),
         "split": partial(tg.split, lines, unit=unit),
         "counts + counts": lambda: counts + counts,
         "counts.matrix of 30": partial(counts.matrix, counts.vocabulary[:30]),
+        "counts.most_common": partial(counts.most_common, 10),
+        "100 counts[n-gram]": lambda: [counts[(token,)] for token in tokens],
+        "save compact": partial(model.save, folder / "copy.tally", compact=True),
+        "load compact and score": lambda: tg.load(folder / "c.tally").score(lines[0]),
         "save": partial(model.save, folder / "copy.tally"),
         "load and score": lambda: tg.load(folder / "m.tally").score(lines[0]),
         "save ARPA": partial(model.save, folder / "m.arpa"),
@@ -76,6 +88,21 @@ def python_jobs(folder: Path, lines: list[str], unit: str, order: int) -> Jobs:
         "evaluate": partial(model.evaluate, lines),
         "score_many": partial(model.score_many, lines),
         "100 score": lambda: [model.score(line) for line in few],
+        "100 score, fragment": lambda: [model.score(line, start=False) for line in few],
+        "100 score, compact": lambda: [compact.score(line) for line in few],
+        "100 score_many of one": lambda: [model.score_many([line]) for line in few],
+        "100 advance": lambda: [model.advance(state, token) for token in tokens],
+        "100 in": lambda: [token in model for token in tokens],
+        "100 tokenize": lambda: [model.tokenize(line) for line in few],
+        "100 kenlm score": lambda: [as_kenlm.score(line) for line in few],
+        "100 kenlm perplexity": lambda: [as_kenlm.perplexity(line) for line in few],
+        "100 kenlm full_scores": lambda: [list(as_kenlm.full_scores(line)) for line in few],
+        "100 complete": lambda: [model.complete(start) for start in starts],
+        "100 classify": lambda: [tg.classify({"a": model, "b": small}, [line]) for line in few],
+        "classify": partial(tg.classify, {"a": model, "b": small}, lines),
+        "score_many, compact": partial(compact.score_many, lines),
+        "score_table": partial(model.score_table, lines),
+        "token_table": partial(model.token_table, lines),
         "100 explain": lambda: [model.explain(line) for line in few],
         "100 predict, top": lambda: [model.predict(line).top() for line in few],
         "next_log_probs of 100": partial(model.next_log_probs, few),
@@ -85,6 +112,7 @@ def python_jobs(folder: Path, lines: list[str], unit: str, order: int) -> Jobs:
         "sample 1": lambda: model.sample(1, seed=0).texts,
         "sample 1,000": lambda: model.sample(1000, seed=0).texts,
         "sample 100, top-p novel": lambda: model.sample(100, seed=0, top_p=0.9, novel=True).texts,
+        "generate 10": partial(tg.generate, lines, 10, seed=0, unit=unit),
         "mix": partial(tg.mix, [model, small], weights=[1, 1]),
         "prune": partial(tg.prune, model, size=size),
     }
@@ -93,6 +121,7 @@ def python_jobs(folder: Path, lines: list[str], unit: str, order: int) -> Jobs:
 def cli_jobs(folder: Path, lines: list[str], unit: str, order: int) -> Jobs:
     text, model, out = folder / "text.txt", folder / "m.tally", folder / "out.tally"
     options = "--unit", unit, "--order", order
+    shutil.copy(model, folder / "copy.tally")
     records = folder / "text.jsonl", "--field", "text"
     commands = {
         "train": ("train", text, *options, "-o", out),
@@ -104,6 +133,11 @@ def cli_jobs(folder: Path, lines: list[str], unit: str, order: int) -> Jobs:
         "score --annotate": ("score", model, *records, "--annotate", "lm"),
         "score --explain, a twentieth": ("score", model, folder / "valid.txt", "--explain"),
         "filter": ("filter", model, *records, "--max-loss", 3),
+        "score -o table": ("score", model, text, "-o", folder / "scores.csv"),
+        "classify": ("classify", text, "--model", model, "--model", folder / "copy.tally"),
+        "generate": ("generate", text, "--unit", unit, "--seed", 0),
+        "complete": ("complete", model, "--", lines[0][:3]),
+        "convert --compact": ("convert", model, "--compact", "-o", out),
         "predict": ("predict", model, "--", lines[0]),
         "sample": ("sample", model, "-n", 1000),
         "info --check": ("info", model, "--check"),

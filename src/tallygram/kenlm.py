@@ -155,7 +155,9 @@ class Model:
 
     def perplexity(self, sentence: str | bytes) -> float:
         """Return the perplexity of one sentence, its end included."""
-        return math.pow(10, -self.score(sentence) / (len(self._words(sentence)) + 1))
+        log_prob = self.score(sentence)
+        words = self._words(sentence) if self._prepares else _encoded(sentence).split()
+        return math.pow(10, -log_prob / (len(words) + 1))
 
     def full_scores(
         self, sentence: str | bytes, bos: bool = True, eos: bool = True
@@ -208,7 +210,7 @@ class Model:
             ids = self._model.vocabulary.find(spans)[1:-1]
             is_closed = self._model.preparation.unit == "word" and text.split()[-1:] == ["</s>"]
             return np.append(ids, np.int32(END)) if is_closed else ids
-        data = sentence if isinstance(sentence, bytes) else sentence.encode()
+        data = _encoded(sentence)
         ids = self._model.vocabulary.find(_split(data))
         if b"s>" in data:
             ids[:] = [_BOUNDARIES.get(*pair) for pair in zip(data.split(), ids, strict=True)]
@@ -239,6 +241,10 @@ class Model:
 
 class LanguageModel(Model):
     """KenLM's older name for `Model`."""
+
+
+def _encoded(sentence: str | bytes) -> bytes:
+    return sentence if isinstance(sentence, bytes) else sentence.encode()
 
 
 def _split(sentence: bytes) -> Spans:

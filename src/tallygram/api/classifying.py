@@ -1,6 +1,7 @@
 """`tg.classify`."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any, Unpack
 
 from tallygram.api.inputs import Text, sources_from
@@ -47,5 +48,5 @@ def classify_batches(
     first, sources = next(iter(loaded.values())), text_only(sources_from(texts, options))
     # Most of a text may be unknown to all but one of the models, so that is no cause for a warning.
     batches = first._scorer(options).map(classified, sources, engines, warn=False)
-    yield next(batches, classified(score_nothing(first._model), engines))
+    yield from list(islice(batches, 1)) or [classified(score_nothing(first._model), engines)]
     yield from batches
