@@ -6,7 +6,6 @@ import json
 import os
 import signal
 import socket
-import time
 
 import numpy as np
 import pytest
@@ -22,14 +21,27 @@ except ImportError:
     distributed = None
 
 
-@pytest.fixture(scope="module")
-def client():
+@contextlib.contextmanager
+def cluster_of(workers):
     require(distributed, "needs the dask extra")
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with (
-        distributed.LocalCluster(n_workers=2, **options) as cluster,
+        distributed.LocalCluster(n_workers=workers, **options) as cluster,
         distributed.Client(cluster, set_as_default=False) as connected,
     ):
+        yield connected
+
+
+@pytest.fixture(scope="module")
+def client():
+    with cluster_of(2) as connected:
+        yield connected
+
+
+@pytest.fixture
+def own_client(workers):
+    """A cluster for one test to damage. Dask closes a worker some seconds after it was lost."""
+    with cluster_of(workers) as connected:
         yield connected
 
 
@@ -156,11 +168,9 @@ def test_workers_write_shards_though_one_is_killed(
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 @pytest.mark.parametrize("workers", [2, 1])
-def test_the_job_outlives_the_last_copy_of_its_model(client, zipf, model, workers, monkeypatch):
+def test_the_job_outlives_the_last_copy_of_its_model(own_client, zipf, model, workers, monkeypatch):
     monkeypatch.setattr("tallygram.jobs.cluster._SHIPPED", BATCH_SIZE)
-    client.wait_for_workers(2, 30)
-    client.cluster.scale(workers)
-    killed = []
+    client, killed = own_client, []
 
     def holders(dask_scheduler):
         (copy,) = (task for key, task in dask_scheduler.tasks.items() if "_Opaque" in key)
@@ -178,8 +188,6 @@ def test_the_job_outlives_the_last_copy_of_its_model(client, zipf, model, worker
     def holding():
         return client.run_on_scheduler(holders)
 
-    while len(client.nthreads()) != workers:
-        time.sleep(0.05)
     scores = model.score_many(lines(), scheduler=client)
     assert len(killed) == 1
     assert np.array_equal(scores, np.tile(model.score_many(zipf), 3))
