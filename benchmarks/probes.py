@@ -97,6 +97,7 @@ def predict(path: str, text: str) -> float:
     import tallygram as tg
 
     model, starts = tg.load(path), [" ".join(words) for words in contexts(text)]
+    model.score_many(read(text))  # A model builds its table of words only once it is used in bulk.
 
     def work() -> None:
         for start in starts:

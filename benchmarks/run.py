@@ -5,6 +5,7 @@ The exit status is 1 if a job failed. A missed target is a result, and shows in 
 
 import argparse
 import compileall
+import multiprocessing
 import sys
 import tempfile
 from pathlib import Path
@@ -29,6 +30,14 @@ def attempt(name: str, data: Path, runs: int) -> Rows:
     except Exception as error:
         print(f"{name}: {type(error).__name__}: {error}", file=sys.stderr)
         yield Row(name, result="**failed**")
+
+
+def show(name: str, data: Path, runs: int) -> None:
+    """Print a job's rows, and exit with status 1 if it fails."""
+    for row in attempt(name, data, runs):
+        print(row, flush=True)
+        if row.result == "**failed**":
+            sys.exit(1)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -64,9 +73,12 @@ def main() -> int:
     print(f"{machine()}\nThe peer is named after the semicolon.\n\n{HEADER}", flush=True)
     failed = False
     for name in arguments.jobs or [name for name in JOBS if name not in ON_REQUEST]:
-        for row in attempt(name, arguments.data, arguments.runs):
-            print(row, flush=True)
-            failed |= row.result == "**failed**"
+        # A command's peak memory counts that of the process that starts it, so no job may leave
+        # this one large for the next.
+        process = multiprocessing.Process(target=show, args=(name, arguments.data, arguments.runs))
+        process.start()
+        process.join()
+        failed |= process.exitcode != 0
     return int(failed)
 
 

@@ -48,8 +48,8 @@ def perplexity_closed_form(bench: Bench) -> Rows:
 
 @job
 def perplexity_tuned(bench: Bench) -> Rows:
-    """Tuned Kneser-Ney beats lmplz at order 5, on 0.8 M and 9 M tokens."""
-    for name in "kjv", "gcide":
+    """Tuned Kneser-Ney beats lmplz at order 5, on 0.8 M to 9 M tokens."""
+    for name in "kjv", "fortunes", "manuals", "gcide":
         yield from compare_tuned(bench, name)
 
 

@@ -54,6 +54,13 @@ def blend_9m(bench: Bench) -> Rows:
     yield from compare_blend(bench, "gcide", percent=22, seconds=60)
 
 
+@job
+def blend_untuned(bench: Bench) -> Rows:
+    """The same on the two corpora that played no part in choosing the views."""
+    for name in "fortunes", "manuals":
+        yield from compare_blend(bench, name, percent=13, seconds=60)
+
+
 def source_files() -> list[str]:
     """Return each module of Python's standard library as a document, tokenised as the corpora."""
     root, skipped = Path(sysconfig.get_path("stdlib")), {"test", "tests", "encodings"}

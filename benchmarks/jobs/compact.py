@@ -77,6 +77,14 @@ def compact(bench: Bench) -> Rows:
 
 
 @job
+def compact_untuned(bench: Bench) -> Rows:
+    """The word models of the two corpora that played no part in the design."""
+    for name in "fortunes", "manuals":
+        bench.train(name)
+        yield from compare(bench, name, name)
+
+
+@job
 def compact_large(bench: Bench) -> Rows:
     """The word model of 90 M tokens. KenLM's two files take minutes to build."""
     bench.train("linux")

@@ -91,6 +91,7 @@ def filter_jsonl(bench: Bench) -> Rows:
         lambda: script("kenlm_filter", bench.binary, records, limit, stdout=outputs[1]),
         runs=bench.runs,
     )
+    tallygram(*command, "--by", "loss", stdout=outputs[0])  # KenLM charges nothing for spelling.
     kept, peer_kept = (int(run("wc", "-l", stdin=path).output) for path in outputs)
     if abs(kept - peer_kept) > len(lines) / 1000:
         raise ValueError(f"we kept {kept} records, but KenLM kept {peer_kept}")
