@@ -53,14 +53,18 @@ class CorpusParts:
         """Return the preparation that all parts share. Any counts supply the defaults."""
         default = self.tables[0][1].preparation if self.tables else Preparation()
         if self._text_counts:
-            return self._read_text_counts(options, default)
-        preparation = preparation_from(options, default)
+            preparation = self._read_text_counts(options, default)
+        else:
+            preparation = preparation_from(options, default)
         for name, table in self.tables:
             preparation.require(table.preparation, name)
         return preparation
 
     def _read_text_counts(self, options: Mapping[str, Any], default: Preparation) -> Preparation:
-        """Add the counts that are given as text to `tables`. Their tokens may imply the unit."""
+        """Add the counts given as text to `tables`, and return the preparation that they get.
+
+        Text cannot store its unit, so the tokens decide it unless other counts or the options do.
+        """
         from tallygram.formats.text_counts.building import table_of
         from tallygram.formats.text_counts.reading import read_rows
 
@@ -69,7 +73,7 @@ class CorpusParts:
             default = Preparation("word")
         preparation, self._text_counts = preparation_from(options, default), []
         self.tables += [(rows.name, table_of(rows, preparation)) for rows in files]
-        return self.preparation_from(options)
+        return preparation
 
     def count(
         self, preparation: Preparation, order: int | None, resources: Resources, scheduler: Any

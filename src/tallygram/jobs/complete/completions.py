@@ -52,12 +52,11 @@ def complete(
     blank = Blank(history, begun.encode(), tokens, ids_after)
 
     # How a token is joined on depends on the one before it, and on any quote that is open.
-    before = preparation.tokens(sequence) if typed is None and preparation.unit != "char" else typed
-    before = before or []
-    skipped, label = (
-        len(preparation.join([*before, begun] if begun else before)),
-        model.vocabulary.label,
-    )
+    before = typed
+    if before is None:
+        before = [] if preparation.unit == "char" else preparation.tokens(sequence)
+    skipped = len(preparation.join([*before, begun] if begun else before))
+    label = model.vocabulary.label
     ends_in_space = preparation.unit != "char" and text[-1:].isspace()
     completions = []
     for log_prob, ids in best_fillings(model, blank, n):
