@@ -119,6 +119,25 @@ def test_samples_are_marked_and_a_shortfall_keeps_those_found(tiny):
     assert answer["shortfall"]
 
 
+def test_a_held_out_line_is_not_new_for_the_spaces_around_it():
+    explorer = Explorer("", ["aba", "ada"], [" a "], [])
+    request = {**BIGRAM, "alpha": 0, "seed": 0, "n": 1, "max_length": 1}
+    assert explorer.drawing.sample(request)["samples"] == [{"text": "a", "mark": "held"}]
+
+
+def test_the_sentences_of_a_paragraph_are_counted_and_held_out_one_by_one():
+    train, valid = ["We go on. Go on now."], ["Go on. We go on now. No."]
+    explorer = Explorer("", train, valid, [], unit="word", split="sentences")
+    assert explorer.corpus({})["sizes"] == {"train": 2, "valid": 3, "test": 0}
+    request = {**BIGRAM, "order": 1, "seed": 0, "n": 1, "max_length": 2}
+    drawn = explorer.drawing.sample({**request, "prefix": "Go on."})
+    assert drawn["samples"] == [{"text": "Go on.", "mark": "held"}]
+
+
+def test_a_corpus_may_begin_with_a_line_of_wide_spaces():
+    assert Explorer("", ["\u3000", "ab"], [], [], normalise="none").corpus({})["example"] == ""
+
+
 def test_a_truncated_draw_never_shows_an_end():
     explorer, request = Explorer("", ["a" * 10**6], [], []), {**BIGRAM, "alpha": 0, "seed": 0}
     assert explorer.drawing.sample({**request, "n": 1})["samples"][0]["mark"] == "truncated"

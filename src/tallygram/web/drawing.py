@@ -26,8 +26,8 @@ class Drawing:
     def __init__(self, models: Models) -> None:
         self._models = models
         self._tokenize = models.model(Settings(2, tg.Additive.name, 0)).tokenize
-        lines = {*models.parts["valid"], *models.parts["test"]}
-        self._held_out = {tuple(self._tokenize(line)) for line in lines}
+        texts = {*models.held_out["valid"], *models.held_out["test"]}
+        self._held_out = {tuple(self._tokenize(text)) for text in texts}
 
     def sample(self, request: Request) -> Json:
         """Draw under the rules. If too few exist, give those that do, and the reason."""

@@ -74,7 +74,8 @@ class Explorer:
 
     def corpus(self, _: Request) -> Json:
         """Describe the corpus, and give the part of the table that no setting changes."""
-        pairs, parts = self._models.pairs, self._models.parts
+        pairs, first_line = self._models.pairs, self._models.parts["train"][0]
+        held_out = {part: len(texts) for part, texts in self._models.held_out.items()}
         counts = pairs.matrix(self._tokens)
         totals = pairs.totals()[[pairs.vocabulary.index(token) for token in self._tokens]]
         most = int(counts.max(initial=1))
@@ -83,8 +84,8 @@ class Explorer:
             "name": self._name,
             "run": self.run,
             "unit": pairs.unit,
-            "sizes": {part: len(lines) for part, lines in parts.items()},
-            "example": textwrap.wrap(parts["train"][0].strip()[:200], 40)[0],
+            "sizes": {"train": pairs.sequences, **held_out},
+            "example": textwrap.fill(first_line.strip()[:200], 40).partition("\n")[0],
             "mean_length": pairs.predictions // pairs.sequences - 1,
             "vocabulary": len(pairs.vocabulary),
             "settings": self._first_settings(),

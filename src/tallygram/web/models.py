@@ -5,6 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tallygram as tg
+from tallygram.api.inputs import preparation_from
+from tallygram.records.batches import batches_of
+from tallygram.text.preparation import Preparation
 from tallygram.web.requests import MOST_ORDER, Json, Settings
 
 
@@ -24,6 +27,11 @@ class Models:
         self.losses = functools.lru_cache(1024)(self._losses)
         self.pairs = self.counts(2)
         self._known = set(self.pairs.vocabulary)
+        preparation = preparation_from(preparing, Preparation())
+        self.held_out = {
+            part: _sequences(preparation, self.parts[part]) for part in ("valid", "test")
+        }
+        """The sequences of those two parts. With `--split sentences`, a line may hold several."""
 
     def _count(self, order: int) -> "tg.Counts":
         # The page opens on pairs. The other orders share the arrays of the highest.
@@ -55,3 +63,10 @@ class Models:
     def unknown(self, tokens: Iterable[str]) -> list[str]:
         """Return those of the tokens that the training part lacks, each once."""
         return [token for token in dict.fromkeys(tokens) if token not in self._known]
+
+
+def _sequences(preparation: Preparation, lines: Sequence[str]) -> list[str]:
+    texts = (preparation.sequences(batch).text for batch in batches_of(lines))
+    return [
+        kept for text in texts for line in text.split("\n") if (kept := preparation.strip(line))
+    ]
