@@ -231,6 +231,17 @@ def test_models_must_be_a_list(models):
         tg.mix(models, weights=[1])
 
 
+def test_weights_are_never_dropped_or_shuffled():
+    a, b = unigrams(["a"]), unigrams(["b"])
+    with pytest.raises(tg.UsageError, match="in the same order"):
+        tg.mix({a: 0.9, b: 0.1})
+    with pytest.raises(tg.UsageError, match="in the same order"):
+        tg.mix({a, b}, weights=[0.9, 0.1])
+    for weights in {0.9, 0.1}, {1: 0.9, 2: 0.1}:
+        with pytest.raises(tg.UsageError, match="list of numbers"):
+            tg.mix([a, b], weights=weights)
+
+
 @pytest.fixture
 def files(tmp_path):
     unigrams(["a"]).save(tmp_path / "a.tally")

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Unpack
 
 from tallygram.api.inputs import Text, preparation_from, reading_from, resources_from, sources_of
@@ -39,6 +39,8 @@ def mix(
             default, the weights are equal.
         valid: Instead of `weights`: held-out text on which to fit them.
     """
+    if isinstance(models, Mapping) or (isinstance(models, set) and weights is not None):
+        raise UsageError("give a list of the models to mix, and --weights in the same order")
     given = list(models) if isinstance(models, Iterable) and not isinstance(models, str) else []
     if not given or not all(isinstance(model, Model | str | os.PathLike) for model in given):
         raise UsageError("give a list of the models to mix, or of their paths")
@@ -49,7 +51,7 @@ def mix(
     sources = None if valid is None else sources_of(valid, reading)
     names = [f"model {n}" if isinstance(m, Model) else os.fspath(m) for n, m in enumerate(given, 1)]
     loaded = load_alike(
-        [model._backoff if isinstance(model, Model) else model for model in given],
+        [model._model if isinstance(model, Model) else model for model in given],
         names,
         functools.partial(preparation_from, options),
         resources,

@@ -35,13 +35,14 @@ def prune(
         name, model = os.fspath(model), load(model, threads=resources.threads)
     if not isinstance(model, Model):
         raise UsageError(f"give a model or the path of one, not {type(model).__name__}")
-    least = model._backoff.trie.sizes[0]
+    tables = model._backoff
+    least = tables.sizes[0]
     if size is not None and size < least:
         raise DataError(
             f"--size {size:,} is too small: pruning keeps all {least:,} 1-grams of {name}; "
             f"ask for {least:,} or more, or train again with a smaller --vocab"
         )
-    normal = normalised(model._backoff, name, resources)
+    normal = normalised(tables, name, resources)
     return Model(pruning.prune(normal, size, threshold, resources))
 
 

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.protocol import LanguageModel
 from tallygram.formats.container import is_container
 from tallygram.formats.models import read_model
 from tallygram.runtime.errors import DataError
@@ -16,7 +17,7 @@ _ARPA_DEFAULT = Preparation("word")  # How an ARPA file is read when nothing say
 
 
 def load_alike(
-    given: Sequence[BackoffModel | PathLike],
+    given: Sequence[LanguageModel | PathLike],
     names: Sequence[str],
     apply_options: Callable[[Preparation], Preparation],
     resources: Resources,
@@ -24,19 +25,22 @@ def load_alike(
     unit_given: bool,
     normalise_given: bool,
 ) -> list[BackoffModel]:
-    """Return the models, all with the same preparation.
+    """Return the models, all with the same preparation. The name of a file is its path.
 
     An ARPA file does not say how its text was prepared. If it is mixed with a lower-cased character
     model, it is read as one too. So the other models are opened first, and the first that states a
     preparation sets the default, which `apply_options` may change. The rest must agree with it.
     """
-    ready = {
-        n: model
-        if isinstance(model, BackoffModel)
-        else _read_tables(model, _ARPA_DEFAULT, resources)
-        for n, model in enumerate(given)
-        if isinstance(model, BackoffModel) or is_container(model)
-    }
+
+    def read(name: str, preparation: Preparation, **is_given: bool) -> BackoffModel:
+        return read_model(name, preparation, resources, **is_given).plain_tables(f"mixing {name}")
+
+    ready: dict[int, BackoffModel] = {}
+    for n, (model, name) in enumerate(zip(given, names, strict=True)):
+        if isinstance(model, LanguageModel):
+            ready[n] = model.plain_tables(f"mixing {name}")
+        elif is_container(model):
+            ready[n] = read(name, _ARPA_DEFAULT)
     stated = {
         n: model.preparation
         for n, model in ready.items()
@@ -45,34 +49,21 @@ def load_alike(
     preparation = apply_options(next(iter(stated.values()), _ARPA_DEFAULT))
     for n, own in stated.items():
         preparation.require(own, names[n])
+
+    def open_as(n: int, preparation: Preparation, **is_given: bool) -> BackoffModel:
+        if n in ready:
+            return _with_preparation(ready[n], preparation, names[n])
+        return read(names[n], preparation, **is_given)
+
+    if stated:
+        unit_given = normalise_given = True
     models = [
-        _with_preparation(ready[n], preparation, name)
-        if n in ready
-        else _read_tables(
-            name,
-            preparation,
-            resources,
-            unit_given=bool(stated or unit_given),
-            normalise_given=bool(stated or normalise_given),
-        )
-        for n, name in enumerate(names)
+        open_as(n, preparation, unit_given=unit_given, normalise_given=normalise_given)
+        for n in range(len(given))
     ]
     # If one file can be read only without normalising, they all are.
     shared = next((m.preparation for m in models if m.preparation != preparation), preparation)
-    return [
-        model
-        if model.preparation == shared
-        else _with_preparation(model, shared, name)
-        if n in ready
-        else _read_tables(name, shared, resources)
-        for n, (model, name) in enumerate(zip(models, names, strict=True))
-    ]
-
-
-def _read_tables(
-    path: PathLike, preparation: Preparation, resources: Resources, **given: bool
-) -> BackoffModel:
-    return read_model(path, preparation, resources, **given).plain_tables("mixing")
+    return [m if m.preparation == shared else open_as(n, shared) for n, m in enumerate(models)]
 
 
 def _with_preparation(model: BackoffModel, preparation: Preparation, name: str) -> BackoffModel:

@@ -1,7 +1,7 @@
 """The weights of a mixture: given by the caller, or fitted to held-out text."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +26,7 @@ def scaled_weights(weights: object, models: int) -> list[float]:
     """Check the weights and scale them to sum to 1: [3, 1] gives [0.75, 0.25]. None means equal."""
     if weights is None:
         return [1 / models] * models
-    if isinstance(weights, str) or not isinstance(weights, Iterable):
+    if isinstance(weights, str | set | Mapping) or not isinstance(weights, Iterable):
         raise UsageError(f"give the weights as a list of numbers, not {shown(weights)}")
     numbers = [real_number("each of --weights", weight, 0, 1e100) for weight in weights]
     if len(numbers) != models:
