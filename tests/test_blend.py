@@ -319,3 +319,15 @@ def test_the_commands_take_a_blend(cli, write, cached, tmp_path):
         "classify", "two.txt", "--model", "b.tally", "--model", "words.tally", "--json"
     ).out
     assert labels.index('"b"') < labels.index('"words"')
+
+
+def test_a_memory_budget_gets_a_warning_that_it_does_not_bound_the_blend(caplog):
+    tg.train(TRAIN, valid=VALID, blend=True, order=3)
+    assert not caplog.text
+    tg.train(TRAIN, valid=VALID, blend=True, order=3, memory="1G")
+    assert "`memory` bounds the counting but not the blend" in caplog.text
+
+
+def test_a_mix_names_the_blend_that_it_refuses(letters):
+    with pytest.raises(tg.UsageError, match="mixing model 2 needs"):
+        tg.mix([tg.train(TRAIN), letters])
