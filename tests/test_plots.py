@@ -157,7 +157,7 @@ def test_the_spread_counts_weights_and_owns_up_to_infinite_losses(tmp_path):
     heights = [bar.get_height() for bar in ax.patches]
     assert (heights[0], heights[-1], sum(heights)) == (2, 5, 7)
     assert line(ax, "median")[0][0] == pytest.approx(0.519860, abs=1e-6)
-    assert "10 sequences, of which 3 with infinite loss" in ax.texts[0].get_text()
+    assert "10 texts, of which 3 with infinite loss" in ax.texts[0].get_text()
 
 
 def test_loss_against_alpha(names, tmp_path):

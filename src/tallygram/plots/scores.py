@@ -67,7 +67,7 @@ def losses(
         name = describe(sources_from(texts, options))
         raise no_text(name, "plot")
     total, finite = weights.sum(), np.isfinite(loss)
-    detail = f"{model.summary}\n{total:,.0f} sequence{'s' * int(total != 1)}"
+    detail = f"{model.summary}\n{total:,.0f} text{'s' * int(total != 1)}"
     if not finite.all():
         detail += f", of which {weights[~finite].sum():,.0f} with infinite loss cannot be drawn"
     ax = canvas.axes(ax)
@@ -78,7 +78,7 @@ def losses(
     if math.isfinite(median):
         ax.axvline(median, color=canvas.ORANGE, label=f"median {median:.3f}")
     canvas.baseline(ax, math.log(model.info().vocabulary_size), upright=True)
-    ax.set(xlabel=f"mean {canvas.LOSS} of a sequence", ylabel="sequences")
+    ax.set(xlabel=f"mean {canvas.LOSS} of a text", ylabel="texts")
     ax.set_ylim(0, None if finite.any() else 1)
     ax.locator_params("y", integer=True)
     canvas.heading(ax, "The spread of losses", detail)
