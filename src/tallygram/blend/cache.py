@@ -55,6 +55,7 @@ def add_cache(ids: I32, factors: F64, probs: F64) -> None:
 
 @inline
 def _kept(weight: int, condition: bool) -> int:
+    """Return the weight or 0, in 32 bits, so that a vector holds as many as it can."""
     return np.int32(weight if condition else 0)  # type: ignore[return-value]
 
 

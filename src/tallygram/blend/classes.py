@@ -62,7 +62,10 @@ def _f(n_log_n: F64, n: int) -> float:
 
 @inline
 def _tally(side: _Side, token: int, classes: I32, tallies: I64) -> int:
-    """Count a token's neighbours by class, but for itself. Return how often it is its own."""
+    """Count a token's neighbours by class.
+
+    The token itself is left out, as in "very very". Return the count of such pairs.
+    """
     repeats = 0
     for c in range(len(tallies)):
         tallies[c] = 0

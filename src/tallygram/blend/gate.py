@@ -83,6 +83,7 @@ def fit_gate(evidence: Evidence, counts: F64, prior: F64) -> Gate:
     mean[-1], spread[-1] = 0, 1
     standard = (evidence.features - mean[:, None]) / spread[:, None]
     evidence = Evidence._make(map(np.ascontiguousarray, (standard, *evidence[1:])))
+    # `point` holds all the weights in one array, and the gate's two matrices are views of it.
     cut = _UNITS * len(mean)
     point, velocity, scale = np.zeros((3, cut + len(prior) * (_UNITS + 1)), np.float32)
     gate = Gate(point[:cut].reshape(_UNITS, -1), point[cut:].reshape(len(prior), -1))

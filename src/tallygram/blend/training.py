@@ -69,7 +69,7 @@ class GateFitter:
         return Weighing(gate, means.round(4).tolist())
 
     def parts_that_pay(self, weighing: Weighing) -> list[int]:
-        """Silence each part in turn, the lightest first. Return those whose absence is felt."""
+        """Try leaving out each part, the lightest first. Return those that lower the loss."""
         factors = weighing.gate.factors(self._evidence.features)
         shares, masses = (
             np.add.reduceat(factors * rows, self._rows[:-1]) for rows in self._evidence[1:]

@@ -61,7 +61,7 @@ class Fitter:
         ]
         if known.any():
             fitted = self._minimise(known)
-        beyond = [()] * (self._order - len(fitted))
+        beyond = [()] * (self._order - len(fitted))  # Levels that the text never reaches.
         kept, escape = (
             (*(tuple((np.round(values, _DIGITS) + 0.0).tolist()) for values in side), *beyond)
             for side in zip(*fitted, strict=True)

@@ -97,7 +97,7 @@ def _try(
         train_loss = _training_loss(table, plain)
     log_probs[: len(optimism)] -= optimism
     known = (valid.ids != START) & (valid.ids != UNKNOWN)
-    loss = 0.0 - float(np.average(log_probs[known], weights=valid.weights[known]))
+    loss = 0.0 - float(np.average(log_probs[known], weights=valid.weights[known]))  # Never -0.0.
     alpha = smoother.alpha if isinstance(smoother, Additive) else None
     settings = trial.order, model.settings["smoothing"], alpha, trial.tuned
     return Tried(Candidate(*settings, train_loss, loss), smoother, model)

@@ -51,12 +51,13 @@ def text_of(corpus: TrainingCorpus) -> list[Source]:
     if corpus.tables:
         raise UsageError(
             f"{corpus.tables[0][0]}: counts cannot be split into sequences; "
-            "give the text, or name held-out text with --valid"
+            "give the text, or tune on the counts with held-out text as --valid"
         )
     return corpus.sources
 
 
 def _with_hashes(model: LanguageModel, hashes: I64) -> LanguageModel:
+    """Return the model with another list of the sequences that it has seen."""
     if isinstance(model, Blend):
         ordinary = Part.ordinary(dataclasses.replace(model.base, sequence_hashes=hashes))
         return dataclasses.replace(model, parts=(ordinary, *model.parts[1:]))
