@@ -12,6 +12,11 @@ import pytest
 from test_sampling import word_lines
 
 import tallygram as tg
+from tallygram.sampling import plan, repeated
+from tallygram.sampling.drawing import draw
+from tallygram.sampling.guided import planner
+from tallygram.sampling.randomness import stream_of
+from tallygram.sampling.request import Request
 
 OPTIONS = [
     {},
@@ -24,7 +29,21 @@ OPTIONS = [
     {"top_k": 12},
     {"max_length": 2, "unique": True},
     {"exclude": ["w0"], "max_chars": 9},
+    {"novel": True},
+    {"suffix": "w7 w6 w7", "max_length": 5},
 ]
+
+
+def afresh(model, n, seed, **options):
+    """Draw with nothing kept from before."""
+    return draw(plan.Plan(model._model, Request(n=n, **options)), stream_of(seed))
+
+
+def calls_of(monkeypatch, owner, name):
+    """Return a list that grows with each call of a function."""
+    calls, function = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given: calls.append(1) or function(*given))
+    return calls
 
 
 @pytest.fixture(params=[8, 300], ids=["listed", "layered"])
@@ -34,13 +53,13 @@ def model(request):
 
 def test_a_seed_ignores_earlier_calls_and_other_threads(model):
     calls = [(seed, options) for seed in range(3) for options in OPTIONS]
-    # To name a rule, even one that is off, is to draw with nothing kept from before.
-    expected = [model.sample(8, seed=seed, novel=False, **options) for seed, options in calls]
+    expected = [afresh(model, 8, seed, **options) for seed, options in calls]
 
     def repeats(i):
+        model.sample(8, **calls[i][1])
         return model.sample(8, seed=calls[i][0], **calls[i][1]) == expected[i]
 
-    order = random.Random(0).choices(range(len(calls)), k=200)
+    order = random.Random(0).choices(range(len(calls)), k=100)
     assert all(map(repeats, order))
     with ThreadPoolExecutor(6) as pool:
         assert all(pool.map(repeats, order))
@@ -48,7 +67,28 @@ def test_a_seed_ignores_earlier_calls_and_other_threads(model):
 
 def test_a_call_of_several_rounds(model):
     options = {"seed": 0, "temperature": 3, "prefix": "w1"}
-    assert model.sample(1000, **options) == model.sample(1000, novel=False, **options)
+    assert model.sample(1000, **options) == afresh(model, 1000, **options)
+
+
+@pytest.mark.parametrize("seed", [None, 0])
+@pytest.mark.parametrize(("room", "times"), [(1 << 20, 1), (100, 3)])
+def test_tables_are_made_once_if_there_is_room(monkeypatch, seed, room, times):
+    model = tg.train(["abcdefgh"], order=3)
+    monkeypatch.setattr(repeated, "_MOST_PLAN_BYTES", room)
+    rules = calls_of(monkeypatch, plan.Rules, "of")
+    tables = calls_of(monkeypatch, planner, "look_ahead")
+    for _ in range(3):
+        samples = model.sample(1, seed=seed, suffix="hgfedcba", max_length=8, exclude=["aa"])
+        assert samples.texts == ["hgfedcba"]
+    assert (len(rules), len(tables)) == (times, times)
+
+
+def test_a_refusal_is_the_same_the_second_time():
+    model = tg.train(["ab", "bc"], order=2, alpha=0)
+    for _ in range(2):
+        with pytest.raises(tg.NotEnoughSamplesError) as raised:
+            model.sample(1, suffix="a", min_length=1)
+        assert raised.value.fields["rules"] == {"suffix": "a"}
 
 
 def test_generators_can_take_turns(model):

@@ -2,8 +2,9 @@
 
 A call of `Model.sample` flows through these files:
 
-1. `request` checks the options, and `drawing.draw` runs the steps below.
-2. `rules/` turns the suffix, the pattern and the like into one automaton over token ids.
+1. `request` checks the options.
+2. `plan` has `rules/` turn the suffix, the pattern and the like into one automaton over token ids.
+   `drawing.draw` then runs the steps below.
 3. `free/` draws from the model as it is, and drops the samples that break a rule. Most requests
    end here.
 4. If it drops too many, `guided/` draws the rest. It works out how likely each next token is to
@@ -12,8 +13,8 @@ A call of `Model.sample` flows through these files:
    returns `samples.Samples`. If too few samples exist, `reasons` says why.
 
 Both samplers take the next token's probabilities from `distribution`, which applies temperature,
-top-k and top-p, and their random numbers from `randomness`. A small request with no rules takes a
-short cut, `repeated`, which keeps the free sampler from one call to the next.
+top-k and top-p, and their random numbers from `randomness`. `repeated` keeps plans and free
+samplers from one call to the next.
 
 A model with no plain tables, such as a blend, takes `stepwise` in place of steps 3 and 4.
 """

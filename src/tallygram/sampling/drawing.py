@@ -5,25 +5,24 @@ many samples were kept, never on which, so it adds no bias.
 """
 
 import contextlib
+import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.protocol import LanguageModel
-from tallygram.backoff.rule import StorageModel
 from tallygram.runtime import progress
-from tallygram.runtime.errors import DataError, LimitError
+from tallygram.runtime.errors import LimitError
 from tallygram.sampling.batches import stops_of
-from tallygram.sampling.collection import Collection, dead_end
+from tallygram.sampling.collection import Collection
 from tallygram.sampling.distribution import RowMaker
 from tallygram.sampling.free.sampler import FreeSampler
 from tallygram.sampling.guided.planner import Planner
 from tallygram.sampling.guided.sampler import GuidedSampler
-from tallygram.sampling.randomness import RandomStream, stream_of
+from tallygram.sampling.plan import Plan
+from tallygram.sampling.randomness import RandomStream
 from tallygram.sampling.reasons import at_fault, impossible, too_few
-from tallygram.sampling.request import Request
 from tallygram.sampling.rules.combined import Rules
 from tallygram.sampling.samples import Samples
 from tallygram.sampling.stepwise import draw_stepwise
@@ -35,41 +34,40 @@ _TRIAL = 1 << 21  # The most work before free sampling is judged.
 _LAST_TRIAL, _PATIENCE = 1 << 26, 1 << 31
 
 
-def draw(asked: LanguageModel, request: Request, seed: int | np.random.Generator | None) -> Samples:
-    """Draw from the model, conditioned on the request's rules."""
-    model = asked.plain_tables("sampling") if isinstance(asked, StorageModel) else asked
-    if request.novel and model.sequence_hashes is None:
-        raise DataError(
-            "--novel needs the training sequences, and a model made from an ARPA file or from bare "
-            "counts cannot know them; drop --novel, or train from the text",
-            code="novel_unknown",
-        )
+def draw(plan: Plan, stream: RandomStream, kept: FreeSampler | None = None) -> Samples:
+    """Draw from the model, conditioned on the request's rules.
+
+    A sampler `kept` from earlier draws saves work, but the same seed then gives other samples.
+    """
+    model, request = plan.model, plan.request
     with progress.task("Sampling", request.n) as advance:
-        if not isinstance(model, BackoffModel):
-            return draw_stepwise(model, request, stream_of(seed), advance)
-        return _Drawing(model, request, stream_of(seed), advance).run()
+        found = Collection(model, request, plan.rules.history, advance)
+        if isinstance(model, BackoffModel):
+            _Drawing(model, plan, stream, found, kept).run()
+        else:
+            draw_stepwise(plan, stream, found)
+        return found.samples()
 
 
 class _Drawing:
     """The state of one request while its samples are drawn."""
 
     def __init__(
-        self, model: BackoffModel, request: Request, stream: RandomStream, advance: progress.Advance
-    ) -> None:
-        self._model, self._request, self._stream = model, request, stream
-        self._rules, self._maker = Rules.of(model, request), RowMaker.of(model, request)
-        self._planner = Planner(model, self._maker, self._rules)
-        self._found = Collection(model, request, self._rules.history, advance)
+        self, model: BackoffModel, plan: Plan, stream: RandomStream, found: Collection,
+        kept: FreeSampler | None,
+    ) -> None:  # fmt: skip
+        self._model, self._plan, self._stream, self._found = model, plan, stream, found
+        self._request, self._rules = request, rules = plan.request, plan.rules
+        self._free = kept or FreeSampler(RowMaker.of(model, request), model.order, request.n)
+        self._maker = maker = self._free.maker
+        self._cost_of_tables = 0
+        if rules.can_reject and not (kept and plan.lookaheads):
+            ngrams = sum(model.sizes)
+            self._cost_of_tables = ngrams * (10 + maker.vocabulary_size // 100 * maker.is_cut)
 
-    def run(self) -> Samples:
-        rules, found = self._rules, self._found
-        if not rules.can_be_met():
-            blamed = at_fault(self._model, self._request, rules, Rules.can_be_met)
-            raise impossible(*blamed, found.samples(), by_model=False)
-        if not self._model.next_probs(rules.history).any():
-            raise dead_end(self._model, rules.history)
-        free = FreeSampler(self._maker, self._model.order, self._request.n)
-        free.follow(rules)
+    def run(self) -> None:
+        free, found = self._free, self._found
+        free.follow(self._rules)
         self._draw_freely(free, self._cost_of_guiding, _TRIAL)
         try:
             if found.missing:
@@ -78,15 +76,13 @@ class _Drawing:
             self._draw_freely(free, lambda: _PATIENCE, _LAST_TRIAL)
             if found.missing:
                 raise
-        return found.samples()
 
     def _cost_of_guiding(self) -> float:
         """Estimate the work of drawing the missing samples by guided sampling."""
-        if not (self._rules.can_reject or self._request.unique or self._request.novel):
+        if self._plan.keeps_all:
             return math.inf
-        size, ngrams = self._maker.vocabulary_size, sum(self._model.trie.sizes)
-        tables = ngrams * (10 + size // 100 * self._maker.is_cut) * self._rules.can_reject
-        return _FIRST_ROUND + tables + self._found.missing * (100 + 2 * size)
+        cost_of_a_sample = 100 + 2 * self._maker.vocabulary_size
+        return _FIRST_ROUND + self._cost_of_tables + self._found.missing * cost_of_a_sample
 
     def _draw_freely(self, free: FreeSampler, other_cost: Callable[[], float], trial: int) -> None:
         """Draw until done, or until a `trial` shows that the rest would exceed `other_cost`."""
@@ -107,7 +103,9 @@ class _Drawing:
     def _draw_guided(self) -> None:
         """Draw the rest, or say why there are no more."""
         found, unique = self._found, self._request.unique
-        for sampler in self._samplers(self._planner, self._rules):
+        planner = Planner(self._model, self._maker, self._rules)
+        for lookahead in self._plan.each_lookahead(planner):
+            sampler = GuidedSampler(self._maker.unsorted(), self._rules, lookahead, self._stream)
             while not (sampler.is_exhausted or sampler.gave_up):
                 batch = sampler.draw(found.missing, once=unique)
                 refused = ~found.add(batch)
@@ -120,22 +118,21 @@ class _Drawing:
                 break
         if found.offered:
             raise too_few(self._request, self._rules, found.samples())
-        blamed = at_fault(self._model, self._request, self._rules, self._may_be_met)
+        self._plan.lookaheads = ()  # The blame needs the graph, so a repeat must make it again.
+        may_be_met = functools.partial(self._may_be_met, planner)
+        blamed = at_fault(self._model, self._request, self._rules, may_be_met)
         raise impossible(*blamed, found.samples(), by_model=True)
 
-    def _samplers(self, planner: Planner, rules: Rules) -> Iterator[GuidedSampler]:
-        for lookahead in planner.lookaheads(rules):
-            yield GuidedSampler(self._maker.unsorted(), rules, lookahead, self._stream)
-
-    def _may_be_met(self, rules: Rules) -> bool:
+    def _may_be_met(self, planner: Planner, rules: Rules) -> bool:
         """Tell whether the model can obey `rules`. If that is costly to find out, say yes."""
-        planner, is_cheap = self._planner, self._planner.is_cheap(rules)
+        is_cheap = planner.is_cheap(rules)
         if rules.history is not self._rules.history:  # Without the prefix, the graph differs.
+            is_cheap = planner.is_cheap(self._rules)
             planner = Planner(self._model, self._maker, rules)
-            is_cheap = self._planner.is_cheap(self._rules)
         if is_cheap:
             with contextlib.suppress(LimitError):
-                sampler = next(self._samplers(planner, rules))
+                lookahead = next(planner.lookaheads(rules))
+                sampler = GuidedSampler(self._maker.unsorted(), rules, lookahead, self._stream)
                 sampler.draw(1, once=False)
                 return not sampler.is_exhausted
         return True

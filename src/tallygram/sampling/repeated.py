@@ -1,7 +1,9 @@
-"""Make a loop of small calls, such as `model.sample(1)`, quick, by keeping rows between them.
+"""Make a loop of small calls, such as `model.sample(1)`, quick, by keeping work between them.
 
-Only requests with no rules are met here. For those, what a sampler has cached cannot change what
-it draws. Under rules it could, since the work of making rows decides when guided sampling begins.
+A model keeps the plans of its latest requests, and a few free samplers with the rows that they have
+made. Neither may change what a seed draws. A plan cannot. Rows could if some samples are dropped,
+since the work of making rows decides when guided sampling begins. So a call that has a seed and
+may drop samples makes its own rows.
 """
 
 import functools
@@ -11,99 +13,95 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.backoff.rule import StorageModel
 from tallygram.sampling.batches import STUCK, TRUNCATED, stops_of, texts_of
-from tallygram.sampling.collection import check_not_stuck, seen_by
+from tallygram.sampling.collection import check_not_stuck
 from tallygram.sampling.distribution import RowMaker
 from tallygram.sampling.drawing import draw
 from tallygram.sampling.free.sampler import ONE_BY_ONE, FreeSampler
+from tallygram.sampling.plan import Plan
 from tallygram.sampling.randomness import RandomStream, stream_of
 from tallygram.sampling.request import Request
-from tallygram.sampling.rules.combined import Rules
 from tallygram.sampling.samples import Samples
 
-_NOT_RULES = frozenset({"temperature", "top_k", "top_p", "prefix", "truncate_at"})
-# Samplers of one model. Each serves one thread and one temperature, top-k and top-p.
-_MOST_KEPT = 4
+_MOST_PLANS, _MOST_PLAN_BYTES = 64, 1 << 27
+_MOST_SAMPLERS = 4  # Each serves one thread at a time, and one temperature, top-k and top-p.
 _CACHED_SAMPLES = 2000  # A kept sampler's cache is sized as if for this many.
 _ROUND = 1 << 14  # Steps between chances for Python to notice Ctrl-C.
 
-_recent_request = functools.lru_cache(maxsize=32, typed=True)(Request)
-
-
-def _request_of(n: int, options: Mapping[str, Any]) -> Request:
-    """Check the options, unless they were checked lately: that takes as long as drawing a name."""
-    try:
-        return _recent_request(n=n, **options)
-    except TypeError:  # One of them is a list, say, which cannot be hashed.
-        return Request(n=n, **options)
-
 
 class Samplers:
-    """The samplers that one model keeps. A thread takes one out while it draws."""
+    """What one model keeps between calls. A thread takes a sampler out while it draws."""
 
     def __init__(self, model: LanguageModel, check_prefix: Callable[[str], None]) -> None:
-        self._model, self._check_prefix = model, check_prefix
+        @functools.lru_cache(_MOST_PLANS, typed=True)
+        def plan_for(**options: Any) -> Plan:
+            request = Request(**options)
+            if request.prefix:
+                check_prefix(request.prefix)
+            return Plan(model, request)
+
+        self._plan_for, self._plan_bytes = plan_for, 0
         self._has_tables = isinstance(model, StorageModel)
-        self._idle: deque[_Sampler] = deque(maxlen=_MOST_KEPT)
+        self._idle: deque[tuple[object, FreeSampler]] = deque(maxlen=_MOST_SAMPLERS)
 
     def draw(
         self, n: int, options: Mapping[str, Any], seed: int | np.random.Generator | None
     ) -> Samples:
-        """Return what `drawing.draw` would, for the arguments of `Model.sample`."""
-        request = _request_of(n, options)
-        if request.prefix:
-            self._check_prefix(request.prefix)
-        is_small = 0 < request.n <= ONE_BY_ONE
-        if is_small and _NOT_RULES.issuperset(options) and self._has_tables:
-            sampler = self._take(request)
-            samples = sampler.draw(request, stream_of(seed))
-            self._idle.append(sampler)
-            if samples is not None:
-                return samples
-        return draw(self._model, request, seed)
+        """Draw samples for the arguments of `Model.sample`."""
+        stream = stream_of(seed)
+        try:
+            plan = self._plan_for(n=n, **options)
+        except TypeError:  # A list cannot be hashed, but a request turns it into a tuple.
+            plan = self._plan_for(**vars(Request(n=n, **options)))
+        try:
+            if not (0 < n <= ONE_BY_ONE and self._has_tables and (plan.keeps_all or seed is None)):
+                return draw(plan, stream)
+            _, free = taken = self._take(plan)
+            samples = _all_of(plan, stream, free) if plan.keeps_all else draw(plan, stream, free)
+            self._idle.append(taken)
+            return samples
+        finally:
+            if plan.new_bytes:
+                self._count_memory(plan)
 
-    def _take(self, request: Request) -> "_Sampler":
+    def _take(self, plan: Plan) -> tuple[object, FreeSampler]:
+        """Return a sampler that no other thread has, with the options that shape its rows."""
+        request = plan.request
         shaping = request.temperature, request.top_k, request.top_p
-        for sampler in reversed(list(self._idle)):
-            if sampler.shaping == shaping:
+        for kept in reversed(list(self._idle)):
+            if kept[0] == shaping:
                 try:
-                    self._idle.remove(sampler)
+                    self._idle.remove(kept)
                 except (ValueError, IndexError):  # Another thread was quicker.
                     continue
-                return sampler
-        return _Sampler(self._model.plain_tables("sampling"), request, shaping)
+                return kept
+        model = plan.model.plain_tables("sampling")
+        return shaping, FreeSampler(RowMaker.of(model, request), model.order, _CACHED_SAMPLES)
+
+    def _count_memory(self, plan: Plan) -> None:
+        """Forget all the plans once those made since the last time take too much."""
+        self._plan_bytes, plan.new_bytes = self._plan_bytes + plan.new_bytes, 0
+        if self._plan_bytes > _MOST_PLAN_BYTES:
+            self._plan_for.cache_clear()
+            self._plan_bytes = 0
 
 
-class _Sampler:
-    """A free sampler, and the request that it last met."""
-
-    def __init__(self, model: BackoffModel, request: Request, shaping: object) -> None:
-        self.shaping, self._model, self._seen = shaping, model, seen_by(model)
-        self._free = FreeSampler(RowMaker.of(model, request), model.order, _CACHED_SAMPLES)
-        self._request: Request | None = None
-
-    def draw(self, request: Request, stream: RandomStream) -> Samples | None:
-        """Meet a request, or return None if its prefix is a rule: that a new word must follow."""
-        model, free = self._model, self._free
-        if request is not self._request:
-            rules = Rules.of(model, request)
-            if rules.can_reject:
-                return None
-            free.follow(rules)
-            self._request, self._history = request, rules.history
-        batch = free.draw(request.n, _ROUND, stream)
+def _all_of(plan: Plan, stream: RandomStream, free: FreeSampler) -> Samples:
+    """Do as `draw` does when no sample can be dropped, in far fewer steps of Python."""
+    model, request = plan.model, plan.request
+    free.follow(plan.rules)
+    batch = free.draw(request.n, _ROUND, stream)
+    stops = stops_of(batch)
+    if missing := request.n - len(stops):
+        batches = [batch]
+        while missing:
+            batches.append(free.draw(missing, _ROUND, stream))
+            missing -= len(stops_of(batches[-1]))
+        batch = np.concatenate(batches)
         stops = stops_of(batch)
-        if len(stops) < request.n:
-            batches, missing = [batch], request.n - len(stops)
-            while missing:
-                batches.append(free.draw(missing, _ROUND, stream))
-                missing -= len(stops_of(batches[-1]))
-            batch = np.concatenate(batches)
-            stops = stops_of(batch)
-        how = batch[stops]
-        if STUCK in how.tolist():
-            check_not_stuck(model, self._history, batch, stops)
-        return Samples(texts_of(model, request.prefix, batch, stops), how == TRUNCATED, self._seen)
+    how = batch[stops]
+    if STUCK in how.tolist():
+        check_not_stuck(model, plan.rules.history, batch, stops)
+    return Samples(texts_of(model, request.prefix, batch, stops), how == TRUNCATED, plan.seen)

@@ -9,15 +9,13 @@ import numpy as np
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.runtime.arrays import F64, I32, largest
 from tallygram.runtime.errors import LimitError
-from tallygram.runtime.progress import Advance
 from tallygram.sampling.batches import ENDED, TRUNCATED
 from tallygram.sampling.collection import Collection
+from tallygram.sampling.plan import Plan
 from tallygram.sampling.randomness import RandomStream
-from tallygram.sampling.reasons import at_fault, impossible
 from tallygram.sampling.request import Request
 from tallygram.sampling.rules.automata import DEAD
 from tallygram.sampling.rules.combined import Rules
-from tallygram.sampling.samples import Samples
 from tallygram.text.spans import END, START, UNKNOWN
 
 # Work is counted in ids listed, not in seconds, so that a seed repeats a draw.
@@ -26,16 +24,10 @@ _PATIENCE = 1 << 30  # The most work between one kept sample and the next: about
 _REMEMBERED_IDS, _REMEMBERED_LENGTH = 1 << 22, 8  # Limits on the rows kept for later samples.
 
 
-def draw_stepwise(
-    model: LanguageModel, request: Request, stream: RandomStream, advance: Advance
-) -> Samples:
+def draw_stepwise(plan: Plan, stream: RandomStream, found: Collection) -> None:
     """Draw samples one by one, until enough of them obey the rules."""
-    rules = Rules.of(model, request)
-    found = Collection(model, request, rules.history, advance)
-    if not rules.can_be_met():
-        blamed = at_fault(model, request, rules, Rules.can_be_met)
-        raise impossible(*blamed, found.samples(), by_model=False)
-    sampler = _Sampler(model, request, rules, stream.generator)
+    model, request = plan.model, plan.request
+    sampler = _Sampler(model, request, plan.rules, stream.generator)
     while found.missing:
         sample = sampler.draw()
         if sample is not None and found.add(sample).any():
@@ -47,7 +39,6 @@ def draw_stepwise(
                 f"n-gram tables, but {model.why_no_tables}",
                 code="too_rare",
             )
-    return found.samples()
 
 
 def shaped(probs: F64, request: Request) -> F64:
@@ -74,24 +65,23 @@ class _Sampler:
         self, model: LanguageModel, request: Request, rules: Rules, random: np.random.Generator
     ) -> None:
         self._model, self._request, self._rules, self._random = model, request, rules, random
-        self._shortest, self._longest = rules.shortest, rules.longest
         self._rows: dict[bytes, F64] = {}
-        self._ids = np.concatenate([rules.history, np.empty(self._longest + 1, np.int32)])
+        self._ids = np.concatenate([rules.history, np.empty(rules.longest + 1, np.int32)])
         self.work = 0
 
     def draw(self) -> I32 | None:
         """Return a batch of one sample, or None if it broke a rule."""
-        (classes, moves, accepts), can_reject = self._rules.automaton, self._rules.can_reject
-        first, state = len(self._rules.history), 0
-        for length in range(self._longest + 1):
+        rules = self._rules
+        (classes, moves, accepts), first, state = rules.automaton, len(rules.history), 0
+        for length in range(rules.longest + 1):
             sums = self._running_sums(first, length)
             token = int(sums.searchsorted(self._random.random() * sums[-1], side="right"))
-            if token == END or length == self._longest:
+            if token == END or length == rules.longest:
                 break
             self._ids[first + length], state = token, moves[state, classes[token]]
             if state == DEAD:
                 return None
-        if can_reject and not (token == END and length >= self._shortest and accepts[state]):
+        if rules.can_reject and not (token == END and length >= rules.shortest and accepts[state]):
             return None
         self._ids[first + length] = ENDED if token == END else TRUNCATED
         return self._ids[first : first + length + 1].copy()

@@ -25,6 +25,8 @@ from tallygram.records.batches import Batch, batches_of
 from tallygram.records.sources import Parsed
 from tallygram.runtime.resources import Resources
 from tallygram.sampling.drawing import draw
+from tallygram.sampling.plan import Plan
+from tallygram.sampling.randomness import stream_of
 from tallygram.sampling.request import Request
 from tallygram.sampling.samples import NotEnoughSamplesError
 from tallygram.text.preparation import Preparation
@@ -84,7 +86,8 @@ class Search:
 
     def _drawn(self, model: BackoffModel, count: int, random: np.random.Generator) -> list[str]:
         try:
-            samples = draw(model, replace(self.request, n=count, novel=False), random)
+            plan = Plan(model, replace(self.request, n=count, novel=False))
+            samples = draw(plan, stream_of(random))
         except NotEnoughSamplesError as error:
             if error.fields.get("reason", "no_probability") != "no_probability":
                 raise  # No order would help.

@@ -43,14 +43,17 @@ class FreeSampler:
     """Draws batches of samples. Its `work` is the time spent, counted in steps."""
 
     def __init__(self, maker: RowMaker, order: int, samples: int) -> None:
-        self._maker, self._cutter = maker, cutter_for(maker)
+        self.maker, self._cutter = maker, cutter_for(maker)
         is_ranked = isinstance(self._cutter, Ranked)
         self._cache = Cache.of(maker.vocabulary_size, order, samples, is_ranked=is_ranked)
         self._draw = unchecked(_draw, self._cutter)
+        self._followed: Rules | None = None
 
     def follow(self, rules: Rules) -> None:
         """Set the prefix and the rules of the draws to come. The rows made so far are kept."""
-        classes, moves, accepts = rules.automaton
+        if rules is self._followed:
+            return
+        self._followed, (classes, moves, accepts) = rules, rules.automaton
         # The kernel is called unchecked, so its arrays must have exactly the types that it names.
         history, classes, moves = (
             np.ascontiguousarray(ids, np.int32).ravel() for ids in (rules.history, classes, moves)
@@ -73,7 +76,7 @@ class FreeSampler:
         batch = np.empty(work + len(drawn), np.int32)
         with stream.lock:
             used = self._draw(
-                self._cutter, self._maker, self._cache, rules, stream.addresses, count, work,
+                self._cutter, self.maker, self._cache, rules, stream.addresses, count, work,
                 drawn, batch,
             )  # fmt: skip
         return batch[:used]

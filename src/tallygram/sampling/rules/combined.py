@@ -56,13 +56,13 @@ class Rules:
         each = [rule.automaton for rule in self.named.values() if rule.automaton is not None]
         return functools.reduce(operator.and_, each or [Automaton.anything(self.vocabulary_size)])
 
-    @property
+    @functools.cached_property
     def shortest(self) -> int:
         """The fewest tokens to draw."""
         least = max((rule.shortest for rule in self.named.values()), default=0)
         return max(least - len(self.history) + 1, 0)
 
-    @property
+    @functools.cached_property
     def longest(self) -> int:
         """The most tokens to draw. It is negative if the prefix alone breaks a rule."""
         bounds = [rule.longest for rule in self.named.values() if rule.longest is not None]
