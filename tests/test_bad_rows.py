@@ -124,7 +124,7 @@ def test_nested_fields(write):
     rows = [{"a": {"b": {"c": "one"}}}, {"a.b": {"c": "two"}}, {"a": None}, {"A": {"b.c": "four"}}]
     for path in write("a.jsonl", "\n".join(map(json.dumps, rows))), write("a", json.dumps(rows)):
         assert texts(path, field="a.b.c") == ["one", "two", "", "four"]
-        with pytest.raises(tg.DataError, match=r"no field 'a\.x' among 'a\.b'"):
+        with pytest.raises(tg.DataError, match=r"no field 'a\.x' among 'a\.b\.c'"):
             texts(path, field="a.x")
 
 

@@ -143,7 +143,7 @@ def test_one_column_of_a_tsv_keeps_its_commas(write, saved):
 
 
 def test_json_lines_are_not_taken_for_text_under_another_name(cli, write):
-    record = b'{"text": "a"}\n'
+    record = b'{"id": 1, "text": "a"}\n'
     for name in ("-", write("shard.json", record)):
         assert "--field" in cli("train", name, "-o", "m.tally", stdin=record, status=1).err
     assert tg.count(write("a.txt", record)).sequences == 1
@@ -214,3 +214,33 @@ def test_published_json_lists(data):
     assert tg.count(path).sequences == len(json.loads(path.read_bytes())["dinosaurs"])
     path = data / "lists" / "english_towns_cities.json"
     assert tg.count(path, field="towns").sequences == len(json.loads(path.read_bytes())["towns"])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", 'name\na b\n"c, d"\n'),
+        ("a.csv", '\ufeff\r\nFirst Name,\r\na b,\r\n"c, d",\r\n'),
+        ("a.csv", ',text\n0,a b\n1,"c, d"\n'),
+        ("a.tsv", "姓名\na b\nc, d\n"),
+        ("a.jsonl", '\n{"t": "a b"}\n{"id": 2, "t": "c, d"}\n'),
+        ("a.json", '[{"row": {"t": "a b"}}, {"row": {"t": "c, d"}}]'),
+    ],
+)
+def test_a_file_with_one_field_needs_no_option(name, text, write, saved):
+    assert saved(words(write(name, text))) == saved(words(["a b", "c, d"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "anna\nbob\n", "begins with 'anna', which could be a header or a text"),
+        ("a.csv", ",id,name\n0,7,anna\n", "has the fields 'id', 'name';"),
+        ("a.csv", "Name,\nid,name\n7,anna\n", "has the fields 'id', 'name';"),
+        ("a.csv", ",\n\n", "has no text"),
+        ("a.jsonl", '{"t": "anna"}\n{"error": "timed out"}\n', "line 2: no field 't'"),
+    ],
+)
+def test_without_a_field_nothing_doubtful_is_read(name, text, message, write):
+    with pytest.raises(tg.DataError, match=message):
+        words(write(name, text))

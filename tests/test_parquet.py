@@ -45,6 +45,11 @@ def test_parquet_gives_the_same_as_strings(model, table, tmp_path, saved, field)
     assert saved(tg.count(path, field=field)) == saved(tg.count(BLANKED))
 
 
+def test_a_file_of_one_column_needs_no_field(tmp_path, saved):
+    pq.write_table(pa.table({"t": ["ab", "c"], "__index_level_0__": [3, 7]}), tmp_path / "a")
+    assert saved(tg.count(tmp_path / "a")) == saved(tg.count(["ab", "c"]))
+
+
 def test_weights(tmp_path, saved):
     pq.write_table(pa.table({"t": ["ab", "c", "d"], "n": [2, 0, None]}), path := tmp_path / "w")
     with pytest.raises(tg.DataError, match=r"w, row 3: the weight None .*skip_bad"):

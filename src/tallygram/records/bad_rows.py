@@ -13,7 +13,7 @@ _SHOWN = 3  # Places that are kept for each cause.
 class RowError(Exception):
     """A fault in one row. The reader adds the place."""
 
-    def __init__(self, message: str, cause: str = "a fault") -> None:
+    def __init__(self, message: str, cause: str) -> None:
         """`cause` completes the words "3 with ...", under which skipped rows are counted."""
         super().__init__(message)
         self.cause = cause

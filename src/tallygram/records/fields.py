@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -18,6 +18,8 @@ from tallygram.runtime.limits import MAX_COUNT, shown
 _WHOLE = re.compile(r"\+?(\d{1,3}(?:[ \u00a0\u202f']\d{3})+|\d{1,20})(?:[.,]00?)?")
 _SCIENTIFIC = re.compile(r"\d(?:[.,]\d+)?[eE]\+?\d+")
 Field: TypeAlias = str | int | None
+_Inside: TypeAlias = Callable[[Any], Mapping[str, Any] | None]
+"""Gives the fields of a JSON object or a Parquet struct, and None for any other value."""
 
 
 def matching(names: Sequence[str], field: str) -> list[int]:
@@ -26,12 +28,10 @@ def matching(names: Sequence[str], field: str) -> list[int]:
     return exact or [i for i, name in enumerate(names) if _folded(name) == _folded(field)]
 
 
-def path_to(
-    record: Any, field: str, inside: Callable[[Any], Mapping[str, Any] | None]
-) -> list[str] | None:
+def path_to(record: Any, field: str, inside: _Inside) -> list[str] | None:
     """Return the names that lead to a field: `meta.url` is one name, or else `meta` and `url`.
 
-    `inside` gives a value's own fields, if it has any. A path stops early at a missing value.
+    A path stops early at a missing value.
     """
     fields = inside(record) or {}
     names = list(fields)
@@ -43,6 +43,13 @@ def path_to(
             if rest := path_to(fields[name], field[dot + 1 :], inside):
                 return [name, *rest]
     return None
+
+
+def dotted_names(record: Any, inside: _Inside, depth: int = 4) -> Iterator[str]:
+    """List the fields as `--field` takes them, such as `id` and `meta.url`, to some depth."""
+    for name, value in (inside(record) or {}).items():
+        inner = dotted_names(value, inside, depth - 1) if depth > 1 else ()
+        yield from [f"{name}.{each}" for each in inner] or [name]
 
 
 def column_number(field: Field) -> int | None:

@@ -12,6 +12,7 @@ from tallygram.records.fields import Field, batch_of_rows, matching
 from tallygram.records.json_lines import (
     NO_FIELD,
     NOT_A_STRING,
+    only_field,
     parse_record,
     text_and_weight,
     text_of,
@@ -48,12 +49,13 @@ def read_json_array(
     texts: list[str] = []
     weights: list[int] = []
     rows: list[str] = []
-    size = 0
+    key, size = field, 0
     for number, item in enumerate(items if isinstance(items, list) else [value], 1):
         line = _as_json(item)
         try:
             if isinstance(item, dict):
-                text, weight = text_and_weight(file, item, field, weight_field)
+                key = only_field(file, item) if key is None else key
+                text, weight = text_and_weight(item, str(key), weight_field)
             elif not isinstance(item, str | None):
                 raise RowError(
                     f"{shown(item)} is not a string or an object; put it in quotes", NOT_A_STRING

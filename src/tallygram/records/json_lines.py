@@ -13,6 +13,7 @@ from tallygram.records.decoding import TextFile, lines_of
 from tallygram.records.fields import (
     Field,
     batch_of_rows,
+    dotted_names,
     listed,
     needs_field,
     parse_weight,
@@ -30,8 +31,10 @@ def read_json_lines(
 ) -> Iterator[Batch]:
     """Yield the records. Blank lines are not records, and a null text is a blank one."""
     done = 0
-    can_scan = field is not None and weight_field is None
     for chunk in chunks:
+        if field is None and (record := _first_record(chunk)) is not None:
+            field = only_field(file, record)
+        can_scan = field is not None and weight_field is None
         scanned = scan_json_lines(chunk, str(field)) if can_scan else None
         if scanned and not bad.fault_in(scanned[0].text):
             batch, lines = scanned
@@ -41,6 +44,21 @@ def read_json_lines(
         done += lines
         if batch.text:
             yield batch
+
+
+def only_field(file: TextFile, first: dict[str, Any]) -> str:
+    """Return the field to read when none was chosen: the only one that the first object has."""
+    names = list(dotted_names(first, _inside))
+    if len(names) != 1:
+        raise needs_field(file.name, names)
+    return names[0]
+
+
+def _first_record(chunk: str) -> dict[str, Any] | None:
+    for line in lines_of(chunk):
+        with contextlib.suppress(RowError):
+            return parse_record(line.lstrip(BYTE_ORDER_MARK))
+    return None
 
 
 def _parsed(
@@ -56,7 +74,7 @@ def _parsed(
         try:
             if bad.skip:
                 check_decoded(row, file)
-            text, weight = text_and_weight(file, parse_record(row), field, weight_field)
+            text, weight = text_and_weight(parse_record(row), str(field), weight_field)
             bad.check(text)
         except RowError as error:
             if bad.skip and _is_cut_short(row):
@@ -95,11 +113,9 @@ def parse_record(row: str) -> dict[str, Any]:
 
 
 def text_and_weight(
-    file: TextFile, record: dict[str, Any], field: Field, weight_field: Field
+    record: dict[str, Any], field: str, weight_field: Field
 ) -> tuple[str, list[int]]:
     """Return an object's text, and a list that holds its weight if it has one."""
-    if field is None:
-        raise needs_field(file.name, _names(record))
     text = _value_of(record, field)
     if type(text) is not str or not text.isascii():
         text = text_of(text, field)
@@ -109,9 +125,9 @@ def text_and_weight(
 def _value_of(record: dict[str, Any], field: str | int) -> object:
     if field in record:
         return record[str(field)]
-    path = path_to(record, str(field), lambda value: value if isinstance(value, dict) else None)
+    path = path_to(record, str(field), _inside)
     if path is None:
-        among = f" among {listed(_names(record))}" if record else ""
+        among = f" among {listed(dotted_names(record, _inside))}" if record else ""
         raise RowError(f"no field {shown(field)}{among}; check the name or mend the row", NO_FIELD)
     value: Any = record
     for name in path:
@@ -119,11 +135,8 @@ def _value_of(record: dict[str, Any], field: str | int) -> object:
     return value
 
 
-def _names(record: dict[str, Any]) -> Iterator[str]:
-    """List the fields, and those one level down, as `--field` takes them: `id`, `meta.url`."""
-    for name, value in record.items():
-        inner = value if isinstance(value, dict) else ()
-        yield from [f"{name}.{each}" for each in inner] or [name]
+def _inside(value: object) -> dict[str, Any] | None:
+    return value if isinstance(value, dict) else None
 
 
 def text_of(value: object, field: str | int) -> str:

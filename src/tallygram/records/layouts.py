@@ -6,15 +6,20 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from tallygram.records.bad_rows import RowError
 from tallygram.records.decoding import TextFile
 from tallygram.records.fields import Field, column_number, listed, matching, needs_field
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import DataError, no_text
 from tallygram.runtime.limits import shown
 
 LOOK_AHEAD = 100  # Lines in which to find the header and the separator.
 _BLANK = "\r\n\t ,;|"  # What an empty row is made of.
 _NUMBER = re.compile(r"\s*[-+]?\d[\d.,:/ -]*")  # Or a date.
+# In a table of one column, only such a word shows that the first row is a header and not a text.
+_USUAL_HEADER = re.compile(
+    r"((first|given|last|full)[ _]?)?names?|(text|word|sentence|title|line|content)s?"
+    r"|姓名|名字|名称|文本|句子|词语|标题|内容",
+    re.IGNORECASE,
+)
 
 
 class Layout(NamedTuple):
@@ -42,42 +47,72 @@ def cell_reader(
     )
 
 
-def find_layout(file: TextFile, top: list[str], form: str | None, field: Field) -> Layout:
-    """Find the first row that holds the field or, for a column number, the likeliest separator."""
-    number = column_number(field)
-    only_tabs = form == "tabs" or (form == "tsv" and number is not None)
-    separators = "\t" if only_tabs else "\t,;|" if form == "tsv" else ",\t;|"
-    if field is not None and number is None:
-        starts = [index for index, line in enumerate(top) if line.strip(_BLANK)]
-        headers = (_header_at(top, index, separators, form, str(field)) for index in starts)
-        for start, header in zip(starts, headers, strict=False):
-            if header is None:
-                continue
-            _require_title(file, top, start, header, form, field)
-            # A title can be the field's name too. Then the header comes next, and has more in it.
-            following = next(headers, None) if _filled(header.header) == 1 else None
-            return following if following and any(following.header[1:]) else header
+def only_field(file: TextFile, top: list[str], form: str | None) -> str:
+    """Return the field to read when none was chosen: the header of a table's only column."""
+    names = _likely_names(top, form)
+    if not names:
+        raise no_text(file.name, "read")
+    if len(names) > 1:
+        raise needs_field(file.name, names)
+    if not _USUAL_HEADER.fullmatch(names[0].strip()):
+        raise DataError(
+            f"{file.name} begins with {listed(names)}, which could be a header or a text; "
+            "give the column's name with --field or, if it has no header, give --field 1"
+        )
+    return names[0]
 
-    shapes = {separator: _usual_width(top, separator, form) for separator in separators}
-    fits = {separator: share for separator, (share, width) in shapes.items() if width > 1}
-    best = [separator for separator in fits if fits[separator] == max(fits.values())]
-    separator = "\t" if "\t" in best else [*best, separators[0]][0]
-    width = shapes[separator][1]
-    if number is not None:
-        if len(best) > 1 and separator != "\t":
+
+def find_layout(file: TextFile, top: list[str], form: str | None, field: str) -> Layout:
+    """Find the first row that holds the field or, for a column number, the likeliest separator."""
+    if column_number(field) is not None:
+        best, width = _likeliest_separators(top, "\t" if form == "tsv" else _separators(form), form)
+        if len(best) > 1:
             raise DataError(
                 f"{file.name}: its columns could be separated by any of {listed(best)}; "
                 "add a header row and give --field a name"
             )
-        return Layout(separator, [""] * width, 0)
-    rows = cell_reader(iter(top), separator, form, strict=False)
-    names = next((row for row in rows if len(row) >= width and all(row[:2])), [])
-    if field is None:
-        raise needs_field(file.name, names)
+        return Layout(best[0], [""] * width, 0)
+    starts = [index for index, line in enumerate(top) if line.strip(_BLANK)]
+    headers = (_header_at(top, index, form, field) for index in starts)
+    for start, header in zip(starts, headers, strict=False):
+        if header is None:
+            continue
+        _require_title(file, top, start, header, form, field)
+        # A title can be the field's name too. Then the header comes next, and has more in it.
+        following = next(headers, None) if _filled(header.header) == 1 else None
+        return following if following and any(following.header[1:]) else header
     raise DataError(
         f"{file.name} has no field {shown(field)} in its first {LOOK_AHEAD} lines, only "
-        f"{listed(names)}; give --field one of those, or a column number"
+        f"{listed(_likely_names(top, form))}; give --field one of those, or a column number"
     )
+
+
+def _separators(form: str | None) -> str:
+    """Return the separators to try, the most usual first."""
+    return "\t" if form == "tabs" else "\t,;|" if form == "tsv" else ",\t;|"
+
+
+def _likeliest_separators(
+    top: list[str], separators: str, form: str | None
+) -> tuple[list[str], int]:
+    """Return the separators that give rows of the most even width, and that width.
+
+    A tab wins a tie. If none of them gives two columns, the first is returned.
+    """
+    shapes = {separator: _usual_width(top, separator, form) for separator in separators}
+    fits = {separator: share for separator, (share, width) in shapes.items() if width > 1}
+    best = [separator for separator in fits if fits[separator] == max(fits.values())]
+    best = ["\t"] if "\t" in best else best or [separators[0]]
+    return best, shapes[best[0]][1]
+
+
+def _likely_names(top: list[str], form: str | None) -> list[str]:
+    """Guess the header, with no field to look for. A title is narrower, or fills only one cell."""
+    (separator, *_), width = _likeliest_separators(top, _separators(form), form)
+    rows = list(filter(_filled, cell_reader(iter(top), separator, form, strict=False)))
+    if width > 1:
+        rows = [row for row in rows if len(row) >= width and _filled(row[1:])] or rows
+    return [cell for row in rows[:1] for cell in row if cell.strip()]
 
 
 def _require_title(
@@ -136,15 +171,13 @@ def _filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def _header_at(
-    top: list[str], index: int, separators: str, form: str | None, field: str
-) -> Layout | None:
+def _header_at(top: list[str], index: int, form: str | None, field: str) -> Layout | None:
     """Return the layout if a row that holds the field starts at this line.
 
     Each start is parsed afresh, so that a stray quote in a title cannot hide the header.
     """
     found = []
-    for separator in separators:
+    for separator in _separators(form):
         reader: Any = cell_reader(iter(top[index:]), separator, form, strict=False)
         if matching(cells := next(reader), field):
             found.append(Layout(separator, cells, index + reader.line_num))
@@ -159,16 +192,20 @@ def _usual_width(top: list[str], separator: str, form: str | None) -> tuple[floa
     return rows_with_it / max(widths.total(), 1), width
 
 
-def find_column(layout: Layout, field: Field) -> int:
+def find_column(file: TextFile, layout: Layout, field: Field) -> int:
     """Return a field's column, counted from 0."""
+    place = file.place(layout.skipped or 1)
     found = matching(layout.header, str(field))
     if len(found) > 1:
-        raise RowError(f"{len(found)} columns are named {shown(field)}; rename all but one")
+        raise DataError(
+            f"{place}: {len(found)} columns are named {shown(field)}; rename all but one"
+        )
     if found:
         return found[0]
     if (number := column_number(field)) is None:
         names = listed(filter(None, layout.header)) or "unnamed columns"
-        raise RowError(
-            f"no field {shown(field)} among {names}; give both fields by name, or both by number"
+        raise DataError(
+            f"{place}: no field {shown(field)} among {names}; "
+            "give both fields by name, or both by number"
         )
     return number - 1

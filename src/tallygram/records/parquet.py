@@ -12,7 +12,14 @@ from tallygram.records.arrow import column_at, pa, packed_texts, pq, take_rows
 from tallygram.records.bad_rows import BadRows, Place, RowError
 from tallygram.records.batches import BATCH_SIZE, Batch, Columns
 from tallygram.records.decoding import TextFile
-from tallygram.records.fields import Field, column_number, listed, parse_weight, path_to
+from tallygram.records.fields import (
+    Field,
+    column_number,
+    dotted_names,
+    listed,
+    parse_weight,
+    path_to,
+)
 from tallygram.records.packed import Packed
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import holds_parquet, reading, unreadable
@@ -35,10 +42,7 @@ def read_parquet(
     """Yield the records. A file with no rows gives an empty batch, which carries the schema."""
     with _opened(file) as parquet:
         schema = parquet.schema_arrow
-        if field is None:
-            raise DataError(
-                f"{file.name} has the fields {listed(_names(schema))}; choose the text with --field"
-            )
+        field = _only_field(file, schema) if field is None else field
         paths = [_path(file, schema, name) for name in (field, weight_field) if name is not None]
         text = schema.names.index(paths[0][0]) if len(paths[0]) == 1 else None
         wanted = [".".join(path) for path in paths] if text_only else None
@@ -103,13 +107,12 @@ def _inside(kind: Any) -> dict[str, Any] | None:
     return {field.name: field.type for field in kind} if has_fields else None
 
 
-def _names(kind: Any) -> list[str]:
-    """List the fields as `--field` takes them: `id`, `meta.url`."""
-    return [
-        dotted
-        for name, inner in (_inside(kind) or {}).items()
-        for dotted in [f"{name}.{each}" for each in _names(inner)] or [name]
-    ]
+def _only_field(file: TextFile, schema: Any) -> str:
+    """Return the field to read when none was chosen. The index that pandas saves does not count."""
+    names = [n for n in dotted_names(schema, _inside) if not n.startswith("__index_level_")]
+    if len(names) != 1:
+        raise DataError(f"{file.name} has the fields {listed(names)}; choose the text with --field")
+    return names[0]
 
 
 def _path(file: TextFile, schema: Any, field: str | int) -> list[str]:
@@ -118,8 +121,8 @@ def _path(file: TextFile, schema: Any, field: str | int) -> list[str]:
         path = [schema.names[number - 1]]
     if path is None or schema.names.count(path[0]) > 1:
         raise DataError(
-            f"{file.name} has no one field {shown(field)} among {listed(_names(schema))}; "
-            "name one of those"
+            f"{file.name} has no one field {shown(field)} among "
+            f"{listed(dotted_names(schema, _inside))}; name one of those"
         )
     return path
 

@@ -10,7 +10,14 @@ from tallygram.records.bad_rows import BadRows, Place, RowError, check_decoded, 
 from tallygram.records.batches import BYTE_ORDER_MARK, Batch, Columns
 from tallygram.records.decoding import TextFile, lines_of
 from tallygram.records.fields import Field, batch_of_rows, parse_weight
-from tallygram.records.layouts import LOOK_AHEAD, Layout, cell_reader, find_column, find_layout
+from tallygram.records.layouts import (
+    LOOK_AHEAD,
+    Layout,
+    cell_reader,
+    find_column,
+    find_layout,
+    only_field,
+)
 from tallygram.records.table_scanner import scan_table
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import MAX_LINE
@@ -32,14 +39,15 @@ def read_table(
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     lines = _Lines(chunks)
     top = list(islice(lines, LOOK_AHEAD))
+    field = only_field(file, top, form) if field is None else str(field)
     layout = find_layout(file, top, form, field)
     preamble = "".join(top[: layout.skipped])
     try:
         check_decoded(preamble, file)
-        column = find_column(layout, field)
-        weight_column = None if weight_field is None else find_column(layout, weight_field)
     except RowError as error:
         raise DataError(f"{file.place(layout.skipped or 1)}: {error}") from None
+    column = find_column(file, layout, field)
+    weight_column = None if weight_field is None else find_column(file, layout, weight_field)
     lines.put_back(top[layout.skipped :])
     columns = Columns(layout.header, column, layout.separator, form)
     is_fenced = preamble.startswith(_FENCE)
