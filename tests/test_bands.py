@@ -1,6 +1,5 @@
 """Filtering by a band of losses, and against a general model."""
 
-import math
 import re
 from itertools import pairwise
 
@@ -22,13 +21,15 @@ def losses(model, texts):
 @given(texts=TEXTS, cuts=st.sets(st.floats(0, 1), min_size=2, max_size=4), against=st.booleans())
 def test_a_band_is_a_slice_of_a_stable_sort(texts, cuts, against):
     figures = MODEL.score_table(texts)["loss"] - GENERAL.score_table(texts)["loss"] * against
-    ranked = sorted(range(len(texts)), key=lambda i: round(figures[i], 9) if texts[i] else math.inf)
+    ranked = sorted((i for i, text in enumerate(texts) if text), key=lambda i: round(figures[i], 9))
     cuts, options = sorted(cuts), {"against": GENERAL if against else None, "by": "loss"}
     for band in pairwise(cuts):
-        inside = sorted(ranked[slice(*(round(share * len(texts)) for share in band))])
-        assert list(MODEL.filter(texts, keep=band, **options)) == [
-            texts[i] for i in inside if texts[i]
-        ]
+        inside = sorted(ranked[slice(*(round(share * len(ranked)) for share in band))])
+        assert list(MODEL.filter(texts, keep=band, **options)) == [texts[i] for i in inside]
+
+
+def test_blank_lines_do_not_change_what_is_kept(write):
+    assert list(MODEL.filter(write("a.txt", "aba\n\nzz\n\n"), keep=0.5)) == ["aba\n"]
 
 
 def test_ties_are_split_exactly_among_many_records(monkeypatch):

@@ -36,8 +36,8 @@ def model_file(tmp_path):
 )
 def test_rules_match_a_plain_sort(texts, limit, share):
     assert list(MODEL.filter(texts, max_loss=limit)) == [t for t in texts if t and loss(t) <= limit]
-    ranked = sorted(range(len(texts)), key=lambda i: loss(texts[i]) if texts[i] else math.inf)
-    best = {i for i in ranked[: round(share * len(texts))] if texts[i]}
+    ranked = sorted((i for i, text in enumerate(texts) if text), key=lambda i: loss(texts[i]))
+    best = ranked[: round(share * len(ranked))]
     for invert in (False, True):
         expected = [text for i, text in enumerate(texts) if (i in best) != invert]
         assert list(MODEL.filter(texts, keep=share, invert=invert)) == expected

@@ -63,9 +63,12 @@ class Band:
 
 
 def keys_and_weights(scored: Scored, rule: Criterion) -> I64:
-    """Return a row for each record: an integer key that sorts as its loss does, and its weight."""
+    """Return a row for each record: an integer key that sorts as its loss does, and its weight.
+
+    A record with no tokens weighs nothing, so blank lines do not add to the share that is kept.
+    """
     keys = np.where(scored.blank, _BLANK, _reorder(rule.losses(scored).view(np.int64)))
-    return np.column_stack([keys, scored.weights])
+    return np.column_stack([keys, np.where(scored.blank, 0, scored.weights)])
 
 
 def find_band(rows: Iterable[I64], rule: Criterion) -> tuple[Band, Cutoff]:
