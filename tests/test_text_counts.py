@@ -21,10 +21,17 @@ def test_the_rows_are_tokens_a_tab_and_a_count(cli, write, tmp_path):
     assert sorted(rows) == sorted(SRILM.splitlines())
 
 
+def test_no_row_begins_as_a_formula_or_a_quoted_cell(tmp_path):
+    tg.count(['=1+1 +a -b @c "d e='], unit="word", order=1).save(tmp_path / "c.tsv")
+    cells = {row.partition("\t")[0] for row in (tmp_path / "c.tsv").read_text().splitlines()}
+    assert cells == {"<s>", "</s>", " =1+1", " +a", " -b", " @c", ' "d', "e="}
+
+
 @given(
     lines=st.lists(
         st.lists(
-            st.sampled_from(["a", "é", " ", "\t", "<s>", "<unk>", "12", "<U+0020>"]), max_size=6
+            st.sampled_from(["a", "é", " ", "\t", "<s>", "<unk>", "=", "12", "<U+0020>"]),
+            max_size=6,
         ),
         max_size=12,
     ),

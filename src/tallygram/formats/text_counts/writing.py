@@ -16,8 +16,11 @@ from tallygram.runtime.messages import inform
 from tallygram.runtime.outputs import writing
 from tallygram.text.spans import Spans
 
-_TAB, _NEWLINE, _ZERO = b"\t\n0"
-_COUNT_BYTES = 18  # A tab, the digits of the largest count, and a line feed.
+_TAB, _NEWLINE, _SPACE, _ZERO = b"\t\n 0"
+_COUNT_BYTES = 19  # A space, a tab, the digits of the largest count, and a line feed.
+# In a spreadsheet these begin a formula or a quoted cell, so a row gets a space before them.
+# An apostrophe would change the token, but programs that read counts skip a space.
+_NEEDS_SPACE = tuple(b'=+-@"')
 
 
 def write_text_counts(table: CountTable, path: PathLike, threads: int) -> None:
@@ -45,6 +48,8 @@ def _format(tokens: Spans, counts: I64, out: Out[U8]) -> int:
     """Write rows to `out` and return their size in bytes."""
     at = 0
     for row in range(len(counts)):
+        out[at] = _SPACE
+        at += tokens.data[tokens.starts[row]] in _NEEDS_SPACE
         at = put_tokens(out, at, tokens, row, len(counts))
         out[at], power = _TAB, 1
         while 10 * power <= counts[row]:
