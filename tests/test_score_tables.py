@@ -138,3 +138,12 @@ def test_annotated_json_lines_are_refused_the_name_of_a_table(cli, write):
     write("in.jsonl", '{"t": "a b"}\n')
     command = "score", "m.tally", "in.jsonl", "--field", "t", "--annotate", "lm", "-o", "out.csv"
     assert "end the output's name in .jsonl" in cli(*command, status=2).err
+
+
+@pytest.mark.parametrize("output", [["-o", "out/a.json"], ["--output-dir", "out"]])
+def test_an_annotated_json_array_is_still_an_array(output, cli, write, tmp_path):
+    (tmp_path / "out").mkdir()
+    write("a.json", json.dumps([{"id": 1, "t": "a\nb"}, {"id": 2, "t": "d\u2028"}], indent=1))
+    cli("score", "m.tally", "a.json", "--field", "t", "--annotate", "lm", *output)
+    rows = json.loads((tmp_path / "out" / "a.json").read_bytes())
+    assert [(row["id"], row["lm"]["predictions"]) for row in rows] == [(1, 4), (2, 2)]

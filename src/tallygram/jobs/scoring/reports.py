@@ -34,8 +34,8 @@ class Report:
     """Whether a table of tokens has that column."""
     encoding: str = "utf-8"
     """That of the input, which an annotated CSV file keeps."""
-    table: str | None = None
-    """The format of table that the output's name asks for."""
+    form: str | None = None
+    """The format that the output's name asks for."""
     promised: str | None = None
     """The format that annotated records must have, to suit that name."""
 
@@ -43,10 +43,15 @@ class Report:
         if self.annotate is not None and not self.annotate.isprintable():
             raise UsageError(f"--annotate needs a printable key, not {self.annotate!a}")
 
+    @property
+    def table(self) -> str | None:
+        """That format, if it is a table's."""
+        return self.form if self.form in _TABLES else None
+
     def named(self, output: PathLike | None, sources: Sequence[Source]) -> "Report":
         """Return the form that the options and the output's name ask for. They must agree."""
         form = named_format(output)
-        report = replace(self, promised=promised_format(output, sources))
+        report = replace(self, form=form, promised=promised_format(output, sources))
         if form not in _TABLES:
             return replace(report, json=self.json or self.annotate is not None or form is not None)
         if self.json:
@@ -54,7 +59,7 @@ class Report:
                 f"{os.fspath(output or '')}: this name asks for {form.upper()}; "
                 "leave out --json, or write to a file that ends in .jsonl"
             )
-        return replace(report, table=form)
+        return report
 
     def write(self, scorer: Scorer, sources: Sequence[Source], file: IO[bytes]) -> None:
         """Write the scores of all the sources as one stream."""
@@ -84,7 +89,10 @@ class Report:
                 raise UsageError("a table of tokens is not the input; leave out --annotate")
             return annotated(batch, self.annotate, record_columns(scored, FIGURES))
         if self.table is None:
-            return listing(scored, self.explain, self.json, self.annotate)
+            text = listing(scored, self.explain, self.json, self.annotate)
+            if self.annotate is not None and batch.kind == self.form == "json":  # Keep the array.
+                return Piece("json", b"".join(text).decode().split("\n")[:-1])
+            return text
         if self.explain:
             return _Tokens(token_columns(scored, self.entropy), batch, self.table)
         return tabulated(record_columns(scored), self.table, batch)
@@ -104,9 +112,8 @@ class Report:
             for text in chain.from_iterable(parts):
                 file.write(text)
             return
-        encoding, promised = (
-            ("utf-8", None) if self.annotate is None else (self.encoding, self.promised)
-        )
+        is_input = self.annotate is not None and isinstance(first, Piece) and first.kind != "json"
+        encoding, promised = (self.encoding, self.promised) if is_input else ("utf-8", None)
         with RecordWriter(file, encoding, promised) as writer:
             for piece in _token_pieces(parts) if isinstance(first, _Tokens) else parts:
                 writer.write(piece)
