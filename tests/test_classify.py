@@ -50,6 +50,28 @@ def test_the_command(cli):
     assert "same stem" in cli("classify", "-", *models, "--model", "x/zh.arpa", status=2).err
 
 
+def test_the_name_of_the_output_chooses_its_format(cli, write, tmp_path):
+    ENGLISH.save("en.tally")
+    CHINESE.save("zh.tally")
+    (tmp_path / "in").mkdir()
+    write("in/a.csv", "id,t\n1,= the cat\n2,\n3,明月\n")
+    command = "classify", "in", "--field", "t", "--model", "en.tally", "--model", "zh.tally"
+    for name in "o.csv", "o.jsonl", "o.txt":
+        assert cli(*command, "-o", name).out == ""
+    rows = [line.split(",") for line in (tmp_path / "o.csv").read_text("utf-8").splitlines()]
+    assert [(text, label, number) for text, label, _, number in rows] == [
+        ("text", "label", "id"),
+        ("'= the cat", "en", "1"),
+        ("", "", "2"),
+        ("明月", "zh", "3"),
+    ]
+    assert (tmp_path / "o.jsonl").read_text("utf-8") == cli(*command, "--json").out
+    assert (tmp_path / "o.txt").read_text("utf-8") == cli(*command).out
+    assert "also an input" in cli(*command, "-o", "in/a.csv", status=2).err
+    tg.write_classified(MODELS, [], "none.tsv")
+    assert (tmp_path / "none.tsv").read_text() == "text\tlabel\tprobability\n"
+
+
 def test_options_for_an_arpa_file_leave_a_tally_file_beside_it_alone(cli):
     CHINESE.save("zh.arpa")
     for name in "en.tally", "other.tally":

@@ -1,6 +1,7 @@
 from . import plots as plots
 from .api.classifying import classify as classify
 from .api.classifying import classify_batches as classify_batches
+from .api.classifying import write_classified as write_classified
 from .api.counts import Counts as Counts
 from .api.generating import Generated as Generated
 from .api.generating import generate as generate

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from tallygram.backoff.protocol import LanguageModel
+from tallygram.jobs.scoring.reports import Report
 from tallygram.jobs.scoring.scored import Scored, score_batch
 from tallygram.jobs.scoring.tables import Columns
+from tallygram.records.pieces import Piece, tabulated
+from tallygram.runtime.layout import escaped, json_line, plain
 
 
 def classified(first: Scored, models: Mapping[Any, LanguageModel]) -> Columns:
@@ -30,3 +33,17 @@ def classified(first: Scored, models: Mapping[Any, LanguageModel]) -> Columns:
         "label": [labels[choice] for choice in choices.tolist()],
         "probability": probabilities,
     }
+
+
+def classified_piece(first: Scored, models: Mapping[Any, LanguageModel], report: Report) -> Piece:
+    """Return the same as part of an output: a table, JSON objects, or rows with tabs between."""
+    columns = classified(first, models)
+    if report.json:
+        rows = zip(*columns.values(), strict=True)
+        lines = [json_line(dict(zip(columns, row, strict=True))).decode() for row in rows]
+        return Piece("jsonl", lines)
+    columns["label"] = ["" if label is None else str(label) for label in columns["label"]]
+    if report.table:
+        return tabulated(columns, report.table, first.batch)
+    rows = zip(*columns.values(), strict=True)
+    return Piece("text", [f"{plain(label)}\t{p:.6f}\t{escaped(text)}\n" for text, label, p in rows])
