@@ -22,9 +22,9 @@ import xxhash
 from tallygram.api.model.stepping import TokenIds, foreign_state
 from tallygram.backoff import protocol
 from tallygram.backoff.model import BackoffModel
+from tallygram.formats.arpa.numbers import LN_10, ZERO
 from tallygram.formats.container import is_container
 from tallygram.formats.kenlm.model import KenlmModel
-from tallygram.formats.kenlm.values import LN_10
 from tallygram.formats.mapped import FileVersion
 from tallygram.formats.models import read_model
 from tallygram.runtime.arrays import F32, I32, U8
@@ -47,8 +47,7 @@ __all__ = [
 _AS_IN_KENLM = Preparation("word", normalisation="none")
 _BOUNDARIES = {"<s>": START, "</s>": END, b"<s>": START, b"</s>": END}
 _IS_SPACE = np.array([bytes([byte]).isspace() for byte in range(256)])
-# KenLM has no probability of zero. These log10 values stand for it.
-_ZERO, _ZERO_FOR_UNKNOWN = -99, -100
+_ZERO_FOR_UNKNOWN = -100  # The log10 probability that KenLM gives `<unk>` if a file has none.
 
 
 def install() -> None:
@@ -263,7 +262,7 @@ def _without_zeros(model: protocol.LanguageModel) -> protocol.LanguageModel:
 
     def floored(logs: F32) -> F32:
         return (
-            np.maximum(logs, np.float32(_ZERO * LN_10)) if logs.min(initial=0) == -np.inf else logs
+            np.maximum(logs, np.float32(ZERO * LN_10)) if logs.min(initial=0) == -np.inf else logs
         )
 
     log_probs = tuple(map(floored, model.log_probs))

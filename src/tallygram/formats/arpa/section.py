@@ -62,16 +62,16 @@ class Section:
         self._missing_contexts: list[I32] = []
         self._size = 0
 
-    def add(self, records: PlacedRows) -> None:
+    def add(self, rows: PlacedRows) -> None:
         """Take the next rows."""
-        start, stop = self._size, self._size + records.size
+        start, stop = self._size, self._size + rows.size
         if stop > len(self._keys):
             self._keys = self._grown(self._keys[:start], 2 * stop)
             self._fields = self._grown(self._fields[: start * _FIELDS], 2 * stop * _FIELDS)
-        self._keys[start:stop] = parent_keys(records.parents, np.arange(start, stop))
-        self._fields[start * _FIELDS : stop * _FIELDS] = records.fields
-        if records.missing_contexts.size:
-            self._missing_contexts.append(records.missing_contexts)
+        self._keys[start:stop] = parent_keys(rows.parents, np.arange(start, stop))
+        self._fields[start * _FIELDS : stop * _FIELDS] = rows.fields
+        if rows.missing_contexts.size:
+            self._missing_contexts.append(rows.missing_contexts)
         self._size = stop
 
     def extend(self, tables: Tables) -> None:

@@ -19,6 +19,7 @@ from tallygram.formats.kenlm.values import (
     backoff_of,
     bucket_of,
     is_extended,
+    levels_of,
     log_prob_of,
     probe,
     word_of,
@@ -75,7 +76,7 @@ def _prefetch_run(data: U8, bucket_start: int) -> None:
 def _prefetch_last(addresses: I64, ids: I32) -> None:
     """Start to load every n-gram that ends the ids. A single step then waits for memory once."""
     data, key = array_at(addresses, FILE, np.uint8), word_of(addresses, ids[-1])
-    for level in range(1, min(len(ids), len(array_at(addresses, SHAPE, np.int64)) // _FIELDS)):
+    for level in range(1, min(len(ids), levels_of(addresses, _FIELDS))):
         start, stride, buckets = _table(addresses, level)
         key = _longer_key(key, word_of(addresses, ids[-1 - level]))
         _prefetch_run(data, start + stride * bucket_of(key, buckets))
@@ -88,7 +89,7 @@ class ProbingStorage(NamedTuple):
 
     def count_levels(self) -> int:
         """Return the number of levels."""
-        return len(array_at(self.addresses, SHAPE, np.int64)) // _FIELDS
+        return levels_of(self.addresses, _FIELDS)
 
     def find_longer(self, level: int, ids: I32, lanes: Lanes, count: int) -> None:
         """Work out every lane's key first, so that buckets can load while others are searched."""

@@ -21,6 +21,7 @@ from tallygram.formats.kenlm.values import (
     backoff_of,
     bits_at,
     is_extended,
+    levels_of,
     log_prob_of,
     word_of,
 )
@@ -189,7 +190,7 @@ class KenlmTrieStorage(NamedTuple):
 
     def count_levels(self) -> int:
         """Return the number of levels."""
-        return len(array_at(self.addresses, SHAPE, np.int64)) // _FIELDS
+        return levels_of(self.addresses, _FIELDS)
 
     def find_longer(self, level: int, ids: I32, lanes: Lanes, count: int) -> None:
         """Look for each lane's first word in the row of its suffix, all lanes a guess at a time."""

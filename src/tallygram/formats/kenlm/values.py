@@ -1,16 +1,15 @@
 """Read numbers from a file's bytes in kernels, and translate between our ids and KenLM's."""
 
-import math
 from typing import Any
 
 import numpy as np
 
+from tallygram.formats.arpa.numbers import LN_10
 from tallygram.runtime.arrays import I64, U8
 from tallygram.runtime.intrinsics import array_at, choose, eight_bytes
 from tallygram.runtime.kernels import inline
 from tallygram.text.spans import END, START, UNKNOWN
 
-LN_10 = math.log(10)
 SIGN = 1 << 31
 """The sign bit of a 32-bit float."""
 LOW_32 = (1 << 32) - 1
@@ -50,6 +49,12 @@ def id_of(addresses: I64, word: int) -> int:
     token = word + UNKNOWN - (word > numbers[2]) - (word > numbers[3])
     token = choose(word == numbers[START], START, choose(word == numbers[END], END, token))
     return choose(word == 0, UNKNOWN, token)  # type: ignore[no-any-return]
+
+
+@inline
+def levels_of(addresses: I64, fields: int) -> int:
+    """Return the number of levels of a layout that describes each with `fields` numbers."""
+    return len(array_at(addresses, SHAPE, np.int64)) // fields
 
 
 @inline
