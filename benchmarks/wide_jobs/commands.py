@@ -25,9 +25,11 @@ def start_explorer(*words: object) -> None:
     """Wait until the explorer prints its address, and stop it."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([TALLYGRAM, "explore", "--no-browser", *words], **pipes) as server:
-        if not server.stdout.readline():
-            raise CommandError(server.stderr.read())
-        server.terminate()
+        try:
+            if not server.stdout.readline():
+                raise CommandError(server.stderr.read())
+        finally:
+            server.terminate()
 
 
 def from_text(case: Case) -> Jobs:

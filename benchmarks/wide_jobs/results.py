@@ -1,5 +1,6 @@
 """Time a job at each size, and say which results need a look."""
 
+import signal
 import time
 from dataclasses import dataclass, field
 
@@ -10,15 +11,24 @@ import tallygram as tg
 
 from .timing import Job, Loop, Timer, Walk
 
-LONGEST = 8.0
-"""A cell that is expected to take more seconds than this is skipped."""
+LONGEST = 6
+"""A cell is skipped if it should take more seconds than this, and stopped after twice as many."""
 Cell = float | str  # Seconds, or a word that says why there are none.
+
+
+class Stopped(BaseException):
+    """A cell ran out of time. As with Ctrl-C, the code being timed should not catch this."""
+
+
+def stop(*_: object) -> None:
+    raise Stopped
 
 
 def series(timers: dict[str, Timer], repeat_under: float, notes: set[str]) -> dict[str, Cell]:
     """Time each size, from the smallest. A quick cell is the better of two runs."""
     cells: dict[str, Cell] = {}
     spent: list[float] = []
+    signal.signal(signal.SIGALRM, stop)
     for size, timer in timers.items():
         # The tiny size shows the fixed cost, and the rest grows tenfold.
         fixed = spent[0] if spent and "tiny" in timers else 0
@@ -26,16 +36,22 @@ def series(timers: dict[str, Timer], repeat_under: float, notes: set[str]) -> di
             cells[size] = "skipped"
             continue
         try:
+            signal.alarm(2 * LONGEST)
             start = time.perf_counter()
             cells[size] = timer()
             if time.perf_counter() - start < repeat_under:
                 start = time.perf_counter()
                 cells[size] = min(cells[size], timer())
             spent.append(time.perf_counter() - start)
+        except Stopped:
+            cells[size] = "stopped"
+            spent.append(2 * LONGEST)
         except Exception as error:
             is_refusal = isinstance(error, tg.TallygramError | CommandError)
             cells[size] = "refused" if is_refusal and "Traceback" not in str(error) else "FAILED"
             notes.add(f"{cells[size]}: {(str(error).strip() or repr(error)).splitlines()[-1]}")
+        finally:
+            signal.alarm(0)
     return cells
 
 
@@ -104,6 +120,9 @@ def summarise(rows: list[Result], sizes: list[str]) -> None:
     for row in rows:
         for note in sorted(row.notes)[:1]:
             print(f"- {row.name}, {row.where}, {note}")
+
+    heading("Too slow to time at some size", sizes)
+    print(*(row for row in rows if {"skipped", "stopped"} & set(row.ours.values())), sep="\n")
 
     # Fixed costs decide every ratio on a tiny input, so each size has its own list.
     for size in sizes:
