@@ -7,14 +7,14 @@ import numpy as np
 
 from tallygram.counts.table import CountTable
 from tallygram.runtime.messages import warn
+from tallygram.text.scripts import UNSPACED_SCRIPTS
 from tallygram.text.vocabulary import SPECIALS
 
 _SEPARATORS = re.compile("[,;|\t，、；]")
-# Thai, Lao, Burmese, Khmer, kana and Chinese characters.
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_UNSPACED = re.compile(f"[{UNSPACED_SCRIPTS}]")
 _SAMPLE = 500  # Tokens that are looked at, and characters of each.
 _FEW_TOKENS = 12  # A lone sequence this short is an exercise, and needs no note.
-_LONG_WORD = 7  # Characters, on average. Real words of the scripts above are shorter.
+_LONG_WORD = 7  # Characters, on average. Real words of scripts with no spaces are shorter.
 
 
 def warn_of_shape(table: CountTable, name: str) -> None:

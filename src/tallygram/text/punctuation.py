@@ -11,7 +11,7 @@ import numpy as np
 from tallygram.runtime.arrays import I32, U8, Out
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.text.characters import CharacterTable
-from tallygram.text.spacing import IDEOGRAPHS
+from tallygram.text.scripts import IDEOGRAPHS
 from tallygram.text.spans import Allocate, Spans, character_at, check_room, head
 
 # What a character does. Those from _ALONE on are tokens of their own, except that _IN_WORDS stays

@@ -5,13 +5,10 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-IDEOGRAPHS = (
-    "\u3005-\u3007\u3040-\u30ff\u31f0-\u31ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\uff66-\uff9d"
-    "\U00020000-\U0003ffff"
-)
-"""Chinese characters and kana, as the inside of a regular expression's [...]."""
+from tallygram.text.scripts import IDEOGRAPHS
+
 UNSPACED = IDEOGRAPHS + "\u3001-\u303f\uff01-\uff65"
-"""The same, with the full-width marks that are written among them."""
+"""Chinese characters and kana, with the full-width marks that are written among them."""
 
 WORD, OPENING, CLOSING, JOINING, HYPHEN, PAIRED = range(6)
 """The kinds of token. An opening one has no space after it, a closing one none before it, and a

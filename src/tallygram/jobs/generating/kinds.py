@@ -13,13 +13,12 @@ from tallygram.records.batches import batches_of
 from tallygram.runtime.messages import warn
 from tallygram.text.paragraphs import paragraphs_of
 from tallygram.text.preparation import Preparation
-from tallygram.text.spacing import IDEOGRAPHS
+from tallygram.text.scripts import UNSPACED_SCRIPTS
 
 LIST, MESSAGES, PROSE = "list", "messages", "prose"
 
 _LOOKED_AT = 2000  # Lines, spread over the corpus.
-# Thai, Lao, Burmese and Khmer put no spaces between words either.
-_UNSPACED = re.compile(f"[{IDEOGRAPHS}\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")
+_UNSPACED = re.compile(f"[{UNSPACED_SCRIPTS}]")
 _INNER_END = re.compile(r"\w\w[.!?؟।][\"'”’»)]*\s+\S|[。！？][”’」』]*\w")
 _DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[AaPp][Mm]\b)?"

@@ -12,6 +12,7 @@ from tallygram.records.sources import Source, describe
 from tallygram.runtime.arrays import I32
 from tallygram.runtime.limits import shown
 from tallygram.runtime.messages import warn
+from tallygram.text.scripts import UNSPACED_SCRIPTS
 from tallygram.text.spans import UNKNOWN, Spans
 from tallygram.text.vocabulary import SPECIALS
 
@@ -19,7 +20,7 @@ _MUCH = 0.1  # The share of unknown tokens above which we warn.
 _SAMPLE = 100  # Unknown tokens from which the cause is worked out.
 _GOLDEN = (5**0.5 - 1) / 2  # Its multiples fall evenly between whole numbers.
 _LONGEST = 200  # Characters of each that are looked at.
-_UNSPACED = re.compile(r"(?:[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]\W?){5}")
+_UNSPACED = re.compile(rf"(?:[{UNSPACED_SCRIPTS}]\W?){{5}}")
 _SPLIT_MARKS = "Split it off by giving --punctuation when you train, or open an ARPA file"
 _MATCH_CASE = "Match the case of the training text, or train with --lowercase"
 
