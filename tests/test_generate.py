@@ -1,6 +1,7 @@
 """`generate`: what it makes of each kind of corpus, judged by plain versions of its promises."""
 
 import json
+import pickle
 import random
 import re
 import shlex
@@ -245,6 +246,12 @@ def test_each_corpus_is_judged_by_its_own_layout(cli, write, names):
     paragraphs = [" ".join(part.split()) for part in STORY.read_text("utf-8").split("\n\n")]
     assert "--split sentences" in cli("generate", STORY, write("a.txt", "\n".join(paragraphs))).err
     assert "differ in kind" in cli("generate", STORY, names).err
+
+
+def test_the_choices_survive_pickling():
+    made = tg.generate(["ab", "bc", "cd"], 1, order=2, novel=False)
+    copy = pickle.loads(pickle.dumps(made))
+    assert (copy, copy.options) == (made, made.options)
 
 
 def test_a_hopeless_corpus_says_so(cli, write):

@@ -49,10 +49,8 @@ def impossible(request: Request, rules: Rules, found: Samples, *, by_model: bool
         reason = "prefix_too_long"
         cause = f": the prefix alone has {len(request.prefix):,} characters"
     elif rules.longest < 0:
-        reason, cause = (
-            "prefix_too_long",
-            f": the prefix alone has {len(rules.history) - 1:,} tokens",
-        )
+        reason = "prefix_too_long"
+        cause = f": the prefix alone has {len(rules.history) - 1:,} tokens"
     elif by_model:
         reason, cause = "no_probability", ": the model gives that no probability"
         cause += cuts and f" under {cuts}"

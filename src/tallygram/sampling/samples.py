@@ -83,8 +83,9 @@ class Samples(Sequence[Sample], Tabular):
             return NotImplemented
         return self._texts == other._texts and np.array_equal(self._truncated, other._truncated)
 
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Samples, (self._texts, self._truncated, self._looked_up())
+    def __getstate__(self) -> dict[str, Any]:
+        self._looked_up()  # Otherwise the whole model would be pickled too.
+        return vars(self)
 
     def __repr__(self) -> str:
         first = zip(self._texts[:_SHOWN], self._truncated, strict=False)
