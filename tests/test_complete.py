@@ -3,13 +3,16 @@
 import itertools
 import json
 import math
+from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.jobs.complete import search
+from tallygram.jobs.complete.bound import highest_log_prob
 
 WORDS = ["a", "ab", "abc", "b", "ba", "é"]
 SMOOTHERS = st.sampled_from([tg.KneserNey(), tg.WittenBell(), tg.Additive(0.3), tg.Additive(0)])
@@ -68,6 +71,30 @@ def test_characters_to_the_end_equal_brute_force(corpus, order, typed, after):
         for fill in fills
     }
     assert_best(model.complete(typed, 3, after=after), expected, 3)
+
+
+@given(
+    corpus=st.lists(st.text("abc", min_size=1, max_size=6), min_size=1, max_size=9),
+    order=st.integers(2, 4),
+    smoothing=SMOOTHERS,
+    after=st.text("abc", min_size=1, max_size=3),
+)
+def test_no_history_beats_the_bound(corpus, order, smoothing, after):
+    model = tg.train([*corpus, "abc"], order=order, smoothing=smoothing)
+    histories = (list(h) for k in range(4) for h in itertools.product("abc", repeat=k))
+    best = max(log_prob(model, "", history, [*after], False) for history in histories)
+    ids = np.array(model._model.vocabulary.ids([*after]))
+    assert best <= highest_log_prob(model._model, ids) + 1e-9
+
+
+def test_an_unlikely_text_after_the_blank_does_not_prolong_the_search(monkeypatch):
+    story = Path(__file__).parents[1] / "examples" / "story.txt"
+    model = tg.train(story, order=7, split="sentences")
+    monkeypatch.setattr(search, "_MOST_WORK", 1 << 21)
+    assert len(model.complete("The ", after=" and the")) == 5
+    monkeypatch.setattr(search, "highest_log_prob", lambda *_: 0)
+    with pytest.raises(tg.LimitError):
+        model.complete("The ", after=" and the")
 
 
 @pytest.mark.parametrize("text", ["", "wörd1 ", "wörd1 wörd2", "wörd7 wörd3 wörd1 ", "zzz wörd4"])

@@ -109,6 +109,44 @@ def test_prediction_continues_the_pieces_of_the_context(tokenizer):
     assert row[model.vocabulary.index(following)] == pytest.approx(math.log(expected), abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("", {"the": 3 / 5, "an": 1 / 5, "red": 1 / 5}),
+        ("the ", {"the red": 2 / 3, "the old": 1 / 3}),
+        ("the r", {"the red": 2 / 3}),
+        ("the red", {"the red": 2 / 3}),
+        ("the red ", {"the red fox": 1 / 2, "the red hen": 1 / 2}),
+        ("an old fox hu", {"an old fox hunts": 1}),
+        ("red cats sit in the caf", {"red cats sit in the café": 1}),
+        ("the red fox runs home ", {"the red fox runs home ": 1}),
+        ("the z", {}),
+    ],
+)
+def test_completing_gives_whole_words(tokenizer, typed, expected):
+    model = tg.train(LINES, order=30, smoothing=tg.Additive(0), tokenizer=tokenizer)
+    found = model.complete(typed)
+    assert {c.text: math.exp(c.log_prob) for c in found} == pytest.approx(expected)
+    assert all(c.ended == typed.endswith("home ") for c in found)
+
+
+def test_completed_words_are_the_likeliest_of_all(tokenizer):
+    model = tg.train(LINES, order=3, tokenizer=tokenizer)
+    found = {c.text: c.log_prob for c in model.complete("the ", 40)}
+    assert len(found) == 40
+    assert list(found.values()) == sorted(found.values(), reverse=True)
+    skipped = len(pieces(tokenizer, "the"))
+    for text in (f"the {word}" for word in WORDS if word.isascii()):
+        is_over = sum(
+            p
+            for token, p in model.predict(text).items()
+            if token is tg.END
+            or (isinstance(token, str) and model.detokenize(["a", token]).startswith("a "))
+        )
+        log_prob = math.log(is_over) - sum(s.loss for s in model.explain(text)[skipped:-1])
+        assert found.get(text, min(found.values())) >= log_prob - 1e-5
+
+
 def test_samples_are_decoded_text(tokenizer):
     model = tg.train(LINES, order=30, smoothing=tg.Additive(0), tokenizer=tokenizer)
     samples = model.sample(80, seed=1)

@@ -13,6 +13,7 @@ from tallygram.backoff.protocol import LanguageModel
 from tallygram.runtime.arrays import I32, I64, U8, Bool, Out, spans
 from tallygram.runtime.kernels import kernel
 from tallygram.text.hashing import are_among, hash_lines
+from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END, START, UNKNOWN
 from tallygram.text.vocabulary import SPECIALS
 
@@ -31,6 +32,15 @@ def stem_of(model: LanguageModel, prefix: str) -> str:
     if model.preparation.tokenizer is None:
         return prefix
     return prefix.removesuffix(" ") if prefix.strip() else ""
+
+
+def pieces_of(preparation: Preparation, tokens: list[str]) -> list[str]:
+    """Return what each token adds to a text. Only a subword's includes its space."""
+    if preparation.tokenizer is None:
+        return tokens
+    word = preparation.tokens("a")
+    skipped = len(preparation.join(word))
+    return [preparation.join([*word, token])[skipped:] for token in tokens]
 
 
 def follow_a_space(model: LanguageModel, stem: str) -> Bool:

@@ -33,14 +33,14 @@ class Predicting(ModelBase):
     ) -> list[Completion]:
         """Return the `n` likeliest ways to continue `text`, likeliest first. The search is exact.
 
-        In a word model, a last word with no space after it is finished first: `I have no dou`
-        gives `I have no doubt`.
+        In a word or subword model, a last word with no space after it is finished first:
+        `I have no dou` gives `I have no doubt`.
 
         Args:
             text: The sequence so far.
             n: How many. There are fewer only if fewer are possible.
-            tokens: How many tokens to add, unless the sequence ends first. By default, one word or
-                subword, or in a character model all up to the end of the sequence.
+            tokens: How many tokens to add, unless the sequence ends first. By default, one word, or
+                in a character model all up to the end of the sequence.
             after: Rank what fits a blank between `text` and this text.
         """
         return complete(self._model, text, n, tokens, after)

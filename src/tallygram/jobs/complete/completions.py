@@ -6,7 +6,7 @@ import numpy as np
 
 from tallygram.backoff.predict import context_ids
 from tallygram.backoff.protocol import LanguageModel
-from tallygram.jobs.complete.search import Blank, best_fillings
+from tallygram.jobs.complete.search import Blank, Budget, best_fillings
 from tallygram.records.batches import Batch
 from tallygram.runtime.arrays import I32
 from tallygram.runtime.errors import UsageError
@@ -39,10 +39,12 @@ def complete(
     n, preparation = whole_number("n", n, 0, _MOST_COMPLETIONS), model.preparation
     if tokens is not None:
         tokens = whole_number("--tokens", tokens, 1, _MOST_TOKENS)
-    elif preparation.unit != "char":
+    sequence = _last_sequence(preparation, text)
+    if tokens is None and preparation.tokenizer is not None and not after:
+        return _with_a_word(model, text, sequence, n)
+    if tokens is None and preparation.unit != "char":
         tokens = 1
 
-    sequence = _last_sequence(preparation, text)
     begun, typed = _unfinished_word(preparation, sequence)
     history = context_ids(model, sequence) if typed is None else _ids(model, typed)
     following = preparation.tokens(after) if after else []
@@ -67,6 +69,23 @@ def complete(
             whole += _space_before(preparation, words, following, after) + after
         completions.append(Completion(whole, log_prob, END in ids or END in ids_after[-1:]))
     return completions
+
+
+def _with_a_word(model: LanguageModel, text: str, sequence: str, n: int) -> list[Completion]:
+    """Finish or add one word, of as many subwords as it takes. Its likeliest split counts."""
+    from tallygram.jobs.complete.words import last_word, likeliest_words
+
+    join, label = model.preparation.join, model.vocabulary.label
+    before, unfinished, begun = last_word(model, sequence)
+    skipped, found = len(join(before + unfinished)), dict[str, Completion]()
+    words = likeliest_words(model, _ids(model, before), begun, Budget(n))
+    while len(found) < n and (word := next(words, None)):
+        log_prob, ids = word
+        added = join([*before, *(str(label(token)) for token in ids if token != END)])[skipped:]
+        whole = text + (added.lstrip(" ") if text[-1:].isspace() else added)
+        if "\ufffd" not in added:  # It would stand for half a character.
+            found.setdefault(whole, Completion(whole, log_prob, END in ids))
+    return list(found.values())
 
 
 def _last_sequence(preparation: Preparation, text: str) -> str:

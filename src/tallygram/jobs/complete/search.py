@@ -3,6 +3,9 @@
 A path's probability can only fall as it grows. So if the likeliest path is always taken next,
 finished paths come out in order. A path's next tokens are fetched a few at a time: those not yet
 fetched wait in the queue as one entry, ranked as high as the last that was fetched.
+
+A path that is still open has yet to pay for any text after the blank. `bound.py` finds the least
+that this can cost, so that the search can stop far sooner.
 """
 
 import heapq
@@ -10,21 +13,40 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Hashable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tallygram.backoff.likeliest import likeliest
+from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.backoff.rule import StorageModel
+from tallygram.jobs.complete.bound import highest_log_prob
 from tallygram.runtime.arrays import F64, I32, spans
 from tallygram.runtime.errors import LimitError
 from tallygram.text.spans import END
 
 Path: TypeAlias = tuple[int, ...]
-_FIRST_FETCH, _GROWTH = 8, 4  # Tokens fetched at first, and the factor by which later fetches grow.
-_MOST_WORK = 1 << 26  # In tokens scored: several seconds.
-_WORK_OF_A_PATH = 200
+FIRST_FETCH, GROWTH = 8, 4  # Tokens fetched at first, and the factor by which later fetches grow.
+_MOST_WORK = 1 << 26  # In tokens scored: about two seconds.
+WORK_OF_A_PATH = 1000
+_NGRAMS_A_UNIT = 4  # To find the bound takes about as long as to score a token for so many n-grams.
+
+
+class Budget:
+    """Refuses a search that takes too long. One for many completions may take five times longer."""
+
+    def __init__(self, n: int) -> None:
+        self.spent, self._limit = 0, _MOST_WORK * min(1 + n // 250, 5)
+
+    def spend(self, work: int) -> None:
+        """Count some work."""
+        self.spent += work
+        if self.spent > self._limit:
+            raise LimitError(
+                "too many continuations are about equally likely for an exact search; "
+                "give a small --tokens or ask for fewer, or draw some with sample and --prefix"
+            )
 
 
 class Blank(NamedTuple):
@@ -60,14 +82,16 @@ def best_fillings(model: LanguageModel, blank: Blank, n: int) -> list[tuple[floa
 
 class _Search:
     def __init__(self, model: LanguageModel, blank: Blank, n: int) -> None:
-        self._model, self._blank, self._n, self._work = model, blank, n, 0
-        self._queue: list[tuple[float, int, _Open | Path]] = []  # A bare path is finished.
+        self._model, self._blank, self._n, self._budget = model, blank, n, Budget(n)
+        self._open: list[tuple[float, int, _Open]] = []
+        self._finished: list[tuple[float, int, Path]] = []
         self._arrivals = itertools.count()
         self._expanded = Counter[tuple[Hashable, int]]()
         # A back-off model sees only so far. The rest of `after` then costs every filling the same.
         is_short_sighted = isinstance(model, StorageModel)
         self._reach = model.order - 1 if is_short_sighted else 1 << 30
         self._near = blank.after[: self._reach]
+        self._bound: float | None = None
         self._far_log_prob = 0.0
         if len(blank.after) > self._reach:
             self._far_log_prob = float(model.score_ids(blank.after).log_probs[self._reach :].sum())
@@ -78,17 +102,34 @@ class _Search:
             state = self._model.step(state, token)[2]
         self._push(self._far_log_prob, _Open(self._far_log_prob, (), state))
         found: list[tuple[float, Path]] = []
-        while self._queue and len(found) < self._n:
-            cost, _, entry = heapq.heappop(self._queue)
-            if not isinstance(entry, _Open):
-                found.append((-cost, entry))
-            elif entry.fetched or self._is_among_the_first(entry):
+        while (self._open or self._finished) and len(found) < self._n:
+            least_cost = self._open[0][0] - self._highest_near() if self._open else math.inf
+            if self._finished and self._finished[0][0] <= least_cost:
+                cost, _, path = heapq.heappop(self._finished)
+                found.append((-cost, path))
+            elif least_cost == math.inf:
+                break
+            elif (entry := heapq.heappop(self._open)[2]).fetched or self._is_among_the_first(entry):
                 self._extend(entry)
         return found
 
     def _push(self, log_prob: float, entry: _Open | Path) -> None:
         if log_prob > -math.inf:
-            heapq.heappush(self._queue, (-log_prob, next(self._arrivals), entry))
+            queue: list[Any] = self._open if isinstance(entry, _Open) else self._finished
+            heapq.heappush(queue, (-log_prob, next(self._arrivals), entry))
+
+    def _highest_near(self) -> float:
+        """Return the most that the ids just after the blank can add to an open path's score.
+
+        Zero is always safe. A closer bound is found once the search has cost as much as that does.
+        """
+        if self._bound is None:
+            model = self._model
+            if not (len(self._near) and isinstance(model, BackoffModel)):
+                self._bound = 0
+            elif self._budget.spent > min(sum(model.sizes) // _NGRAMS_A_UNIT, _MOST_WORK // 4):
+                self._bound = min(highest_log_prob(model, self._near), 0)
+        return self._bound or 0
 
     def _is_among_the_first(self, entry: _Open) -> bool:
         """Paths with one state have the same futures, so only the `n` best of them can matter."""
@@ -100,7 +141,7 @@ class _Search:
         """Queue the path with each of its next few tokens."""
         blank, path = self._blank, entry.path
         history = np.concatenate([blank.history, np.array(path, np.int32)])
-        wanted = _GROWTH * len(entry.fetched) or _FIRST_FETCH
+        wanted = GROWTH * len(entry.fetched) or FIRST_FETCH
         beginning = b"" if path else blank.beginning
         ids, log_probs = likeliest(
             self._model, history, wanted, beginning, may_end=not len(blank.after)
@@ -118,18 +159,18 @@ class _Search:
             for best in np.argsort(-totals, kind="stable")[: self._n]:
                 self._push(float(totals[best]), (*path, int(ids[best])))
         if not is_last:
-            self._spend(_WORK_OF_A_PATH // _FIRST_FETCH * len(ids))
+            self._budget.spend(WORK_OF_A_PATH // FIRST_FETCH * len(ids))
             for token, log_prob in zip(ids.tolist(), log_probs.tolist(), strict=True):
                 state, longer = self._model.step(entry.state, token)[2], (*path, token)
                 self._push(log_prob, longer if token == END else _Open(log_prob, longer, state))
-        self._spend(_WORK_OF_A_PATH + wanted)
+        self._budget.spend(WORK_OF_A_PATH + wanted)
 
     def _log_probs_after(self, history: I32, ids: I32) -> F64:
         """Return, for each of the ids as the blank's last, the log probability of what follows."""
         totals, context = np.zeros(len(ids)), history[max(len(history) - self._reach, 0) :]
         if len(self._near):
             row = np.concatenate([context, [END], self._near, [END]], dtype=np.int32)
-            self._spend(len(ids) * len(row))
+            self._budget.spend(len(ids) * len(row))
             for part in spans(len(ids), (1 << 18) // len(row) + 1):
                 rows = np.tile(row, (part.stop - part.start, 1))
                 rows[:, len(context)] = ids[part]
@@ -137,11 +178,3 @@ class _Search:
                 log_probs = self._model.score_ids(rows.ravel(), records).log_probs
                 totals[part] = log_probs.reshape(rows.shape)[:, len(context) + 1 : -1].sum(axis=1)
         return totals
-
-    def _spend(self, work: int) -> None:
-        self._work += work
-        if self._work > _MOST_WORK:
-            raise LimitError(
-                "too many continuations are about equally likely for an exact search; "
-                "give a small --tokens or ask for fewer, or draw some with sample and --prefix"
-            )

@@ -15,6 +15,7 @@ import numpy as np
 
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.runtime.arrays import I32, Bool
+from tallygram.sampling.batches import pieces_of
 from tallygram.sampling.request import Request
 from tallygram.sampling.rules.automata import DEAD, Automaton, over_drawable
 from tallygram.text.preparation import Preparation
@@ -123,9 +124,4 @@ def _searching(texts: Sequence[str]) -> tuple[dict[str, int], I32]:
 
 
 def _pieces(model: LanguageModel) -> list[str]:
-    """Return what each ordinary token adds to a text. Only a subword's includes its space."""
-    preparation, labels = model.preparation, list(map(str, model.vocabulary.labels[SPECIALS:]))
-    if preparation.tokenizer is None:
-        return labels
-    word = preparation.tokens("a")
-    return [preparation.join([*word, label], len(word)) for label in labels]
+    return pieces_of(model.preparation, list(map(str, model.vocabulary.labels[SPECIALS:])))
