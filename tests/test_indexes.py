@@ -41,8 +41,8 @@ def test_bisection_finds_what_the_hash_table_finds(path, monkeypatch):
 
 
 def test_a_loop_over_a_huge_model_moves_to_the_quick_path(path, monkeypatch):
+    monkeypatch.setattr(scoring, "_NGRAMS_PER_SLOW_LINE", sum(tg.load(path).info().ngrams))
     model = tg.load(path)
-    monkeypatch.setattr(scoring, "_NGRAMS_PER_SLOW_LINE", sum(model.info().ngrams))
     first = model.score(LINES[0])
     assert indexes_of(model) == (False, False)
     assert model.score(LINES[0]) == first

@@ -48,6 +48,9 @@ class HashStorage(NamedTuple):
                 slot = (slot + 1) % SLOTS
             lanes.nodes[i] = slot if self.keys[level * SLOTS + slot] == key else MISSING
 
+    def prefetch_log_prob(self, level, node):
+        pass
+
     def read_log_prob(self, level, node):
         return self.log_probs[level * SLOTS + node]
 

@@ -64,6 +64,27 @@ def test_splitting_agrees_with_python(text):
     assert tokens(tg.train(["a"], order=1), text) == list(prepared.strip())
 
 
+@pytest.mark.parametrize("space", [" ", "\t", "\xa0", "\u3000"])
+def test_words_and_wide_spaces_are_whole_wherever_they_fall_in_a_long_line(space):
+    lines = [f"{'x' * n}{space}{'あ' * (n % 50)}{space * (n % 3)}y" for n in range(1, 200)]
+    assert [tokens(MODEL, line) for line in lines] == [line.split() for line in lines]
+    model = words(lines[::2])
+    assert set(model.vocabulary[1:-1]) == set(" ".join(lines[::2]).split())
+    assert [model.score(line) for line in lines] == model.score_many(lines).tolist()
+
+
+def test_a_long_text_is_normalised_like_each_of_its_lines(saved):
+    lines = [f"Cafe\u0301 {n} ΟΔΟΣ{' a' * (n % 7)}" for n in range(3000)]
+    prepared = [unicodedata.normalize("NFC", line.lower()) for line in lines]
+    assert saved(words(lines, lowercase=True)) == saved(words(prepared, lowercase=True))
+    assert words(lines, lowercase=True).vocabulary == words(prepared).vocabulary
+
+
+def test_the_empty_token_is_unknown_unless_it_was_added():
+    assert Vocabulary.of(["a"]).ids(["", "a"]).tolist() == [2, 3]
+    assert Vocabulary.of(["a", ""]).ids(["", "a"]).tolist() == [3, 4]
+
+
 def test_every_space_separates_words_and_nothing_else_does():
     others = [chr(code) for code in range(1, 0x3100) if not chr(code).isspace()]
     text = "x".join(["", *INLINE_SPACES, *others, ""])

@@ -67,7 +67,8 @@ class ReadingOptions(TypedDict, total=False):
     field: Annotated[
         str | int | None,
         Help(
-            "In a table or JSON, the text's field or column number. a.b is b inside a.",
+            "In a table or JSON with several fields, the text's name or column number. "
+            "a.b is b inside a.",
             "NAME",
         ),
     ]

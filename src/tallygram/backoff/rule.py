@@ -19,7 +19,7 @@ from tallygram.backoff.protocol import LanguageModel, LineScorer, TokenScores, n
 from tallygram.backoff.search import LANES, MISSING
 from tallygram.backoff.storage import Lanes, Storage
 from tallygram.runtime.arrays import F64, I32, I64, U8, Out, spans
-from tallygram.runtime.intrinsics import eight_bytes, local
+from tallygram.runtime.intrinsics import choose, eight_bytes, local
 from tallygram.runtime.kernels import inline, kernel, unchecked
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.text.lexicon import find_line
@@ -107,9 +107,9 @@ def _score_window(storage: Storage, ids: I32, log_probs: F64, matched: U8, last_
     """Score up to LANES ids, as if nothing came before them.
 
     Every position starts from its unigram. Then, a level at a time, each position that has a
-    context looks for the n-gram one token longer. If that is stored, its probability replaces the
-    score, and it is the next position's context in the next level. If not, the context's back-off
-    is added to the score.
+    context looks for the n-gram one token longer. If that is stored, it is the next position's
+    context in the next level. If not, the context's back-off is added to the score. Last comes the
+    probability of the longest n-gram that was found.
 
     last_nodes[n] becomes the node of the last n + 1 ids, for each n up to the last id's `matched`.
     """
@@ -118,36 +118,42 @@ def _score_window(storage: Storage, ids: I32, log_probs: F64, matched: U8, last_
     positions, contexts = local(LANES, np.uint32), local(LANES, np.uint32)
     suffixes, nodes = local(LANES, np.int32), local(LANES, np.int32)
     lanes = Lanes(positions, contexts, suffixes, nodes, local(LANES, np.int32))
-    found_lanes, lost_lanes = local(LANES, np.uint32), local(LANES, np.uint32)
+    lost_positions, lost_contexts = local(LANES, np.uint32), local(LANES, np.uint32)
+    longest = local(LANES, np.int32)
     is_context = local(LANES, np.uint8)  # Whether the next position is in the same sequence.
     last, count = len(ids) - 1, 0
     for i in range(last):
         is_context[i] = (ids[i] != END) & (ids[i + 1] != START)
     is_context[last] = False
     for i in range(len(ids)):
-        log_probs[i] = storage.read_log_prob(0, ids[i]) if ids[i] != START else 0.0
-        matched[i], suffixes[i] = 0, ids[i]
+        log_probs[i], matched[i], suffixes[i], longest[i] = 0.0, 0, ids[i], ids[i]
+    for i in range(last):
         positions[np.uint32(count)], contexts[np.uint32(count)] = i + 1, ids[i]
         count += is_context[i]
     last_nodes[0] = ids[last]
     for level in range(1, storage.count_levels()):
+        if count == 0:
+            break
         storage.find_longer(level, ids, lanes, count)
-        found = lost = 0
-        for lane in range(count):
-            found_lanes[np.uint32(found)] = lost_lanes[np.uint32(lost)] = lane
-            found, lost = found + (nodes[lane] != MISSING), lost + (nodes[lane] == MISSING)
-        for i in range(lost):
-            position, context = positions[lost_lanes[i]], contexts[lost_lanes[i]]
-            log_probs[position] += storage.read_backoff(level - 1, context)
-            suffixes[position] = MISSING
-        count = 0
-        for i in range(found):
-            position, node = positions[found_lanes[i]], nodes[found_lanes[i]]
-            log_probs[position] = storage.read_log_prob(level, node)
-            matched[position], suffixes[position] = level, node
+        searched, count, lost = count, 0, 0
+        for lane in range(searched):
+            position, node = positions[lane], nodes[lane]
+            is_found, suffixes[position] = node != MISSING, node
+            longest[position] = choose(is_found, node, longest[position])
+            matched[position] += is_found
+            lost_positions[np.uint32(lost)] = position
+            lost_contexts[np.uint32(lost)] = contexts[lane]
             positions[np.uint32(count)], contexts[np.uint32(count)] = position + 1, node
-            count += is_context[position]
+            count, lost = count + (is_found & is_context[position]), lost + (not is_found)
+        for i in range(lost):
+            log_probs[lost_positions[i]] += storage.read_backoff(level - 1, lost_contexts[i])
         last_nodes[level] = suffixes[last]
+    for i in range(len(ids)):
+        storage.prefetch_log_prob(matched[i] + 0, longest[i])  # Adding widens the byte.
+    for i in range(len(ids)):
+        log_probs[i] += storage.read_log_prob(matched[i] + 0, longest[i])
+    for i in range(len(ids)):
+        log_probs[i] = log_probs[i] if ids[i] != START else 0.0
 
 
 @kernel
@@ -155,13 +161,12 @@ def _score_ids(storage: Storage, ids: I32, log_probs: Out[F64], matched: Out[U8]
     window_log_probs, window_matched = local(LANES, np.float64), local(LANES, np.uint8)
     last_nodes, done = local(MAX_ORDER, np.int32), 0
     while done < len(ids):
-        start = max(
-            done - storage.count_levels() + 1, 0
-        )  # Go back far enough to have whole contexts.
-        stop = min(start + LANES, len(ids))
+        again = min(done, storage.count_levels() - 1)  # Go back, so as to have whole contexts.
+        start, stop = done - again, min(done - again + LANES, len(ids))
         _score_window(storage, ids[start:stop], window_log_probs, window_matched, last_nodes)
-        for i in range(done, stop):
-            log_probs[i], matched[i] = window_log_probs[i - start], window_matched[i - start]
+        for i in range(stop - done):  # Unsigned, so that many are copied at once.
+            to, at = np.uint64(done + i), np.uint64(again + i)
+            log_probs[to], matched[to] = window_log_probs[at], window_matched[at]
         done = stop
 
 

@@ -33,8 +33,8 @@ def _halve(tokens: I32, start: int, width: int, token: int) -> tuple[int, int]:
 
 
 @inline
-def _scan(tokens: I32, start: int, width: int, token: int) -> int:
-    """Finish a search that has at most _SCAN candidates."""
+def finish_search(tokens: I32, start: int, width: int, token: int) -> int:
+    """Return where `token` is among at most _SCAN candidates, or MISSING."""
     equal = 0
     if start + _SCAN <= len(tokens):
         equal = equal_among_sixteen(tokens, start, token) & (1 << width) - 1
@@ -51,47 +51,33 @@ def find_child(tokens: I32, start: int, stop: int, token: int) -> int:
     width = stop - start
     while width > _SCAN:
         start, width = _halve(tokens, start, width, token)
-    return _scan(tokens, start, width, token)
+    return finish_search(tokens, start, width, token)
 
 
 @inline
-def _queue(tokens: I32, start: int, width: int, search: int, queue: I32, queued: int) -> int:
-    """Prefetch what a search reads next, and add it to queue[:queued] if it needs more halving.
+def begin_search(tokens: I32, start: int, width: int, search: int, queue: I32, queued: int) -> int:
+    """Prefetch tokens[start:][:width] if they are few, or else add `search` to queue[:queued].
 
     Return the new length of the queue.
     """
-    middle = start + choose(width > _SCAN, width >> 1, 0)
-    prefetch(tokens, middle)
-    prefetch(tokens, middle + choose(width > _SCAN, 0, _SCAN - 1))
+    prefetch(tokens, choose(width > _SCAN, 0, start))
+    prefetch(tokens, choose(width > _SCAN, 0, start + _SCAN - 1))
     queue[np.uint32(queued)] = search
     return queued + (width > _SCAN)
 
 
 @inline
-def find_together(
-    tokens: I32, row_index: I32, types: int, targets: I32, starts: I32, widths: I32, size: int
+def narrow_searches(
+    tokens: I32, row_index: I32, types: int, targets: I32, starts: I32, widths: I32, queue: I32
 ) -> None:
-    """Take both steps below, for a caller that has nothing to prefetch between them."""
-    narrow_together(tokens, row_index, types, targets, starts, widths, size)
-    finish_together(tokens, targets, starts, widths, size)
+    """Narrow tokens[starts[j]:][:widths[j]] to the few that may be targets[j], for j in `queue`.
 
-
-@inline
-def narrow_together(
-    tokens: I32, row_index: I32, types: int, targets: I32, starts: I32, widths: I32, size: int
-) -> None:
-    """Narrow tokens[starts[i]:][:widths[i]] to the few that may be targets[i], for i below `size`.
-
-    The searches, at most LANES, take turns, so each one's next read has time to arrive. `row_index`
-    is empty, or is what `index_rows` gave for this level and a vocabulary of `types` ids.
+    The searches take turns, so each one's next read has time to arrive. `row_index` is empty, or is
+    what `index_rows` gave for this level and a vocabulary of `types` ids.
     """
-    # Unsigned, because Numba tests every signed index for being negative.
-    queue, entries = local(LANES, np.uint32), local(LANES, np.uint32)
-    queued = 0
-    for i in range(size):
-        queued = _queue(tokens, starts[i], widths[i], i, queue, queued)
-    if len(row_index):
-        scale = (1 << 32) // types
+    queued = len(queue)
+    if len(row_index) and queued:
+        entries, scale = local(LANES, np.uint32), (1 << 32) // types
         for lane in range(queued):
             j = queue[lane]
             entries[lane] = _index_entry(starts[j], widths[j], targets[j], scale)
@@ -99,24 +85,30 @@ def narrow_together(
         count, queued = queued, 0
         for lane in range(count):
             j, entry = queue[lane], entries[lane]
-            starts[j], widths[j] = (
-                row_index[entry],
-                row_index[entry + np.uint32(1)] - row_index[entry],
-            )
-            queued = _queue(tokens, starts[j], widths[j], j, queue, queued)
+            start, stop = row_index[entry], row_index[entry + np.uint32(1)]
+            starts[j], widths[j] = start, stop - start
+            queued = begin_search(tokens, start, stop - start, j, queue, queued)
     while queued:
         count, queued = queued, 0
         for lane in range(count):
+            prefetch(tokens, starts[queue[lane]] + (widths[queue[lane]] >> 1))
+        for lane in range(count):
             j = queue[lane]
             starts[j], widths[j] = _halve(tokens, starts[j], widths[j], targets[j])
-            queued = _queue(tokens, starts[j], widths[j], j, queue, queued)
+            queued = begin_search(tokens, starts[j], widths[j], j, queue, queued)
 
 
 @inline
-def finish_together(tokens: I32, targets: I32, starts: I32, widths: I32, size: int) -> None:
-    """End the narrowed searches: starts[i] becomes the place of targets[i], or MISSING."""
+def find_together(
+    tokens: I32, row_index: I32, types: int, targets: I32, starts: I32, widths: I32, size: int
+) -> None:
+    """Do up to LANES whole searches: starts[i] becomes the place of targets[i], or MISSING."""
+    queue, queued = local(LANES, np.uint32), 0  # Numba tests a signed index for being negative.
     for i in range(size):
-        starts[i] = _scan(tokens, starts[i], widths[i], targets[i])
+        queued = begin_search(tokens, starts[i], widths[i], i, queue, queued)
+    narrow_searches(tokens, row_index, types, targets, starts, widths, queue[:queued])
+    for i in range(size):
+        starts[i] = finish_search(tokens, starts[i], widths[i], targets[i])
 
 
 def index_rows(trie: Trie) -> list[I32]:

@@ -40,9 +40,12 @@ class Storage(Protocol):
     def find_longer(self, level: int, ids: I32, lanes: Lanes, count: int) -> None:
         """Fill lanes.nodes[:count] with nodes of `level`, which is 1 or more.
 
-        The caller then reads the probability of each n-gram that was found, and the back-off of the
-        context of each that was not. So this is the place to prefetch them.
+        The caller then reads the back-off of the context of each n-gram that was not found. So this
+        is the place to prefetch those.
         """
+
+    def prefetch_log_prob(self, level: int, node: int) -> None:
+        """Start to load what `read_log_prob` will read, unless `find_longer` has loaded it."""
 
     def read_log_prob(self, level: int, node: int) -> float:
         """Return the log probability of an n-gram's last token, given the others."""

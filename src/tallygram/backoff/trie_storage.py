@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.backoff.chain import contexts_of, ngrams_of, order_of, row_index_of
-from tallygram.backoff.search import LANES, MISSING, finish_together, narrow_together
+from tallygram.backoff.search import LANES, MISSING, begin_search, finish_search, narrow_searches
 from tallygram.backoff.storage import Lanes
 from tallygram.runtime.arrays import I32, I64
 from tallygram.runtime.intrinsics import choose, local, prefetch
@@ -23,18 +23,26 @@ class TrieStorage(NamedTuple):
         return order_of(self.addresses)
 
     def find_longer(self, level: int, ids: I32, lanes: Lanes, count: int) -> None:
-        """Look for each lane's token among the children of its context."""
+        """Look for each lane's token among the children of its context.
+
+        Each loop prefetches for a later one as it goes, so memory and processor work at once.
+        """
         addresses, (positions, contexts, suffixes, nodes, _) = self.addresses, lanes
         children, backoffs = contexts_of(addresses, level - 1)
         tokens, log_probs = ngrams_of(addresses, level)
         targets, widths = local(LANES, np.int32), local(LANES, np.int32)
+        queue, queued = local(LANES, np.uint32), 0
+        for i in range(count if level == 1 else 0):  # Later, the level before has done this.
+            prefetch(children, contexts[i])
         for i in range(count):
             position, context = positions[i], contexts[i]
-            targets[i], nodes[i] = ids[position], children[context]
-            possible = suffixes[position] != MISSING  # An n-gram is stored only if its suffix is.
-            widths[i] = (children[context + np.uint32(1)] - nodes[i]) * possible
+            start, stop = children[context], children[context + np.uint32(1)]
+            # An n-gram is stored only if its suffix is.
+            width = choose(suffixes[position] != MISSING, stop - start, 0)
+            targets[i], nodes[i], widths[i] = ids[position], start, width
+            queued = begin_search(tokens, start, width, i, queue, queued)
         row_index, types = row_index_of(addresses, level)
-        narrow_together(tokens, row_index, types, targets, nodes, widths, count)
+        narrow_searches(tokens, row_index, types, targets, nodes, widths, queue[:queued])
         next_children, _ = contexts_of(addresses, level)
         if count <= _FEW:
             for i in range(count):
@@ -42,11 +50,14 @@ class TrieStorage(NamedTuple):
                     prefetch(log_probs, guess)
                     prefetch(next_children, guess)
                 prefetch(backoffs, contexts[i])
-        finish_together(tokens, targets, nodes, widths, count)
         for i in range(count):
-            prefetch(log_probs, nodes[i])
-            prefetch(next_children, nodes[i])
-            prefetch(backoffs, choose(nodes[i] == MISSING, contexts[i], 0))
+            nodes[i] = node = finish_search(tokens, nodes[i], widths[i], targets[i])
+            prefetch(next_children, choose(len(next_children) > 0, node, 0))
+            prefetch(backoffs, choose(node == MISSING, contexts[i], 0))
+
+    def prefetch_log_prob(self, level: int, node: int) -> None:
+        """Start to load an n-gram's log probability."""
+        prefetch(ngrams_of(self.addresses, level)[1], node)
 
     def read_log_prob(self, level: int, node: int) -> float:
         """Return an n-gram's log probability."""

@@ -67,15 +67,14 @@ def read_sequences(
     def encode(batch: Batch) -> Sequences:
         batch = preparation.sequences(batch)
         spans = preparation.split(batch.text)
-        token_hashes = hash_tokens(spans)
         bounds, given = spans.lines, batch.line_weights()
         if by_record and batch.documents is not None:
             bounds, given = spans.lines[batch.documents], batch.weights
         sizes = np.diff(bounds).astype(np.int64)
         weights = np.ones(len(sizes)) if given is None else given.astype(np.float64)
         counted = (sizes > 0) & (weights > 0)
-        ids = lexicon.find(spans, token_hashes)[np.repeat(counted, sizes)]
-        hashes = hash_sequences(token_hashes, bounds)
+        ids = lexicon.find(spans)[np.repeat(counted, sizes)]
+        hashes = hash_sequences(hash_tokens(spans), bounds)
         return Sequences(hashes[counted], weights[counted], sizes[counted], ids)
 
     lexicon, is_empty = vocabulary.lexicon, True

@@ -106,6 +106,46 @@ def equal_among_sixteen(_: Any, values: Any, index: Any, value: Any) -> Any:
 
 
 @_intrinsic
+def bytes_in_ranges(_: Any, data: Any, index: Any, ranges: Any) -> Any:
+    """Compare data[index : index + 64] at once. Return a mask for each range, (lowest, highest).
+
+    For b"a b", the range (32, 32) gives 0b010. Bytes past the end count as zeros.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        byte, vector = ir.IntType(8), ir.VectorType(ir.IntType(8), 64)
+
+        def repeated(value: Any) -> Any:
+            first = builder.insert_element(vector(None), builder.trunc(value, byte), _I32(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(_I32, 64)(None))
+
+        address = _address(context, builder, signature, arguments)
+        pointer = builder.bitcast(address, vector.as_pointer())
+        size = context.make_array(data)(context, builder, arguments[0]).nitems
+        left, loaded = builder.sub(size, arguments[1]), cgutils.alloca_once(builder, vector)
+        with builder.if_else(builder.icmp_signed(">=", left, _I64(64))) as (whole, part):
+            with whole:
+                builder.store(builder.load(pointer, align=1), loaded)
+            with part:
+                is_inside = builder.icmp_signed("<", vector(list(range(64))), repeated(left))
+                given = [pointer, _I32(1), is_inside, vector(None)]
+                shape = ir.FunctionType(vector, [each.type for each in given])
+                name = "llvm.masked.load.v64i8.p0"
+                load = cgutils.get_or_insert_function(builder.module, shape, name)
+                builder.store(builder.call(load, given), loaded)
+        masks = []
+        for pair in cgutils.unpack_tuple(builder, arguments[2]):
+            lowest, highest = cgutils.unpack_tuple(builder, pair)
+            above = builder.sub(builder.load(loaded), repeated(lowest))
+            is_in = builder.icmp_unsigned("<=", above, repeated(builder.sub(highest, lowest)))
+            masks.append(builder.bitcast(is_in, _I64))
+        return context.make_tuple(builder, signature.return_type, masks)
+
+    pairs = types.UniTuple(types.UniTuple(types.int64, 2), len(ranges))
+    return types.UniTuple(types.int64, len(ranges))(data, types.int64, pairs), emit
+
+
+@_intrinsic
 def trailing_zeros(_: Any, word: Any) -> Any:
     """Count the zero bits below the lowest one bit; 64 for zero."""
 

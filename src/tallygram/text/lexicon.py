@@ -6,18 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tallygram.records.packed import copy_bytes
 from tallygram.runtime.arrays import I32, I64, U8, Out
-from tallygram.runtime.intrinsics import addresses_of, ahead, array_at, local, prefetch
+from tallygram.runtime.intrinsics import addresses_of, array_at, choose, local, prefetch
 from tallygram.runtime.kernels import inline, kernel, unchecked
 from tallygram.runtime.limits import check_vocabulary
 from tallygram.text.hashing import hash_token
-from tallygram.text.spans import END, START, UNKNOWN, WORDS, Allocate, Spans, head, split_line
+from tallygram.text.spans import UNKNOWN, WORDS, Allocate, Spans, head, split_line
 
 SPECIAL_TEXT = np.frombuffer(b"<s></s><unk>", np.uint8)
 SPECIAL_OFFSETS = np.array([0, 3, 7, 12], np.int64)
 _ID = (1 << 32) - 1
 _CARRIAGE_RETURN = ord("\r")
-_MOST_IDS = 512  # In a line that `find_line` takes.
+_SHORT = 8  # Bytes in the longest token that its hash identifies.
+_WINDOW = 512  # Tokens that are looked up together, and the most that `find_line` takes.
 
 
 class _Table(NamedTuple):
@@ -31,19 +33,20 @@ class _Table(NamedTuple):
 class Lexicon:
     """Tokens in the order in which they were added. Token i is text[offsets[i] : offsets[i + 1]].
 
-    A slot of the hash table is two integers. The first holds the token's first eight bytes, and the
-    second its length and its id, 32 bits each. So one read from memory compares a short token
-    whole. `<unk>` is in the table, but `<s>` and `</s>` are not: in text they are ordinary words.
+    A slot of the hash table is two integers. The first holds the token's hash, and the second its
+    length and its id, 32 bits each. No two tokens of one length up to eight bytes share a hash, so
+    only longer ones need their text compared. `<unk>` is in the table, but `<s>` and `</s>` are
+    not: in text they are ordinary words.
     """
 
     def __init__(self, text: U8 = SPECIAL_TEXT, offsets: I64 = SPECIAL_OFFSETS) -> None:
         self.text, self.offsets, self.size = text, offsets, len(offsets) - 1
         self._index()
 
-    def find(self, spans: Spans, hashes: I64) -> I32:
+    def find(self, spans: Spans) -> I32:
         """Return each token's id, or UNKNOWN."""
-        ids = np.empty(len(hashes), np.int32)
-        _find(self.slots, self.text, self.offsets, *spans[:3], hashes, ids)
+        ids = np.empty(len(spans.starts), np.int32)
+        _find(self.slots, self.text, self.offsets, *spans[:3], ids)
         return ids
 
     def add(self, spans: Spans, hashes: I64, empty: Allocate = np.empty) -> I32:
@@ -76,42 +79,82 @@ class Lexicon:
     def _index(self) -> None:
         """Build a table that stays at most half full."""
         room = len(self.offsets) - 1
-        self.slots = np.zeros(4 << max(room - 1, 255).bit_length(), np.int64)
+        size = 4 << max(room - 1, 255).bit_length()
+        slots = np.zeros(size + 4, np.int64)
+        self.slots = slots[-slots.ctypes.data % 32 // 8 :][:size]  # No pair spans two cache lines.
         _index(self.slots, self.text, self.offsets, self.size)
 
 
 @inline
 def _home(slots: I64, hashed: int) -> int:
-    """Return the first slot to try for a hash."""
-    return hashed & (len(slots) - 2)
+    """Return the first slot to try for a hash. The second shares its cache line."""
+    return hashed & (len(slots) - 4)
+
+
+@inline
+def _next(slots: I64, slot: int) -> int:
+    return slot + 2 & len(slots) - 2
+
+
+@inline
+def _holds(slots: I64, slot: int, length: int, hashed: int) -> bool:
+    return (slots[np.uint64(slot)] == hashed) & (slots[np.uint64(slot + 1)] >> 32 == length)  # type: ignore[no-any-return]
 
 
 @inline
 def _slot(table: _Table, data: U8, start: int, length: int, hashed: int) -> int:
     """Return the slot that holds data[start:][:length], or the empty one where it belongs."""
     slots, text, offsets = table
-    first = head(data, start, length)
     slot = _home(slots, hashed)
     while slots[slot + 1]:
-        if slots[slot] == first and slots[slot + 1] >> 32 == length:
-            done = 8
+        if _holds(slots, slot, length, hashed):
+            done = _SHORT
             while done < length and head(data, start + done, length - done) == head(
                 text, offsets[slots[slot + 1] & _ID] + done, length - done
             ):
                 done += 8
-            if done >= length:
+            if done >= length:  # The rest is the same, so the first bytes are, as the hash is.
                 break
-        slot = _home(slots, slot + 2)
+        slot = _next(slots, slot)
     return slot
 
 
 @inline
+def _find_most(table: _Table, lengths: I32, hashes: I64, ids: I32, others: I32) -> int:
+    """Fill in the ids of boundaries, and of short tokens that are in their first two slots.
+
+    That takes no branch. List the other tokens in `others`, prefetch their text, and count them.
+    """
+    (slots, text, offsets), count = table, 0
+    for i in range(len(ids)):
+        length, hashed, slot = lengths[i], hashes[i], _home(slots, hashes[i])
+        slot += 2 * (slots[np.uint64(slot)] != hashed)
+        ids[i] = choose(length < 0, ~length, slots[np.uint64(slot + 1)] & _ID)
+        others[np.uint32(count)] = i
+        is_sure = (length > 0) & (length <= _SHORT) & _holds(slots, slot, length, hashed)
+        count += ~is_sure & (length >= 0)
+    for i in range(count):
+        prefetch(text, offsets[ids[others[i]]] + _SHORT)
+    return count
+
+
+@inline
 def _find_token(table: _Table, data: U8, start: int, length: int, hashed: int) -> int:
-    """Return the id of one token of a Spans, or UNKNOWN."""
-    if length < 0:
-        return ~length
+    """Return the id of data[start:][:length], or UNKNOWN."""
     entry = table.slots[_slot(table, data, start, length, hashed) + 1]
     return entry & _ID if entry else UNKNOWN
+
+
+@inline
+def _find_window(table: _Table, data: U8, starts: I32, lengths: I32, ids: I32) -> None:
+    """Fill in the ids of up to _WINDOW tokens of a Spans."""
+    hashes, others = local(_WINDOW, np.int64), local(_WINDOW, np.int32)
+    for i in range(len(ids)):
+        hashes[i] = hash_token(data, starts[i], max(lengths[i], 0))
+        _prefetch_slot(table.slots, hashes[i])
+    for other in range(_find_most(table, lengths, hashes, ids, others)):
+        i = others[other]
+        ids[i] = _find_token(table, data, starts[i], lengths[i], hashes[i])
 
 
 @inline
@@ -146,30 +189,20 @@ def split_short_line(line: Any, mode: int, starts: I32, lengths: I32) -> int:
 @inline
 def find_line(lexicon: I64, line: Any, mode: int, ids: I32) -> int:
     """Fill `ids` with the ids of the tokens of `split_short_line`, and return how many they are."""
-    starts, lengths = local(_MOST_IDS, np.int32), local(_MOST_IDS, np.int32)
+    starts, lengths = local(_WINDOW, np.int32), local(_WINDOW, np.int32)
     size = split_short_line(line, mode, starts[: len(ids)], lengths)
-    if size == 0:
-        return 0
-    table, hashes = _table_at(lexicon), local(_MOST_IDS, np.int64)
-    for i in range(1, size - 1):
-        hashes[i] = hash_token(line, starts[i], lengths[i])
-        _prefetch_slot(table.slots, hashes[i])
-    ids[0], ids[size - 1] = START, END
-    for i in range(1, size - 1):
-        ids[i] = _find_token(table, line, starts[i], lengths[i], hashes[i])
+    _find_window(_table_at(lexicon), line, starts, lengths, ids[:size])
     return size
 
 
 @kernel
 def _find(
-    slots: I64, text: U8, offsets: I64, data: U8, starts: I32, lengths: I32, hashes: I64,
-    ids: Out[I32],
-) -> None:  # fmt: skip
+    slots: I64, text: U8, offsets: I64, data: U8, starts: I32, lengths: I32, ids: Out[I32]
+) -> None:
     """Take the arrays one by one: two NamedTuples would add a quarter to a small `predict`."""
     table = _Table(slots, text, offsets)
-    for i in range(len(ids)):
-        _prefetch_slot(slots, ahead(hashes, i))
-        ids[i] = _find_token(table, data, starts[i], lengths[i], hashes[i])
+    for first in range(0, len(ids), _WINDOW):
+        _find_window(table, data, starts[first:], lengths[first:], ids[first : first + _WINDOW])
 
 
 @kernel
@@ -180,38 +213,41 @@ def _find_one(lexicon: I64, token: bytes) -> int:
 
 @kernel
 def _add(
-    table: Out[_Table], size: int, spans: Spans, hashes: I64, ids: Out[I32], first: int
+    table: Out[_Table], size: int, spans: Spans, hashes: I64, ids: Out[I32], done: int
 ) -> tuple[int, int]:
-    """Fill ids[first:] until room runs out. Return where it stopped, and the lexicon's new size."""
-    (slots, text, offsets), data = table, spans.data
-    for i in range(first, len(ids)):
-        _prefetch_slot(slots, ahead(hashes, i))
-        start, length = spans.starts[i], spans.lengths[i]
-        if length < 0:
-            ids[i] = ~length
-            continue
-        slot = _slot(table, data, start, length, hashes[i])
-        if not slots[slot + 1]:
-            used = offsets[size]
-            if size + 1 == len(offsets) or used + length > len(text):
-                return i, size
-            for byte in range(length):
-                text[used + byte] = data[start + byte]
-            offsets[size + 1] = used + length
-            slots[slot], slots[slot + 1] = head(data, start, length), length << 32 | size
-            size += 1
-        ids[i] = slots[slot + 1] & _ID
+    """Fill ids[done:] until room runs out. Return where it stopped, and the lexicon's new size."""
+    (slots, text, offsets), (data, starts, lengths, _) = table, spans
+    others = local(_WINDOW, np.int32)
+    for first in range(done, len(ids), _WINDOW):
+        window = ids[first : first + _WINDOW]
+        for i in range(first, first + len(window)):
+            _prefetch_slot(slots, hashes[i])
+        for other in range(_find_most(table, lengths[first:], hashes[first:], window, others)):
+            i = first + others[other]
+            start, length = starts[i], lengths[i]
+            slot = _slot(table, data, start, length, hashes[i])
+            if not slots[slot + 1]:
+                used = offsets[size]
+                if size + 1 == len(offsets) or used + length > len(text):
+                    return i, size
+                offsets[size + 1] = copy_bytes(data, start, start + length, text, used)
+                slots[slot], slots[slot + 1] = hashes[i], length << 32 | size
+                size += 1
+            ids[i] = slots[slot + 1] & _ID
     return len(ids), size
 
 
 @kernel
 def _index(slots: Out[I64], text: U8, offsets: I64, size: int) -> None:
     """Enter distinct tokens in an empty table."""
-    for token in range(UNKNOWN, size):
-        start = ahead(offsets[:size], token)
-        _prefetch_slot(slots, hash_token(text, start, ahead(offsets[1 : size + 1], token) - start))
-        start, length = offsets[token], offsets[token + 1] - offsets[token]
-        slot = _home(slots, hash_token(text, start, length))
-        while slots[slot + 1]:
-            slot = _home(slots, slot + 2)
-        slots[slot], slots[slot + 1] = head(text, start, length), length << 32 | token
+    hashes = local(_WINDOW, np.int64)
+    for first in range(UNKNOWN, size, _WINDOW):
+        bounds = offsets[first : min(first + _WINDOW, size) + 1]
+        for i in range(len(bounds) - 1):
+            hashes[i] = hash_token(text, bounds[i], bounds[i + 1] - bounds[i])
+            _prefetch_slot(slots, hashes[i])
+        for i in range(len(bounds) - 1):
+            slot = _home(slots, hashes[i])
+            while slots[slot + 1]:
+                slot = _next(slots, slot)
+            slots[slot], slots[slot + 1] = hashes[i], bounds[i + 1] - bounds[i] << 32 | first + i

@@ -1,6 +1,7 @@
 """How text becomes tokens. A model stores its preparation and applies it to all later text."""
 
 import functools
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -33,6 +34,8 @@ SPLITS = ("lines", "sentences", "none")
 NORMALISATIONS = ("nfc", "none", "ccnet")
 _FIELDS = {"split": "split_into", "normalise": "normalisation", "punctuation": "punctuation"}
 """The options that format version 1 cannot store, and the field that holds each."""
+_PIECE = re.compile(r"(?s:.{1,8000})[^\n]*")
+"""Some whole lines. One unusual character slows the normalising of all the text that it is in."""
 
 
 @dataclass(frozen=True)
@@ -221,7 +224,9 @@ class Preparation:
 
     def _normalised_utf8(self, text: str) -> bytes:
         if self.normalisation == "nfc":
-            return _utf8(self.normalise(text))
+            if text.isascii():
+                return self.normalise(text).encode()
+            return b"".join([_utf8(self.normalise(piece)) for piece in _PIECE.findall(text)])
         if self.normalisation == "none":
             return _utf8(text.lower() if self.lowercase else text)
         from tallygram.text import ccnet

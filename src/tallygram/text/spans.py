@@ -7,7 +7,7 @@ import numpy as np
 
 from tallygram.runtime.arrays import I32, U8, Array, Out
 from tallygram.runtime.errors import LimitError
-from tallygram.runtime.intrinsics import eight_bytes, trailing_zeros
+from tallygram.runtime.intrinsics import bytes_in_ranges, choose, eight_bytes, trailing_zeros
 from tallygram.runtime.kernels import inline, kernel
 
 START, END, UNKNOWN = 0, 1, 2
@@ -27,9 +27,9 @@ _NEWLINE = ord("\n")
 _START_MARK = int.from_bytes(b"<s>", "little")
 _END_MARK = int.from_bytes(b"</s>", "little")
 _BYTE_ORDER_MARK = int.from_bytes("\ufeff".encode(), "little")
-EACH_BYTE = 0x0101010101010101
-"""Multiplying a byte by this repeats it in all eight bytes of an integer."""
-_HIGH_BITS, _EACH_C2, _EACH_E0 = (byte * EACH_BYTE - (1 << 64) for byte in (0x80, 0xC2, 0xE0))
+_SPACE_LEADS = (32, 32), (0, 31), (0xC2, 0xC2), (0xE1, 0xE3)
+"""The bytes that can begin white space: the space itself, and three ranges that may or may not."""
+_STRETCH = 60  # Bytes whose words are found at once. With a last wide space, they fit in 63 bits.
 
 
 class Spans(NamedTuple):
@@ -108,24 +108,88 @@ def _split_tokens(
     Leading words `<s>` and trailing words `</s>` are dropped, and so is white space around the
     line. A context keeps that white space, and runs on to the last line feed of the data.
     """
-    size = kept = first
-    words, verbatim = mode & WORDS != 0, mode & VERBATIM != 0
-    if head(data, at, 3) == _BYTE_ORDER_MARK and not verbatim:
+    if head(data, at, 3) == _BYTE_ORDER_MARK and not mode & VERBATIM:
         at += 3  # As in files that were joined, or opened by hand.
-    while at < len(data) - 1 if is_context else data[at] != _NEWLINE:
-        width = _space_width(data, at, verbatim) if words or not is_context else 0
-        if width and (words or (size == first and not mode & KEEP_LEADING)):
-            at += width
-            continue
-        length = _word_length(data, at, verbatim) if words else _character_width(data[at])
-        if not (size == first and length == 3 and head(data, at, 3) == _START_MARK):
+    if not mode & WORDS:
+        return _split_characters(data, at, mode, is_context, starts, lengths, first)
+    at, size = _split_words(data, at, mode & VERBATIM != 0, is_context, starts, lengths, first)
+    kept = first
+    while kept < size and _is_word(data, starts[kept], lengths[kept], _START_MARK, 3):
+        kept += 1
+    if kept > first:
+        for i in range(size - kept):
+            starts[first + i], lengths[first + i] = starts[kept + i], lengths[kept + i]
+        size -= kept - first
+    while size > first and _is_word(data, starts[size - 1], lengths[size - 1], _END_MARK, 4):
+        size -= 1
+    return at, size
+
+
+@inline
+def _is_word(data: U8, start: int, length: int, word: int, word_length: int) -> bool:
+    return head(data, start, word_length) == word and length == word_length
+
+
+@inline
+def _ends_line(data: U8, at: int, is_context: bool) -> bool:
+    return at == len(data) - 1 if is_context else data[at] == _NEWLINE
+
+
+@inline
+def _split_characters(
+    data: U8, at: int, mode: int, is_context: bool, starts: I32, lengths: I32, first: int
+) -> tuple[int, int]:
+    size = kept = first
+    while not _ends_line(data, at, is_context):
+        is_space = not is_context and _space_width(data, at, mode & VERBATIM != 0) > 0
+        length = _character_width(data[at])
+        if not is_space or size > first or mode & KEEP_LEADING:
             starts[size], lengths[size] = at, length
             size += 1
-            kept = kept if width and not mode & KEEP_TRAILING else size
+            kept = kept if is_space and not mode & KEEP_TRAILING else size
         at += length
-    while kept > first and lengths[kept - 1] == 4 and head(data, starts[kept - 1], 4) == _END_MARK:
-        kept -= 1
     return at + 1, kept
+
+
+@inline
+def _split_words(
+    data: U8, at: int, verbatim: bool, is_context: bool, starts: I32, lengths: I32, size: int
+) -> tuple[int, int]:
+    """Take the line a stretch at a time, as a mask with a bit for each byte that is in a word.
+
+    A loop over bytes would mispredict the end of almost every word.
+    """
+    is_cut, has_ended = 0, False  # Whether the last stretch ended inside a word.
+    while not has_ended:
+        letters, width, has_ended = _letters(data, at, verbatim, is_context)
+        goes_on = is_cut & letters
+        size -= goes_on
+        start = choose(goes_on != 0, starts[size], at + trailing_zeros(letters))
+        begins, ends = letters & ~(letters << 1), ~letters & letters << 1
+        while ends:
+            starts[np.uint32(size)] = start
+            lengths[np.uint32(size)] = at + trailing_zeros(ends) - start
+            begins, ends, size = begins & begins - 1, ends & ends - 1, size + 1
+            start = at + trailing_zeros(begins)
+        is_cut = letters << 1 >> width & 1
+        at += width
+    return at + 1, size
+
+
+@inline
+def _letters(data: U8, at: int, verbatim: bool, is_context: bool) -> tuple[int, int, bool]:
+    """Return the mask of the stretch at data[at], its width, and whether the line ends there."""
+    spaces, controls, two_bytes, three_bytes = bytes_in_ranges(data, at, _SPACE_LEADS)
+    doubtful, width = (controls | two_bytes | three_bytes) & (1 << _STRETCH) - 1, _STRETCH
+    while doubtful:
+        place = trailing_zeros(doubtful)
+        if _ends_line(data, at + place, is_context):
+            return ~spaces & (1 << place) - 1, place, True
+        length = _space_width(data, at + place, verbatim)
+        spaces |= (1 << length) - 1 << place
+        width = max(width, place + length)
+        doubtful &= doubtful - 1
+    return ~spaces & (1 << width) - 1, width, False
 
 
 @inline
@@ -150,33 +214,6 @@ def character_at(data: U8, at: int) -> tuple[int, int]:
     for i in range(1, width):
         code = code << 6 | data[at + i] & 0x3F
     return code, at + width
-
-
-@inline
-def bytes_below(word: int, limit: int) -> int:
-    """Set the high bit of each of eight bytes that is below `limit`.
-
-    Only the lowest bit that is set can be trusted, as a borrow may set those above it.
-    """
-    return (np.uint64(word) - np.uint64(limit * EACH_BYTE)) & np.uint64(~word & _HIGH_BITS)  # type: ignore[return-value]
-
-
-@inline
-def _word_length(data: U8, start: int, verbatim: bool) -> int:
-    at = start
-    while True:
-        # Go eight bytes at a time to one that could begin a space: below 21, C2, or E0 to E3.
-        word = eight_bytes(data, at)
-        flags = (
-            bytes_below(word, 0x21)
-            | bytes_below(word ^ _EACH_C2, 1)
-            | bytes_below(word ^ _EACH_E0, 4)
-        )
-        at += trailing_zeros(flags) >> 3
-        if flags:
-            if _space_width(data, at, verbatim):
-                return at - start  # type: ignore[no-any-return]
-            at += 1
 
 
 @inline

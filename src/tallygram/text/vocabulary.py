@@ -88,7 +88,7 @@ class Vocabulary:
 
     def find(self, spans: Spans) -> I32:
         """Return each token's id, or UNKNOWN."""
-        return self.lexicon.find(spans, hash_tokens(spans))
+        return self.lexicon.find(spans)
 
     def ids(self, tokens: Sequence[str]) -> I32:
         """Return each string's id, or UNKNOWN."""

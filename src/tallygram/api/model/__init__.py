@@ -78,7 +78,7 @@ class Model(Scoring, Filtering, Predicting, Sampling, Stepping, Tabular):
 
     @property
     def _backoff(self) -> BackoffModel:
-        return self._model.plain_tables("mixing or pruning")
+        return self._model.plain_tables("pruning")
 
     @property
     def order(self) -> int:

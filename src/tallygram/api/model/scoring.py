@@ -1,6 +1,5 @@
 """The methods of `Model` that score text."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any, Unpack
@@ -11,6 +10,7 @@ from tallygram.api.files import Output, folder_for, opened, path_or_none
 from tallygram.api.inputs import Text, reading_from, sources_from
 from tallygram.api.model.base import ModelBase
 from tallygram.api.options import ScoreWritingOptions, ScoringOptions, with_options
+from tallygram.backoff.protocol import LanguageModel, LineScorer, no_line_scorer
 from tallygram.jobs.scoring import tables
 from tallygram.jobs.scoring.evaluation import Evaluation, evaluate
 from tallygram.jobs.scoring.explanation import TokenScore
@@ -29,15 +29,25 @@ _NGRAMS_PER_SLOW_LINE = 10_000_000
 class Scoring(ModelBase):
     """Score one string, or each record of a file."""
 
+    def __init__(self, model: LanguageModel) -> None:
+        super().__init__(model)
+        self._score_line: LineScorer = no_line_scorer
+        # The quick path needs the indexes, so a huge model scores its first few lines without it.
+        self._slow_lines = Allowance(sum(model.sizes) // _NGRAMS_PER_SLOW_LINE)
+
     def score(self, text: str, *, start: bool = True, end: bool = True) -> float:
         """Return the log probability of a sequence, its end included.
 
         For a fragment, `start=False` gives the first token no context, and `end=False` leaves out
         the prediction of the end. They are KenLM's `bos` and `eos`.
         """
-        # NaN means that the quick path does not handle this text.
-        if (log_prob := self._score_line(text, start, end)) == log_prob:
+        score_line = self._score_line
+        if (log_prob := score_line(text, start, end)) == log_prob:  # NaN leaves it to the rest.
             return log_prob
+        if score_line is no_line_scorer and not self._slow_lines.covers(1):
+            self._score_line = self._model.line_scorer()
+            if self._score_line is not no_line_scorer:
+                return self.score(text, start=start, end=end)
         return float(self._scored(text, Framing(start, end)).records.log_prob[0])
 
     def explain(self, text: str, *, start: bool = True, end: bool = True) -> list[TokenScore]:
@@ -166,17 +176,6 @@ class Scoring(ModelBase):
     def evaluate(self, texts: Text, **options: Unpack[ScoringOptions]) -> Evaluation:
         """Return the loss over all the predictions of a text. Blank lines are skipped."""
         return evaluate(self._scorer(options), sources_from(texts, options))
-
-    def _score_line(self, text: str, start: bool, end: bool) -> float:
-        """Give way to the quick path. That needs the indexes, so a huge model waits a few lines."""
-        if self._slow_lines.covers(1):
-            return np.nan
-        quick = vars(self)["_score_line"] = self._model.line_scorer()
-        return quick(text, start, end)
-
-    @functools.cached_property
-    def _slow_lines(self) -> Allowance:
-        return Allowance(sum(self._model.sizes) // _NGRAMS_PER_SLOW_LINE)
 
     def _scored(self, text: str, framing: Framing) -> Scored:
         if not isinstance(text, str):

@@ -30,9 +30,12 @@ class TokenIds(dict[object, int]):
     leave it, so a lower-cased model knows `The`.
     """
 
+    __slots__ = "_fixed", "_keeps_ascii", "_model"
+
     def __init__(self, model: LanguageModel, fixed: dict[object, int]) -> None:
         super().__init__(fixed)
         self._model, self._fixed = model, fixed
+        self._keeps_ascii = not model.preparation.lowers
 
     def __missing__(self, token: object) -> int:
         found = self._find(token)
@@ -51,8 +54,10 @@ class TokenIds(dict[object, int]):
         if not isinstance(token, str):
             raise UsageError(f"give a token as a string, not {shown(token)}")
         found = find(token.encode(errors="surrogatepass"))
+        if found != UNKNOWN or (self._keeps_ascii and token.isascii()):
+            return found
         preparation = self._model.preparation
-        if found != UNKNOWN or preparation.unit == "subword":
+        if preparation.unit == "subword":
             return found
         return find(preparation.normalise(token).encode(errors="surrogatepass"))
 

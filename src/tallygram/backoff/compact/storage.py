@@ -65,13 +65,16 @@ class CompactStorage(NamedTuple):
         children, size = _column(self, level - 1, CHILDREN), _field(self, level, RANKS, SIZE)
         read_rows(data, children, size, starts, stops, searches)
         find_together(data, _column(self, level, RANKS), ranks, starts, stops, found, searches)
-        log_probs, next_children = _column(self, level, LOG_PROBS), _column(self, level, CHILDREN)
+        next_children = _column(self, level, CHILDREN)
         for i in range(searches):
             nodes[searched[i]] = found[i]
             lanes.notes[positions[searched[i]]] = found[i] - starts[i]  # The next level's rank.
-            prefetch(data, locate_even(data, log_probs, found[i])[0] >> 3)
             prefetch_entry(data, next_children, found[i])
         _prefetch_backoffs(data, _column(self, level - 1, BACKOFFS), lanes, count)
+
+    def prefetch_log_prob(self, level: int, node: int) -> None:
+        """Start to load the code of an n-gram's log probability."""
+        prefetch(self.data, locate_even(self.data, _column(self, level, LOG_PROBS), node)[0] >> 3)
 
     def read_log_prob(self, level: int, node: int) -> float:
         """Return an n-gram's log probability."""

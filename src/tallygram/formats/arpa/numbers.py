@@ -7,7 +7,6 @@ import numpy as np
 from tallygram.runtime.arrays import U8
 from tallygram.runtime.intrinsics import eight_bytes, swap_bytes, trailing_zeros
 from tallygram.runtime.kernels import inline
-from tallygram.text.spans import EACH_BYTE
 
 LN_10 = math.log(10)
 ZERO = -99
@@ -15,6 +14,7 @@ ZERO = -99
 NUMBER_BYTES = 12
 """The most that `write_log` writes: a sign, two digits, a point and eight decimals."""
 
+_EACH_BYTE = 0x0101010101010101  # Multiplying a byte by this repeats it in all eight bytes.
 _MINUS, _PLUS, _POINT, _DIGIT, _EXPONENT = b"-+.0e"
 _DECIMALS = 10**8
 _FRACTIONS = 0.1 ** np.arange(9)
@@ -54,9 +54,9 @@ def read_number(data: U8, at: int) -> tuple[float, int]:
 @inline
 def _read_digits(data: U8, at: int) -> tuple[int, int]:
     """Return the value and the length of a run of up to eight digits."""
-    word = eight_bytes(data, at) ^ _DIGIT * EACH_BYTE
+    word = eight_bytes(data, at) ^ _DIGIT * _EACH_BYTE
     # A digit's byte now holds 0 to 9. Flag the other bytes, and count those before the first flag.
-    size = trailing_zeros((word + 6 * EACH_BYTE | word) & ~(0x0F * EACH_BYTE)) >> 3
+    size = trailing_zeros((word + 6 * _EACH_BYTE | word) & ~(0x0F * _EACH_BYTE)) >> 3
     # Shift out all but the digits, then join them into pairs, fours and one number.
     word = word << 32 - 4 * size << 32 - 4 * size
     word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF
@@ -66,7 +66,7 @@ def _read_digits(data: U8, at: int) -> tuple[int, int]:
 
 @inline
 def _read_infinity(data: U8, at: int, sign: float) -> tuple[float, int]:
-    word = eight_bytes(data, at) | 0x20 * EACH_BYTE
+    word = eight_bytes(data, at) | 0x20 * _EACH_BYTE
     if word & 0xFFFFFF != _INF:
         return np.nan, at
     return sign * np.inf, at + (8 if word >> 24 == _INITY else 3)
@@ -88,7 +88,7 @@ def write_log(out: U8, at: int, log: float) -> int:
     at += tens > 0
     out[at], out[at + 1] = _DIGIT + whole - 10 * tens, _POINT
     digits = _spread_digits(scaled - whole * _DECIMALS)
-    put_eight(out, at + 2, digits | _DIGIT * EACH_BYTE)
+    put_eight(out, at + 2, digits | _DIGIT * _EACH_BYTE)
     zeros: int = trailing_zeros(swap_bytes(digits)) >> 3
     return at + 10 - zeros - (zeros == 8)
 

@@ -122,7 +122,7 @@ class _Reader:
 
         def work(chunk: Chunk) -> PlacedRows:
             rows = parse(layout, chunk, order)
-            indexes = self._written.find(rows.tokens, hash_tokens(rows.tokens))
+            indexes = self._written.find(rows.tokens)
             self._check_listed(rows, np.flatnonzero(indexes == UNKNOWN), order)
             return self._placed(self._ids.take(indexes.reshape(-1, order).T), *rows[1:])
 

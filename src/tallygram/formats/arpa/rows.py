@@ -8,11 +8,12 @@ import numpy as np
 from tallygram.formats.arpa.layout import REMEDY, Chunk, Layout
 from tallygram.formats.arpa.numbers import LN_10, ZERO, read_number
 from tallygram.runtime.arrays import F32, I32, U8, Out
-from tallygram.runtime.intrinsics import eight_bytes, trailing_zeros
+from tallygram.runtime.intrinsics import bytes_in_ranges, trailing_zeros
 from tallygram.runtime.kernels import inline, kernel
-from tallygram.text.spans import Spans, bytes_below
+from tallygram.text.spans import Spans
 
 _TAB, _NEWLINE, _RETURN, _SPACE = b"\t\n\r "
+_TOKEN_ENDS = (_TAB, _NEWLINE), (_RETURN, _RETURN), (_SPACE, _SPACE)
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 
 
@@ -126,10 +127,8 @@ def _skip_blanks(data: U8, at: int) -> int:
 @inline
 def _token_end(data: U8, at: int) -> int:
     while True:
-        # Skip eight bytes at a time, to the next space or control character.
-        flags = bytes_below(eight_bytes(data, at), _SPACE + 1)
-        at += int(trailing_zeros(flags)) >> 3
-        if flags:
-            if (1 << data[at]) & (1 << _SPACE | 1 << _TAB | 1 << _RETURN | 1 << _NEWLINE):
-                return at
-            at += 1
+        tabs_and_feeds, returns, spaces = bytes_in_ranges(data, at, _TOKEN_ENDS)
+        length: int = trailing_zeros(tabs_and_feeds | returns | spaces)
+        at += length
+        if length < 64:
+            return at

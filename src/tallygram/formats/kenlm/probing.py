@@ -124,6 +124,9 @@ class ProbingStorage(NamedTuple):
             lane = searching[i]
             nodes[lane] = probe(data, start, stride, buckets, nodes[lane], keys[i])
 
+    def prefetch_log_prob(self, level: int, node: int) -> None:
+        """Do nothing, as the search has just read the place where it is stored."""
+
     def read_log_prob(self, level: int, node: int) -> float:
         """Return an n-gram's log probability."""
         return log_prob_of(_weights(self.addresses, level, node))

@@ -233,6 +233,9 @@ class KenlmTrieStorage(NamedTuple):
                 most[at] = choose(is_after, most[i], min(held - 1, most[i]))
                 kept += (held != word) & (firsts[at] < stops[at])
 
+    def prefetch_log_prob(self, level: int, node: int) -> None:
+        """Do nothing, as the search has just read the place where it is stored."""
+
     def read_log_prob(self, level: int, node: int) -> float:
         """Return an n-gram's log probability."""
         return log_prob_of(_weight(self.addresses, level, node, _LOG_PROB))
