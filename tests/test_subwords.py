@@ -130,6 +130,13 @@ def test_completing_gives_whole_words(tokenizer, typed, expected):
     assert all(c.ended == typed.endswith("home ") for c in found)
 
 
+def test_a_typed_space_begins_the_next_subword(tokenizer):
+    model = tg.train(LINES, order=30, smoothing=tg.Additive(0), tokenizer=tokenizer)
+    size = len(pieces(tokenizer, "the red")) - len(pieces(tokenizer, "the"))
+    assert model.complete("the ", 1, tokens=size)[0].text == "the red"
+    assert model.complete("the ", 1, tokens=size, after=" hen")[0].text == "the red hen"
+
+
 def test_completed_words_are_the_likeliest_of_all(tokenizer):
     model = tg.train(LINES, order=3, tokenizer=tokenizer)
     found = {c.text: c.log_prob for c in model.complete("the ", 40)}

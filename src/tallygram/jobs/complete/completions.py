@@ -101,8 +101,12 @@ def _unfinished_word(preparation: Preparation, text: str) -> tuple[str, list[str
     """In a word model, return the last word if it may go on, and the tokens before it.
 
     `I have no dou` gives `dou`, but `I have no ` gives an empty word. The test is whether one more
-    letter would join the last token.
+    letter would join the last token. In a subword model, a last space may go on, as to ` doubt`.
     """
+    if preparation.tokenizer is not None and text.endswith(" "):
+        tokens = preparation.tokens(text)
+        if tokens and tokens[:-1] == preparation.tokens(text[:-1]):
+            return tokens[-1], tokens[:-1]
     if preparation.unit != "word":
         return "", None
     if preparation.punctuation and text.endswith("."):  # It would join, as in "example.org".
