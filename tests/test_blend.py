@@ -21,6 +21,7 @@ from tallygram.blend.views import POSITION, View, counted_windows
 from tallygram.formats import container
 from tallygram.runtime.resources import Resources
 from tallygram.sampling import stepwise
+from tallygram.sampling.request import Request
 from tallygram.text.spans import END, START, UNKNOWN
 
 TRAIN, VALID, TEST = tg.split(ROOT / "examples" / "names.txt")
@@ -331,3 +332,8 @@ def test_a_memory_budget_gets_a_warning_that_it_does_not_bound_the_blend(caplog)
 def test_a_mix_names_the_blend_that_it_refuses(letters):
     with pytest.raises(tg.UsageError, match="mixing model 2 needs"):
         tg.mix([tg.train(TRAIN), letters])
+
+
+def test_top_p_allows_for_the_rounding_of_stored_probabilities():
+    probs = np.array([0, 0, 0, 0.49999999, 0.3, 0.20000001])
+    assert np.flatnonzero(stepwise.shaped(probs, Request(top_p=0.5))).tolist() == [3]

@@ -83,6 +83,17 @@ def test_tables_are_made_once_if_there_is_room(monkeypatch, seed, room, times):
     assert (len(rules), len(tables)) == (times, times)
 
 
+def test_what_is_kept_adds_no_bias(monkeypatch):
+    model = tg.train(["ab", "ab", "ab", "cb", *["d"] * 10_000], order=2, alpha=0)
+    stream = stream_of(0)
+    monkeypatch.setattr(repeated, "stream_of", lambda _: stream)
+    monkeypatch.setattr("tallygram.sampling.drawing._TRIAL", 0)
+    tables = calls_of(monkeypatch, planner, "look_ahead")
+    texts = [model.sample(1, suffix="b").texts[0] for _ in range(2000)]
+    assert texts.count("ab") == pytest.approx(1500, abs=60)  # Three standard deviations.
+    assert len(tables) == 1
+
+
 def test_a_refusal_is_the_same_the_second_time():
     model = tg.train(["ab", "bc"], order=2, alpha=0)
     for _ in range(2):

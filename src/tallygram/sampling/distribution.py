@@ -25,7 +25,8 @@ from tallygram.text.spans import END, UNKNOWN
 
 SMALL_VOCABULARY = 128
 """Rows of so few ids are cheap to list in full."""
-_ROUNDING = 1 - 1e-6  # Tables are float32: a stored half may fall just short of --top-p 0.5.
+ROUNDING = 1 - 1e-6
+"""Scales top-p. Tables are float32, so a stored half may fall just short of --top-p 0.5."""
 
 
 class Row(NamedTuple):
@@ -91,7 +92,7 @@ class RowMaker(NamedTuple):
     @property
     def kept_share(self) -> float:
         """The least share of a row's mass that is kept. Top-k promises none."""
-        return 0 if self.top_k < self.vocabulary_size else self.top_p * _ROUNDING
+        return 0 if self.top_k < self.vocabulary_size else self.top_p * ROUNDING
 
     def unsorted(self) -> "RowMaker":
         """Return a maker of the same rows that sorts them only if it must cut them."""
@@ -148,7 +149,7 @@ def fill_row(maker: RowMaker, nodes: I32, depth: int) -> tuple[int, int]:
 @inline
 def top_p_share(maker: RowMaker) -> float:
     """Return the share of the mass at which top-p stops keeping tokens: infinity if it is off."""
-    return maker.top_p * _ROUNDING if maker.top_p < 1 else np.inf
+    return maker.top_p * ROUNDING if maker.top_p < 1 else np.inf
 
 
 @inline

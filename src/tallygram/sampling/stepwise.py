@@ -11,6 +11,7 @@ from tallygram.runtime.arrays import F64, I32, largest
 from tallygram.runtime.errors import LimitError
 from tallygram.sampling.batches import ENDED, TRUNCATED
 from tallygram.sampling.collection import Collection
+from tallygram.sampling.distribution import ROUNDING
 from tallygram.sampling.plan import Plan
 from tallygram.sampling.randomness import RandomStream
 from tallygram.sampling.request import Request
@@ -51,8 +52,9 @@ def shaped(probs: F64, request: Request) -> F64:
     if top_k is None and request.top_p is None:
         return weights
     kept = largest(probs, top_k)
-    sums = weights[kept].cumsum()
-    kept = kept[: sums.searchsorted(sums[-1] * (request.top_p or 1)) + 1]
+    if request.top_p is not None and request.top_p < 1:
+        sums = weights[kept].cumsum()
+        kept = kept[: sums.searchsorted(sums[-1] * request.top_p * ROUNDING) + 1]
     cut = np.zeros(len(probs))
     cut[kept] = weights[kept]
     return cut
