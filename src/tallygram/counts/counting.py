@@ -131,11 +131,8 @@ class _Positions(Occurrences):
             suffixes = resources.empty(size, np.int32)
             suffixes[:] = level.suffixes  # The copy has no spare room.
         self._tokens = tokens = resources.empty(size, np.int32)
-
-        def look_up(part: slice) -> None:
-            below.take(suffixes[part], out=tokens[part], mode="clip")
-
-        each(look_up, spans(size, 1 << 17), resources.threads)
+        parts = spans(size, 1 << 17)
+        each(lambda part: _look_up(below, suffixes[part], tokens[part]), parts, resources.threads)
         if size > 1 << 19:
             host.return_freed_memory()
         return Level(tokens, level.counts, suffixes)
@@ -176,6 +173,14 @@ def _place(cells: I32, start: int, stop: int, cursors: Out[I32], following: Out[
 
 
 @kernel
+def _look_up(below: I32, suffixes: I32, tokens: Out[I32]) -> None:
+    """Give each n-gram its last token, which is that of its suffix in the level below."""
+    for i in range(len(suffixes)):
+        prefetch(below, ahead(suffixes, i))
+        tokens[i] = below[np.uint32(suffixes[i])]
+
+
+@kernel
 def _gather(cells: I32, weights: I64, positions: I32, parents: I32, block: Block) -> None:
     """Fill a block with the occurrence at each position, whose context is parents[i]."""
     keys, counts, suffixes, origins, _ = block
@@ -183,7 +188,7 @@ def _gather(cells: I32, weights: I64, positions: I32, parents: I32, block: Block
     for i in range(len(positions)):
         prefetch(cells, ahead(positions, i))
         position = positions[i]
-        cell = cells[position]
+        cell = cells[np.uint32(position)]
         keys[i] = pack(parents[i], choose(cell < 0, END, END + 1 + cell), i, bits)
         counts[i] = weights[position] if len(weights) else 1
         suffixes[i], origins[i] = abs(cell), position
@@ -202,10 +207,11 @@ def _advance(
     bits = index_bits(keys)
     for i in range(len(keys)):
         prefetch(cells, ahead(origins, i))
-        cells[origins[i]] = choose(cells[origins[i]] < 0, -nodes[i], nodes[i])
+        position = np.uint32(origins[i])
+        cells[position] = choose(cells[position] < 0, -nodes[i], nodes[i])
     for i in range(len(keys)):
         _, token, index = unpack(keys[i], bits)
         if token != END:
-            following[size] = origins[index] + 1
+            following[np.uint32(size)] = origins[np.uint32(index)] + 1
             size += 1
-        offsets[nodes[index] + 1] = size
+        offsets[np.uint32(nodes[np.uint32(index)] + 1)] = size

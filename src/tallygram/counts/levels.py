@@ -231,12 +231,13 @@ def _collapse(block: Block, first_node: int, children: Out[I32], new: Out[_Nodes
         is_new = keys[i] >> bits != previous
         previous = keys[i] >> bits
         at += is_new
+        index, place = np.uint32(index), np.uint32(at)
         total = choose(is_new, 0, total) + counts[index]
         if len(new.tokens):
-            new.tokens[at] = token
-        new.counts[at], new.suffixes[at] = total, suffixes[index]
+            new.tokens[place] = token
+        new.counts[place], new.suffixes[place] = total, suffixes[index]
         nodes[index] = first_node + at
-        children[parent] = first_node + at + 1
+        children[np.uint32(parent)] = first_node + at + 1
     start = first_node
     for parent in range(len(children)):
-        children[parent], start = start, max(start, children[parent])
+        children[parent], start = start, choose(children[parent] > start, children[parent], start)

@@ -10,6 +10,8 @@ from tallygram.runtime.kernels import kernel
 from tallygram.runtime.threads import each
 from tallygram.text.spans import START
 
+_STRIDE = 16  # Items that `owners` writes at once.
+
 
 @dataclass(frozen=True, eq=False)
 class Trie:
@@ -67,9 +69,9 @@ class Trie:
 
 def owners(offsets: I32) -> I32:
     """Return the group of each item, counted from 0: offsets [5, 7, 7, 8] give [0, 0, 2]."""
-    groups = np.empty(offsets[-1] - offsets[0] + 1, np.int32)
+    groups = np.empty(offsets[-1] - offsets[0] + _STRIDE, np.int32)
     _owners(offsets, groups)
-    return groups[:-1]
+    return groups[:-_STRIDE]
 
 
 def ngram_ids(trie: Trie, level: int, nodes: slice) -> I32:
@@ -104,13 +106,14 @@ def add_by(sums: Out[F64], groups: I32, values: F64) -> None:
 
 @kernel
 def _owners(offsets: I32, groups: Out[I32]) -> None:
-    # Write each group's number at its first item, and spread it with a running maximum. A loop over
-    # each group's items would be slower, as the processor would mispredict the end of every one.
-    for i in range(len(groups)):
-        groups[i] = 0
+    # A group overwrites what the one before wrote past its end. Stopping exactly at each end would
+    # be slower, as the processor would mispredict it.
+    first = offsets[0]
     for group in range(len(offsets) - 1):
-        groups[offsets[group] - offsets[0]] = group
-    latest = 0
-    for i in range(len(groups)):
-        latest = max(latest, groups[i])
-        groups[i] = latest
+        at, stop = offsets[group] - first, offsets[group + 1] - first
+        while True:
+            for i in range(_STRIDE):
+                groups[np.uint64(at + i)] = group
+            at += _STRIDE
+            if at >= stop:
+                break

@@ -14,7 +14,7 @@ from tallygram.runtime.arrays import I64, Array
 from tallygram.runtime.kernels import inline
 
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic(prefer_literal=True)
-_AHEAD = 24
+_AHEAD = 160  # Steps of a short loop that last as long as a read from main memory.
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -52,8 +52,14 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @inline
 def ahead(values: Any, index: int) -> Any:
-    """Return the value a few places after `index`, so that a loop can prefetch what it leads to."""
+    """Return the value some places after `index`, so that a loop can prefetch what it leads to."""
     return values[np.uint64(min(index + _AHEAD, len(values) - 1))]
+
+
+@inline
+def halfway_ahead(values: Any, index: int) -> Any:
+    """Return a nearer value than `ahead` does, for the second read in a chain of two."""
+    return ahead(values, index - _AHEAD // 2)
 
 
 @_intrinsic

@@ -9,8 +9,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from tallygram.records.packed import copy_bytes
 from tallygram.runtime.arrays import I32, I64, U8, Bool, Out, offsets_of
-from tallygram.runtime.intrinsics import swap_bytes
+from tallygram.runtime.intrinsics import ahead, halfway_ahead, prefetch, swap_bytes
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import check_vocabulary
 from tallygram.text.hashing import hash_tokens
@@ -193,6 +194,8 @@ def _sort_keys(
 ) -> None:
     """Pack each token's run, its `width` bytes from `depth`, and how many of those it has."""
     for i in range(len(tokens)):
+        prefetch(offsets, ahead(tokens, i))
+        prefetch(text, offsets[halfway_ahead(tokens, i)] + depth)
         start = offsets[tokens[i]] + depth
         length = min(offsets[tokens[i] + 1] - start, width)
         leading = swap_bytes(head(text, start, length)) >> 64 - 8 * width & (1 << 8 * width) - 1
@@ -208,12 +211,12 @@ def _number(given: _Tokens, order: I64, differs: Bool, merged: _Tokens, ids: Out
     (text, offsets), (merged_text, merged_offsets) = given, merged
     size = SPECIALS
     for i in range(len(order)):
+        prefetch(offsets, ahead(order, i))
+        prefetch(ids, ahead(order, i))
+        prefetch(text, offsets[halfway_ahead(order, i)])
         if differs[i]:
-            used = merged_offsets[size]
-            for at in range(offsets[order[i]], offsets[order[i] + 1]):
-                merged_text[used] = text[at]
-                used += 1
+            start, stop, used = offsets[order[i]], offsets[order[i] + 1], merged_offsets[size]
             size += 1
-            merged_offsets[size] = used
+            merged_offsets[size] = copy_bytes(text, start, stop, merged_text, used)
         ids[order[i]] = size - 1
     return size
