@@ -138,7 +138,8 @@ def test_archives_and_binary_tables_are_refused_by_name(write, names, tmp_path):
 )
 def test_output_that_is_cut_short_is_an_error(command, shell, write):
     write("big.txt", FIRST)
-    done = shell(f"export PYTHONUNBUFFERED=1; ulimit -f 8; tg {command} > out.txt")
+    settings = "PYTHONUNBUFFERED=1 PYTHONDONTWRITEBYTECODE=1"  # Python would cut a .pyc short too.
+    done = shell(f"export {settings}; ulimit -f 8; tg {command} > out.txt")
     assert (done.returncode, "error: standard output: " in done.stderr) == (1, True)
 
 

@@ -9,20 +9,22 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated, TextIO
+from typing import Any, TextIO
 
-import typer
+import click
 
 import tallygram
 from tallygram.cli import bars
-from tallygram.cli.help_pages import Command, Group
-from tallygram.cli.options import with_groups
+from tallygram.cli.help_pages import Group
 from tallygram.cli.output import note
+from tallygram.cli.parameters import command_of
 from tallygram.runtime import host, progress
 from tallygram.runtime.errors import TallygramError, UsageError
 from tallygram.runtime.messages import logger
 
-# Each is `run` in the module of its name: a function, or a Typer with commands of its own.
+_HELP = "Count-based language models.\n\nStart with: tallygram train names.txt -o names.tally"
+_SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+# Each is `run` in the module of its name: a function, or a Group of commands.
 _COMMANDS = {
     "Make a model": ("train", "tune", "count"),
     "Score and filter text": ("eval", "score", "filter", "classify"),
@@ -33,49 +35,9 @@ _COMMANDS = {
 }
 
 
-def build(arguments: Sequence[str]) -> typer.Typer:
-    """Assemble the commands. To start quickly, only one that `arguments` names gets its flags."""
-    app = typer.Typer(
-        cls=Group,
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )
-    app.callback()(_top)
-    for heading, names in _COMMANDS.items():
-        for name in names:
-            command = importlib.import_module(f"tallygram.cli.commands.{name}").run
-            if isinstance(command, typer.Typer):
-                app.add_typer(command, name=name, rich_help_panel=heading)
-            else:
-                add = app.command(
-                    name,
-                    cls=Command,
-                    help=command.__doc__,
-                    no_args_is_help=name != "compile",
-                    rich_help_panel=heading,
-                )
-                add(with_groups(command) if name in arguments else lambda: None)
-    return app
-
-
-def _version(asked: bool) -> None:
-    if asked:
-        print(f"tallygram {tallygram.__version__}")
-        raise typer.Exit
-
-
-def _top(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Count-based language models.
-
-    Start with: tallygram train names.txt -o names.tally
-    """
+def _command(name: str) -> click.Command:
+    run = importlib.import_module(f"tallygram.cli.commands.{name}").run
+    return run if isinstance(run, Group) else command_of(run)
 
 
 class _Notes(logging.Handler):
@@ -107,10 +69,19 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _status(arguments: Sequence[str]) -> int:
+    app = Group(_HELP, _COMMANDS, _command)
+    message = "%(prog)s %(version)s"
+    click.version_option(tallygram.__version__, message=message, help="Show the version.")(app)
     try:
-        build(arguments)(args=list(arguments), prog_name="tallygram")
-    except SystemExit as stop:
-        return int(stop.code or 0)
+        with app.make_context("tallygram", list(arguments), **_SETTINGS) as context:
+            app.invoke(context)
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     return 0
 
 

@@ -1,12 +1,8 @@
-"""Lay out `--help`: commands under the user's jobs, and options under their purposes.
+"""Lay out `--help`: commands under the user's jobs, and options under their purposes."""
 
-Typer groups them only when it draws with Rich, which is slow to import. These classes read the
-same `rich_help_panel` setting, and write plain text.
-"""
+from collections.abc import Callable, Mapping, Sequence
 
-from typing import Any
-
-from typer.core import TyperCommand, TyperGroup
+import click
 
 from tallygram.api import options
 
@@ -32,38 +28,65 @@ def heading_of(option: str, group: type) -> str:
     return next(h for h, parts in _HEADINGS.items() for p in parts if option in p.__annotations__)
 
 
-class Command(TyperCommand):
+class Command(click.Command):
     """A command whose options are listed under headings."""
 
-    def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        """Write a required argument as MODEL, where Typer writes {MODEL}."""
-        return [p.replace("{", "").replace("}", "") for p in super().collect_usage_pieces(ctx)]
+    def __init__(
+        self,
+        text: str | None,
+        callback: Callable[..., None],
+        parameters: list[click.Parameter],
+        arguments: Mapping[str, str],
+        headings: Mapping[str, str],
+    ) -> None:
+        """`arguments` has the help for each argument, and `headings` has those of shared flags."""
+        super().__init__(None, callback=callback, params=parameters, help=text)
+        self.no_args_is_help = bool(parameters)
+        self._arguments, self._headings = arguments, headings
 
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        """Write the arguments, without their Python types, and then the options."""
-        rows = []
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Write the arguments, and then the options."""
+        rows = [("Arguments", name, text) for name, text in self._arguments.items()]
         for parameter in self.get_params(ctx):
-            name, text = parameter.get_help_record(ctx) or ("", "")
-            if parameter.param_type_name == "argument":
-                rows.append(("Arguments", name.split()[0], text.removesuffix("  [required]")))
-            else:
-                rows.append((getattr(parameter, "rich_help_panel", None) or "Options", name, text))
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                rows.append((self._headings.get(parameter.name or "", "Options"), *record))
         _write(formatter, sorted(rows, key=lambda row: [*_HEADINGS].index(row[0])))
 
 
-class Group(TyperGroup):
-    """Commands that are listed under headings, each with its whole first line."""
+class Group(click.Group):
+    """Commands that are listed under headings. To start quickly, each is made only when needed."""
 
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
-        """Write the commands."""
+    def __init__(
+        self, text: str, names: Mapping[str, Sequence[str]], make: Callable[[str], click.Command]
+    ) -> None:
+        super().__init__(help=text)
+        self._names, self._make = names, make
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """Return the commands' names."""
+        return [name for names in self._names.values() for name in names]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """Make a command, or suggest the one that was probably meant."""
+        if cmd_name not in self.list_commands(ctx):
+            import difflib
+
+            close = difflib.get_close_matches(cmd_name, self.list_commands(ctx), 1)
+            hint = f" Did you mean {close[0]!r}?" if close else ""
+            ctx.fail(f"No such command {cmd_name!r}.{hint}")
+        return self._make(cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Write the commands, each with its whole first line."""
         rows = [
-            (getattr(command, "rich_help_panel", None) or "Commands", name, command.help or "")
-            for name, command in self.commands.items()
+            (heading, name, (self._make(name).help or "").split("\n")[0])
+            for heading, names in self._names.items()
+            for name in names
         ]
-        _write(formatter, [(heading, name, text.split("\n")[0]) for heading, name, text in rows])
+        _write(formatter, rows)
 
 
-def _write(formatter: Any, rows: list[tuple[str, str, str]]) -> None:
+def _write(formatter: click.HelpFormatter, rows: list[tuple[str, str, str]]) -> None:
     """Write rows of a heading, a name and a description, with one width for all the names."""
     width = max(len(name) for _, name, _ in rows)
     for heading in dict.fromkeys(row[0] for row in rows):

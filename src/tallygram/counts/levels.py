@@ -231,12 +231,12 @@ def _collapse(block: Block, first_node: int, children: Out[I32], new: Out[_Nodes
         is_new = keys[i] >> bits != previous
         previous = keys[i] >> bits
         at += is_new
-        index, place = np.uint32(index), np.uint32(at)
-        total = choose(is_new, 0, total) + counts[index]
+        given, place = np.uint32(index), np.uint32(at)
+        total = choose(is_new, 0, total) + counts[given]
         if len(new.tokens):
             new.tokens[place] = token
-        new.counts[place], new.suffixes[place] = total, suffixes[index]
-        nodes[index] = first_node + at
+        new.counts[place], new.suffixes[place] = total, suffixes[given]
+        nodes[given] = first_node + at
         children[np.uint32(parent)] = first_node + at + 1
     start = first_node
     for parent in range(len(children)):

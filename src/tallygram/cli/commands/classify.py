@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 import tallygram as tg
 from tallygram.api.options import LoadingOptions, ScoringOptions
 from tallygram.cli import options
 from tallygram.cli.loading import load_all
 from tallygram.cli.output import destination
+from tallygram.cli.parameters import Option
 from tallygram.runtime.errors import UsageError
 
 

@@ -2,12 +2,11 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
-
 import tallygram as tg
 from tallygram.api.options import LoadingOptions
 from tallygram.cli import options
 from tallygram.cli.output import note, print_json
+from tallygram.cli.parameters import Argument, Option
 from tallygram.runtime.layout import plain, table
 
 
@@ -28,9 +27,7 @@ def run(
             help="How many tokens to add.  [default: one word, or characters up to the end]",
         ),
     ] = None,
-    after: Annotated[
-        str, Option(metavar="TEXT", help="Rank what fits a blank before this.", show_default=False)
-    ] = "",
+    after: Annotated[str, Option(metavar="TEXT", help="Rank what fits a blank before this.")] = "",
     json: options.Json = False,
     loading: LoadingOptions,
 ) -> None:

@@ -2,12 +2,11 @@
 
 from typing import Annotated
 
-import typer
-
 import tallygram as tg
 from tallygram.api.options import LoadingOptions
 from tallygram.cli import options
 from tallygram.cli.output import check_output, saved
+from tallygram.cli.parameters import Option
 
 
 def run(
@@ -16,7 +15,7 @@ def run(
     output: options.ModelOutput,
     compact: Annotated[
         bool,
-        typer.Option("--compact", help="Round the probabilities, for a file of a fifth the size."),
+        Option("--compact", help="Round the probabilities, for a file of a fifth the size."),
     ] = False,
     loading: LoadingOptions,
 ) -> None:

@@ -6,11 +6,10 @@ import threading
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 from tallygram.api.options import PreparingOptions, ReadingOptions
 from tallygram.cli import options
 from tallygram.cli.output import note
+from tallygram.cli.parameters import Argument, Option
 from tallygram.runtime.messages import logger
 
 
@@ -21,9 +20,7 @@ def run(
     *,
     port: Annotated[
         int,
-        Option(
-            metavar="P", help="The port on 127.0.0.1.  [default: any free one]", show_default=False
-        ),
+        Option(metavar="P", help="The port on 127.0.0.1.  [default: any free one]"),
     ] = 0,
     no_browser: Annotated[
         bool, Option("--no-browser", help="Print the address without opening it.")

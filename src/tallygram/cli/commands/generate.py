@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 import tallygram as tg
 from tallygram.api.options import GeneratingOptions
 from tallygram.cli import options
 from tallygram.cli.commands.sample import Count, Seed, write_samples
+from tallygram.cli.parameters import Argument, Option
 
 
 def run(
@@ -31,8 +30,10 @@ def run(
             "[default: 15 words, or 20 characters of Chinese]",
         ),
     ] = None,
-    unique: Annotated[bool, Option(help="Give no sample twice.")] = True,
-    novel: Annotated[bool, Option(help="Give no copy of the corpus, or of a piece of it.")] = True,
+    unique: Annotated[bool, Option("--unique/--no-unique", help="Give no sample twice.")] = True,
+    novel: Annotated[
+        bool, Option("--novel/--no-novel", help="Give no copy of the corpus, or of a piece of it.")
+    ] = True,
     json: options.Json = False,
     generating: GeneratingOptions,
 ) -> None:

@@ -4,24 +4,25 @@ import dataclasses
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from click.exceptions import Exit
 
 import tallygram as tg
 from tallygram.api.options import LoadingOptions
 from tallygram.cli import options
 from tallygram.cli.output import note, print_json
+from tallygram.cli.parameters import Argument, Option
 from tallygram.runtime.layout import plain, table, visible
 from tallygram.runtime.limits import whole_number
 
 
 def run(
-    path: Annotated[Path, typer.Argument(metavar="FILE", help="A model, or a counts file.")],
+    path: Annotated[Path, Argument(metavar="FILE", help="A model, or a counts file.")],
     *,
     check: Annotated[
-        bool, typer.Option("--check", help="Verify that every context sums to 1; exit 1 if not.")
+        bool, Option("--check", help="Verify that every context sums to 1; exit 1 if not.")
     ] = False,
     top: Annotated[
-        int, typer.Option(metavar="N", help="For counts, show the N commonest of each order.")
+        int, Option(metavar="N", help="For counts, show the N commonest of each order.")
     ] = 10,
     json: options.Json = False,
     loading: LoadingOptions,
@@ -78,7 +79,7 @@ def _describe_model(model: "tg.Model", check: bool, json: bool, threads: int | N
     if found is not None and not found:
         for problem in found.problems:
             note(f"check failed: {problem}")
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _shown(value: object) -> str:

@@ -4,12 +4,11 @@ import math
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 import tallygram as tg
 from tallygram.api.options import LoadingOptions, ReadingOptions
 from tallygram.cli import options
 from tallygram.cli.output import check_output, print_json, saved
+from tallygram.cli.parameters import Argument, Option
 from tallygram.runtime.layout import plain, table
 
 

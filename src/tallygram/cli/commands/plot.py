@@ -4,20 +4,15 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
-
 import tallygram as tg
 from tallygram.api.options import CountingOptions, LoadingOptions, ScoringOptions
 from tallygram.cli import options
-from tallygram.cli.help_pages import Command, Group
+from tallygram.cli.help_pages import Group
 from tallygram.cli.output import check_output, note
+from tallygram.cli.parameters import Argument, Option, command_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-run = Typer(
-    cls=Group, help="Draw a model's table, or its losses, as a picture.", no_args_is_help=True
-)
 
 Picture = Annotated[
     Path, Option("--output", "-o", metavar="PICTURE", help="A .png, .svg or .pdf file to write.")
@@ -26,10 +21,6 @@ Valid = Annotated[
     Path | None,
     Option(metavar="FILE", help="The validation text.  [default: a tenth of the corpus]"),
 ]
-
-
-def _command(function: Callable[..., None]) -> None:
-    run.command(function.__name__, cls=Command, no_args_is_help=True)(options.with_groups(function))
 
 
 def _prepare(output: Path, inputs: Iterable[Path | None]) -> None:
@@ -49,7 +40,6 @@ def _write(ax: "Axes", output: Path) -> None:
     note(f"wrote {output}")
 
 
-@_command
 def table(
     path: Annotated[
         Path,
@@ -74,14 +64,13 @@ def table(
     _write(tg.plots.table(source, top=top, numbers=numbers), output)
 
 
-@_command
 def alpha(
     corpus: options.Corpora,
     *,
     output: Picture,
     alpha: Annotated[
         str,
-        Option(metavar="X,X", help="Values to try.  [default: 0.001 to 100]", show_default=False),
+        Option(metavar="X,X", help="Values to try.  [default: 0.001 to 100]"),
     ] = "0.001,0.003,0.01,0.03,0.1,0.3,1,3,10,30,100",
     order: Annotated[int, Option(metavar="N", help="Tokens in an n-gram.")] = 2,
     valid: Valid = None,
@@ -101,7 +90,6 @@ def alpha(
     _write(tg.plots.tuning(report, against="alpha"), output)
 
 
-@_command
 def order(
     corpus: options.Corpora,
     *,
@@ -130,7 +118,6 @@ def order(
     _write(tg.plots.tuning(report, against="order"), output)
 
 
-@_command
 def tokens(
     path: options.ModelPath,
     text: Annotated[str, Argument(metavar="TEXT", help="The sequence itself, not a file.")],
@@ -143,7 +130,6 @@ def tokens(
     _write(tg.plots.tokens(tg.load(path, **loading), text), output)
 
 
-@_command
 def losses(
     path: options.ModelPath,
     texts: options.Texts,
@@ -156,3 +142,17 @@ def losses(
     _prepare(output, [path, *texts])
     model = tg.load(path, **loading)
     _write(tg.plots.losses(model, texts, **scoring), output)
+
+
+_PLOTS: dict[str, Callable[..., None]] = {
+    "table": table,
+    "alpha": alpha,
+    "order": order,
+    "tokens": tokens,
+    "losses": losses,
+}
+run = Group(
+    "Draw a model's table, or its losses, as a picture.",
+    {"Commands": list(_PLOTS)},
+    lambda name: command_of(_PLOTS[name]),
+)

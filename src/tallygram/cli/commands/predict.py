@@ -2,12 +2,11 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
-
 import tallygram as tg
 from tallygram.api.options import LoadingOptions
 from tallygram.cli import options
 from tallygram.cli.output import print_json
+from tallygram.cli.parameters import Argument, Option
 from tallygram.runtime.layout import table, visible
 
 

@@ -3,12 +3,11 @@
 import sys
 from typing import Annotated
 
-from typer import Option
-
 import tallygram as tg
 from tallygram.api.options import LoadingOptions, SamplingOptions
 from tallygram.cli import options
 from tallygram.cli.output import note
+from tallygram.cli.parameters import Option
 from tallygram.runtime.layout import json_line, plain
 
 _LINES = 1 << 14  # Samples in one write.

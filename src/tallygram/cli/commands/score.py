@@ -3,12 +3,11 @@
 import sys
 from typing import Annotated
 
-from typer import Option
-
 import tallygram as tg
 from tallygram.api.options import LoadingOptions, ScoreWritingOptions
 from tallygram.cli import options
 from tallygram.cli.output import destination_or_folder, note
+from tallygram.cli.parameters import Option
 
 
 def run(

@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 import tallygram as tg
 from tallygram.api.options import CountingOptions
 from tallygram.cli import options
 from tallygram.cli.output import check_output, saved
+from tallygram.cli.parameters import Option
 
 
 def run(

@@ -1,0 +1,125 @@
+"""Make a Click command from a function whose parameters are annotated.
+
+    def run(path: Annotated[Path, Argument(metavar="FILE", help="The corpus.")], *,
+            top: Annotated[int, Option(metavar="N", help="How many.")] = 10,
+            counting: CountingOptions) -> None:
+
+That takes `FILE --top N`. `CountingOptions` is one of the groups in `api/options.py`: the command
+gets a flag for each option in the group, and `counting` receives those that were given, as a dict
+to pass on to the Python call.
+
+Typer does much the same, but importing it would add a fifth to the time of a short command.
+"""
+
+import glob
+import inspect
+import os
+import types
+import typing
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+from tallygram.api.options import Help, options_of
+from tallygram.cli.help_pages import Command, heading_of
+from tallygram.runtime.errors import UsageError
+from tallygram.runtime.messages import flag_of
+
+_PATH = click.Path(readable=False, path_type=Path)  # Our own errors say more about a bad path.
+_TYPES = {Path: _PATH, os.PathLike[str]: _PATH, Any: str}
+
+
+class Argument(NamedTuple):
+    """How `--help` describes a parameter that is given by its position."""
+
+    metavar: str
+    help: str
+
+
+class Option:
+    """How `--help` describes a flag. By default, the flag has the name of its parameter."""
+
+    def __init__(self, *flags: str, metavar: str | None = None, help: str) -> None:
+        self.flags, self.metavar, self.help = flags, metavar, help
+
+
+def command_of(function: Callable[..., None]) -> Command:
+    """Return the command that calls `function`, and has its docstring for help."""
+    parameters: dict[str, click.Parameter] = {}
+    headings, arguments, groups = {}, {}, {}
+    own = inspect.signature(function).parameters
+    for name, parameter in own.items():
+        if typing.is_typeddict(group := parameter.annotation):
+            groups[name] = {option: about for option, _, about in options_of(group)}
+            for option, kind, about in options_of(group):
+                parameters[option] = _shared_flag(option, kind, about)
+                headings[option] = heading_of(option, group)
+        else:
+            kind, about = typing.get_args(parameter.annotation)
+            parameters[name] = _parameter(name, kind, about, parameter.default)
+            if isinstance(about, Argument):
+                arguments[about.metavar] = about.help
+
+    def run(**given: Any) -> None:
+        # Every command needs NumPy. At the end of a long chain of imports it loads 15 ms slower.
+        import numpy  # noqa: F401
+
+        values = {name: _expanded(value) for name, value in given.items()}
+        for name, group in groups.items():
+            chosen = (option for option in group if given[option] not in (None, ()))
+            values[name] = {key: _value(key, group[key], given[key]) for key in chosen}
+        function(**{name: values[name] for name in own})
+
+    return Command(function.__doc__, run, list(parameters.values()), arguments, headings)
+
+
+def _parameter(name: str, kind: Any, about: Argument | Option, default: Any) -> click.Parameter:
+    """Return the parameter for a type such as `int | None` or `list[Path]`."""
+    if typing.get_origin(kind) in (typing.Union, types.UnionType):
+        kind = typing.get_args(kind)[0]
+    if many := typing.get_origin(kind) is list:
+        (kind,) = typing.get_args(kind)
+    settings: dict[str, Any] = {"type": _TYPES.get(kind, kind)}
+    settings |= {"required": True} if default is inspect.Parameter.empty else {"default": default}
+    if isinstance(about, Argument):
+        usage = about.metavar + "..." * many
+        usage = usage if "required" in settings else f"[{usage}]"
+        return click.Argument([name], nargs=-1 if many else 1, metavar=usage, **settings)
+    settings |= {"is_flag": True} if kind is bool else {}
+    settings["show_default"] = default != "" and "[default:" not in about.help
+    flags = [*(about.flags or [flag_of(name)]), name]
+    return click.Option(flags, metavar=about.metavar, help=about.help, multiple=many, **settings)
+
+
+def _shared_flag(name: str, kind: Any, about: Help) -> click.Parameter:
+    """Return the flag for an option in a group. Its value is None or () unless it is given."""
+    kind = (*typing.get_args(kind), kind)[0]
+    text = f"{about.text}  [default: {about.default}]" if about.default else about.text
+    option = Option(metavar=about.metavar, help=text)
+    return _parameter(name, list[kind] if about.once or about.many else kind, option, None)
+
+
+def _value(name: str, about: Help, value: Any) -> Any:
+    """Return a flag's value. A flag that may be used only once comes as a tuple of its uses."""
+    if about.once and len(value) > 1:
+        raise UsageError(f"give --{name} once; for several, use --pattern, as in '.*(a|b)'")
+    return value[0] if about.once else value
+
+
+def _expanded(value: Any) -> Any:
+    """Return several paths as a list, with their wildcards expanded, and anything else as it is."""
+    if isinstance(value, tuple) and all(isinstance(item, Path) for item in value):
+        return [match for path in value for match in _matches(path)]
+    return value
+
+
+def _matches(path: Path) -> list[Path]:
+    """Expand `*` and `?`, which Windows leaves to each program. A file of that very name wins.
+
+    Click can do this, but to every argument, `--pattern '.*'` included.
+    """
+    if os.path.lexists(path) or not {"*", "?"} & set(str(path)):
+        return [path]
+    return sorted(map(Path, glob.glob(str(path).replace("[", "[[]")))) or [path]
