@@ -1,6 +1,7 @@
 """Open the models of a mixture, so that all of them prepare text in one way."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Callable, Sequence
 
 from tallygram.backoff.model import BackoffModel
@@ -14,6 +15,7 @@ from tallygram.text.preparation import Preparation
 from tallygram.text.vocabulary import SPECIALS
 
 _ARPA_DEFAULT = Preparation("word")  # How an ARPA file is read when nothing says otherwise.
+_BINARY_DEFAULT = Preparation("word", normalisation="none")  # And a KenLM binary.
 
 
 def load_alike(
@@ -41,11 +43,15 @@ def load_alike(
             ready[n] = model.plain_tables(f"mixing {name}")
         elif is_container(model):
             ready[n] = read(name, _ARPA_DEFAULT)
-    stated = {
-        n: model.preparation
-        for n, model in ready.items()
-        if model.settings["smoothing"] != "imported" or model.preparation != _ARPA_DEFAULT
-    }
+
+    def other_than(*defaults: Preparation) -> dict[int, Preparation]:
+        return {
+            n: model.preparation
+            for n, model in ready.items()
+            if model.settings["smoothing"] != "imported" or model.preparation not in defaults
+        }
+
+    stated = other_than(_ARPA_DEFAULT, _BINARY_DEFAULT) or other_than(_ARPA_DEFAULT)
     preparation = apply_options(next(iter(stated.values()), _ARPA_DEFAULT))
     for n, own in stated.items():
         preparation.require(own, names[n])
@@ -74,5 +80,12 @@ def _with_preparation(model: BackoffModel, preparation: Preparation, name: str) 
                 raise DataError(
                     f"{name} was imported as words, such as {token!r}, but the others have "
                     f"{preparation}; if it has that unit too, give its ARPA file itself"
+                )
+    if model.preparation.normalisation == "none" and preparation.normalisation == "nfc":
+        for token in map(str, model.vocabulary.labels[SPECIALS:]):
+            if not unicodedata.is_normalized("NFC", token):
+                raise DataError(
+                    f"{name} has words such as {token!a}, but the others put text in NFC; give the "
+                    "path of its ARPA file or KenLM binary, whose words are then put in NFC too"
                 )
     return dataclasses.replace(model, preparation=preparation)
