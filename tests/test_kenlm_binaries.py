@@ -13,6 +13,7 @@ from test_clients import lines_of, lmplz, run
 
 import tallygram as tg
 from tallygram import kenlm
+from tallygram.backoff import rows
 from tallygram.formats.kenlm import file as binary_file
 
 LN_10 = math.log(10)
@@ -144,6 +145,32 @@ def test_a_trie_is_sampled_pruned_mixed_and_checked(arpa, build, lines):
     assert sum(tg.prune(model, size=9000).info().ngrams) <= 9000
     mixed = tg.mix([binary, plain]).score_many(lines)
     np.testing.assert_allclose(mixed, plain.score_many(lines), rtol=1e-4)
+
+
+def test_a_loaded_trie_mixes_with_a_trained_model_as_its_path_does(build, write):
+    trained, texts = tg.train(["a b", "b \xe9"], unit="word"), ["a b c", "b e\u0301"]
+    binary = build(write("gappy.arpa", GAPPY), "-p", "4", "trie")
+    expected = tg.mix([binary, trained]).score_many(texts)
+    np.testing.assert_allclose(tg.mix([tg.load(binary), trained]).score_many(texts), expected)
+    binary = build(write("accent.arpa", GAPPY.replace("c", "e\u0301")), "-p", "4", "trie")
+    with pytest.raises(tg.DataError, match="give the path of its ARPA file or KenLM binary"):
+        tg.mix([tg.load(binary), trained])
+    assert "\xe9" in tg.mix([binary, tg.train(["a b"], unit="word")])
+
+
+@pytest.mark.parametrize("kind", ["probing", "both"])
+def test_predictions_and_entropy_equal_scoring_each_word(kind, arpa, build, lines, monkeypatch):
+    monkeypatch.setattr(rows, "_REMEMBERED", 5)
+    model = tg.load(build(arpa, *KINDS[kind]))
+    for line in lines[0], lines[60], "zzz and the":
+        words, state = line.split()[:6], model.start()
+        entropies = model.token_table([" ".join(words)])["entropy"]
+        for at, word in enumerate(words):
+            probs = np.exp([model.advance(state, token)[0] for token in model.vocabulary])
+            probs /= probs.sum()
+            np.testing.assert_allclose(model.predict(" ".join(words[:at])).probabilities, probs)
+            assert entropies[at] == pytest.approx(-probs @ np.log2(probs), abs=1e-9)
+            state = model.advance(state, word)[1]
 
 
 @pytest.mark.parametrize("kind", ["probing", "compressed"])

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
+from tallygram.backoff import entropy
 from tallygram.backoff.rule import StorageModel
 from tallygram.backoff.search import MISSING
 from tallygram.counts.trie import ngram_ids
@@ -123,6 +124,16 @@ def test_a_layout_that_cannot_list_children_predicts_and_scores_a_line(pair, tex
     assert hashed.next_probs(history) == pytest.approx(plain.next_probs(history), rel=1e-12, abs=0)
     whole = sum(log_prob for log_prob, _ in scores(plain, [*history, A, END]))
     assert hashed.line_scorer()(text + "a", True, True) == pytest.approx(whole)
+
+
+@given(models, texts)
+def test_rows_found_by_looking_up_give_the_entropy_of_the_plain_tables(pair, ids):
+    plain, hashed = pair
+    ids = np.array(ids, np.int32)
+    expected = entropy.entropies(plain, ids)
+    for model in pair:
+        np.testing.assert_allclose(entropy._by_rows(model, ids), expected, atol=1e-9)
+    np.testing.assert_allclose(entropy.entropies(hashed, ids), expected, atol=1e-9)
 
 
 @given(models, texts, texts)

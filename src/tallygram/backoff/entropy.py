@@ -15,8 +15,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.backoff.chain import find_contexts, ngrams_of, order_of, stored_after
+from tallygram.backoff.entropy_sums import backed_off, entropy_terms
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.protocol import LanguageModel
+from tallygram.backoff.rule import StorageModel
 from tallygram.backoff.search import find_child
 from tallygram.runtime.arrays import F64, I32, I64, Out, offsets_of
 from tallygram.runtime.errors import UsageError
@@ -54,6 +56,8 @@ def entropies(model: LanguageModel, ids: I32, records: I32 | None = None) -> F64
             levels = offsets_of(np.array(tables.sizes) // _WIDE + 1)
             _memos[tables] = _Memo(np.zeros(2 * levels[-1]), levels)
     if tables is None:
+        if isinstance(model, StorageModel):
+            return _by_rows(model, ids)
         return _by_listing(model, ids, records)
     found = np.zeros(len(ids))
     _entropies(tables.addresses, _memos[tables], table_ids, found)
@@ -77,6 +81,16 @@ def _tables(model: LanguageModel, ids: I32) -> tuple[BackoffModel | None, I32]:
     return tables, renumbered[ids]
 
 
+def _by_rows(model: StorageModel, ids: I32) -> F64:
+    """Take each context's sums from its row, which the model finds by trying tokens."""
+    found, rows, step, state = np.zeros(len(ids)), model.rows, model.step, b""
+    for at, token in enumerate(ids.tolist()):
+        if token != START and (row := rows[state]).z > 0:
+            found[at] = math.log(row.z) - row.s / row.z
+        state = step(state, token)[2]
+    return np.maximum(found, 0)
+
+
 def _by_listing(model: LanguageModel, ids: I32, records: I32 | None) -> F64:
     """Add up each whole distribution, which any kind of model can give."""
     found, probs = np.zeros(len(ids)), np.empty(len(model.vocabulary))
@@ -89,13 +103,6 @@ def _by_listing(model: LanguageModel, ids: I32, records: I32 | None) -> F64:
 
 
 @inline
-def _terms(log_prob: float) -> tuple[float, float]:
-    """Return p and p ln p, which is 0 where p is."""
-    p = math.exp(np.float64(log_prob))
-    return p, p * log_prob if p > 0 else 0.0
-
-
-@inline
 def _sums(addresses: I64, nodes: I32, length: int, z: float, s: float) -> tuple[float, float]:
     """Return Z and S for the context of `length` ids, given those of the next shorter one."""
     first, stop, backoff = stored_after(addresses, nodes, length)
@@ -104,16 +111,16 @@ def _sums(addresses: I64, nodes: I32, length: int, z: float, s: float) -> tuple[
     suffix, shorter_stop, _ = stored_after(addresses, nodes, max(length - 1, 0))
     stored_z = stored_s = 0.0
     for child in range(first, stop):
-        p, term = _terms(log_probs[child])
+        p, term = entropy_terms(log_probs[child])
         stored_z, stored_s = stored_z + p, stored_s + term
         if length:  # Take the token out of the shorter context's sums, leaving the others.
             token = tokens[child]
             if length > 1:
                 suffix = max(find_child(shorter_tokens, suffix, shorter_stop, token), suffix)
-            p, term = _terms(shorter_log_probs[suffix if length > 1 else token])
+            p, term = entropy_terms(shorter_log_probs[suffix if length > 1 else token])
             z, s = z - p, s - term
-    weight, weight_term = _terms(backoff if z > 0 else -np.inf)
-    return stored_z + weight * z, stored_s + weight * s + weight_term * z
+    z, s = backed_off(z, s, backoff)
+    return stored_z + z, stored_s + s
 
 
 @kernel

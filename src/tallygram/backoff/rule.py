@@ -4,26 +4,29 @@
                   = backoff(a b) + ln p(c | b)      if only `a b` is
                   = ln p(c | b)                     otherwise
 
-`_score_window` applies it. A batch, one line and one step are three ways to call that.
+`score_window` applies it. A batch, one line and one step are three ways to call that.
 """
 
 import abc
 import functools
 import struct
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from tallygram.backoff.protocol import LanguageModel, LineScorer, TokenScores, no_line_scorer
 from tallygram.backoff.search import LANES, MISSING
 from tallygram.backoff.storage import Lanes, Storage
-from tallygram.runtime.arrays import F64, I32, I64, U8, Out, spans
+from tallygram.runtime.arrays import F64, I32, I64, U8, Out
 from tallygram.runtime.intrinsics import choose, eight_bytes, local
 from tallygram.runtime.kernels import inline, kernel, unchecked
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.text.lexicon import find_line
 from tallygram.text.spans import END, START
+
+if TYPE_CHECKING:
+    from tallygram.backoff.rows import Rows
 
 LineKernel: TypeAlias = Callable[[Storage, I64, bytes, int, bool, bool], float]
 _pack_id = struct.Struct("<i").pack
@@ -58,16 +61,19 @@ class StorageModel(LanguageModel):
 
         return step  # A closure looks up no attributes, which shows in so short a call.
 
+    @functools.cached_property
+    def rows(self) -> "Rows":
+        """The tokens that each context stores, found by looking them up and then remembered."""
+        from tallygram.backoff.rows import Rows
+
+        return Rows(self.storage, len(self.vocabulary))
+
     def next_probs(self, history: I32, out: F64 | None = None) -> F64:
-        """Score every id in turn after `history`, which needs no list of a context's children."""
-        probs = np.empty(len(self.vocabulary)) if out is None else out
-        context = history[max(len(history) - self.order + 1, 0) :]
-        for part in spans(len(probs)):
-            # Each row is the context, one token, and an END to part it from the next row.
-            rows = np.full((part.stop - part.start, len(context) + 2), END, np.int32)
-            rows[:, :-2], rows[:, -2] = context, np.arange(part.start, part.stop)
-            probs[part] = np.exp(self.score_ids(rows.ravel()).log_probs.reshape(rows.shape)[:, -2])
-        probs[START] = 0
+        """Read the `rows` of the contexts that end `history`."""
+        probs, state = np.empty(len(self.vocabulary)) if out is None else out, b""
+        for token in history[-self.order :].tolist():
+            state = self.step(state, token)[2]
+        self.rows.fill_probs(state, probs)
         return probs
 
     def line_scorer(self) -> LineScorer:
@@ -103,7 +109,7 @@ class StorageModel(LanguageModel):
 
 
 @inline
-def _score_window(storage: Storage, ids: I32, log_probs: F64, matched: U8, last_nodes: I32) -> None:
+def score_window(storage: Storage, ids: I32, log_probs: F64, matched: U8, last_nodes: I32) -> None:
     """Score up to LANES ids, as if nothing came before them.
 
     Every position starts from its unigram. Then, a level at a time, each position that has a
@@ -163,7 +169,7 @@ def _score_ids(storage: Storage, ids: I32, log_probs: Out[F64], matched: Out[U8]
     while done < len(ids):
         again = min(done, storage.count_levels() - 1)  # Go back, so as to have whole contexts.
         start, stop = done - again, min(done - again + LANES, len(ids))
-        _score_window(storage, ids[start:stop], window_log_probs, window_matched, last_nodes)
+        score_window(storage, ids[start:stop], window_log_probs, window_matched, last_nodes)
         for i in range(stop - done):  # Unsigned, so that many are copied at once.
             to, at = np.uint64(done + i), np.uint64(again + i)
             log_probs[to], matched[to] = window_log_probs[at], window_matched[at]
@@ -180,7 +186,7 @@ def score_sequence(storage: Storage, ids: I32, start: bool, end: bool) -> float:
         return np.nan
     ids = ids[1 - start : len(ids) - 1 + end]
     log_probs = local(LANES, np.float64)
-    _score_window(storage, ids, log_probs, local(LANES, np.uint8), local(MAX_ORDER, np.int32))
+    score_window(storage, ids, log_probs, local(LANES, np.uint8), local(MAX_ORDER, np.int32))
     total = 0.0
     for i in range(len(ids)):
         total += log_probs[i]
@@ -203,7 +209,7 @@ def _score_last(storage: Storage, packed: bytes) -> tuple[float, int, int]:
     last = len(packed) // 4 - 1
     for i in range(last + 1):
         ids[i] = eight_bytes(packed, 4 * i)  # Storing it keeps the first four.
-    _score_window(storage, ids[: last + 1], log_probs, matched, nodes)
+    score_window(storage, ids[: last + 1], log_probs, matched, nodes)
     # A context that nothing extends, and whose weight is 1, changes no later score.
     level = min(matched[last], storage.count_levels() - 2) if ids[last] != END else -1
     while level >= 0 and not (
