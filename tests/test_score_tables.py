@@ -140,6 +140,22 @@ def test_annotated_json_lines_are_refused_the_name_of_a_table(cli, write):
     assert "end the output's name in .jsonl" in cli(*command, status=2).err
 
 
+def test_an_annotated_table_cannot_be_json(cli, write):
+    MODEL.save("m.tally")
+    write("in.csv", "id,t\n1,a b\n")
+    command = "score", "m.tally", "in.csv", "--field", "t", "--annotate", "lm"
+    assert "leave out --json" in cli(*command, "--json", status=2).err
+    assert cli(*command).out.startswith("id,t,lm_")
+
+
+@pytest.mark.parametrize(
+    "name, text", [("a.jsonl", '{}\n{"t": "a"}'), ("a.json", '[{}, {"t": 1}]')]
+)
+def test_an_empty_first_object_asks_for_the_field(name, text, write):
+    with pytest.raises(tg.DataError, match="begins with an empty object; choose the text"):
+        MODEL.score_table(write(name, text))
+
+
 @pytest.mark.parametrize("output", [["-o", "out/a.json"], ["--output-dir", "out"]])
 def test_an_annotated_json_array_is_still_an_array(output, cli, write, tmp_path):
     (tmp_path / "out").mkdir()

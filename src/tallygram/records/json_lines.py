@@ -20,6 +20,7 @@ from tallygram.records.fields import (
     path_to,
 )
 from tallygram.records.json_scanner import scan_json_lines
+from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import shown
 
 NO_FIELD, NOT_A_STRING, _BROKEN = "the field missing", "a text that is not a string", "broken JSON"
@@ -49,7 +50,9 @@ def read_json_lines(
 def only_field(file: TextFile, first: dict[str, Any]) -> str:
     """Return the field to read when none was chosen: the only one that the first object has."""
     names = list(dotted_names(first, _inside))
-    if len(names) != 1:
+    if not names:
+        raise DataError(f"{file.name} begins with an empty object; choose the text with --field")
+    if len(names) > 1:
         raise needs_field(file.name, names)
     return names[0]
 

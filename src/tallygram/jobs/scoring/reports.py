@@ -53,7 +53,7 @@ class Report:
         form = named_format(output)
         report = replace(self, form=form, promised=promised_format(output, sources))
         if form not in _TABLES:
-            return replace(report, json=self.json or self.annotate is not None or form is not None)
+            return replace(report, json=self.json or (form is not None and self.annotate is None))
         if self.json:
             raise UsageError(
                 f"{os.fspath(output or '')}: this name asks for {form.upper()}; "
@@ -87,9 +87,15 @@ class Report:
         if self.annotate is not None and (self.table or batch.kind in _TABLES):
             if self.explain:
                 raise UsageError("a table of tokens is not the input; leave out --annotate")
+            if self.json:
+                raise UsageError(
+                    "--annotate adds columns to a table, and does not turn it into JSON; "
+                    "leave out --json, or leave out --annotate for the figures alone"
+                )
             return annotated(batch, self.annotate, record_columns(scored, FIGURES))
         if self.table is None:
-            text = listing(scored, self.explain, self.json, self.annotate)
+            is_json = self.json or self.annotate is not None
+            text = listing(scored, self.explain, is_json, self.annotate)
             if self.annotate is not None and batch.kind == self.form == "json":  # Keep the array.
                 return Piece("json", b"".join(text).decode().split("\n")[:-1])
             return text
