@@ -1,8 +1,11 @@
 """Notice when a model knows little of a text, and name the cause if one explains most of it."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse, islice
+from typing import Any
 
 import numpy as np
 
@@ -95,16 +98,23 @@ class ContextCheck:
 def _cause(model: LanguageModel, sample: Sequence[str]) -> str | None:
     """Return the first cause that explains over half of a sample of unknown tokens."""
     for explains, cause in _causes(model):
-        if sum(map(explains, sample)) > len(sample) / 2:
+        if _most(explains, sample, 0.5):
             return cause
     return None
 
 
+def _most(holds: Callable[[Any], bool], items: Sequence[Any], share: float) -> bool:
+    """Tell whether a test holds for over a share of the items. Stop once too many have failed."""
+    too_many = len(items) - math.floor(share * len(items))
+    return len([*islice(filterfalse(holds, items), too_many)]) < too_many
+
+
 def _causes(model: LanguageModel) -> Iterator[tuple[Callable[[str], bool], str]]:
     """Yield pairs: a test of whether a cause explains an unknown token, and that cause."""
+    vocabulary, find = model.vocabulary, model.vocabulary.find_one
 
     def is_known(token: str) -> bool:
-        return bool(model.vocabulary.ids([token])[0] != UNKNOWN)
+        return find(token.encode(errors="surrogatepass")) != UNKNOWN
 
     def in_some_case(token: str) -> bool:
         # A subword may begin with a letter that stands for a space, such as Ġ.
@@ -130,9 +140,8 @@ def _causes(model: LanguageModel) -> Iterator[tuple[Callable[[str], bool], str]]
         lambda token: all(map(in_some_case, pieces(token))),
         f"letter case, and punctuation joined to words. {_SPLIT_MARKS}. {_MATCH_CASE}",
     )
-    some = range(SPECIALS, len(model.vocabulary), len(model.vocabulary) // 1000 + 1)
-    lengths = (len(str(model.vocabulary.label(token))) for token in some)
-    if model.vocabulary.has_text and sum(length == 1 for length in lengths) > 0.9 * len(some):
+    some = range(SPECIALS, len(vocabulary), len(vocabulary) // 1000 + 1)
+    if vocabulary.has_text and _most(lambda i: len(str(vocabulary.label(i))) == 1, some, 0.9):
         yield (
             lambda token: all(map(is_known, token)),
             "the unit. The model reads words, but knows characters; use --unit char",
