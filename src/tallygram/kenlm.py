@@ -47,6 +47,7 @@ __all__ = [
 _AS_IN_KENLM = Preparation("word", normalisation="none")
 _BOUNDARIES = {"<s>": START, "</s>": END, b"<s>": START, b"</s>": END}
 _IS_SPACE = np.array([bytes([byte]).isspace() for byte in range(256)])
+_SHORT = 400  # Up to so many bytes, it is quicker to look up words one at a time.
 _ZERO_FOR_UNKNOWN = -100  # The log10 probability that KenLM gives `<unk>` if a file has none.
 
 
@@ -167,7 +168,7 @@ class Model:
 
     def BeginSentenceWrite(self, state: State) -> None:  # noqa: N802
         """Make `state` the start of a sentence."""
-        state._mark, state._context = self._mark, self._model.step(b"", START)[2]
+        state._mark, state._context = self._mark, self._start
 
     def NullContextWrite(self, state: State) -> None:  # noqa: N802
         """Make `state` the one with no context."""
@@ -196,6 +197,10 @@ class Model:
         return FullScoreReturn(log_prob / LN_10, matched + 1, token == UNKNOWN)
 
     @functools.cached_property
+    def _start(self) -> Any:
+        return self._model.step(b"", START)[2]
+
+    @functools.cached_property
     def _score_line(self) -> Callable[[Any, bool, bool], float]:
         return self._model.line_scorer()
 
@@ -210,18 +215,18 @@ class Model:
             is_closed = self._model.preparation.unit == "word" and text.split()[-1:] == ["</s>"]
             return np.append(ids, np.int32(END)) if is_closed else ids
         data = _encoded(sentence)
-        ids = self._model.vocabulary.find(_split(data))
-        if b"s>" in data:
-            ids[:] = [_BOUNDARIES.get(*pair) for pair in zip(data.split(), ids, strict=True)]
-        return ids
+        if len(data) < _SHORT or b"s>" in data:
+            return np.array([*map(self._ids.__getitem__, data.split())], np.int32)
+        return self._model.vocabulary.find(_split(data))
 
     def _scores(self, words: I32, bos: bool, eos: bool) -> tuple[F32, U8, I32]:
         """Return the log10 probability, the n-gram length and the id of each prediction."""
         first = int(bool(bos))
-        ids = np.full(first + len(words) + bool(eos), END, np.int32)
-        ids[:first], ids[first : first + len(words)] = START, words
+        ids = np.empty(len(words) + 2, np.int32)
+        ids[0], ids[1:-1], ids[-1] = START, words, END
+        ids = ids[1 - first : len(ids) - (not eos)]
         log_probs, matched = self._model.score_ids(ids)
-        for at in np.flatnonzero(words == START) + first:
+        for at in (ids == START).nonzero()[0].tolist()[first:]:
             context: Any = b""
             for token in ids[max(at - self.order, 0) : at].tolist():
                 context = self._model.step(context, token)[2]

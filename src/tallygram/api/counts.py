@@ -137,12 +137,17 @@ class Counts(Tabular):
             ngram = table.preparation.tokens(ngram)
         elif isinstance(ngram, Special):
             ngram = [ngram]
-        if not isinstance(ngram, Sequence) or not all(isinstance(t, Label) for t in ngram):
-            raise UsageError(f"give a string or a tuple of tokens, not {shown(ngram)}")
-        ids = [prepared_id(table.vocabulary, table.preparation, token) for token in ngram]
+        if not isinstance(ngram, (tuple, Sequence)):  # The first is far quicker to check.
+            raise _not_an_ngram(ngram)
+        ids = []
+        for token in ngram:
+            if not isinstance(token, Label):
+                raise _not_an_ngram(ngram)
+            found = prepared_id(table.vocabulary, table.preparation, token)
+            ids.append(-1 if found is None else found)
         if ngram and ngram[0] is Special.END and (is_context or len(ids) > 1):
             ids[0] = START  # As in a row of the matrix, the boundary before a token is the start.
-        return [-1 if token is None else token for token in ids]
+        return ids
 
     def _listed(self, order: int, nodes: I64) -> list[tuple[tuple[Label, ...], int]]:
         table = self._counts
@@ -208,3 +213,7 @@ class Counts(Tabular):
             write_text_counts(self._counts, path, thread_count(None))
         else:
             native.write_counts(self._counts, path)
+
+
+def _not_an_ngram(given: object) -> UsageError:
+    return UsageError(f"give a string or a tuple of tokens, not {shown(given)}")

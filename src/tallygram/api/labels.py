@@ -23,10 +23,8 @@ UNKNOWN = Special.UNKNOWN
 
 def id_of(vocabulary: Vocabulary, label: object) -> int | None:
     """Return a label's id, or None if the vocabulary lacks it."""
-    if isinstance(label, Special):
-        return list(Special).index(label)
     if not isinstance(label, str):
-        return None
+        return list(Special).index(label) if isinstance(label, Special) else None
     token = vocabulary.find_one(label.encode(errors="surrogatepass"))
     return None if token == spans.UNKNOWN else token
 

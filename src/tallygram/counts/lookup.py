@@ -17,10 +17,11 @@ def nodes_after(trie: Trie, context: Sequence[int], order: int) -> range:
     They lie side by side. If `context` itself has `order` ids, that is its own node or none.
     """
     first, stop = 0, len(trie.tokens[0])
-    for level in range(order):
-        if level:
-            children = trie.children[level - 1]
-            first, stop = children.item(first), children.item(stop)
+    if context:  # A 1-gram's node is its id.
+        first, stop = max(context[0], 0), context[0] + 1
+    for level in range(1, order):
+        children = trie.children[level - 1]
+        first, stop = children.item(first), children.item(stop)
         if level < len(context):
             tokens = trie.tokens[level].data  # For one search, Python is quicker than NumPy.
             first = bisect_left(tokens, context[level], first, stop)
@@ -30,10 +31,10 @@ def nodes_after(trie: Trie, context: Sequence[int], order: int) -> range:
 
 def count_of(table: CountTable, ngram: Sequence[int]) -> int:
     """Return how often some ids occur. START alone occurs once in each sequence."""
-    if tuple(ngram) == (START,):
+    if len(ngram) == 1 and ngram[0] == START:
         return table.sequences
     nodes = nodes_after(table.trie, ngram, len(ngram))
-    return int(table.counts[len(ngram) - 1][nodes.start]) if nodes else 0
+    return table.counts[len(ngram) - 1].item(nodes.start) if nodes else 0
 
 
 def commonest(table: CountTable, context: Sequence[int], order: int, n: int | None) -> I64:

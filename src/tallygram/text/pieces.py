@@ -6,8 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from tallygram.runtime.arrays import I64, Array, offsets_of
+from tallygram.runtime.arrays import I32, I64, Array, Out
 from tallygram.runtime.errors import DataError, MissingExtraError
+from tallygram.runtime.kernels import kernel
 from tallygram.text.spans import END, START, Spans
 
 
@@ -32,12 +33,28 @@ class Subwords(Protocol):
 
 def as_lines(pieces: Spans, ids: Array, sizes: I64) -> Spans:
     """Return lines of sizes[0], sizes[1], ... tokens. Each of `ids` picks one of the `pieces`."""
-    lines = offsets_of(sizes + 2 * (sizes > 0)).astype(np.int32)
-    starts, lengths = np.zeros((2, lines[-1]), np.int32)
-    lengths[lines[:-1][sizes > 0]], lengths[lines[1:][sizes > 0] - 1] = ~START, ~END
-    inside = lengths == 0
-    starts[inside], lengths[inside] = pieces.starts.take(ids), pieces.lengths.take(ids)
-    return Spans(pieces.data, starts, lengths, lines)
+    starts, lengths = np.empty((2, len(ids) + 2 * len(sizes)), np.int32)
+    lines, ids = np.zeros(len(sizes) + 1, np.int32), ids.astype(np.int32, copy=False)
+    size = _frame(pieces.starts, pieces.lengths, ids, sizes, starts, lengths, lines)
+    return Spans(pieces.data, starts[:size], lengths[:size], lines)
+
+
+@kernel
+def _frame(
+    piece_starts: I32, piece_lengths: I32, ids: I32, sizes: I64, starts: Out[I32],
+    lengths: Out[I32], lines: Out[I32],
+) -> int:  # fmt: skip
+    done = size = 0
+    for line in range(len(sizes)):
+        if sizes[line]:
+            starts[size], lengths[size] = 0, ~START
+            for piece in ids[done : done + sizes[line]]:
+                size += 1
+                starts[size], lengths[size] = piece_starts[piece], piece_lengths[piece]
+            starts[size + 1], lengths[size + 1] = 0, ~END
+            done, size = done + sizes[line], size + 2
+        lines[line + 1] = size
+    return size
 
 
 def as_context(pieces: Spans, ids: Sequence[int]) -> Spans:

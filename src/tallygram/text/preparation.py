@@ -34,6 +34,7 @@ SPLITS = ("lines", "sentences", "none")
 NORMALISATIONS = ("nfc", "none", "ccnet")
 _FIELDS = {"split": "split_into", "normalise": "normalisation", "punctuation": "punctuation"}
 """The options that format version 1 cannot store, and the field that holds each."""
+_SHORT_LINE = 10_000
 _PIECE = re.compile(r"(?s:.{1,8000})[^\n]*")
 """Some whole lines. One unusual character slows the normalising of all the text that it is in."""
 
@@ -186,6 +187,15 @@ class Preparation:
             return self._subwords().split(self._lines(lines, keep))
         spans = split(self._normalised_utf8(lines), mode=self.mode | keep, empty=empty)
         return self._finish(spans, empty)
+
+    def split_one(self, text: object) -> Spans | None:
+        """Split a record that is plainly one short sequence, with no batch. Else return None."""
+        if not isinstance(text, str) or len(text) > _SHORT_LINE or "\n" in text or "\r" in text:
+            return None
+        if self.split_into == "sentences":
+            return None
+        spans = self.split(text + "\n")
+        return spans if len(spans.starts) else None
 
     def hidden_by_tokenizer(self, lines: str, keep: int = 0) -> list[str]:
         """Return the text behind each token of `split` that the tokenizer itself does not know."""

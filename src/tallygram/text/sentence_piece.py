@@ -42,7 +42,7 @@ class SentencePiece:
             each = self._processor.encode(lines, return_type="numpy")
         ids = np.concatenate([np.empty(0, np.int32), *each])
         sizes = np.fromiter(map(len, each), np.int64, len(each))
-        unknown, pieces = np.flatnonzero(ids == self._unknown), self._pieces
+        (unknown,), pieces = (ids == self._unknown).nonzero(), self._pieces
         if len(unknown):
             owners = np.searchsorted(sizes.cumsum(), unknown, side="right")
             texts = self._unknown_texts([lines[i] for i in np.unique(owners)], len(unknown))

@@ -9,6 +9,7 @@ from tallygram.text.pieces import Subwords, refusing
 _MOST_BYTES = 1 << 28
 
 
+@functools.lru_cache(maxsize=4)
 def subwords(definition: str | bytes) -> Subwords:
     """Return the tokenizer that a model stores."""
     with refusing("the model's tokenizer does not load", "upgrade its library, or train again"):

@@ -13,7 +13,7 @@ from tallygram.api.options import ScoreWritingOptions, ScoringOptions, with_opti
 from tallygram.backoff.protocol import LanguageModel, LineScorer, no_line_scorer
 from tallygram.jobs.scoring import tables
 from tallygram.jobs.scoring.evaluation import Evaluation, evaluate
-from tallygram.jobs.scoring.explanation import TokenScore
+from tallygram.jobs.scoring.explanation import TokenScore, labels, token_scores
 from tallygram.jobs.scoring.framing import Framing
 from tallygram.jobs.scoring.reports import Report
 from tallygram.jobs.scoring.scored import Scored, score_batch, score_nothing
@@ -48,10 +48,18 @@ class Scoring(ModelBase):
             self._score_line = self._model.line_scorer()
             if self._score_line is not no_line_scorer:
                 return self.score(text, start=start, end=end)
+        model = self._model
+        if start and end and (spans := model.preparation.split_one(text)):
+            log_probs = model.score_ids(model.vocabulary.find(spans)).log_probs
+            return float(np.add.accumulate(log_probs)[-1])  # In order, as a batch adds them.
         return float(self._scored(text, Framing(start, end)).records.log_prob[0])
 
     def explain(self, text: str, *, start: bool = True, end: bool = True) -> list[TokenScore]:
         """Return each token's probability and loss, and how much context matched."""
+        model = self._model
+        if start and end and (spans := model.preparation.split_one(text)):
+            ids = model.vocabulary.find(spans)
+            return token_scores(labels(spans, slice(None)), ids.tolist(), model.score_ids(ids))
         explanation = self._scored(text, Framing(start, end)).explanation()
         return list(chain.from_iterable(explanation.pieces(0)))
 

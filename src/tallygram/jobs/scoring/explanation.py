@@ -45,11 +45,11 @@ class Explanation:
         """Yield a record's predictions, some thousands at a time."""
         first, stop = self.bounds[record : record + 2].tolist()
         if first == stop and self.empty is not None:
-            yield _token_scores([Special.START, Special.END], [START, END], self.empty)
+            yield token_scores([Special.START, Special.END], [START, END], self.empty)
         for start in range(first, stop, _PIECE):
             here = slice(start, min(start + _PIECE, stop))
             scores = TokenScores(self.scores.log_probs[here], self.scores.matched[here])
-            if piece := _token_scores(labels(self.spans, here), self.ids[here].tolist(), scores):
+            if piece := token_scores(labels(self.spans, here), self.ids[here].tolist(), scores):
                 yield piece
 
 
@@ -63,10 +63,12 @@ def labels(spans: Spans, positions: slice | I32) -> list[Label]:
     ]
 
 
-def _token_scores(tokens: list[Label], ids: list[int], scores: TokenScores) -> list[TokenScore]:
+def token_scores(tokens: list[Label], ids: list[int], scores: TokenScores) -> list[TokenScore]:
+    """Return the prediction of each id but START."""
     columns = np.exp(scores.log_probs), 0.0 - scores.log_probs, scores.matched
+    new = tuple.__new__  # It takes half the time of the class's own constructor.
     return [
-        TokenScore(label, _KINDS.get(token, "token"), probability, loss, matched)
+        new(TokenScore, (label, _KINDS.get(token, "token"), probability, loss, matched))
         for label, token, probability, loss, matched in zip(
             tokens, ids, *(column.tolist() for column in columns), strict=True
         )
