@@ -6,9 +6,27 @@
 0.375
 """
 
+import gc
+
 import lazy_loader
 
 __version__ = "0.2.0"
 
 # The names in __init__.pyi load on first use, so that each command imports only what it needs.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    """Load a name with the collector paused, as importing Numba makes many objects and no garbage.
+
+    A program that has paused the collector itself, or has frozen its objects, is left as it is.
+    """
+    if name not in __all__ or not gc.isenabled() or gc.get_freeze_count():
+        return _load(name)
+    gc.disable()
+    try:
+        return _load(name)
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # This moves them all to the oldest generation, which is seldom searched.
+        gc.enable()
