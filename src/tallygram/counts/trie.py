@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.runtime.arrays import F64, I32, Out, is_offsets, within
+from tallygram.runtime.arrays import F64, I32, Out
 from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
-from tallygram.runtime.threads import each
 from tallygram.text.spans import START
 
 _STRIDE = 16  # Items that `owners` writes at once.
@@ -53,18 +52,6 @@ class Trie:
     def truncated(self, order: int) -> "Trie":
         """Keep the n-grams of up to `order` tokens."""
         return Trie(self.tokens[:order], self.children[: order - 1])
-
-    def is_safe(self, vocabulary_size: int, threads: int = 1) -> bool:
-        """Tell whether kernels can follow every offset and token without leaving an array."""
-
-        def is_level_safe(level: int) -> bool:
-            tokens = self.tokens[level]
-            if level == 0:
-                return np.array_equal(tokens, np.arange(vocabulary_size, dtype=np.int32))
-            rows, contexts = self.children[level - 1], len(self.tokens[level - 1])
-            return within(tokens, vocabulary_size) and is_offsets(rows, contexts, len(tokens))
-
-        return all(each(is_level_safe, range(self.order)[::-1], threads))
 
 
 def owners(offsets: I32) -> I32:

@@ -15,7 +15,7 @@ from tallygram.blend.views import POSITION, View
 from tallygram.counts.contexts import ContextRows
 from tallygram.counts.trie import Trie
 from tallygram.formats import container, native
-from tallygram.runtime.arrays import Array, is_offsets, within
+from tallygram.runtime.arrays import Array, within
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import MAX_ORDER
 
@@ -90,10 +90,9 @@ def _part(
     vocabulary = vocabulary_of(view, codings, base.vocabulary)
     contexts = Trie(levels("context_tokens", length), levels("context_children", length - 1))
     rows = ContextRows(levels("tokens", length + 1), levels("children", length))
-    file.require(contexts.is_safe(symbol_count(view, codings, len(base.vocabulary), base.order)))
-    file.require(rows.truncated(1).is_safe(len(vocabulary)))
-    file.require(all(within(tokens, len(vocabulary)) for tokens in rows.tokens))
-    file.require(all(map(is_offsets, rows.children, contexts.sizes, rows.sizes[1:])))
+    symbols = symbol_count(view, codings, len(base.vocabulary), base.order)
+    file.require_trie(contexts, symbols, contexts.sizes)
+    file.require_trie(rows, len(vocabulary), contexts.sizes)
     log_probs = file.levels(f"part.{index}.log_probs", np.float32, rows.sizes)
     backoffs = file.levels(f"part.{index}.backoffs", np.float32, contexts.sizes)
     file.require_logs([*log_probs, *backoffs])

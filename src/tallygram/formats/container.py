@@ -3,28 +3,49 @@
 import json
 import mmap
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 import xxhash
 
-from tallygram.runtime.arrays import Array, spans
+from tallygram.runtime.arrays import Array, rises, spans
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import PathLike, first_bytes
 from tallygram.runtime.outputs import replacing
 from tallygram.runtime.threads import each, thread_count
+
+_Result = TypeVar("_Result")
 
 VERSION = 4
 """The highest that we read. A file has the lowest version that can hold what it stores."""
 MAPPED_FROM = 1 << 28
 """Bytes. A smaller file is copied into memory, where overwriting the file cannot harm it."""
 _SHARED_FROM = 1 << 24  # Bytes. Fewer are not worth a second thread.
+_STRETCH = 1 << 20  # Bytes that are examined while they are still in the cache.
 _KEY = "tallygram"
 _SIGNATURE = b'{"__metadata__":{"' + _KEY.encode()
 _DTYPES = {"U8": np.uint8, "I32": np.int32, "I64": np.int64, "F32": np.float32}
+
+
+class Summary(NamedTuple):
+    """What one pass over an array finds. Three passes would take twice as long."""
+
+    digest: str
+    highest: float
+    """The highest value, or NaN. A negative integer counts as higher than any other."""
+    rises: bool
+    """Whether no value is less than the one before."""
+
+
+class Contents(NamedTuple):
+    """A file's header, and by name its arrays and their summaries."""
+
+    header: dict[str, Any]
+    arrays: dict[str, Array]
+    summaries: dict[str, Summary]
 
 
 def has_signature(head: bytes) -> bool:
@@ -42,7 +63,8 @@ def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     header = {"version": 1, **header}
     # One key, because safetensors writes several in random order.
-    metadata = {_KEY: _json({**header, "checksum": _checksum(header, arrays)})}
+    checksum = _checksum(header, arrays, _each_array(_digest, arrays))
+    metadata = {_KEY: _json({**header, "checksum": checksum})}
     with replacing(path) as temporary:
         try:
             safetensors.numpy.save_file(arrays, temporary, metadata)
@@ -50,7 +72,7 @@ def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]
             raise OSError(str(error)) from error
 
 
-def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:
+def read(path: PathLike) -> Contents:
     """Return the header and read-only views of the arrays, having verified every byte of them."""
     try:
         with safetensors.safe_open(path, "numpy") as opened:  # It checks the layout.
@@ -61,7 +83,9 @@ def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:
                 f"reads up to {VERSION}; upgrade Tallygram"
             )
         arrays = _views(_contents(path))
-        intact = header.pop("checksum") == _checksum(header, arrays)
+        summaries = _each_array(_summary, arrays)
+        digests = {name: summary.digest for name, summary in summaries.items()}
+        intact = header.pop("checksum") == _checksum(header, arrays, digests)
     except DataError:
         raise
     except (
@@ -75,18 +99,12 @@ def read(path: PathLike) -> tuple[dict[str, Any], dict[str, Array]]:
         raise damaged(path) from error
     if not intact:
         raise damaged(path)
-    return header, arrays
+    return Contents(header, arrays, summaries)
 
 
 def damaged(path: PathLike) -> DataError:
     """Say that a file cannot be trusted."""
     return DataError(f"{os.fspath(path)} is cut short or damaged; copy it again or make it again")
-
-
-def threads_for(arrays: Mapping[str, Array]) -> int:
-    """Return how many threads a pass over some arrays is worth."""
-    size = sum(array.nbytes for array in arrays.values())
-    return thread_count(None) if size > _SHARED_FROM else 1
 
 
 def _contents(path: PathLike) -> memoryview:
@@ -132,8 +150,31 @@ def _json(value: object) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
 
 
-def _checksum(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> str:
-    names, threads = sorted(arrays), threads_for(arrays)
-    digests = each(lambda name: xxhash.xxh3_64_hexdigest(arrays[name].data), names, threads)
-    described = [[n, arrays[n].dtype.name, d] for n, d in zip(names, digests, strict=True)]
+def _each_array(
+    work: Callable[[Array], _Result], arrays: Mapping[str, Array]
+) -> dict[str, _Result]:
+    names = sorted(arrays, key=lambda name: -arrays[name].nbytes)
+    is_large = sum(array.nbytes for array in arrays.values()) > _SHARED_FROM
+    results = each(work, [arrays[name] for name in names], thread_count(None) if is_large else 1)
+    return dict(zip(names, results, strict=True))
+
+
+def _digest(array: Array) -> str:
+    return xxhash.xxh3_64_hexdigest(array.data)
+
+
+def _summary(array: Array) -> Summary:
+    unsigned = array.view(array.dtype.str.replace("i", "u"))
+    hashed, peaks, is_rising = xxhash.xxh3_64(), [-np.inf], True
+    for part in spans(len(array), _STRETCH // array.itemsize):
+        hashed.update(array[part].data)
+        peaks.append(unsigned[part].max())
+        is_rising = is_rising and rises(array[part.start : part.stop + 1])
+    return Summary(hashed.hexdigest(), np.max(peaks), is_rising)
+
+
+def _checksum(
+    header: Mapping[str, Any], arrays: Mapping[str, Array], digests: Mapping[str, str]
+) -> str:
+    described = [[name, arrays[name].dtype.name, digests[name]] for name in sorted(arrays)]
     return xxhash.xxh3_64_hexdigest(_json([header, described]).encode())

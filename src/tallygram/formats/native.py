@@ -15,7 +15,6 @@ from tallygram.runtime.arrays import I64, U8, Array, is_offsets, within
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import MAX_COUNT, MAX_ORDER, MAX_VOCABULARY
-from tallygram.runtime.threads import each
 from tallygram.text.hashing import has_short_hashes
 from tallygram.text.lexicon import SPECIAL_OFFSETS
 from tallygram.text.preparation import Preparation
@@ -131,8 +130,8 @@ class File:
 
     def __init__(self, path: PathLike, kind: str) -> None:
         self.path = path
-        self.header, self.arrays = container.read(path)
-        self._threads = container.threads_for(self.arrays)
+        self.header, self.arrays, summaries = container.read(path)
+        self._summaries = {id(self.arrays[name]): summary for name, summary in summaries.items()}
         if self.header.get("kind") != kind:
             raise DataError(f"{os.fspath(path)} {_WRONG_KIND[kind]}")
         self.order = self.header.get("order", 0)
@@ -148,8 +147,18 @@ class File:
             tuple(self.array(f"tokens.{n}", np.int32) for n in range(1, self.order + 1)),
             tuple(self.array(f"children.{n}", np.int32) for n in range(1, self.order)),
         )
-        self.require(trie.is_safe(len(vocabulary), self._threads))
+        self.require_trie(trie, len(vocabulary), trie.sizes)
         return vocabulary, trie
+
+    def require_trie(self, trie: Trie, types: int, contexts: Sequence[int]) -> None:
+        """Refuse a trie whose tokens or offsets lead out of an array.
+
+        `types` counts the ids, and contexts[n] the rows of level n + 1.
+        """
+        self.require(np.array_equal(trie.tokens[0], np.arange(types, dtype=np.int32)))
+        for tokens, rows, count in zip(trie.tokens[1:], trie.children, contexts, strict=False):
+            self.require(self._summaries[id(tokens)].highest < types)
+            self.require(is_offsets(rows, count, len(tokens), self._summaries[id(rows)].rises))
 
     def settings(self) -> dict[str, Any]:
         """Return a model's settings."""
@@ -159,8 +168,8 @@ class File:
         return settings
 
     def require_logs(self, tables: Sequence[Array]) -> None:
-        """Refuse logarithms that no model can have."""
-        if not all(each(lambda logs: logs.max(initial=0) <= _LARGEST_LOG, tables, self._threads)):
+        """Refuse logarithms that no model can have, in some of the file's arrays."""
+        if not all(self._summaries[id(logs)].highest <= _LARGEST_LOG for logs in tables):
             raise DataError(
                 f"{os.fspath(self.path)} holds a probability or a weight that is not a finite "
                 "number, or is far too large; make it again"

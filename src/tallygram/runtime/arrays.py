@@ -61,13 +61,22 @@ def largest(values: Array, n: int | None, above: float = -np.inf) -> I64:
     return places[np.argsort(-values[places], kind="stable")[:n]]
 
 
-def is_offsets(offsets: Array, groups: int, items: int) -> bool:
-    """Tell whether `offsets` divides `items` items among `groups` groups."""
+def rises(values: Array) -> bool:
+    """Tell whether no value is less than the one before."""
+    parts = spans(len(values) - 1, 1 << 20)
+    return all((values[:-1][part] <= values[1:][part]).all() for part in parts)
+
+
+def is_offsets(offsets: Array, groups: int, items: int, is_rising: bool | None = None) -> bool:
+    """Tell whether `offsets` divides `items` items among `groups` groups.
+
+    `is_rising` is what `rises` would say of them, if that is known.
+    """
     return (
         len(offsets) == groups + 1
         and offsets[0] == 0
         and offsets[-1] == items
-        and all((offsets[:-1][part] <= offsets[1:][part]).all() for part in spans(groups, 1 << 20))
+        and (rises(offsets) if is_rising is None else is_rising)
     )
 
 
