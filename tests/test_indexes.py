@@ -1,7 +1,11 @@
 """A few lines are scored without indexes, and get the very scores that they get with them."""
 
+import functools
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.api.model import scoring
@@ -55,3 +59,28 @@ def test_the_quick_path_scores_fragments_as_a_batch_does(path, start, end):
     expected = model.score_many(lines, start=start, end=end).tolist()
     assert [model.score(line, start=start, end=end) for line in lines] == expected
     assert model._score_line(lines[0], start, end) == expected[0]
+
+
+@functools.cache
+def small_model(unit, split, normalise):
+    return tg.train(["a b", "ab ba", "é a"], order=3, unit=unit, split=split, normalise=normalise)
+
+
+@settings(max_examples=500)
+@given(
+    st.text("ab é\t\u3000\ufeff\r\n", max_size=5),
+    st.sampled_from(["char", "word"]),
+    st.sampled_from(["lines", "none"]),
+    st.sampled_from(["nfc", "none", "ccnet"]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_one_text_scores_as_in_a_batch_whatever_its_edges(text, unit, split, normalise, start, end):
+    model = small_model(unit, split, normalise)
+    expected = model.score_many([text], start=start, end=end)[0]
+    assert model.score(text, start=start, end=end) == expected
+
+
+def test_a_line_from_a_file_takes_the_quick_path():
+    model = small_model("word", "lines", "nfc")
+    assert model.score("a b") == model._score_line("a b\n", True, True)

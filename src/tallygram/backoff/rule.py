@@ -18,6 +18,7 @@ import numpy as np
 from tallygram.backoff.protocol import LanguageModel, LineScorer, TokenScores, no_line_scorer
 from tallygram.backoff.search import LANES, MISSING
 from tallygram.backoff.storage import Lanes, Storage
+from tallygram.records.batches import BYTE_ORDER_MARK
 from tallygram.runtime.arrays import F64, I32, I64, U8, Out
 from tallygram.runtime.intrinsics import choose, eight_bytes, local
 from tallygram.runtime.kernels import inline, kernel, unchecked
@@ -83,12 +84,15 @@ class StorageModel(LanguageModel):
         storage, (score_line, lexicon) = self.storage, self._line_kernel()
         run = unchecked(score_line, storage)
         normalise, mode = self.preparation.normalise, self.preparation.mode
-        keeps_ascii = not self.preparation.lowers
+        keeps_ascii, is_words = not self.preparation.lowers, self.preparation.unit == "word"
 
         def score(text: str, start: bool, end: bool) -> float:
             try:
                 line = text if keeps_ascii and text.isascii() else normalise(text)
-                return run(storage, lexicon, (line + "\n").encode(), mode, start, end)
+                # At the open side of a fragment, a space is a character.
+                if "\r" in text or (not (is_words or (start and end)) and _is_padded(line)):
+                    return np.nan
+                return run(storage, lexicon, line.encode(), mode, start, end)
             except (TypeError, AttributeError, UnicodeError):
                 return np.nan
 
@@ -106,6 +110,11 @@ class StorageModel(LanguageModel):
     def _line_kernel(self) -> tuple[LineKernel, I64]:
         """Return the kernel that scores one line, and the table in which it finds the tokens."""
         return _score_line, self.vocabulary.lexicon.addresses()
+
+
+def _is_padded(line: str) -> bool:
+    line = line.removeprefix(BYTE_ORDER_MARK)
+    return line != line.strip()
 
 
 @inline

@@ -46,6 +46,7 @@ class TrieStorage(NamedTuple):
         next_children, _ = contexts_of(addresses, level)
         if count <= _FEW:
             for i in range(count):
+                prefetch(ngrams_of(addresses, 0)[1], targets[i])
                 for guess in np.int64(nodes[i]), nodes[i] + widths[i]:
                     prefetch(log_probs, guess)
                     prefetch(next_children, guess)

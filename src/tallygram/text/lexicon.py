@@ -17,7 +17,6 @@ from tallygram.text.spans import UNKNOWN, WORDS, Allocate, Spans, head, split_li
 SPECIAL_TEXT = np.frombuffer(b"<s></s><unk>", np.uint8)
 SPECIAL_OFFSETS = np.array([0, 3, 7, 12], np.int64)
 _ID = (1 << 32) - 1
-_CARRIAGE_RETURN = ord("\r")
 _SHORT = 8  # Bytes in the longest token that its hash identifies.
 _WINDOW = 512  # Tokens that are looked up together, and the most that `find_line` takes.
 
@@ -173,17 +172,13 @@ def _table_at(lexicon: I64) -> _Table:
 def split_short_line(line: Any, mode: int, starts: I32, lengths: I32) -> int:
     """Find a line's tokens, with START and END, as in a Spans. Return how many they are.
 
-    `line` is UTF-8 and ends in a line feed. Return 0 if it is blank, is several lines, or may be
-    too long for the arrays.
+    `line` is UTF-8, and may end in a line feed. Return 0 if it is blank, is several lines, or may
+    be too long for the arrays.
     """
-    returns = 0
-    for i in range(len(line) - 2):
-        returns += line[i] == _CARRIAGE_RETURN
-    # A word takes at least two bytes, with its space.
-    if returns or len(line) >> (mode & WORDS) > len(starts) - 2:
+    if len(line) >> (mode & WORDS) > len(starts) - 3:  # A word and its space take two bytes.
         return 0
     used, size = split_line(line, 0, mode, starts, lengths, 0)
-    return size if used == len(line) else 0
+    return size if used >= len(line) else 0
 
 
 @inline

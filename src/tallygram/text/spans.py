@@ -66,8 +66,8 @@ def check_room(size: int) -> None:
 
 def split_context(text: bytes, *, mode: int) -> Spans:
     """Split the beginning of a sequence into START and its tokens."""
-    data = np.frombuffer(text + b"\n", np.uint8)
-    starts, lengths = np.empty(len(data) + 1, np.int32), np.empty(len(data) + 1, np.int32)
+    data = np.frombuffer(text, np.uint8)
+    starts, lengths = np.empty(len(data) + 2, np.int32), np.empty(len(data) + 2, np.int32)
     size = _split_context(data, mode, starts, lengths)
     return Spans(data, starts[:size], lengths[:size], np.array([0, size], np.int32))
 
@@ -106,7 +106,7 @@ def _split_tokens(
     """Write a line's tokens from slot `first`; return the next line and free slot.
 
     Leading words `<s>` and trailing words `</s>` are dropped, and so is white space around the
-    line. A context keeps that white space, and runs on to the last line feed of the data.
+    line. A context keeps that white space, and runs on to the end of the data.
     """
     if head(data, at, 3) == _BYTE_ORDER_MARK and not mode & VERBATIM:
         at += 3  # As in files that were joined, or opened by hand.
@@ -132,7 +132,7 @@ def _is_word(data: U8, start: int, length: int, word: int, word_length: int) -> 
 
 @inline
 def _ends_line(data: U8, at: int, is_context: bool) -> bool:
-    return at == len(data) - 1 if is_context else data[at] == _NEWLINE
+    return at >= len(data) or (data[at] == _NEWLINE and not is_context)
 
 
 @inline
