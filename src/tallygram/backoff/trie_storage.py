@@ -34,6 +34,7 @@ class TrieStorage(NamedTuple):
         queue, queued = local(LANES, np.uint32), 0
         for i in range(count if level == 1 else 0):  # Later, the level before has done this.
             prefetch(children, contexts[i])
+            prefetch(ngrams_of(addresses, 0)[1], choose(count <= _FEW, contexts[i], 0))
         for i in range(count):
             position, context = positions[i], contexts[i]
             start, stop = children[context], children[context + np.uint32(1)]
@@ -42,15 +43,19 @@ class TrieStorage(NamedTuple):
             targets[i], nodes[i], widths[i] = ids[position], start, width
             queued = begin_search(tokens, start, width, i, queue, queued)
         row_index, types = row_index_of(addresses, level)
-        narrow_searches(tokens, row_index, types, targets, nodes, widths, queue[:queued])
         next_children, _ = contexts_of(addresses, level)
-        if count <= _FEW:
-            for i in range(count):
-                prefetch(ngrams_of(addresses, 0)[1], targets[i])
-                for guess in np.int64(nodes[i]), nodes[i] + widths[i]:
-                    prefetch(log_probs, guess)
-                    prefetch(next_children, guess)
-                prefetch(backoffs, contexts[i])
+        for lane in range(queued if count <= _FEW else 0):
+            i = queue[lane]  # Were the row's ids spread evenly, the token would be in the `middle`.
+            middle = nodes[i] + np.int64(targets[i] / types * widths[i])
+            for guess in middle - 24, middle - 8, middle + 8, middle + 24:
+                prefetch(tokens, guess)
+                prefetch(next_children, guess)
+        narrow_searches(tokens, row_index, types, targets, nodes, widths, queue[:queued])
+        for i in range(count if count <= _FEW else 0):
+            for guess in np.int64(nodes[i]), nodes[i] + widths[i]:
+                prefetch(log_probs, guess)
+                prefetch(next_children, guess)
+            prefetch(backoffs, contexts[i])
         for i in range(count):
             nodes[i] = node = finish_search(tokens, nodes[i], widths[i], targets[i])
             prefetch(next_children, choose(len(next_children) > 0, node, 0))
