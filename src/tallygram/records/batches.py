@@ -58,7 +58,7 @@ class Batch:
             return replace(Batch.of(list(map(line_feeds, texts))), with_returns=texts)
         if len(text) > MAX_LINE:
             check_length(max(map(len, texts)), "a text")
-        if text.count("\n") == len(texts):
+        if "\n" not in "".join(texts):  # This is quicker than counting them in `text`.
             return Batch(text)
         newlines = np.fromiter(map(str.count, texts, repeat("\n")), np.int64, len(texts))
         return Batch(text, offsets_of(newlines + 1))

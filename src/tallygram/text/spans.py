@@ -52,7 +52,7 @@ def split(text: bytes, *, mode: int, empty: Allocate = np.empty) -> Spans:
     newlines = int(np.count_nonzero(data == _NEWLINE))
     room = (len(data) // 2 if mode & WORDS else len(data)) + 2 * newlines + 1
     check_room(max(len(data), room))
-    starts, lengths = empty(room, np.int32), empty(room, np.int32)
+    starts, lengths = empty(2 * room, np.int32).reshape(2, room)
     lines = np.zeros(newlines + 1, np.int32)
     _split_lines(data, mode, starts, lengths, lines)
     return Spans(data, starts[: lines[-1]], lengths[: lines[-1]], lines)
