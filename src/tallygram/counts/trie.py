@@ -9,7 +9,7 @@ from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.text.spans import START
 
-_STRIDE = 16  # Items that `owners` writes at once.
+_STRIDE = 8  # Items that `owners` writes at once.
 
 
 @dataclass(frozen=True, eq=False)
