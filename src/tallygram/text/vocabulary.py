@@ -153,9 +153,10 @@ def union(parts: Sequence[Vocabulary | Lexicon]) -> tuple[Vocabulary, list[I32]]
     offsets = offsets_of(np.concatenate([np.diff(o) for o in ordinary]))
     ids = np.empty(len(offsets) - 1, np.int32)
     merged = _Tokens(
-        np.concatenate([SPECIAL_TEXT, np.empty_like(text)]),
-        np.concatenate([SPECIAL_OFFSETS, np.empty_like(offsets)]),
+        np.empty(len(SPECIAL_TEXT) + len(text), np.uint8),
+        np.empty(SPECIALS + len(offsets), np.int64),
     )
+    merged.text[: len(SPECIAL_TEXT)], merged.offsets[: SPECIALS + 1] = SPECIAL_TEXT, SPECIAL_OFFSETS
     size = _number(_Tokens(text, offsets), *_sorted(text, offsets), merged, ids)
     check_vocabulary(merged.offsets[size])
     vocabulary = Vocabulary(merged.text[: merged.offsets[size]], merged.offsets[: size + 1])
