@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
@@ -35,14 +36,17 @@ def json_line(value: object) -> bytes:
 
 def table(rows: Iterable[Sequence[str]], align: str) -> str:
     """Lay out rows in columns. `align` has a `<` or a `>` for each."""
-    rows = list(rows)
-    widths = [max(_width(row[column]) for row in rows) for column in range(len(align))]
+    columns = map(_padded, zip(*rows, strict=True), align)
+    return "\n".join(map(str.rstrip, map("  ".join, zip(*columns, strict=True))))
 
-    def cell(text: str, width: int, side: str) -> str:
-        padding = " " * (width - _width(text))
-        return text + padding if side == "<" else padding + text
 
-    return "\n".join("  ".join(map(cell, row, widths, align)).rstrip() for row in rows)
+def _padded(cells: Sequence[str], side: str) -> Iterable[str]:
+    pad = str.ljust if side == "<" else str.rjust
+    if "".join(cells).isascii():
+        return map(pad, cells, repeat(max(map(len, cells))))
+    widths = list(map(_width, cells))
+    most = max(widths)
+    return [pad(cell, len(cell) + most - width) for cell, width in zip(cells, widths, strict=True)]
 
 
 def _width(text: str) -> int:

@@ -11,6 +11,8 @@ from tallygram.records.batches import Batch
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.layout import escaped, json_line, plain, table, visible
 
+_NOTES = {"token": "", "end": "", "unknown": "unknown"}
+
 
 def listing(scored: Scored, explain: bool, json: bool, annotate: str | None) -> Iterable[bytes]:
     """Return a batch's text in pieces. The result pickles, so a cluster can send it back."""
@@ -89,11 +91,12 @@ class _Pieces:
     def _table(self, record: int, figures: dict[str, Any]) -> Iterator[bytes]:
         assert self.explanation is not None
         yield f"{plain(figures['text'])}\n".encode()
-        rows = [["  token", "probability", "loss", "context", ""]]
+        rows = [("  token", "probability", "loss", "context", "")]
         for piece in self.explanation.pieces(record):
-            for token, kind, probability, loss, context in piece:
-                numbers = f"{probability:.6g}", f"{loss:.4f}", str(context)
-                rows.append([f"  {visible(token)}", *numbers, kind * (kind == "unknown")])
+            rows += [
+                (f"  {visible(token)}", f"{p:.6g}", f"{loss:.4f}", str(context), _NOTES[kind])
+                for token, kind, p, loss, context in piece
+            ]
             yield f"{table(rows, '<>>><')}\n".encode()
             rows = []
         summary = f"  loss {figures['loss']:.6f}, log probability {figures['log_prob']:.6f}"
