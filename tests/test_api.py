@@ -1,5 +1,6 @@
 """Python can do what the commands do, with the same options."""
 
+import gc
 import gzip
 import inspect
 import io
@@ -123,3 +124,14 @@ def test_only_the_api_looks_inside_a_model():
                 r"(?<!self)\._(?:backoff|model|counts|scorer)\b", path.read_text("utf-8")
             )
             assert not found, path
+
+
+def test_using_a_name_in_a_loop_does_not_stop_the_collector(monkeypatch):
+    monkeypatch.setattr(tg, "_load", {"END": tg.END}.get)  # Like lazy_loader 0.4, it sets no name.
+    monkeypatch.delattr(tg, "END")
+    gc.unfreeze()
+    gc.collect()
+    for _ in range(50_000):
+        cycle = [tg.END]
+        cycle.append(cycle)
+    assert gc.collect() < 25_000

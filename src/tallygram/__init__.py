@@ -25,7 +25,9 @@ def __getattr__(name: str) -> object:
         return _load(name)
     gc.disable()
     try:
-        return _load(name)
+        # lazy_loader 0.4 keeps no name, and a pause at every use would stop all collection.
+        globals()[name] = loaded = _load(name)
+        return loaded
     finally:
         gc.freeze()
         gc.unfreeze()  # This moves them all to the oldest generation, which is seldom searched.
