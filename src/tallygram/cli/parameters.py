@@ -68,7 +68,7 @@ def command_of(function: Callable[..., None]) -> Command:
 
         values = {name: _expanded(value) for name, value in given.items()}
         for name, group in groups.items():
-            chosen = (option for option in group if given[option] not in (None, ()))
+            chosen = (option for option in group if _is_given(given[option]))
             values[name] = {key: _value(key, group[key], given[key]) for key in chosen}
         function(**{name: values[name] for name in own})
 
@@ -81,24 +81,31 @@ def _parameter(name: str, kind: Any, about: Argument | Option, default: Any) -> 
         kind = typing.get_args(kind)[0]
     if many := typing.get_origin(kind) is list:
         (kind,) = typing.get_args(kind)
-    settings: dict[str, Any] = {"type": _TYPES.get(kind, kind)}
+    # Click 8.2.0 ignores a flag that is given a type as well.
+    settings: dict[str, Any] = (
+        {"is_flag": True} if kind is bool else {"type": _TYPES.get(kind, kind)}
+    )
     settings |= {"required": True} if default is inspect.Parameter.empty else {"default": default}
     if isinstance(about, Argument):
         usage = about.metavar + "..." * many
         usage = usage if "required" in settings else f"[{usage}]"
         return click.Argument([name], nargs=-1 if many else 1, metavar=usage, **settings)
-    settings |= {"is_flag": True} if kind is bool else {}
     settings["show_default"] = default != "" and "[default:" not in about.help
     flags = [*(about.flags or [flag_of(name)]), name]
     return click.Option(flags, metavar=about.metavar, help=about.help, multiple=many, **settings)
 
 
 def _shared_flag(name: str, kind: Any, about: Help) -> click.Parameter:
-    """Return the flag for an option in a group. Its value is None or () unless it is given."""
+    """Return the flag for an option in a group."""
     kind = (*typing.get_args(kind), kind)[0]
     text = f"{about.text}  [default: {about.default}]" if about.default else about.text
     option = Option(metavar=about.metavar, help=text)
     return _parameter(name, list[kind] if about.once or about.many else kind, option, None)
+
+
+def _is_given(value: Any) -> bool:
+    """Tell whether a shared flag was used. Click 8.2.2 gives False for a switch that was not."""
+    return value is not False and value not in (None, ())
 
 
 def _value(name: str, about: Help, value: Any) -> Any:
