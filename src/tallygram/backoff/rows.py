@@ -21,13 +21,15 @@ from tallygram.text.spans import START
 
 _ID = 4  # Bytes of a context for each id.
 _FIELDS = 3  # For each child: its last token, its node, and the layout's note.
-_REMEMBERED = 1 << 15  # Rows of longer contexts. Those of one token cost the most, and all stay.
+_REMEMBERED = 1 << 15
+"""The most rows kept for contexts of several tokens. Those of one cost more, so all are kept."""
 
 
 class Row(NamedTuple):
     """A context, with the n-grams that extend it."""
 
     children: I32
+    """_FIELDS numbers for each of those n-grams."""
     log_probs: F64
     log_backoff: float
     z: float
@@ -91,7 +93,10 @@ def _list_children(
     storage: Storage, context: I32, tried: I32, tried_log_probs: F64, z: float, s: float,
     children: Out[I32], log_probs: Out[F64],
 ) -> tuple[int, float, float, float]:  # fmt: skip
-    """Given the shorter context's row, write the children. Return their number, and the rest."""
+    """Try the children of the next shorter context, whose sums are `z` and `s`.
+
+    Write those that `context` has too. Return their number, and its `log_backoff`, `z` and `s`.
+    """
     level, width, path = len(context), len(context) + 1, local(MAX_ORDER, np.int32)
     score_window(storage, context, local(MAX_ORDER, np.float64), local(MAX_ORDER, np.uint8), path)
     positions, contexts = local(LANES, np.uint32), local(LANES, np.uint32)

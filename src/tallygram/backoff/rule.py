@@ -89,7 +89,7 @@ class StorageModel(LanguageModel):
         def score(text: str, start: bool, end: bool) -> float:
             try:
                 line = text if keeps_ascii and text.isascii() else normalise(text)
-                # At the open side of a fragment, a space is a character.
+                # The kernel would strip a space at a fragment's open side, where it is a character.
                 if "\r" in text or (not (is_words or (start and end)) and _is_padded(line)):
                     return np.nan
                 return run(storage, lexicon, line.encode(), mode, start, end)

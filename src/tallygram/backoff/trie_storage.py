@@ -32,7 +32,7 @@ class TrieStorage(NamedTuple):
         tokens, log_probs = ngrams_of(addresses, level)
         targets, widths = local(LANES, np.int32), local(LANES, np.int32)
         queue, queued = local(LANES, np.uint32), 0
-        for i in range(count if level == 1 else 0):  # Later, the level before has done this.
+        for i in range(count if level == 1 else 0):  # At other levels, the last call did this.
             prefetch(children, contexts[i])
             prefetch(ngrams_of(addresses, 0)[1], choose(count <= _FEW, contexts[i], 0))
         for i in range(count):

@@ -39,7 +39,7 @@ class Command(click.Command):
         arguments: Mapping[str, str],
         headings: Mapping[str, str],
     ) -> None:
-        """`arguments` has the help for each argument, and `headings` has those of shared flags."""
+        """`arguments` gives each argument's help, and `headings` each shared flag's heading."""
         super().__init__(None, callback=callback, params=parameters, help=text)
         self.no_args_is_help = bool(parameters)
         self._arguments, self._headings = arguments, headings

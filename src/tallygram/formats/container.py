@@ -31,7 +31,7 @@ _DTYPES = {"U8": np.uint8, "I32": np.int32, "I64": np.int64, "F32": np.float32}
 
 
 class Summary(NamedTuple):
-    """What one pass over an array finds. Three passes would take twice as long."""
+    """What the checks need to know of an array. Finding it all in one pass halves the time."""
 
     digest: str
     highest: float

@@ -86,7 +86,7 @@ class Lexicon:
 
 @inline
 def _home(slots: I64, hashed: int) -> int:
-    """Return the first slot to try for a hash. The second shares its cache line."""
+    """Return the first slot to try for a hash. The next slot is in the same cache line."""
     return hashed & (len(slots) - 4)
 
 
@@ -112,7 +112,7 @@ def _slot(table: _Table, data: U8, start: int, length: int, hashed: int) -> int:
                 text, offsets[slots[slot + 1] & _ID] + done, length - done
             ):
                 done += 8
-            if done >= length:  # The rest is the same, so the first bytes are, as the hash is.
+            if done >= length:  # With equal hashes and equal tails, the first eight bytes match.
                 break
         slot = _next(slots, slot)
     return slot

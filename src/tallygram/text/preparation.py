@@ -34,7 +34,7 @@ SPLITS = ("lines", "sentences", "none")
 NORMALISATIONS = ("nfc", "none", "ccnet")
 _FIELDS = {"split": "split_into", "normalise": "normalisation", "punctuation": "punctuation"}
 """The options that format version 1 cannot store, and the field that holds each."""
-_SHORT_LINE = 10_000
+_SHORT_LINE = 10_000  # Characters in the longest text that `split_one` takes.
 _PIECE = re.compile(r"(?s:.{1,8000})[^\n]*")
 """Some whole lines. One unusual character slows the normalising of all the text that it is in."""
 

@@ -28,7 +28,7 @@ _START_MARK = int.from_bytes(b"<s>", "little")
 _END_MARK = int.from_bytes(b"</s>", "little")
 _BYTE_ORDER_MARK = int.from_bytes("\ufeff".encode(), "little")
 _SPACE_LEADS = (32, 32), (0, 31), (0xC2, 0xC2), (0xE1, 0xE3)
-"""The bytes that can begin white space: the space itself, and three ranges that may or may not."""
+"""Ranges of the bytes that can begin white space. Only the first, the space itself, always does."""
 _STRETCH = 60  # Bytes whose words are found at once. With a last wide space, they fit in 63 bits.
 
 
@@ -157,9 +157,10 @@ def _split_words(
 ) -> tuple[int, int]:
     """Take the line a stretch at a time, as a mask with a bit for each byte that is in a word.
 
-    A loop over bytes would mispredict the end of almost every word.
+    A loop over bytes would mispredict the end of almost every word. A word that the end of a
+    stretch has cut is written as far as it goes, and then written again by the next stretch.
     """
-    is_cut, has_ended = 0, False  # Whether the last stretch ended inside a word.
+    is_cut, has_ended = 0, False
     while not has_ended:
         letters, width, has_ended = _letters(data, at, verbatim, is_context)
         goes_on = is_cut & letters

@@ -41,8 +41,8 @@ class Scoring(ModelBase):
         For a fragment, `start=False` gives the first token no context, and `end=False` leaves out
         the prediction of the end. They are KenLM's `bos` and `eos`.
         """
-        score_line = self._score_line
-        if (log_prob := score_line(text, start, end)) == log_prob:  # NaN leaves it to the rest.
+        score_line = self._score_line  # It gives NaN for a text that it does not handle.
+        if (log_prob := score_line(text, start, end)) == log_prob:
             return log_prob
         if score_line is no_line_scorer and not self._slow_lines.covers(1):
             self._score_line = self._model.line_scorer()

@@ -45,6 +45,7 @@ def load_alike(
             ready[n] = read(name, _ARPA_DEFAULT)
 
     def other_than(*defaults: Preparation) -> dict[int, Preparation]:
+        """Return the models' preparations, except where an imported model has only a default."""
         return {
             n: model.preparation
             for n, model in ready.items()
