@@ -6,6 +6,8 @@ import inspect
 import io
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -135,3 +137,10 @@ def test_using_a_name_in_a_loop_does_not_stop_the_collector(monkeypatch):
         cycle = [tg.END]
         cycle.append(cycle)
     assert gc.collect() < 25_000
+
+
+@pytest.mark.parametrize("before", ["pass", "gc.disable()", "gc.freeze()"])
+def test_importing_leaves_the_collector_as_it_was(before):
+    state = "(gc.isenabled(), gc.get_freeze_count() > 0)"
+    script = f"import gc, tallygram as tg; {before}; was = {state}; tg.load; assert was == {state}"
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -7,7 +7,7 @@ A public function takes some groups of options as `**options`:
         reading = reading_from(options)
 
 To add an option, add a line to its group here, and a field of the same name to `Preparation`,
-`Reading` or `Resources`. `api/inputs.py` passes it on, and `cli/options.py` makes its flag.
+`Reading` or `Resources`. `api/inputs.py` passes it on, and `cli/parameters.py` makes its flag.
 A flag's value has the first of the option's types.
 Nothing heavy may be imported here, because `tallygram --help` imports this file.
 """
