@@ -3,6 +3,7 @@
 import math
 import random
 import re
+import string
 from collections import Counter
 from itertools import permutations
 
@@ -11,17 +12,24 @@ from test_sampling import SMOOTHERS, assert_fits, step
 
 import tallygram as tg
 from tallygram.sampling import drawing
-from tallygram.sampling.guided import planner
+from tallygram.sampling.distribution import RowMaker
+from tallygram.sampling.guided import graph, planner
+from tallygram.sampling.guided.lookahead import look_ahead
+from tallygram.sampling.guided.stages import stages_of
+from tallygram.sampling.request import Request
+from tallygram.sampling.rules.combined import Rules
 
 PATTERNS = ["a.*", "(ab|c)+", "[^a]*a[^a]*", ".?b{1,2}c?", "(..)*", "a*b*c*", ".*(ab|ba).*"]
 
 
-@pytest.fixture(params=["chosen", "counted", "uncounted", "bounded"])
+@pytest.fixture(params=["chosen", "counted", "uncounted", "large", "bounded"])
 def method(request, monkeypatch):
     """Let the sampler choose its method, or force each kind of look-ahead."""
     if request.param != "chosen":
         monkeypatch.setattr(drawing._Drawing, "_draw_freely", lambda *_: None)
-    if request.param == "uncounted":
+    if request.param == "large":
+        monkeypatch.setattr(graph, "_SMALL_GRAPH", 0)
+    if request.param in ("uncounted", "large"):
         monkeypatch.setattr(planner, "_NEAR", -1)
         settle = planner.look_ahead
         monkeypatch.setattr(planner, "look_ahead", lambda graph, s, *_: settle(graph, s, 500))
@@ -119,6 +127,20 @@ def test_a_rule_with_no_longest_length(method, shaping):
     # With one `b`, each of the two runs of `a` goes on with probability 1/4.
     expected = {3 + more: (more + 1) / 4**more * 9 / 16 for more in range(40)}
     assert_fits(Counter(len(text) for text in texts if text.count("b") == 1), expected)
+
+
+@pytest.mark.parametrize("rule", [{"suffix": "b"}, {"suffix": "-b"}, {"contains": "-b"}], ids=str)
+def test_a_model_in_a_rut_settles_in_few_sweeps_to_the_same_values(monkeypatch, rule):
+    chance = random.Random(0)
+    words = ["".join(chance.choices(string.ascii_lowercase, k=5)) for _ in range(1000)]
+    model = tg.train([*words, "a" + "-=" * 300, "-b"], order=4)._model
+    request = Request(**rule)
+    edges = graph.backed_off(model, RowMaker.of(model, request))
+    stages = stages_of(Rules.of(model, request), counted=False)
+    assert look_ahead(edges, stages, 100) is None
+    slowly = look_ahead(edges, stages, 100_000)
+    monkeypatch.setattr(graph, "_SMALL_GRAPH", 0)
+    assert look_ahead(edges, stages, 100).values == pytest.approx(slowly.values, rel=1e-4, abs=0)
 
 
 @pytest.mark.parametrize("temperature", [1, 0.5, 0.01])

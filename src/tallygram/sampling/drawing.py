@@ -18,7 +18,7 @@ from tallygram.sampling.batches import stops_of
 from tallygram.sampling.collection import Collection
 from tallygram.sampling.distribution import RowMaker
 from tallygram.sampling.free.sampler import FreeSampler
-from tallygram.sampling.guided.planner import Planner
+from tallygram.sampling.guided.planner import Planner, is_near
 from tallygram.sampling.guided.sampler import GuidedSampler
 from tallygram.sampling.plan import Plan
 from tallygram.sampling.randomness import RandomStream
@@ -29,7 +29,7 @@ from tallygram.sampling.stepwise import draw_stepwise
 
 # Work is counted in steps of free sampling, not in seconds, so that a seed repeats a draw.
 _FIRST_ROUND, _LONGEST_ROUND = 1 << 12, 1 << 19
-_TRIAL = 1 << 21  # The most work before free sampling is judged.
+_TRIAL = 1 << 21  # The most work before free sampling is judged, unless the model is large.
 # If guided sampling is past a limit, free sampling gets a longer trial, and may take this long.
 _LAST_TRIAL, _PATIENCE = 1 << 26, 1 << 31
 
@@ -60,15 +60,17 @@ class _Drawing:
         self._request, self._rules = request, rules = plan.request, plan.rules
         self._free = kept or FreeSampler(RowMaker.of(model, request), model.order, request.n)
         self._maker = maker = self._free.maker
-        self._cost_of_tables = 0
+        self._cost_of_tables, self._trial = 0, _TRIAL
         if rules.can_reject and not (kept and plan.lookaheads):
             ngrams = sum(model.sizes)
             self._cost_of_tables = ngrams * (10 + maker.vocabulary_size // 100 * maker.is_cut)
+            if not is_near(rules):  # The tables will take dozens of passes over the whole model.
+                self._trial = max(_TRIAL, 10 * ngrams)
 
     def run(self) -> None:
         free, found = self._free, self._found
         free.follow(self._rules)
-        self._draw_freely(free, self._cost_of_guiding, _TRIAL)
+        self._draw_freely(free, self._cost_of_guiding, self._trial)
         try:
             if found.missing:
                 self._draw_guided()

@@ -23,6 +23,7 @@ from tallygram.text.spans import END, START, UNKNOWN
 _UNMET = -1
 _STEEPEST = 50  # Above this power, a whole row can underflow beside the tokens that it overrides.
 _EDGE_BYTES, _STATE_BYTES = 28, 56  # The scratch arrays of a backward pass included.
+_SMALL_GRAPH = 1 << 24  # Bytes.
 _READS = 1 << 24  # N-grams read between checks on the limits.
 
 
@@ -59,6 +60,11 @@ class Graph(NamedTuple):
     def nbytes(self) -> int:
         """The memory that it takes to work on this graph."""
         return _bytes(len(self.backoffs), len(self.edges.tokens))
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a pass over it takes more than a millisecond or two."""
+        return self.nbytes > _SMALL_GRAPH
 
 
 def _bytes(states: float, edges: float) -> int:

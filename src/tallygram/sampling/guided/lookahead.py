@@ -19,10 +19,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.runtime import progress
-from tallygram.runtime.arrays import F64, I32, Out
+from tallygram.runtime.arrays import F64, I32, Bool, Out
 from tallygram.runtime.intrinsics import prefetch
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.sampling.guided.graph import Graph
+from tallygram.sampling.guided.ruts import Ruts
 from tallygram.sampling.guided.stages import DONE, Stages
 from tallygram.sampling.request import check_tables
 from tallygram.text.spans import START
@@ -32,7 +33,7 @@ _SETTLED = 1e-8  # A value has settled once a sweep changes it by less than this
 _STEADY = 0.002  # Two ratios this close count as the same.
 _NO_SCALE = -1e300  # Stands for ln 0 where minus infinity would give NaN.
 _AHEAD = 24  # Edges or states between a prefetch and its use.
-_REMEDY = "lower --min-length and --max-length, drop a rule, or use a lower order"
+_REMEDY = "lower --min-length, --max-length and --max-chars, drop a rule, or use a lower order"
 
 
 class Lookahead(NamedTuple):
@@ -118,7 +119,8 @@ class _Backward:
         self._sums = _Sums(terms, totals, magnitudes, np.zeros_like(stages.classes))
         self._normalisers = np.ones(states)  # What makes each state's row sum to 1.
         if len(graph.suffixes):
-            totals = self._add_up(np.full(width, DONE, np.int32), np.ones(width))
+            every = np.ones(width, np.bool_)
+            totals = self._add_up(np.full(width, DONE, np.int32), np.ones(width), every)
             np.divide(1, totals, out=self._normalisers, where=totals > 1e-300)
 
     def factors(self, stage: int) -> tuple[F64, float]:
@@ -131,7 +133,8 @@ class _Backward:
         """Work out one stage from those that follow it."""
         factors, scale = self.factors(stage)
         moves, values = self._stages.moves[stage], self.values[stage]
-        sums = self._add_up(np.maximum(moves, DONE), factors)  # DEAD has the factor 0.
+        enters = self._stages.entrances[stage]
+        sums = self._add_up(np.maximum(moves, DONE), factors, enters)  # DEAD has the factor 0.
         largest = float(np.multiply(sums, self._normalisers, out=values).max())
         if largest > 0:
             values /= largest
@@ -145,22 +148,32 @@ class _Backward:
         changes then add up to r / (1 - r) times the latest, and are added at once.
         """
         moved = ratio = math.nan
+        ruts, stages = None, self._stages
+        if self._graph.is_large and self._gain == 1:
+            if stages.allows_anything(group[0]):  # Only the longest length can still be broken.
+                self.values[group], self._scales[group] = 1, 0
+            else:
+                ruts = Ruts(self._graph, self._normalisers, stages, group)
+        # The ratio is steadiest in the stage that the most tokens lead to.
+        busiest = (stages.entrances[group] @ np.bincount(stages.classes)).argmax()
+        changes = np.empty((len(group), self.values.shape[1]))
         for _ in range(sweeps):
             # `changes` starts as the old values, and becomes new less old, on the new scales.
-            changes, before = self.values[group], self._scales[group]
-            for stage in group:
+            before = self._scales[group]
+            for change, stage in zip(changes, group, strict=True):
+                change[:] = self.values[stage]
                 self.update(stage)
             scales = np.maximum(self._scales[group], _NO_SCALE)
             shrinks, settled = np.exp(np.minimum(before - scales, 100)), True
             for change, shrink, stage in zip(changes, shrinks, group, strict=True):
-                change *= -shrink
-                change += self.values[stage]
-                settled = settled and bool((np.abs(change) <= _SETTLED * self.values[stage]).all())
+                settled &= _to_changes(change, shrink, self.values[stage])
             if settled:
                 return True
-            moved_before, ratio_before, top = moved, ratio, scales.argmax()
-            moved = float(changes[top].sum())
-            ratio = moved / float(moved_before * shrinks[top] or math.nan)
+            if ruts:
+                ruts.carry(self.values, changes, scales)
+            moved_before, ratio_before = moved, ratio
+            moved = float(changes[busiest].sum())
+            ratio = moved / float(moved_before * shrinks[busiest] or math.nan)
             if ratio > 1 and self._gain > 1 and abs(ratio - ratio_before) < _STEADY:
                 break  # The bound grows without end.
             if ratio > 0 and abs(ratio - ratio_before) < _STEADY * (1 - ratio):
@@ -170,36 +183,54 @@ class _Backward:
                 moved = math.nan
         return False
 
-    def _add_up(self, moves: I32, factors: F64) -> F64:
+    def _add_up(self, moves: I32, factors: F64, enters: Bool) -> F64:
         self._reads += len(self._sums.terms)
         check_tables(0, self._reads, _REMEDY)
-        _add_up(self._graph, self._stages.classes, moves, factors, self.values.ravel(), self._sums)
+        classes, values = self._stages.classes, self.values.ravel()
+        _add_up(self._graph, classes, moves, factors, enters, values, self._sums)
         return self._sums.totals
 
 
 @kernel
-def _add_up(graph: Graph, classes: I32, moves: I32, factors: F64, values: F64, sums: _Sums) -> None:
+def _to_changes(old: Out[F64], shrink: float, new: F64) -> bool:
+    """Replace `old` by new - shrink * old. Tell whether every value has settled."""
+    settled = True
+    for i in range(len(new)):
+        old[i] = new[i] - shrink * old[i]
+        settled &= abs(old[i]) <= _SETTLED * new[i]
+    return settled
+
+
+@kernel
+def _add_up(
+    graph: Graph, classes: I32, moves: I32, factors: F64, enters: Bool, values: F64, sums: _Sums
+) -> None:
     """Sum the terms of every state, for one stage, whose `moves` and `factors` are by class.
 
     A state shares most of its row with its suffix, so that sum is used again:
 
         total(h) = h's own terms + backoff(h) * (total(suffix) - the suffix's terms for h's tokens)
+
+    `enters` tells which classes lead to this stage. Just after "q", a sample cannot be in a state
+    that ends in another token, so such states are given 0.
     """
     offsets, (tokens, targets, weights), suffixes, backoffs, _ = graph
     terms, totals, magnitudes, _ = sums
-    for edge in range(len(tokens)):
-        ahead = min(edge + _AHEAD, len(tokens) - 1)
-        prefetch(values, moves[classes[tokens[ahead]]] * len(totals) + targets[ahead])
-        kind = classes[tokens[edge]]
-        value = values[moves[kind] * len(totals) + targets[edge]]
-        terms[edge] = weights[edge] * factors[kind] * value
     for state in range(len(totals)):
+        if state and len(suffixes) and not enters[classes[tokens[state - 1]]]:
+            totals[state] = 0
+            continue
         total = overridden = 0.0
         backs_off = backoffs[state] > 0
         for edge in range(offsets[state], offsets[state + 1]):
+            ahead = min(edge + _AHEAD, len(tokens) - 1)
+            prefetch(values, moves[classes[tokens[ahead]]] * len(totals) + targets[ahead])
+            kind = classes[tokens[edge]]
+            value = values[moves[kind] * len(totals) + targets[edge]]
+            terms[edge] = weights[edge] * factors[kind] * value
             total += terms[edge]
             if backs_off:
-                prefetch(terms, suffixes[min(edge + _AHEAD, len(tokens) - 1)])
+                prefetch(terms, suffixes[ahead])
                 overridden += terms[suffixes[edge]]
         magnitude = total
         if backs_off:

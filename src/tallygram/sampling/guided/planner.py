@@ -22,7 +22,6 @@ from tallygram.sampling.rules.combined import Rules
 _NEAR = 32  # So few lengths to choose from are quicker to count than to leave open.
 _LONG_ROWS = 128  # Ids. Above this, listing the cut row of every context is the last resort.
 _LEAST_YIELD = 0.01  # The share of attempts that a bound should let succeed.
-_SMALL_GRAPH = 1 << 24  # Bytes.
 
 
 class Planner:
@@ -30,7 +29,7 @@ class Planner:
 
     def __init__(self, model: BackoffModel, maker: RowMaker, rules: Rules) -> None:
         self._model, self._maker, self._rules = model, maker, rules
-        self._depth = rules.longest if _is_near(rules) else np.iinfo(np.int32).max
+        self._depth = rules.longest if is_near(rules) else np.iinfo(np.int32).max
 
     def lookaheads(self, rules: Rules) -> Iterator[Lookahead]:
         """Yield look-aheads. Each draws exactly, but only the last never wastes an attempt."""
@@ -38,7 +37,7 @@ class Planner:
 
     def is_cheap(self, rules: Rules) -> bool:
         """Tell whether other rules can be tried too, on the graph that is made already."""
-        if "_graph" not in vars(self) or self._graph.nbytes > _SMALL_GRAPH:
+        if "_graph" not in vars(self) or self._graph.is_large:
             return False
         return rules.longest <= self._depth
 
@@ -51,11 +50,11 @@ class Planner:
         # Top-p rows of a large vocabulary are too long to list, but the uncut rows bound them.
         is_long = maker.vocabulary_size > _LONG_ROWS
         if maker.is_cut and maker.kept_share and is_long and not is_steep(maker):
-            counted = maker.kept_share ** (rules.longest + 1) >= _LEAST_YIELD or _is_near(rules)
+            counted = maker.kept_share ** (rules.longest + 1) >= _LEAST_YIELD or is_near(rules)
             with contextlib.suppress(LimitError):
                 stages, gain = stages_of(rules, counted=counted), 1 / maker.kept_share
                 yield look_ahead(backed_off(self._model, maker), stages, sweeps, gain)
-        if not _is_near(rules):
+        if not is_near(rules):
             yield look_ahead(self._graph, stages_of(rules, counted=False), sweeps)
         yield look_ahead(self._graph, stages_of(rules, counted=True), 0)
 
@@ -66,6 +65,6 @@ class Planner:
         return backed_off(self._model, self._maker)
 
 
-def _is_near(rules: Rules) -> bool:
+def is_near(rules: Rules) -> bool:
     """Tell whether the bounds on length are close together."""
     return rules.longest - rules.shortest <= _NEAR

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.runtime import host
-from tallygram.runtime.arrays import I32
+from tallygram.runtime.arrays import I32, Bool
 from tallygram.sampling.rules.automata import DEAD, check_size
 from tallygram.sampling.rules.combined import Rules
 from tallygram.text.spans import END
@@ -30,6 +30,12 @@ class Stages(NamedTuple):
     start: int
     groups: list[list[int]]
     """Stages that form a cycle share a group. A group leads to itself, earlier ones or DONE."""
+    entrances: Bool
+    """entrances[stage, class] tells whether that class can lead to the stage."""
+
+    def allows_anything(self, stage: int) -> bool:
+        """Tell whether a sample in this stage may go on with any tokens, and end at any time."""
+        return bool((self.moves[stage, :-1] == stage).all() and self.moves[stage, -1] == DONE)
 
 
 def stages_of(rules: Rules, *, counted: bool) -> Stages:
@@ -71,7 +77,9 @@ def stages_of(rules: Rules, *, counted: bool) -> Stages:
                 moves.append(row)
     classes = automaton.classes.copy()
     classes[END] = width
-    return Stages(classes, np.array(moves, np.int32), int(stage_of[0]), groups)
+    table, entrances = np.array(moves, np.int32), np.zeros((len(moves) + 1, width + 1), np.bool_)
+    entrances[table, np.arange(width + 1)] = True  # The last row stands for DEAD.
+    return Stages(classes, table, int(stage_of[0]), groups, entrances)
 
 
 def _cycles(moves: I32, distances: I32) -> list[I32]:
