@@ -7,7 +7,7 @@ rule that is seldom met would take too long, and is refused.
 import numpy as np
 
 from tallygram.backoff.protocol import LanguageModel
-from tallygram.runtime.arrays import F64, I32, largest
+from tallygram.runtime.arrays import F64, I32
 from tallygram.runtime.errors import LimitError
 from tallygram.sampling.batches import ENDED, TRUNCATED
 from tallygram.sampling.collection import Collection
@@ -51,13 +51,14 @@ def shaped(probs: F64, request: Request) -> F64:
         weights = (probs / probs.max()) ** (1 / request.temperature)
     if top_k is None and request.top_p is None:
         return weights
-    kept = largest(probs, top_k)
+    # Sorting the weights is several times quicker than sorting the ids by them.
+    ranked = np.sort(weights)[::-1][:top_k]
     if request.top_p is not None and request.top_p < 1:
-        sums = weights[kept].cumsum()
-        kept = kept[: sums.searchsorted(sums[-1] * request.top_p * ROUNDING) + 1]
-    cut = np.zeros(len(probs))
-    cut[kept] = weights[kept]
-    return cut
+        sums = ranked.cumsum()
+        ranked = ranked[: sums.searchsorted(sums[-1] * request.top_p * ROUNDING) + 1]
+    is_kept = weights > ranked[-1]
+    is_kept[np.flatnonzero(weights == ranked[-1])[: len(ranked) - np.count_nonzero(is_kept)]] = True
+    return np.where(is_kept, weights, 0)
 
 
 class _Sampler:
