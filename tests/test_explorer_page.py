@@ -437,5 +437,6 @@ def test_a_corpus_stays_text(visit, expect, tmp_path):
         assert page.locator("main script, main img, body b").count() == 0
 
         notebook = tg.train(path, unit="word", order=2, smoothing=tg.Additive(0)).sample(1)
+        page.goto("about:blank")  # Otherwise a late answer would look for the old page.
         page.set_content(notebook._repr_html_())
         expect(page.locator("td").first).to_have_text(" ".join(words))

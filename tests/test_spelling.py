@@ -114,7 +114,7 @@ def test_a_small_vocabulary_keeps_no_gibberish_and_no_empty_record(kjv):
         for _ in range(50)
     ]
     kept = list(model.filter(junk + verses[:1000], keep=0.8))
-    assert len(kept) == 880
+    assert len(kept) == 840  # Of the 1,050 records that have tokens.
     assert not set(kept) & set(junk)
     rule = {"calibrate": kjv["valid"], "false_alarms": 0.02}
     assert not list(model.filter(junk, **rule))
