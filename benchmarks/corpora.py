@@ -93,7 +93,7 @@ SOURCES = {
 USUAL = [name for name in SOURCES if name != "linux"]
 """The corpora of 1 to 9 M tokens."""
 UNTUNED = "fortunes", "manuals"
-"""Those that no choice in the code was made for."""
+"""Those that no model was designed on. The speed of the code was tuned on them too."""
 
 
 def split(paragraphs: Iterable[str], period: int, folder: Path) -> None:

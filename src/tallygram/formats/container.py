@@ -31,7 +31,7 @@ _DTYPES = {"U8": np.uint8, "I32": np.int32, "I64": np.int64, "F32": np.float32}
 
 
 class Summary(NamedTuple):
-    """What the checks need to know of an array. Finding it all in one pass halves the time."""
+    """What the checks need to know of an array. One pass over it is quicker than several."""
 
     digest: str
     highest: float
@@ -62,8 +62,8 @@ def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]
     """Replace `path`. The same header and arrays always give the same bytes."""
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     header = {"version": 1, **header}
-    # One key, because safetensors writes several in random order.
     checksum = _checksum(header, arrays, _each_array(_digest, arrays))
+    # One key, because safetensors writes several in random order.
     metadata = {_KEY: _json({**header, "checksum": checksum})}
     with replacing(path) as temporary:
         try:
