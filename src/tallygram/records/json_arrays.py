@@ -81,7 +81,7 @@ def read_json_array(
         if size >= BATCH_SIZE:
             yield batch_of_rows(texts, weights, originals=rows, kind="json")
             texts, weights, rows, size = [], [], [], 0
-    if rows:
+    if rows or items == []:  # So that an empty array is written back as one.
         yield batch_of_rows(texts, weights, originals=rows, kind="json")
 
 
