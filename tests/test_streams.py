@@ -149,6 +149,30 @@ def test_closed_output_is_an_error_only_if_there_are_results(shell):
     assert (done.returncode, done.stderr.count("standard output is closed")) == (0, 2)
 
 
+def test_a_command_ends_with_its_status_after_exit_handlers_have_run(tmp_path):
+    script = """
+import atexit, pathlib
+from tallygram.cli import app
+
+def run(arguments):
+    atexit.register(pathlib.Path("cleaned").touch)
+    print("all", end="")
+    return 3
+
+app.run = run
+app.main()
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stdout, (tmp_path / "cleaned").exists()) == (3, b"all", True)
+
+
+@pytest.mark.parametrize("command", ["score --annotate figures", "filter --keep 0.5"])
+def test_an_empty_json_array_is_written_back_as_one(command, cli, write, tmp_path):
+    tg.train(["anna", "maria"], order=2).save(model := tmp_path / "m.tally")
+    cli(*command.split(), model, write("in.json", "[]"), "-o", tmp_path / "out.json")
+    assert (tmp_path / "out.json").read_text() == "[]\n"
+
+
 @posix
 def test_notes_do_not_join_the_results_when_standard_error_is_closed(shell):
     done = shell("tg filter m.tally n.txt --max-loss 9 2>&-")

@@ -23,10 +23,12 @@ def __getattr__(name: str) -> object:
     """
     if name not in __all__ or not gc.isenabled() or gc.get_freeze_count():
         return _load(name)
+    from tallygram.runtime.stack import call_with_room
+
     gc.disable()
     try:
         # lazy_loader 0.4 keeps no name, and a pause at every use would stop all collection.
-        globals()[name] = loaded = _load(name)
+        globals()[name] = loaded = call_with_room(_load, name)
         return loaded
     finally:
         gc.freeze()

@@ -6,15 +6,17 @@ import os
 import stat
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import IO, Any, TypeAlias
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from tallygram.formats.container import is_container
 from tallygram.formats.kinds import Kind, check_target, kind_of
-from tallygram.jobs.scoring.receipts import Folder
 from tallygram.records.sources import Source, paths_in
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import PathLike, check_path
 from tallygram.runtime.outputs import check_writable, writing
+
+if TYPE_CHECKING:
+    from tallygram.jobs.scoring.receipts import Folder
 
 Output: TypeAlias = PathLike | IO[bytes]
 """A path, or a file that is open for writing bytes."""
@@ -44,7 +46,7 @@ def folder_for(
     sources: Sequence[Source],
     options: Mapping[str, Any],
     other_inputs: Sequence[Source] = (),
-) -> Folder | None:
+) -> "Folder | None":
     """Check and return the folder that `output_dir` names, if it was given."""
     path, resume = options.get("output_dir"), bool(options.get("resume"))
     if path is None:
@@ -53,6 +55,8 @@ def folder_for(
         return None
     if output is not None:
         raise UsageError("give --output or --output-dir, not both")
+    from tallygram.jobs.scoring.receipts import Folder
+
     check_path(path)
     folder = Folder.of(path, sources, resume)
     inputs = {_identity(name): name for name in paths_in([*folder.sources, *other_inputs])}

@@ -22,6 +22,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import binding
 from numba.core import serialize
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
@@ -135,7 +136,8 @@ def _compile(function: Callable[..., Any], first_class: Any) -> Any:
     hints = [first_class if hint in _PROTOCOLS else hint for hint in _hints(function)]
     signature = tuple(map(_numba_type, hints))
     dispatcher = numba.njit(**_OPTIONS)(function)
-    digest = stamp(dispatcher, (list(map(_layout, signature)), _compile.__wrapped__.__code__))
+    how = _compile.__wrapped__.__code__, _pickled.__code__
+    digest = stamp(dispatcher, (list(map(_layout, signature)), how))
     name = f"{function.__name__}-{digest}"
     if code := kernel_cache.load(name):
         # Numba's own cache would first import its whole compiler and SciPy, which takes 0.3 s.
@@ -155,9 +157,21 @@ def _compile(function: Callable[..., Any], first_class: Any) -> Any:
         if compiled.library.has_dynamic_globals:
             raise TypeError(f"{function.__name__} holds an address; pass it as an argument")
         with global_compiler_lock:
-            kernel_cache.save(name, serialize.dumps(compiled._reduce()))
+            kernel_cache.save(name, _pickled(compiled))
     dispatcher.disable_compile()
     return dispatcher
+
+
+def _pickled(compiled: CompileResult) -> bytes:
+    """Serialise a kernel as Numba does, but without its LLVM code.
+
+    Numba keeps that for linking into other functions, and parsing it takes most of a load. It also
+    looks there for the name of the entry point, so an empty function of that name is left.
+    """
+    (library, kind, (machine_code, _)), *rest = compiled._reduce()
+    name = compiled.fndesc.llvm_cpython_wrapper_name
+    stub = binding.parse_assembly(f'define void @"{name}"() {{ ret void }}').as_bitcode()
+    return serialize.dumps(((library, kind, (machine_code, stub)), *rest))  # type: ignore[no-any-return]
 
 
 def _hints(annotated: Any) -> list[Any]:

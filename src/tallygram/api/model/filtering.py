@@ -1,7 +1,7 @@
 """The methods of `Model` that keep the likely records of a text."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from tallygram.api.files import Output, folder_for, opened, path_or_none
 from tallygram.api.inputs import Text, given_in, held_out, reading_from, sources_from
@@ -12,12 +12,14 @@ from tallygram.api.options import (
     FilterWritingOptions,
     with_options,
 )
-from tallygram.jobs.scoring.criterion import Criterion
-from tallygram.jobs.scoring.filtering import Filter, FilterSummary
 from tallygram.records.sources import Source, paths_in
 from tallygram.records.writing import RecordWriter, promised_format
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import STANDARD_INPUT
+
+if TYPE_CHECKING:
+    from tallygram.jobs.scoring.criterion import Criterion
+    from tallygram.jobs.scoring.filtering import FilterSummary
 
 
 class Filtering(ModelBase):
@@ -30,19 +32,23 @@ class Filtering(ModelBase):
         Give one of `max_loss`, `keep` and `calibrate`. `keep` may be a band, such as `(0.3, 0.6)`.
         A record with no tokens is always rejected. A row of a Parquet file is yielded as a dict.
         """
+        from tallygram.jobs.scoring.filtering import Filter
+
         sources = sources_from(texts, options)
         return Filter.of(self._scorer(options), *_criterion(options, sources)).records(sources)
 
     @with_options
     def write_filtered(
         self, texts: Text, output: Output | None = None, **options: Unpack[FilterWritingOptions]
-    ) -> FilterSummary:
+    ) -> "FilterSummary":
         """Write what `tallygram filter` writes, and return how many records were kept.
 
         The records are those that `filter` yields, in their file's encoding and under its header.
         `output` is a file open for bytes, or a path, which is compressed as its name says.
         For one output for each input file, give `output_dir` instead.
         """
+        from tallygram.jobs.scoring.filtering import Filter
+
         sources = sources_from(texts, options)
         rule, good = _criterion(options, sources)
         if folder := folder_for(output, sources, options, good):
@@ -55,8 +61,10 @@ class Filtering(ModelBase):
 
 def _criterion(
     options: FilteringOptions, sources: Sequence[Source]
-) -> tuple[Criterion, list[Source]]:
+) -> tuple["Criterion", list[Source]]:
     """Return the rule that the options ask for, and any good text to calibrate it on."""
+    from tallygram.jobs.scoring.criterion import Criterion
+
     given, good = given_in(options, CriterionOptions), []
     if "calibrate" in given:
         good, given["calibrate"] = held_out(given["calibrate"], reading_from(options)), True

@@ -15,7 +15,6 @@ from tallygram.jobs.scoring import tables
 from tallygram.jobs.scoring.evaluation import Evaluation, evaluate
 from tallygram.jobs.scoring.explanation import TokenScore, labels, token_scores
 from tallygram.jobs.scoring.framing import Framing
-from tallygram.jobs.scoring.reports import Report
 from tallygram.jobs.scoring.scored import Scored, score_batch, score_nothing
 from tallygram.records.batches import Batch
 from tallygram.records.sources import text_only
@@ -171,6 +170,8 @@ class Scoring(ModelBase):
             start: If false, the first token of each line has no context.
             end: If false, the end of each line is not predicted.
         """
+        from tallygram.jobs.scoring.reports import Report
+
         report = Report(explain, json, annotate, entropy, reading_from(options).encoding)
         scorer, sources = self._scorer(options, start, end), sources_from(texts, options)
         if folder := folder_for(output, sources, options):

@@ -23,7 +23,7 @@ _MUCH = 0.1  # The share of unknown tokens above which we warn.
 _SAMPLE = 100  # Unknown tokens from which the cause is worked out.
 _GOLDEN = (5**0.5 - 1) / 2  # Its multiples fall evenly between whole numbers.
 _LONGEST = 200  # Characters of each that are looked at.
-_UNSPACED = re.compile(rf"(?:[{UNSPACED_SCRIPTS}]\W?){{5}}")
+_UNSPACED = rf"(?:[{UNSPACED_SCRIPTS}]\W?){{5}}"  # Compiling it now would slow every command.
 _SPLIT_MARKS = "Split it off by giving --punctuation when you train, or open an ARPA file"
 _MATCH_CASE = "Match the case of the training text, or train with --lowercase"
 
@@ -147,6 +147,6 @@ def _causes(model: LanguageModel) -> Iterator[tuple[Callable[[str], bool], str]]
             "the unit. The model reads words, but knows characters; use --unit char",
         )
     yield (
-        lambda token: bool(_UNSPACED.search(token)),
+        lambda token: bool(re.search(_UNSPACED, token)),
         "text with no spaces between words. Segment it, or train with --punctuation or --unit char",
     )
