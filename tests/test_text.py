@@ -1,6 +1,7 @@
 """Reading files as people save them, and splitting text into tokens."""
 
 import bz2
+import functools
 import gzip
 import lzma
 import sys
@@ -15,7 +16,9 @@ from xopen import xopen
 
 import tallygram as tg
 from tallygram.records import batches, decoding
+from tallygram.text.hashing import hash_lines
 from tallygram.text.preparation import Preparation
+from tallygram.text.spans import UNKNOWN
 from tallygram.text.vocabulary import Vocabulary
 
 SPACES = [chr(code) for code in range(sys.maxunicode) if chr(code).isspace()]
@@ -100,6 +103,54 @@ def test_the_vocabulary_is_in_code_point_order_and_compares_whole_tokens(listed)
     assert vocabulary.ids(listed).tolist() == [
         3 + known.index(t) if t in known else 2 for t in listed
     ]
+
+
+@given(st.integers(0, 1000), st.sampled_from([5, 31, 32, 513, 3000]))
+def test_tokens_are_found_as_a_dictionary_finds_them(seed, size):
+    """Tokens of every length around 8 and 16 bytes, many of which differ in one byte."""
+
+    def token():
+        letters = ["a"] * generator.integers(26)
+        for place in generator.integers(len(letters), size=2) if letters else ():
+            letters[place] = "b\0é"[generator.integers(3)]
+        return "".join(letters)
+
+    generator = np.random.default_rng(seed)
+    known, asked = ([token() for _ in range(size)] for _ in range(2))
+    expected = {token: i for i, token in enumerate(sorted(set(known)), 3)}
+    found = Vocabulary.of(known).ids(asked + known)
+    assert found.tolist() == [expected.get(token, UNKNOWN) for token in asked + known]
+
+
+def test_a_line_hashes_as_stored_files_expect():
+    """The formula in plain Python. A model's file holds these hashes, so they must not change."""
+
+    def mix(state, value):
+        word = (state ^ value) * 0xD6E8FEB86659FD93 % 2**64
+        word = (word ^ word >> 32) * 0xD6E8FEB86659FD93 % 2**64
+        return word ^ word >> 32
+
+    def of_token(token):
+        parts = (int.from_bytes(token[at : at + 8], "little") for at in range(0, len(token), 8))
+        return functools.reduce(mix, parts, len(token) << 56)
+
+    lines = ["a", "", "exactly8 nine-long 中文的分词结果 " + "x" * 40]
+    expected = [
+        functools.reduce(mix, map(of_token, s.encode().split()), 0x54616C6C79) for s in lines
+    ]
+    spans = Preparation("word").split("\n".join([*lines, ""]))
+    assert hash_lines(spans).view(np.uint64).tolist() == expected
+
+
+@given(st.lists(st.sampled_from(["a", "", "中 b", "a\nb", "a\r", None]), min_size=1, max_size=30))
+def test_strings_are_batched_alike_whichever_has_a_line_end(texts):
+    (batch,) = batches.batches_of(iter(texts))
+    assert batch.exact_texts() == [text or "" for text in texts] == batch.originals
+
+
+@pytest.mark.parametrize("line", ["plain", "中文"])
+def test_line_ends_of_each_kind_are_counted_in_a_long_text(line):
+    assert decoding.count_lines(f"{line}\n{line}\r\n{line}\r" * 2000 + line) == 6000
 
 
 def test_composed_and_decomposed_are_one_token():

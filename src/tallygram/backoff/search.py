@@ -60,8 +60,9 @@ def begin_search(tokens: I32, start: int, width: int, search: int, queue: I32, q
 
     Return the new length of the queue.
     """
-    prefetch(tokens, choose(width > _SCAN, 0, start))
-    prefetch(tokens, choose(width > _SCAN, 0, start + _SCAN - 1))
+    first = choose(width > _SCAN, 0, start)
+    prefetch(tokens, first)
+    prefetch(tokens, first + _SCAN - 1)
     queue[np.uint32(queued)] = search
     return queued + (width > _SCAN)
 
@@ -118,9 +119,8 @@ def index_rows(trie: Trie) -> list[I32]:
     child whose id is about 100 k or more, so a search has only two neighbouring entries to read
     and the few children between them. Level 0 needs no index.
     """
-    built = [
-        np.empty((size >> _INDEX_SHIFT) * (n > 0), np.int32) for n, size in enumerate(trie.sizes)
-    ]
+    ends = np.cumsum([0, *(size >> _INDEX_SHIFT for size in trie.sizes[1:])])
+    built = np.split(np.empty(ends[-1], np.int32), ends[:-1])  # One array gets huge pages sooner.
     for level in range(1, trie.order):
         _fill_index(trie.rows(level), trie.tokens[level], trie.sizes[0], built[level])
     return built

@@ -40,6 +40,7 @@ class TrieStorage(NamedTuple):
             start, stop = children[context], children[context + np.uint32(1)]
             # An n-gram is stored only if its suffix is.
             width = choose(suffixes[position] != MISSING, stop - start, 0)
+            start = choose(width != 0, start, 0)  # An empty search need not wait for memory.
             targets[i], nodes[i], widths[i] = ids[position], start, width
             queued = begin_search(tokens, start, width, i, queue, queued)
         row_index, types = row_index_of(addresses, level)

@@ -75,8 +75,8 @@ class _Positions(Occurrences):
         starts = offsets_of(np.array([len(text.ids) for text in texts], np.int64))
         size = int(starts[-1])
         self._cells = resources.empty(size, np.int32)
-        weighted = any(text.weights is not None for text in texts)
-        self._weights = resources.empty(size * weighted, np.int64)
+        self.has_counts = any(text.weights is not None for text in texts)
+        self._weights = resources.empty(size * self.has_counts, np.int64)
 
         def lay_out(index: int) -> None:
             start, stop = starts[index : index + 2]
@@ -190,7 +190,8 @@ def _gather(cells: I32, weights: I64, positions: I32, parents: I32, block: Block
         position = positions[i]
         cell = cells[np.uint32(position)]
         keys[i] = pack(parents[i], choose(cell < 0, END, END + 1 + cell), i, bits)
-        counts[i] = weights[position] if len(weights) else 1
+        if len(weights):
+            counts[i] = weights[position]
         suffixes[i], origins[i] = abs(cell), position
 
 

@@ -36,6 +36,7 @@ class Block(NamedTuple):
     """`pack` of the parent within the block, the token and the occurrence's index in the block.
     Only the keys are sorted, so that index leads from a key to the other arrays."""
     counts: Out[I64]
+    """Empty if every occurrence counts once."""
     suffixes: Out[I32]
     """The node, in the level below, of the n-gram without its first token."""
     origins: Out[I32]
@@ -65,6 +66,8 @@ class Occurrences(Protocol):
 
     offsets: Array
     """Parent p has offsets[p + 1] - offsets[p] of them."""
+    has_counts: bool = True
+    """False if every occurrence counts once."""
 
     def allocate(self, room: int, resources: Resources) -> tuple[I32, Level]:
         """Return arrays for each parent's first child, and for `room` n-grams.
@@ -131,7 +134,7 @@ def make_level(
     # A thread waits for it only after sorting, so the sorts run side by side.
     totals: list[Future[tuple[int, int]]] = [Future() for _ in range(len(ranges) + 1)]
     totals[0].set_result((0, 0))
-    new_block = _block_maker(resources)
+    new_block = _block_maker(resources, occurrences.has_counts)
 
     def work(index: int) -> None:
         first, stop = ranges[index]
@@ -171,15 +174,19 @@ def sorted_distinct(arrays: Sequence[I64], resources: Resources) -> I64:
     return values[:size]
 
 
-def _block_maker(resources: Resources) -> Callable[[int], Block]:
+def _block_maker(resources: Resources, has_counts: bool) -> Callable[[int], Block]:
     """Return a function that gives a thread its own arrays, reused from block to block."""
     own = threading.local()
-    types = np.int64, np.int64, np.int32, np.int32, np.int32
 
     def new_block(size: int) -> Block:
         if not hasattr(own, "arrays") or len(own.arrays[0]) < size:
             own.arrays = None
-            own.arrays = [resources.empty(max(size, 2 * BLOCK), dtype) for dtype in types]
+            room = max(size, 2 * BLOCK)
+            own.arrays = [
+                resources.empty(room, np.int64),
+                resources.empty(room * has_counts, np.int64),
+            ]
+            own.arrays += [resources.empty(room, np.int32) for _ in range(3)]
         return Block(*(array[:size] for array in own.arrays))
 
     return new_block
@@ -232,7 +239,7 @@ def _collapse(block: Block, first_node: int, children: Out[I32], new: Out[_Nodes
         previous = keys[i] >> bits
         at += is_new
         given, place = np.uint32(index), np.uint32(at)
-        total = choose(is_new, 0, total) + counts[given]
+        total = choose(is_new, 0, total) + (counts[given] if len(counts) else 1)
         if len(new.tokens):
             new.tokens[place] = token
         new.counts[place], new.suffixes[place] = total, suffixes[given]

@@ -12,10 +12,10 @@ from tallygram.counts.merging import merge
 from tallygram.counts.table import CountTable
 from tallygram.records.batches import BATCH_SIZE, Batch
 from tallygram.records.sources import Source, read
-from tallygram.runtime.arrays import I64
-from tallygram.runtime.resources import Resources
+from tallygram.runtime.arrays import I32, I64
+from tallygram.runtime.resources import Resources, in_own_pages
 from tallygram.runtime.threads import stream
-from tallygram.text.hashing import hash_sequences, hash_tokens
+from tallygram.text.hashing import hash_lines
 from tallygram.text.lexicon import Lexicon
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import Allocate
@@ -23,6 +23,7 @@ from tallygram.text.spans import Allocate
 _SMALLEST_PIECE = 1000  # Tokens. Finding the budget takes longer than counting this many.
 _LARGEST_PIECE = 1 << 30  # Tokens. With one more batch, positions still fit in 32 bits.
 _PART = 1 << 28  # Bytes of a file that one task on a cluster counts.
+_SLAB = 1 << 21  # Ids that are allocated at once.
 _MERGE_WIDTH = 32  # Tables in one merge. Each spilled one holds a file open.
 # If the lines of a batch occur more often than this, on average, each is kept once, with a weight.
 _REPETITIVE = 4
@@ -111,9 +112,9 @@ def _encode_piece(
     batches: Iterator[Batch], preparation: Preparation, order: int, resources: Resources
 ) -> tuple[list[Encoded], bool]:
     """Encode batches until a piece is full. Also tell whether they ran out."""
-    idle: queue.LifoQueue[Lexicon] = queue.LifoQueue()
+    idle: queue.LifoQueue[_Encoder] = queue.LifoQueue()
     for _ in range(resources.threads):
-        idle.put(Lexicon())
+        idle.put(_Encoder(preparation, resources))
     texts: list[Encoded] = []
     size, exhausted = 0, False
 
@@ -129,11 +130,11 @@ def _encode_piece(
         exhausted = True
 
     def work(batch: Batch) -> Encoded:
-        lexicon = idle.get()
+        encoder = idle.get()
         try:
-            return _encode(preparation.sequences(batch), preparation, lexicon, resources)
+            return encoder.encode(preparation.sequences(batch))
         finally:
-            idle.put(lexicon)
+            idle.put(encoder)
 
     for text in stream(work, until_full(), resources.threads):
         texts.append(text)
@@ -141,25 +142,38 @@ def _encode_piece(
     return texts, exhausted
 
 
-def _encode(
-    batch: Batch, preparation: Preparation, lexicon: Lexicon, resources: Resources
-) -> Encoded:
-    """Turn a batch into token ids, adding its new tokens to `lexicon`."""
-    # Only a very long line makes a batch large enough to matter to the budget.
-    empty: Allocate = resources.empty if len(batch.text) > 4 * BATCH_SIZE else np.empty
-    weights = batch.line_weights()
-    if weights is not None and not weights.all():
-        counted = _weighted(zip(_lines(batch), weights, strict=True))
-        return _encode(counted, preparation, lexicon, resources)
-    spans = preparation.split(batch.text, empty)
-    hashes = hash_tokens(spans, empty)
-    sizes = np.diff(spans.lines)
-    sequences = np.sort(hash_sequences(hashes, spans.lines)[sizes > 0])
-    distinct = sequences[np.r_[True, sequences[1:] != sequences[:-1]][: len(sequences)]]
-    if weights is None and len(sequences) > _REPETITIVE * len(distinct):
-        return _encode(_weighted(Counter(_lines(batch)).items()), preparation, lexicon, resources)
-    each_id: I64 | None = None if weights is None else np.repeat(weights, sizes)
-    return Encoded(lexicon, lexicon.add(spans, hashes, empty), each_id, distinct)
+class _Encoder:
+    """Turns batches into token ids, with a lexicon of its own. One thread uses it at a time."""
+
+    def __init__(self, preparation: Preparation, resources: Resources) -> None:
+        self._preparation, self._resources = preparation, resources
+        self._lexicon, self._room = Lexicon(), np.empty(0, np.int32)
+
+    def encode(self, batch: Batch) -> Encoded:
+        """Encode a batch with a sequence on each line."""
+        weights = batch.line_weights()
+        if weights is not None and not weights.all():
+            return self.encode(_weighted(zip(_lines(batch), weights, strict=True)))
+        # Only a very long line makes a batch large enough to matter to the budget.
+        empty: Allocate = self._resources.empty if len(batch.text) > 4 * BATCH_SIZE else np.empty
+        spans = self._preparation.split(batch.text, empty)
+        sizes = np.diff(spans.lines)
+        sequences = np.sort(hash_lines(spans)[sizes > 0])
+        distinct = sequences[np.r_[True, sequences[1:] != sequences[:-1]][: len(sequences)]]
+        if weights is None and len(sequences) > _REPETITIVE * len(distinct):
+            return self.encode(_weighted(Counter(_lines(batch)).items()))
+        ids = self._lexicon.add(spans, self._ids_for(len(spans.starts), empty))
+        each_id: I64 | None = None if weights is None else np.repeat(weights, sizes)
+        return Encoded(self._lexicon, ids, each_id, distinct)
+
+    def _ids_for(self, size: int, empty: Allocate) -> I32:
+        """Return room for some ids. Batches of a usual size share huge pages."""
+        if not _SLAB // 64 < size <= _SLAB // 2:
+            return empty(size, np.int32)
+        if size > len(self._room):
+            self._room = in_own_pages(_SLAB, np.int32)
+        ids, self._room = self._room[:size], self._room[size:]
+        return ids
 
 
 def _lines(batch: Batch) -> list[str]:

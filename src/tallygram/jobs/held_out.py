@@ -12,7 +12,7 @@ from tallygram.runtime.arrays import F64, I32, I64, offsets_of
 from tallygram.runtime.errors import no_text
 from tallygram.runtime.messages import warn
 from tallygram.runtime.threads import stream
-from tallygram.text.hashing import are_among, hash_sequences, hash_tokens
+from tallygram.text.hashing import are_among, hash_lines
 from tallygram.text.preparation import Preparation
 from tallygram.text.vocabulary import Vocabulary
 
@@ -74,7 +74,7 @@ def read_sequences(
         weights = np.ones(len(sizes)) if given is None else given.astype(np.float64)
         counted = (sizes > 0) & (weights > 0)
         ids = lexicon.find(spans)[np.repeat(counted, sizes)]
-        hashes = hash_sequences(hash_tokens(spans), bounds)
+        hashes = hash_lines(spans._replace(lines=bounds))
         return Sequences(hashes[counted], weights[counted], sizes[counted], ids)
 
     lexicon, is_empty = vocabulary.lexicon, True

@@ -97,10 +97,6 @@ def check_length(length: int, place: str) -> None:
         raise LimitError(f"{place} is over {MAX_LINE:,} characters long; break it into lines")
 
 
-def _batch_of_strings(records: list[str]) -> Batch:
-    return replace(Batch.of(records), originals=records, kind="strings")
-
-
 def _string_of(item: object, index: int) -> str:
     """Return a string as it is, and a missing value, None or NaN, as a blank one."""
     if item is None or (isinstance(item, float) and item != item):
@@ -114,21 +110,34 @@ def _string_of(item: object, index: int) -> str:
 
 def batches_of(texts: Iterable[str]) -> Iterator[Batch]:
     """Gather Python strings into batches."""
-    iterator, step = iter(texts), 8
-    records: list[str] = []
-    done = size = 0
-    # A few at a time, since the next may be far longer than those before.
-    while more := list(islice(iterator, step)):
+    groups = _groups_of(texts)
+    while True:
+        records: list[str] = []
+        lines: list[str] = []
+        size, are_lines = 0, True
+        for group, joined in groups:
+            records += group
+            size += len(joined) + len(group)
+            are_lines = are_lines and size <= MAX_LINE and "\n" not in joined and "\r" not in joined
+            if are_lines:  # Joining them now, while they are in the cache, halves the time.
+                lines.append("\n".join(group))
+            if size >= BATCH_SIZE:
+                break
+        if not records:
+            return
+        batch = Batch("\n".join([*lines, ""])) if are_lines else Batch.of(records)
+        yield replace(batch, originals=records, kind="strings")
+
+
+def _groups_of(texts: Iterable[str]) -> Iterator[tuple[list[str], str]]:
+    """Yield a few strings at a time, and the same end to end. The next may be far longer."""
+    iterator, step, done = iter(texts), 8, 0
+    while group := list(islice(iterator, step)):
         try:
-            added = len("".join(more)) + len(more)
+            joined = "".join(group)
         except TypeError:
-            more = [_string_of(item, index) for index, item in enumerate(more, done)]
-            added = len("".join(more)) + len(more)
-        step = min(len(more) * BATCH_SIZE // (8 * added) + 1, 256)
-        records += more
-        done, size = done + len(more), size + added
-        if size >= BATCH_SIZE:
-            yield _batch_of_strings(records)
-            records, size = [], 0
-    if records:
-        yield _batch_of_strings(records)
+            group = [_string_of(item, index) for index, item in enumerate(group, done)]
+            joined = "".join(group)
+        yield group, joined
+        done += len(group)
+        step = min(len(group) * BATCH_SIZE // (8 * (len(joined) + len(group))) + 1, 256)

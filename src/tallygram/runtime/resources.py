@@ -21,6 +21,8 @@ from tallygram.runtime.errors import LimitError, StorageError, UsageError
 from tallygram.runtime.limits import shown
 from tallygram.runtime.threads import thread_count
 
+HUGE_PAGE = 1 << 21
+"""Bytes."""
 _SMALL = 1 << 20  # Smaller arrays are neither tracked nor worth a file.
 _RESERVE = 1 << 29  # For vocabularies, threads, and what the C allocator holds on to.
 _LEAST_BUDGET = 1 << 20
@@ -88,7 +90,7 @@ class Resources:
             return np.zeros(size, dtype) if zeroed else np.empty(size, dtype)
         if sum(self._held.copy().values()) + nbytes > self.budget:
             return self._mapped(nbytes).view(dtype)
-        array = _in_own_pages(size, dtype)
+        array = in_own_pages(size, dtype)
         self._held[id(array)] = nbytes
         weakref.finalize(array, self._held.pop, id(array), None)
         return array
@@ -119,17 +121,21 @@ class Resources:
             ) from error
 
 
-def _in_own_pages(size: int, dtype: np.dtype[np.generic]) -> Array:
-    """Return zeros whose memory goes back to the system with them. glibc would hold on to it."""
+def in_own_pages(size: int, dtype: DTypeLike) -> Array:
+    """Return zeros whose memory goes back to the system with them. glibc would hold on to it.
+
+    They are in huge pages, which are several times quicker to fill, wherever one fits.
+    """
+    nbytes = int(size) * np.dtype(dtype).itemsize
     if sys.platform != "linux":
         return np.zeros(size, dtype)
-    try:
-        pages = mmap.mmap(-1, int(size) * dtype.itemsize, mmap.MAP_PRIVATE)
+    try:  # Linux starts a mapping on the edge of a huge page if it is a whole number of them.
+        pages = mmap.mmap(-1, nbytes + -nbytes % HUGE_PAGE, mmap.MAP_PRIVATE)
     except OSError as error:
         raise MemoryError(host.out_of_memory()) from error
-    with contextlib.suppress(OSError):  # Huge pages fill faster, but not every kernel has them.
-        pages.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(pages, dtype)
+    with contextlib.suppress(OSError):  # Not every kernel has them.
+        pages.madvise(mmap.MADV_HUGEPAGE, 0, nbytes)
+    return np.frombuffer(pages, dtype, size)
 
 
 def _parse_size(size: int | str) -> int:

@@ -3,16 +3,18 @@
 import numpy as np
 
 from tallygram.runtime.arrays import I32, I64, U8, Bool, Out
+from tallygram.runtime.intrinsics import eight_bytes, local
 from tallygram.runtime.kernels import inline, kernel
-from tallygram.text.spans import Allocate, Spans, head
+from tallygram.text.spans import Spans, first_bytes, head
 
 _ODD = np.uint64(0xD6E8FEB86659FD93)
 _HALF = np.uint64(32)
-SEQUENCE_SEED = 0x54616C6C79
-"""A sequence's hash starts from this, and `mix` adds the hash of each token in turn."""
+_SEQUENCE_SEED = 0x54616C6C79  # A sequence's hash starts from this, and mixes in each token's.
 SHORT_BITS = range(24, 48)
 """A *short hash* is this many top bits of a hash, then a 1, then zeros. It stands for every hash
 that begins with those bits. A compact model keeps no more of its training sequences."""
+WINDOW = 512
+"""The most tokens that are hashed, and then looked up, together."""
 _UNKEPT = 64 - SHORT_BITS[0]
 _LOWEST_MARK = 1 << 63 - SHORT_BITS[-1]
 
@@ -28,7 +30,18 @@ def mix(state: int, value: int) -> int:
 @inline
 def hash_token(data: U8, start: int, length: int) -> int:
     """Hash data[start:][:length]."""
-    state = mix(length << 56, head(data, start, length))
+    return _with_tail(_hash_head(eight_bytes(data, start), length), data, start, length)
+
+
+@inline
+def _hash_head(word: int, length: int) -> int:
+    """Hash a token's length and its first eight bytes, given the eight bytes at its start."""
+    return mix(length << 56, first_bytes(word, length))
+
+
+@inline
+def _with_tail(state: int, data: U8, start: int, length: int) -> int:
+    """Fold a token's other bytes into the hash of its head."""
     done = 8
     while done < length:
         state = mix(state, head(data, start + done, length - done))
@@ -36,23 +49,32 @@ def hash_token(data: U8, start: int, length: int) -> int:
     return state
 
 
-def hash_tokens(spans: Spans, empty: Allocate = np.empty) -> I64:
-    """Hash every token. Boundaries get 0."""
-    hashes: I64 = empty(len(spans.starts), np.int64)
-    _hash_tokens(spans.data, spans.starts, spans.lengths, hashes)
-    return hashes
+@inline
+def hash_window(data: U8, starts: I32, lengths: I32, hashes: I64) -> None:
+    """Fill up to WINDOW hashes, of the first tokens of a Spans. Boundaries get 0.
 
-
-def hash_sequences(token_hashes: I64, lines: I32) -> I64:
-    """Hash each line from the hashes of its framed tokens, boundaries left out."""
-    hashes = np.empty(len(lines) - 1, np.int64)
-    _hash_sequences(token_hashes, lines, hashes)
-    return hashes
+    Heads are hashed several at once, and long tokens are listed, so that no branch is mispredicted.
+    """
+    if len(hashes) < 32:  # For one short line, one loop is quicker than three.
+        for i in range(len(hashes)):
+            hashes[i] = hash_token(data, starts[i], max(lengths[i], 0))
+        return
+    long, count = local(WINDOW, np.uint32), 0
+    for i in range(len(hashes)):
+        hashes[i], long[np.uint32(count)] = eight_bytes(data, starts[i]), i
+        count += lengths[i] > 8
+    for i in range(len(hashes)):
+        hashes[i] = _hash_head(hashes[i], max(lengths[i], 0))
+    for other in range(count):
+        i = long[other]
+        hashes[i] = _with_tail(hashes[i], data, starts[i], lengths[i])
 
 
 def hash_lines(spans: Spans) -> I64:
-    """Hash each line, as a model's `sequence_hashes` do."""
-    return hash_sequences(hash_tokens(spans), spans.lines)
+    """Hash each line from its tokens, START and END left out, as `sequence_hashes` have them."""
+    hashes = np.empty(len(spans.lines) - 1, np.int64)
+    _hash_lines(*spans, hashes)
+    return hashes
 
 
 def are_among(hashes: I64, ordered: I64 | None) -> Bool:
@@ -94,15 +116,10 @@ def _match(hashes: I64, ordered: I64, starts: I64, found: Out[Bool]) -> None:
 
 
 @kernel
-def _hash_tokens(data: U8, starts: I32, lengths: I32, hashes: Out[I64]) -> None:
-    for i in range(len(starts)):
-        hashes[i] = hash_token(data, starts[i], max(lengths[i], 0))
-
-
-@kernel
-def _hash_sequences(token_hashes: I64, lines: I32, hashes: Out[I64]) -> None:
+def _hash_lines(data: U8, starts: I32, lengths: I32, lines: I32, hashes: Out[I64]) -> None:
     for line in range(len(hashes)):
-        state = SEQUENCE_SEED
-        for i in range(lines[line] + 1, lines[line + 1] - 1):
-            state = mix(state, token_hashes[i])
+        state = _SEQUENCE_SEED
+        for token in range(lines[line] + 1, lines[line + 1] - 1):
+            i = np.uint32(token)
+            state = mix(state, hash_token(data, max(starts[i], 0), max(lengths[i], 0)))
         hashes[line] = state

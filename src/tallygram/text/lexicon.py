@@ -11,14 +11,16 @@ from tallygram.runtime.arrays import I32, I64, U8, Out
 from tallygram.runtime.intrinsics import addresses_of, array_at, choose, local, prefetch
 from tallygram.runtime.kernels import inline, kernel, unchecked
 from tallygram.runtime.limits import check_vocabulary
-from tallygram.text.hashing import hash_token
-from tallygram.text.spans import UNKNOWN, WORDS, Allocate, Spans, head, split_line
+from tallygram.runtime.resources import HUGE_PAGE, in_own_pages
+from tallygram.text.hashing import WINDOW, hash_token, hash_window
+from tallygram.text.spans import UNKNOWN, WORDS, Spans, head, split_line
 
 SPECIAL_TEXT = np.frombuffer(b"<s></s><unk>", np.uint8)
 SPECIAL_OFFSETS = np.array([0, 3, 7, 12], np.int64)
 _ID = (1 << 32) - 1
+_LARGE = 1 << 16  # Tokens. Until it has room for so many, a lexicon grows eightfold.
+_FEW = 8  # Fewer tokens are not worth a loop of their own.
 _SHORT = 8  # Bytes in the longest token that its hash identifies.
-_WINDOW = 512  # Tokens that are looked up together, and the most that `find_line` takes.
 
 
 class _Table(NamedTuple):
@@ -48,14 +50,14 @@ class Lexicon:
         _find(self.slots, self.text, self.offsets, *spans[:3], ids)
         return ids
 
-    def add(self, spans: Spans, hashes: I64, empty: Allocate = np.empty) -> I32:
-        """Return each token's id, giving the next free ones to new tokens."""
-        ids: I32 = empty(len(hashes), np.int32)
+    def add(self, spans: Spans, out: I32 | None = None) -> I32:
+        """Return each token's id, in `out` if it is given. New tokens get the next free ones."""
+        ids = np.empty(len(spans.starts), np.int32) if out is None else out
         done = 0
         while done < len(ids):
             self._make_room(max(int(spans.lengths[done]), 0))
             table = _Table(self.slots, self.text, self.offsets)
-            done, self.size = _add(table, self.size, spans, hashes, ids, done)
+            done, self.size = _add(table, self.size, spans, ids, done)
         return ids
 
     def addresses(self) -> I64:
@@ -71,7 +73,7 @@ class Lexicon:
             check_vocabulary(needed)
             self.text = np.concatenate([self.text, np.empty(needed + (1 << 12), np.uint8)])
         if self.size + 1 == len(self.offsets):
-            room = max(1 << (2 * self.size - 1).bit_length(), 1 << 10)
+            room = max(2 * self.size, min(8 * self.size, _LARGE), 1 << 10)
             self.offsets = np.pad(self.offsets, (0, room - self.size))
             self._index()
 
@@ -79,8 +81,12 @@ class Lexicon:
         """Build a table that stays at most half full."""
         room = len(self.offsets) - 1
         size = 4 << max(room - 1, 255).bit_length()
-        slots = np.zeros(size + 4, np.int64)
-        self.slots = slots[-slots.ctypes.data % 32 // 8 :][:size]  # No pair spans two cache lines.
+        if 8 * size >= HUGE_PAGE:
+            self.slots = in_own_pages(size, np.int64)
+        else:  # Aligned, so that no pair of slots spans two cache lines.
+            slots = np.empty(size + 4, np.int64)
+            self.slots = slots[-slots.ctypes.data % 32 // 8 :][:size]
+        self.slots[:] = 0  # A fresh page that is read before it is written faults twice.
         _index(self.slots, self.text, self.offsets, self.size)
 
 
@@ -119,21 +125,45 @@ def _slot(table: _Table, data: U8, start: int, length: int, hashed: int) -> int:
 
 
 @inline
-def _find_most(table: _Table, lengths: I32, hashes: I64, ids: I32, others: I32) -> int:
-    """Fill in the ids of boundaries, and of short tokens that are in their first two slots.
+def _likely_slot(slots: I64, hashed: int) -> int:
+    """Return a hash's first slot if that holds it, or else its second."""
+    slot = _home(slots, hashed)
+    return slot + 2 * (slots[np.uint64(slot)] != hashed)  # type: ignore[no-any-return]
 
-    That takes no branch. List the other tokens in `others`, prefetch their text, and count them.
+
+@inline
+def _find_most(
+    table: _Table, data: U8, starts: I32, lengths: I32, hashes: I64, ids: I32, others: I32,
+    is_adding: bool,
+) -> int:  # fmt: skip
+    """Hash up to WINDOW tokens, and fill in most of their ids with no branch.
+
+    Those are the boundaries, the tokens of up to 16 bytes that are in their first two slots and,
+    unless `is_adding`, most unknown tokens. List the rest in `others`, and count them.
     """
     (slots, text, offsets), count = table, 0
+    hash_window(data, starts, lengths, hashes[: len(ids)])
     for i in range(len(ids)):
-        length, hashed, slot = lengths[i], hashes[i], _home(slots, hashes[i])
-        slot += 2 * (slots[np.uint64(slot)] != hashed)
-        ids[i] = choose(length < 0, ~length, slots[np.uint64(slot + 1)] & _ID)
+        _prefetch_slot(slots, hashes[i])
+    for i in range(len(ids)):
+        length, slot = lengths[i], _likely_slot(slots, hashes[i])
+        entry = slots[np.uint64(slot + 1)]
+        ids[i] = choose(length < 0, ~length, choose(entry != 0, entry & _ID, UNKNOWN))
         others[np.uint32(count)] = i
-        is_sure = (length > 0) & (length <= _SHORT) & _holds(slots, slot, length, hashed)
-        count += ~is_sure & (length >= 0)
-    for i in range(count):
-        prefetch(text, offsets[ids[others[i]]] + _SHORT)
+        is_sure = (length <= _SHORT) & _holds(slots, slot, length, hashes[i])
+        count += (length >= 0) & choose(entry != 0, not is_sure, is_adding)
+    for other in range(count):
+        prefetch(text, offsets[ids[others[other]]] + _SHORT)
+    if count < _FEW:
+        return count
+    listed, count = count, 0
+    for other in range(listed):
+        i = others[other]
+        length, rest = lengths[i], max(lengths[i] - _SHORT, 0)
+        is_same = head(data, starts[i] + _SHORT, rest) == head(text, offsets[ids[i]] + _SHORT, rest)
+        is_held = _holds(slots, _likely_slot(slots, hashes[i]), length, hashes[i])
+        others[np.uint32(count)] = i
+        count += not (is_held & is_same & (rest > 0) & (rest <= 8))
     return count
 
 
@@ -146,12 +176,9 @@ def _find_token(table: _Table, data: U8, start: int, length: int, hashed: int) -
 
 @inline
 def _find_window(table: _Table, data: U8, starts: I32, lengths: I32, ids: I32) -> None:
-    """Fill in the ids of up to _WINDOW tokens of a Spans."""
-    hashes, others = local(_WINDOW, np.int64), local(_WINDOW, np.int32)
-    for i in range(len(ids)):
-        hashes[i] = hash_token(data, starts[i], max(lengths[i], 0))
-        _prefetch_slot(table.slots, hashes[i])
-    for other in range(_find_most(table, lengths, hashes, ids, others)):
+    """Fill in the ids of up to WINDOW tokens of a Spans."""
+    hashes, others = local(WINDOW, np.int64), local(WINDOW, np.uint32)
+    for other in range(_find_most(table, data, starts, lengths, hashes, ids, others, False)):
         i = others[other]
         ids[i] = _find_token(table, data, starts[i], lengths[i], hashes[i])
 
@@ -184,7 +211,7 @@ def split_short_line(line: Any, mode: int, starts: I32, lengths: I32) -> int:
 @inline
 def find_line(lexicon: I64, line: Any, mode: int, ids: I32) -> int:
     """Fill `ids` with the ids of the tokens of `split_short_line`, and return how many they are."""
-    starts, lengths = local(_WINDOW, np.int32), local(_WINDOW, np.int32)
+    starts, lengths = local(WINDOW, np.int32), local(WINDOW, np.int32)
     size = split_short_line(line, mode, starts[: len(ids)], lengths)
     _find_window(_table_at(lexicon), line, starts, lengths, ids[:size])
     return size
@@ -196,8 +223,8 @@ def _find(
 ) -> None:
     """Take the arrays one by one: two NamedTuples would add a quarter to a small `predict`."""
     table = _Table(slots, text, offsets)
-    for first in range(0, len(ids), _WINDOW):
-        _find_window(table, data, starts[first:], lengths[first:], ids[first : first + _WINDOW])
+    for first in range(0, len(ids), WINDOW):
+        _find_window(table, data, starts[first:], lengths[first:], ids[first : first + WINDOW])
 
 
 @kernel
@@ -207,37 +234,34 @@ def _find_one(lexicon: I64, token: bytes) -> int:
 
 
 @kernel
-def _add(
-    table: Out[_Table], size: int, spans: Spans, hashes: I64, ids: Out[I32], done: int
-) -> tuple[int, int]:
+def _add(table: Out[_Table], size: int, spans: Spans, ids: Out[I32], done: int) -> tuple[int, int]:
     """Fill ids[done:] until room runs out. Return where it stopped, and the lexicon's new size."""
-    (slots, text, offsets), (data, starts, lengths, _) = table, spans
-    others = local(_WINDOW, np.int32)
-    for first in range(done, len(ids), _WINDOW):
-        window = ids[first : first + _WINDOW]
-        for i in range(first, first + len(window)):
-            _prefetch_slot(slots, hashes[i])
-        for other in range(_find_most(table, lengths[first:], hashes[first:], window, others)):
-            i = first + others[other]
+    (slots, text, offsets), data = table, spans.data
+    hashes, others = local(WINDOW, np.int64), local(WINDOW, np.uint32)
+    for first in range(done, len(ids), WINDOW):
+        starts, lengths = spans.starts[first:], spans.lengths[first:]
+        window = ids[first : first + WINDOW]
+        for other in range(_find_most(table, data, starts, lengths, hashes, window, others, True)):
+            i = others[other]
             start, length = starts[i], lengths[i]
             slot = _slot(table, data, start, length, hashes[i])
             if not slots[slot + 1]:
                 used = offsets[size]
                 if size + 1 == len(offsets) or used + length > len(text):
-                    return i, size
+                    return first + i, size
                 offsets[size + 1] = copy_bytes(data, start, start + length, text, used)
                 slots[slot], slots[slot + 1] = hashes[i], length << 32 | size
                 size += 1
-            ids[i] = slots[slot + 1] & _ID
+            window[i] = slots[slot + 1] & _ID
     return len(ids), size
 
 
 @kernel
 def _index(slots: Out[I64], text: U8, offsets: I64, size: int) -> None:
     """Enter distinct tokens in an empty table."""
-    hashes = local(_WINDOW, np.int64)
-    for first in range(UNKNOWN, size, _WINDOW):
-        bounds = offsets[first : min(first + _WINDOW, size) + 1]
+    hashes = local(WINDOW, np.int64)
+    for first in range(UNKNOWN, size, WINDOW):
+        bounds = offsets[first : min(first + WINDOW, size) + 1]
         for i in range(len(bounds) - 1):
             hashes[i] = hash_token(text, bounds[i], bounds[i + 1] - bounds[i])
             _prefetch_slot(slots, hashes[i])

@@ -13,7 +13,7 @@ from tallygram.records.batches import BYTE_ORDER_MARK, Batch
 from tallygram.records.marks import too_many_marks
 from tallygram.records.sources import FileSource, Parsed, Source
 from tallygram.runtime.errors import DataError, LimitError, UsageError
-from tallygram.runtime.limits import MAX_LINE, shown
+from tallygram.runtime.limits import MAX_LINE, MAX_MARKS, shown
 from tallygram.text.spans import (
     ASCII_SPACES,
     KEEP_LEADING,
@@ -170,7 +170,7 @@ class Preparation:
         """Apply everything but the splitting."""
         if self.normalisation != "nfc":
             return self._normalised_utf8(text).decode()
-        if fault := too_many_marks(text):
+        if len(text) > MAX_MARKS and (fault := too_many_marks(text)):
             raise LimitError(fault)
         return unicodedata.normalize("NFC", text.lower() if self.lowercase else text)
 

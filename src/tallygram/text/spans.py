@@ -196,7 +196,13 @@ def _letters(data: U8, at: int, verbatim: bool, is_context: bool) -> tuple[int, 
 @inline
 def head(data: U8, start: int, length: int) -> int:
     """Return a token's first eight bytes as one little-endian integer, padded with zeros."""
-    return eight_bytes(data, start) & (-1 if length >= 8 else (1 << 8 * length) - 1)
+    return first_bytes(eight_bytes(data, start), length)
+
+
+@inline
+def first_bytes(word: int, length: int) -> int:
+    """Keep the first `length` bytes of a little-endian integer."""
+    return word & (-1 if length >= 8 else (1 << 8 * length) - 1)
 
 
 @inline

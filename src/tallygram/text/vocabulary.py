@@ -14,7 +14,6 @@ from tallygram.runtime.arrays import I32, I64, U8, Bool, Out, offsets_of
 from tallygram.runtime.intrinsics import ahead, halfway_ahead, prefetch, swap_bytes
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import check_vocabulary
-from tallygram.text.hashing import hash_tokens
 from tallygram.text.lexicon import SPECIAL_OFFSETS, SPECIAL_TEXT, Lexicon
 from tallygram.text.spans import END, START, UNKNOWN, Spans, head
 
@@ -129,7 +128,7 @@ def spans_of(tokens: Sequence[str]) -> Spans:
 def collect(spans: Spans) -> tuple[Vocabulary, I32]:
     """Return the vocabulary of some tokens, and the id of each."""
     lexicon = Lexicon()
-    indexes = lexicon.add(spans, hash_tokens(spans))
+    indexes = lexicon.add(spans)
     vocabulary, (ids,) = union([lexicon])
     return vocabulary, ids[indexes]
 

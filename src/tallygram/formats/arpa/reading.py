@@ -22,7 +22,6 @@ from tallygram.runtime.arrays import F32, I32, Array
 from tallygram.runtime.files import PathLike, display_name, reading
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import stream
-from tallygram.text.hashing import hash_tokens
 from tallygram.text.lexicon import Lexicon
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END, START, UNKNOWN, WORDS
@@ -95,7 +94,7 @@ class _Reader:
             (special[:0], *np.empty((2, 0), np.float32), special[:0])
         ]
         for rows in self._checked_section(1, lambda chunk: parse(layout, chunk, 1)):
-            columns.append((written.add(rows.tokens, hash_tokens(rows.tokens)), *rows[1:]))
+            columns.append((written.add(rows.tokens), *rows[1:]))
         indexes, log_probs, backoffs, lines = map(np.concatenate, zip(*columns, strict=True))
         offsets = written.offsets[: written.size + 1]
         spelled = Vocabulary(written.text[: offsets[-1]], offsets)

@@ -13,7 +13,6 @@ from tallygram.runtime import progress
 from tallygram.runtime.arrays import I32, I64, U8, Array
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import MAX_ORDER, shown
-from tallygram.text.hashing import hash_tokens
 from tallygram.text.lexicon import Lexicon
 from tallygram.text.spans import Spans
 from tallygram.text.vocabulary import SPECIALS, Vocabulary, collect, union
@@ -60,7 +59,7 @@ def read_rows(file: TextFile) -> CountRows:
             for order in np.flatnonzero(np.bincount(orders[counts > 0])).tolist():
                 rows = (orders == order) & (counts > 0)
                 tokens = _chosen(fields, (firsts[rows] + np.arange(order)[:, None]).ravel())
-                ids = lexicon.add(tokens, hash_tokens(tokens))
+                ids = lexicon.add(tokens)
                 by_order[order].append((ids.reshape(order, -1), counts[rows]))
             done += len(fields.lines) - 1
     if not by_order:

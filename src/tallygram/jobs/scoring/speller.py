@@ -25,7 +25,6 @@ from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64, I32, I64, U8, Out
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
-from tallygram.text.hashing import hash_tokens
 from tallygram.text.lexicon import Lexicon
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END, START, UNKNOWN, Spans
@@ -55,7 +54,7 @@ def spelling_log_probs(
     if model.preparation.unit == "subword":
         # A tokenizer's own unknown token stands for a stretch of text, which is what we spell.
         tokens = Spans(spans.data, spans.starts[unknown], spans.lengths[unknown], spans.lines[:1])
-        is_stand_in = hash_tokens(tokens) == hash_tokens(spans_of(["<unk>"]))
+        is_stand_in = Lexicon().add(tokens) == UNKNOWN  # Only `<unk>` gets that id.
         if is_stand_in.any():
             hidden = model.preparation.hidden_by_tokenizer(lines, keep)
             log_probs[is_stand_in] = _spell(speller, spans_of(hidden), np.arange(len(hidden)))
@@ -85,7 +84,7 @@ def _train(vocabulary: Vocabulary) -> LanguageModel:
     chosen = np.arange(SPECIALS, len(vocabulary), step)
     characters = _characters(tokens, chosen[tokens.lengths[chosen] <= _LONGEST_WORD])
     lexicon, resources = Lexicon(), Resources(1, _MEMORY)
-    ids = lexicon.add(characters, hash_tokens(characters))
+    ids = lexicon.add(characters)
     words = Encoded(lexicon, ids, None, np.empty(0, np.int64))
     return estimate(count(Preparation(), [words], _ORDER, resources), KneserNey(), resources)
 
