@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from corpora import CACHE, corpus
+from corpora import CACHE, SOURCES, corpus
 from measure import Usage, run
 from report import Row
 
 TALLYGRAM = Path(sys.executable).with_name("tallygram")
 KENLM = CACHE / "kenlm/bin"
 # The -S at which lmplz runs fastest; the `lmplz-memory` job measures the alternatives.
-LMPLZ_MEMORY = {"kjv": "200M", "fortunes": "1G", "manuals": "1G", "gcide": "1G", "linux": "1G"}
+LMPLZ_MEMORY = dict.fromkeys(SOURCES, "1G") | {"kjv": "200M"}
 
 Rows = Iterator[Row]
 Job = Callable[["Bench"], Rows]

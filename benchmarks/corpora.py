@@ -12,13 +12,13 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 CACHE = Path(os.environ.get("TALLYGRAM_CACHE") or Path.home() / ".cache/tallygram-dev").absolute()
 PARTS = ("valid", "test", "train")
-MAX_TRAIN_TOKENS = 90_000_000
 MAX_LINE_TOKENS = 2_000  # Longer paragraphs are generated tables, not written text.
 
 # Angle brackets are tokens of their own, so <s>, </s> and <unk> cannot occur.
@@ -26,6 +26,8 @@ TOKEN = re.compile(r"\w+|[^\w\s\x00-\x1f\x7f-\x9f\ufeff]")
 BLANK_LINE = re.compile(r"\n\s*\n")
 HTML_BLOCK = re.compile(r"</(?:p|pre|h\d|tr|dt)>")
 HTML_TAG = re.compile(r"<[^>]*>")
+ROFF_REQUEST = re.compile(r"(?m)^[.'].*")
+ROFF_ESCAPE = re.compile(r"\\(?:[f*]?(?:\(..|\[[^]]*\])|[f*]?.)")
 
 
 def unpack(folder: Path, *packages: str) -> None:
@@ -82,33 +84,60 @@ def manuals(folder: Path) -> Iterator[str]:
             yield html.unescape(HTML_TAG.sub("", block))
 
 
-# Each source, and N: one line in N goes to validation and another to test.
+def translations(folder: Path) -> Iterator[str]:
+    """Manual pages in German, French, Polish, Russian, Spanish and Ukrainian, without markup."""
+    names = [f"manpages-{language}" for language in ("de", "es", "fr", "pl", "ru", "uk")]
+    unpack(folder, *names, *(f"{name}-dev" for name in names))
+    for path in sorted((folder / "usr/share/man").rglob("*.gz"), key=lambda p: (p.name, p)):
+        if not path.is_symlink():
+            text = gzip.decompress(path.read_bytes()).decode(errors="ignore")
+            yield from ROFF_REQUEST.split(ROFF_ESCAPE.sub("", text))
+
+
+def go(folder: Path) -> Iterator[str]:
+    """The source of Go, with a line of code for each line: short lines, which often repeat."""
+    unpack(folder, real_package("golang-src"))
+    for path in sorted(folder.rglob("*.go")):
+        if path.is_file():
+            yield from path.read_text("utf-8", errors="ignore").split("\n")
+
+
+class Source(NamedTuple):
+    paragraphs: Callable[[Path], Iterable[str]]
+    period: int = 20
+    """One line in so many goes to validation, and another to test."""
+    most_tokens: int = 90_000_000
+    """Reading stops once the training part has so many."""
+
+
 SOURCES = {
-    "kjv": (kjv, 20),
-    "fortunes": (fortunes, 20),
-    "manuals": (manuals, 20),
-    "gcide": (gcide, 20),
-    "linux": (linux, 180),
+    "kjv": Source(kjv),
+    "fortunes": Source(fortunes),
+    "manuals": Source(manuals),
+    "translations": Source(translations, most_tokens=6_000_000),
+    "go": Source(go, most_tokens=6_000_000),
+    "gcide": Source(gcide),
+    "linux": Source(linux, period=180),
 }
 USUAL = [name for name in SOURCES if name != "linux"]
 """The corpora of 1 to 9 M tokens."""
-UNTUNED = "fortunes", "manuals"
-"""Those that no model was designed on. The speed of the code was tuned on them too."""
+UNTUNED = "translations", "go"
+"""Those that nothing was designed, profiled or tuned on. Replace one if you profile it."""
 
 
-def split(paragraphs: Iterable[str], period: int, folder: Path) -> None:
-    """Tokenise `paragraphs` and deal them into one file in `folder` for each part."""
-    held_out = {period // 2: "valid", 0: "test"}
-    lines = (TOKEN.findall(paragraph.lower()) for paragraph in paragraphs)
+def split(source: Source, folder: Path) -> None:
+    """Tokenise a source's paragraphs and deal them into one file in `folder` for each part."""
+    held_out = {source.period // 2: "valid", 0: "test"}
+    lines = (TOKEN.findall(paragraph.lower()) for paragraph in source.paragraphs(folder))
     kept = (tokens for tokens in lines if 0 < len(tokens) <= MAX_LINE_TOKENS)
     sizes = dict.fromkeys(PARTS, 0)
     with ExitStack() as stack:
         files = {p: stack.enter_context(open(folder / p, "w", encoding="utf-8")) for p in PARTS}
         for number, tokens in enumerate(kept, 1):
-            part = held_out.get(number % period, "train")
+            part = held_out.get(number % source.period, "train")
             files[part].write(" ".join(tokens) + "\n")
             sizes[part] += len(tokens)
-            if sizes["train"] >= MAX_TRAIN_TOKENS:
+            if sizes["train"] >= source.most_tokens:
                 break
 
 
@@ -119,10 +148,9 @@ def corpus(name: str, part: str = "train") -> Path:
     if not all(path.exists() for path in paths.values()):
         print(f"preparing {name}", file=sys.stderr)
         folder.mkdir(parents=True, exist_ok=True)
-        source, period = SOURCES[name]
         with tempfile.TemporaryDirectory(dir=folder) as temporary:
             scratch = Path(temporary)
-            split(source(scratch), period, scratch)
+            split(SOURCES[name], scratch)
             for finished, path in paths.items():
                 (scratch / finished).replace(path)
     return paths[part]

@@ -31,6 +31,12 @@ def contexts(text: str) -> list[list[str]]:
     return lines[:: len(lines) // CONTEXTS][:CONTEXTS]
 
 
+def train(text: str, path: str) -> None:
+    import tallygram as tg
+
+    tg.train(text, unit="word", order=5).save(path)
+
+
 def score_many(path: str, text: str, threads: str) -> float:
     import tallygram as tg
 

@@ -4,7 +4,7 @@ import json
 import statistics
 import sys
 
-from bench import Bench, Rows, job, tallygram
+from bench import KENLM, Bench, Rows, job, tallygram
 from corpora import USUAL, corpus
 from measure import probe, race, run, script
 from report import at_most, faster, within
@@ -22,11 +22,12 @@ def held_out(name: str = "gcide") -> list[str]:
 
 @job
 def score(bench: Bench) -> Rows:
-    """Score each usual corpus's held-out text, in bulk and a line at a time."""
+    """Score each usual corpus's held-out text, in bulk, a line at a time, and by command."""
     for name in USUAL:
         build_both(bench, name)
         yield from in_one_call(bench, name)
         yield from one_call_each(bench, name)
+        yield from by_command(bench, name)
 
 
 def in_one_call(bench: Bench, name: str) -> Rows:
@@ -60,6 +61,18 @@ def one_call_each(bench: Bench, name: str) -> Rows:
     )
     each = ours.seconds / len(lines), peer.seconds / len(lines)
     yield within(f"score, {name}, one 8-word line; kenlm score", *each, "s", times=1)
+
+
+def by_command(bench: Bench, name: str) -> Rows:
+    """Score the held-out text ten times over, which is about as long as the corpus."""
+    text, out = bench.scratch / "long.txt", bench.scratch / "scores.txt"
+    text.write_text("\n".join([*held_out(name), ""]) * 10, "utf-8")
+    ours, peer = race(
+        lambda: tallygram("score", bench.model, text, stdout=out),
+        lambda: run(KENLM / "query", "-v", "sentence", bench.binary, stdin=text, stdout=out),
+        runs=bench.runs,
+    )
+    yield faster(f"score as a command, {name}; query", ours.seconds, peer.seconds, times=2)
 
 
 @job

@@ -21,14 +21,22 @@ def train_bigram(bench: Bench, *under: str) -> Usage:
     return run(*command, "train", names, *settings) + run(*command, "eval", bench.model, names)
 
 
+def train_by_script(bench: Bench, name: str) -> Usage:
+    return script("train", corpus(name), fresh(bench.model))
+
+
 @job
 def train(bench: Bench) -> Rows:
     """Text to a queryable order-5 word model, on each usual corpus: time, memory and size."""
     for name in USUAL:
-        ours, peer = race(partial(bench.train, name), partial(bench.kenlm, name), runs=bench.runs)
+        contenders = bench.train, partial(train_by_script, bench), bench.kenlm
+        ours, python, peer = race(*(partial(each, name) for each in contenders), runs=bench.runs)
         label = f"train, {name}, {tokens(name) / 1e6:.1f} M tokens"
         times = 9 if name in UNTUNED else 12
         yield faster(f"{label}; lmplz + build_binary", ours.seconds, peer.seconds, times=times)
+        yield faster(
+            f"{label}, as a Python script; the same", python.seconds, peer.seconds, times=2
+        )
         yield within(f"{label}: peak memory", ours.megabytes, peer.megabytes, "MB", times=1.2)
         size = bench.model.stat().st_size / bench.ngrams()
         peer_size = bench.binary.stat().st_size / bench.arpa_ngrams()
