@@ -10,14 +10,16 @@ from conftest import ROOT
 from test_kenlm_binaries import GAPPY
 
 from tallygram.api import compiling
-from tallygram.runtime import kernel_cache, kernels
+from tallygram.runtime import kernels
+from tallygram.runtime.jit import cache as kernel_cache
 from tallygram.runtime.kernels import kernel
 
 # Prints the entry that `compile` would make for each kernel, and compiles none.
 AHEAD = """
 import contextlib
 from tallygram.api.compiling import compile_all
-from tallygram.runtime import kernel_cache, kernels
+from tallygram.runtime import kernels
+from tallygram.runtime.jit import cache as kernel_cache
 
 def only_name(*variant, compile_for=kernels.compile_for):
     with contextlib.suppress(ZeroDivisionError):
@@ -30,7 +32,7 @@ compile_all()
 ASKED = """
 import sys
 import tallygram as tg
-from tallygram.runtime import kernel_cache
+from tallygram.runtime.jit import cache as kernel_cache
 
 kernel_cache.load = lambda name, load=kernel_cache.load: print(name) or load(name)
 for path in sys.argv[1:]:

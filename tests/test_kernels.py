@@ -1,70 +1,68 @@
 """The kernel cache runs only code built from this source, for this processor."""
 
 import logging
+import math
 import os
+import pickle
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
 import llvmlite
-import numba
 import numpy as np
 import pytest
-from numba.core.typing.templates import builtin_registry as registry
+from llvmlite import binding
 
-from tallygram.runtime import kernel_cache
+from tallygram.runtime import kernels
 from tallygram.runtime.arrays import F64, I32, I64, Out
-from tallygram.runtime.kernels import compiled_methods, kernel, unchecked
+from tallygram.runtime.jit import cache as kernel_cache
+from tallygram.runtime.jit import stamps
+from tallygram.runtime.kernels import compiled_methods, direct, kernel
 
 PARTS = """
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 import numpy as np
-from numba import types
-from numba.extending import intrinsic, overload, overload_method
-from tallygram.runtime.kernels import inline
+from tallygram.runtime.kernels import compiled_methods, inline, intrinsic
 
 IMPORTED = 1
 DOTTED = 10
 TABLE = np.array([100])
 UNUSED = 7
 
+@compiled_methods
+class Generous(Protocol):
+    def give_bonus(self) -> int: ...
+
 class Pair(NamedTuple):
     first: int
     second: int
 
-def _constant(context):
-    from main import LATE as late
-    return context.get_constant(types.int64, 1000 + late)
+    def give_bonus(self):
+        return 100000
 
 @intrinsic
 def machine(_):
-    return types.int64(), lambda context, *_: _constant(context)
+    from numba import types
+    return types.int64(), lambda context, *_: context.get_constant(types.int64, 1000)
 
-def chosen(): ...
-
-@overload(chosen)
-def _chosen():
-    return lambda: 10000
-
-@overload_method(types.BaseNamedTuple, "bonus")
-def _bonus(pair):
-    return lambda pair: 100000
+@inline
+def innermost():
+    return 10000
 
 @inline
 def callee(extra=1000000):
-    return TABLE[0] + machine() + chosen() + extra
+    return TABLE[0] + machine() + innermost() + extra
 """
 MAIN = """
 import parts
 from parts import IMPORTED, Pair, callee
 from tallygram.runtime.kernels import kernel
 
-LATE = 0
-
 @kernel
 def total(pair: Pair) -> int:
-    return IMPORTED + parts.DOTTED + callee() + pair.bonus() + pair.second
+    return IMPORTED + parts.DOTTED + callee() + pair.give_bonus() + pair.second
 """
 
 
@@ -72,14 +70,12 @@ def total(pair: Pair) -> int:
 def cache(tmp_path, monkeypatch, caplog):
     """An empty cache folder, and a process that has announced nothing."""
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
     caplog.set_level(logging.INFO, "tallygram")
-    memories = (kernel_cache.writable_folder, kernel_cache._announce)
+    memories = (kernel_cache.writable_folder, kernel_cache._announce, stamps._processor)
     for memory in memories:
         memory.cache_clear()
     yield tmp_path / "tallygram"
     monkeypatch.undo()
-    numba.config.reload_config()
     for memory in memories:
         memory.cache_clear()
 
@@ -95,16 +91,14 @@ def adding(amount):
 
 
 def test_every_edit_that_matters_gives_new_code():
-    """Numba never forgets an overload, so each version is stamped with its own alone."""
     edits = [
         ("UNUSED = 7", "\n\nUNUSED = 8"),
         ("IMPORTED = 1", "IMPORTED = 2"),
         ("DOTTED = 10", "DOTTED = 20"),
-        ("LATE = 0", "LATE = 1"),
         ("[100]", "[200]"),
         ("int64, 1000", "int64, 2000"),
-        ("lambda: 10000", "lambda: 20000"),
-        ("pair: 100000", "pair: 200000"),
+        ("return 10000\n", "return 20000\n"),
+        ("return 100000", "return 200000"),
         ("extra=1000000", "extra=2000000"),
         ("first: int\n    second: int", "second: int\n    first: int"),
         ("first: int", "first: float"),
@@ -119,8 +113,7 @@ def test_every_edit_that_matters_gives_new_code():
     def name_of(edit):
         with pytest.MonkeyPatch.context() as patch, pytest.raises(AskedError) as asked:
             patch.setattr(kernel_cache, "load", ask)
-            for kind in ("functions", "attributes", "globals"):
-                patch.setattr(registry, kind, [])
+            patch.setattr(kernels, "_PROTOCOLS", set())
             for name, text in (("parts", PARTS), ("main", MAIN)):
                 patch.setitem(sys.modules, name, module := type(sys)(name))
                 exec(text.replace(*edit), vars(module))
@@ -136,7 +129,7 @@ def test_a_new_process_loads_the_code_until_the_source_changes(tmp_path, write):
     write("main.py", MAIN)
     script = (
         "import logging, sys, main; logging.basicConfig(level='INFO'); "
-        "print(main.total(main.Pair(0, 20_000_000)), 'numba.np.linalg' in sys.modules)"
+        "print(main.total(main.Pair(0, 20_000_000)), 'numba' in sys.modules)"
     )
 
     def run(source):
@@ -152,22 +145,31 @@ def test_a_new_process_loads_the_code_until_the_source_changes(tmp_path, write):
     assert run(PARTS.replace("int64, 1000", "int64, 2000")) == ("21112111", "True", True)
 
 
-def test_each_compiler_and_processor_has_its_own_entry(cache, monkeypatch):
-    codegen = type(numba.njit(lambda: 0).targetctx.codegen())
+def test_each_compiler_and_processor_has_its_own_entry(monkeypatch):
+    def name(*changes):
+        with monkeypatch.context() as patch:
+            for change in changes:
+                patch.setattr(*change) if len(change) == 3 else patch.setenv(*change)
+            stamps._processor.cache_clear()
+            return stamps.stamp(adding, [])
+
+    another_processor = binding, "get_host_cpu_name", lambda: "another"
+    other_features = binding, "get_host_cpu_features", lambda: binding.FeatureMap(sse2=True)
     changes = [
         (sys, "version", sys.version + "+"),
-        (numba, "__version__", "0"),
         (llvmlite, "__version__", "0"),
         (np, "__version__", np.__version__ + "+"),
-        (numba.config, "BOUNDSCHECK", not numba.config.BOUNDSCHECK),
-        (codegen, "magic_tuple", lambda _: ("another", "processor", "")),
+        (stamps, "_own_compiler", lambda: "edited"),
+        ("NUMBA_BOUNDSCHECK", "2"),
+        another_processor,
+        other_features,
     ]
-    assert adding(1)(1) == adding(1)(1) == 2
-    for count, change in enumerate(changes, 2):
-        with monkeypatch.context() as patch:
-            patch.setattr(*change)
-            assert adding(1)(1) == 2
-        assert len(list(cache.iterdir())) == count
+    assert len({name(), name(), *map(name, changes)}) == 1 + len(changes)
+    assert name(("NUMBA_NUM_THREADS", "1")) == name()
+    # An image that is built for a named processor serves on any machine.
+    named = ("NUMBA_CPU_NAME", "x86-64-v3"), ("NUMBA_CPU_FEATURES", "")
+    for settings in named, [("NUMBA_CPU_NAME", "generic")]:
+        assert name(*settings) == name(*settings, another_processor, other_features) != name()
 
 
 @pytest.mark.parametrize("damage", ["empty", "cut", "flipped", "another kernel's"])
@@ -237,15 +239,16 @@ def test_named_tuples_pass_cold_and_cached(cache):
             job = Job(Rows(np.array([1, 2]), stops), np.array([1, 1], np.int32), 0.5, np.zeros(2))
             run(job, 1)
             assert job.out.tolist() == [3, 5]
-        unchecked(run)(job, 2)
+        direct(run)(job, 2)
         assert job.out.tolist() == [4, 6]
         for wrong in (
             job._replace(ids=np.array([1, 1])),
             job._replace(out=np.frombuffer(bytes(16))),
             job._replace(rows=Rows(np.arange(4)[::2], stops)),
-            tuple(job),
+            job[:3],
+            list(job),
         ):
-            with pytest.raises(TypeError, match="No matching definition"):
+            with pytest.raises(TypeError, match=r"work needs a .* as job"):
                 run(wrong, 1)
     assert len(list(cache.iterdir())) == 1
 
@@ -279,7 +282,7 @@ def test_a_protocol_is_compiled_once_for_each_class(cache, monkeypatch):
 
     first, second = fresh(), fresh()
     assert (first(Square(3)), first(Strip(3))) == (9, 3)
-    assert (second(Strip(4)), unchecked(second, Square(4))(Square(4))) == (4, 16)
+    assert (second(Strip(4)), direct(second, Square(4))(Square(4))) == (4, 16)
     assert len(list(cache.iterdir())) == 2
     monkeypatch.setattr(Strip, "measure_area", lambda self: 2 * self.side)
     with monkeypatch.context() as patch, pytest.raises(LookupError, match="not cached"):
@@ -316,3 +319,116 @@ def test_a_generator_is_refused_before_it_is_compiled():
 
     with pytest.raises(TypeError, match="a kernel cannot take"):
         draw(np.random.default_rng(0))
+
+
+@pytest.fixture(scope="module")
+def describe():
+    @kernel
+    def describe(ids: I64, text: bytes, n: int, x: float, flag: bool) -> tuple[int, float, bool]:
+        return len(ids) + ids[0] + len(text) + text[0] + n, 2 * x, not flag
+
+    return describe
+
+
+class Subclass(np.ndarray):
+    pass
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        np.array([5, 0]),
+        np.array([5, 0], np.longlong),
+        np.array([5, 0]).view(Subclass),
+        np.array([9, 5, 0])[1:],
+        pickle.loads(pickle.dumps(np.array([5, 0]))),
+        np.frombuffer(b"." + np.array([5, 0]).tobytes(), np.int64, offset=1),
+    ],
+)
+def test_a_kernel_takes_any_flat_array_of_its_type(ids, describe):
+    assert describe(ids, b"\x01a\0", -(2**62), 1.5, True) == (2 + 5 + 3 + 1 - 2**62, 3.0, False)
+    assert describe(ids, b"\0", np.int32(1), 2, np.False_) == (2 + 5 + 1 + 0 + 1, 4.0, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "wrong"),
+    [
+        ("ids", np.zeros(2, np.int32)),
+        ("ids", np.zeros(2, np.uint64)),
+        ("ids", np.zeros(2, np.float64)),
+        ("ids", np.zeros(2, ">i8")),
+        ("ids", np.zeros((2, 2), np.int64)),
+        ("ids", np.array(1)),
+        ("ids", np.arange(2)[::-1]),
+        ("ids", np.int64(1)),
+        ("ids", [1]),
+        ("ids", None),
+        ("text", "a"),
+        ("text", bytearray(b"a")),
+        ("n", None),
+        ("n", 2**63),
+        ("x", []),
+        ("flag", np.arange(2)),
+    ],
+)
+def test_a_wrong_argument_is_named_and_never_read(name, wrong, describe):
+    arguments = {"ids": np.arange(2), "text": b"a", "n": 1, "x": 1.0, "flag": True} | {name: wrong}
+    with pytest.raises(TypeError, match=f"describe needs .* as {name}$"):
+        describe(*arguments.values())
+    with pytest.raises(TypeError, match="takes 5 arguments"):
+        describe(*list(arguments.values())[:4])
+
+
+def test_a_call_neither_keeps_nor_drops_a_reference(describe):
+    @kernel
+    def nothing(number: int) -> None:
+        pass
+
+    arguments = np.arange(2), bytes(9), int("9" * 12), float("1.5"), True
+    describe(*arguments), nothing(1)
+    before = [*map(sys.getrefcount, arguments[:4])], sys.getrefcount(None), sys.getallocatedblocks()
+    for _ in range(10_000):
+        describe(*arguments), nothing(1)
+    assert [*map(sys.getrefcount, arguments[:4])] == before[0]
+    assert abs(sys.getrefcount(None) - before[1]) < 1000
+    assert sys.getallocatedblocks() - before[2] < 1000
+
+
+def test_other_threads_run_while_a_kernel_does():
+    @kernel
+    def wait_for(flag: Out[I64]) -> bool:
+        flag[0] = 1
+        for turn in range(1 << 32):
+            flag[2 + turn % 2] = turn
+            if flag[1 + (flag[2] < 0)]:  # With this index, the compiler must read it each time.
+                return True
+        return False
+
+    flag = np.zeros(4, np.int64)
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(wait_for, flag)
+        while not flag[0] and not waiting.done():
+            time.sleep(0.001)
+        flag[1] = 1
+        assert waiting.result()
+
+
+def test_an_index_out_of_bounds_is_an_error_when_they_are_checked():
+    script = """if True:
+        import numpy as np
+        from tallygram.counts.trie import sum_by
+        sum_by(np.array([1], np.int32), np.ones(1), 1)
+    """
+    for _ in "compiled", "cached":
+        environment = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
+        done = subprocess.run([sys.executable, "-c", script], capture_output=True, env=environment)
+        assert b"IndexError: add_by used an index out of bounds" in done.stderr
+
+
+def test_a_kernel_that_needs_numba_to_run_is_refused():
+    @kernel
+    def gamma(x: float) -> float:
+        return math.gamma(x)
+
+    with pytest.raises(TypeError, match="calls numba_gamma"):
+        gamma(1.0)

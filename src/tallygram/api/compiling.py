@@ -6,18 +6,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-from tallygram.runtime import kernel_cache, kernels, progress
+from tallygram.runtime import kernels, progress
 from tallygram.runtime.errors import UsageError
+from tallygram.runtime.jit import cache
 
 
 def compile_all() -> tuple[int, Path]:
     """Fill the cache of machine code. Return how many kernels that takes, and its folder."""
-    if (folder := kernel_cache.writable_folder()) is None:
+    if (folder := cache.writable_folder()) is None:
         raise UsageError("set NUMBA_CACHE_DIR to a folder that can be written, to keep the code")
     members = [member for module in _engine_modules() for member in vars(module).values()]
     tuples = [each for each in members if isinstance(each, type) and issubclass(each, tuple)]
     variants = list(kernels.variants(list(dict.fromkeys(tuples))))
-    with kernel_cache.filling(), progress.task("Compiling", len(variants)) as advance:
+    with cache.filling(), progress.task("Compiling", len(variants)) as advance:
         for variant in variants:
             kernels.compile_for(*variant)
             advance(1)

@@ -21,7 +21,7 @@ from tallygram.backoff.storage import Lanes, Storage
 from tallygram.records.batches import BYTE_ORDER_MARK
 from tallygram.runtime.arrays import F64, I32, I64, U8, Out
 from tallygram.runtime.intrinsics import choose, eight_bytes, local
-from tallygram.runtime.kernels import inline, kernel, unchecked
+from tallygram.runtime.kernels import direct, inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.text.lexicon import find_line
 from tallygram.text.spans import END, START
@@ -53,7 +53,7 @@ class StorageModel(LanguageModel):
     @functools.cached_property
     def step(self) -> Callable[[bytes, int], tuple[float, int, bytes]]:
         """Score one id. A state holds the last few ids that can still matter, four bytes each."""
-        storage, score_last = self.storage, unchecked(_score_last, self.storage)
+        storage, score_last = self.storage, direct(_score_last, self.storage)
 
         def step(state: bytes, token: int) -> tuple[float, int, bytes]:
             ids = state + _pack_id(token)
@@ -82,7 +82,7 @@ class StorageModel(LanguageModel):
         if not self.preparation.is_simple:
             return no_line_scorer
         storage, (score_line, lexicon) = self.storage, self._line_kernel()
-        run = unchecked(score_line, storage)
+        run = direct(score_line, storage)
         normalise, mode = self.preparation.normalise, self.preparation.mode
         keeps_ascii, is_words = not self.preparation.lowers, self.preparation.unit == "word"
 

@@ -1,19 +1,15 @@
 """Machine operations that Numba does not offer. Only compiled code can call them."""
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from tallygram.runtime.arrays import I64, Array
-from tallygram.runtime.kernels import inline
+from tallygram.runtime.kernels import inline, intrinsic
 
-_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic(prefer_literal=True)
 _AHEAD = 160  # Steps of a short loop that last as long as a read from main memory.
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
@@ -24,20 +20,11 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(array.data, [arguments[1]])
 
 
-def _array(context: Any, builder: Any, array_type: Any, data: Any, size: Any) -> Any:
-    """Return a flat array of `size` items at the address `data`."""
-    array = context.make_array(array_type)(context, builder)
-    width = _I64(array_type.dtype.bitwidth // 8)
-    data = builder.bitcast(data, array.data.type)
-    context.populate_array(
-        array, data=data, shape=[size], strides=[width], itemsize=width, meminfo=None
-    )
-    return array._getvalue()
-
-
-@_intrinsic
+@intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start loading array[index] into the cache. Any index is safe."""
+    from numba import types
+    from numba.core import cgutils
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer = builder.bitcast(
@@ -62,8 +49,10 @@ def halfway_ahead(values: Any, index: int) -> Any:
     return ahead(values, index - _AHEAD // 2)
 
 
-@_intrinsic
+@intrinsic
 def _load_eight(_: Any, data: Any, index: Any) -> Any:
+    from numba import types
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = _address(context, builder, signature, arguments)
         return builder.load(builder.bitcast(pointer, _I64.as_pointer()), align=1)
@@ -94,9 +83,10 @@ def eight_bytes_within(data: Any, start: int) -> int:
     return _load_eight(data, np.int64(min(np.uint64(start), np.uint64(len(data) - 8))))  # type: ignore[no-any-return]
 
 
-@_intrinsic
+@intrinsic
 def equal_among_sixteen(_: Any, values: Any, index: Any, value: Any) -> Any:
     """Compare 32-bit values[index : index + 16] at once. Bit i is set where item i is equal."""
+    from numba import types
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = ir.VectorType(_I32, 16)
@@ -111,12 +101,14 @@ def equal_among_sixteen(_: Any, values: Any, index: Any, value: Any) -> Any:
     return types.int64(values, types.int64, types.int32), emit
 
 
-@_intrinsic
+@intrinsic
 def bytes_in_ranges(_: Any, data: Any, index: Any, ranges: Any) -> Any:
     """Compare data[index : index + 64] at once. Return a mask for each range, (lowest, highest).
 
     For b"a b", the range (32, 32) gives 0b010. Bytes past the end count as zeros.
     """
+    from numba import types
+    from numba.core import cgutils
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         byte, vector = ir.IntType(8), ir.VectorType(ir.IntType(8), 64)
@@ -151,9 +143,11 @@ def bytes_in_ranges(_: Any, data: Any, index: Any, ranges: Any) -> Any:
     return types.UniTuple(types.int64, len(ranges))(data, types.int64, pairs), emit
 
 
-@_intrinsic
+@intrinsic
 def trailing_zeros(_: Any, word: Any) -> Any:
     """Count the zero bits below the lowest one bit; 64 for zero."""
+    from numba import types
+    from numba.core import cgutils
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], cgutils.false_bit)
@@ -161,9 +155,10 @@ def trailing_zeros(_: Any, word: Any) -> Any:
     return types.int64(types.int64), emit
 
 
-@_intrinsic
+@intrinsic
 def swap_bytes(_: Any, word: Any) -> Any:
     """Reverse the bytes of a 64-bit integer."""
+    from numba import types
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.bswap(arguments[0])
@@ -171,9 +166,10 @@ def swap_bytes(_: Any, word: Any) -> Any:
     return types.int64(types.int64), emit
 
 
-@_intrinsic
+@intrinsic
 def choose(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """Pick one of two integers with no branch, for a condition that cannot be predicted."""
+    from numba import types
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         picked = builder.select(*arguments)
@@ -183,9 +179,13 @@ def choose(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     return types.int64(types.boolean, types.int64, types.int64), emit
 
 
-@_intrinsic
+@intrinsic
 def local(_: Any, size: Any, dtype: Any) -> Any:
     """Return an uninitialised array of constant size on the stack. Never return it."""
+    from numba import types
+
+    from tallygram.runtime.jit.entry_points import flat_array
+
     if not isinstance(size, types.IntegerLiteral):
         return None
     array_type = types.Array(dtype.dtype, 1, "C")
@@ -193,7 +193,7 @@ def local(_: Any, size: Any, dtype: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
         with builder.goto_entry_block():
             data = builder.alloca(context.get_data_type(dtype.dtype), size.literal_value)
-        return _array(context, builder, array_type, data, _I64(size.literal_value))
+        return flat_array(context, builder, array_type, data, _I64(size.literal_value))
 
     return array_type(size, dtype), emit
 
@@ -209,9 +209,14 @@ def addresses_of(arrays: Sequence[Array]) -> I64:
     return addresses
 
 
-@_intrinsic
+@intrinsic
 def array_at(_: Any, addresses: Any, index: Any, dtype: Any) -> Any:
     """Return the array that `addresses_of` listed at `index`, read-only."""
+    from numba import types
+    from numba.core import cgutils
+
+    from tallygram.runtime.jit.entry_points import flat_array
+
     array_type = types.Array(dtype.dtype, 1, "C", readonly=True)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -219,6 +224,6 @@ def array_at(_: Any, addresses: Any, index: Any, dtype: Any) -> Any:
         entry = _address(context, builder, signature, [arguments[0], row])
         data = builder.inttoptr(builder.load(entry), cgutils.voidptr_t)
         size = builder.load(builder.gep(entry, [_I64(1)]))
-        return _array(context, builder, array_type, data, size)
+        return flat_array(context, builder, array_type, data, size)
 
     return array_type(addresses, types.int64, dtype), emit

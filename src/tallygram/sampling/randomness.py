@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from tallygram.runtime.errors import UsageError
+from tallygram.runtime.kernels import intrinsic
 from tallygram.runtime.limits import shown
 
 
@@ -61,8 +60,10 @@ def stream_of(seed: int | np.random.Generator | None) -> RandomStream:
     return given[1]
 
 
-def _uniform(_: Any, addresses: Any) -> Any:
+@intrinsic
+def uniform(_: Any, addresses: Any) -> Any:
     """Return the generator's next number from [0, 1)."""
+    from numba import types
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
@@ -72,6 +73,3 @@ def _uniform(_: Any, addresses: Any) -> Any:
         return builder.call(builder.inttoptr(function, shape), [builder.inttoptr(state, pointer)])
 
     return types.float64(addresses), emit
-
-
-uniform = intrinsic(_uniform)

@@ -9,7 +9,7 @@ import numpy as np
 from tallygram.records.packed import copy_bytes
 from tallygram.runtime.arrays import I32, I64, U8, Out
 from tallygram.runtime.intrinsics import addresses_of, array_at, choose, local, prefetch
-from tallygram.runtime.kernels import inline, kernel, unchecked
+from tallygram.runtime.kernels import direct, inline, kernel
 from tallygram.runtime.limits import check_vocabulary
 from tallygram.runtime.resources import HUGE_PAGE, in_own_pages
 from tallygram.text.hashing import WINDOW, hash_token, hash_window
@@ -66,7 +66,7 @@ class Lexicon:
 
     def finder(self) -> Callable[[bytes], int]:
         """Return a quick function from one token's bytes to its id, or UNKNOWN."""
-        return functools.partial(unchecked(_find_one), self.addresses())
+        return functools.partial(direct(_find_one), self.addresses())
 
     def _make_room(self, length: int) -> None:
         if (needed := self.offsets[self.size] + length) >= len(self.text):

@@ -22,7 +22,7 @@ from tallygram.formats.kenlm.values import (
 from tallygram.runtime.arrays import I32, I64, U8, Out, offsets_of
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.intrinsics import addresses_of, array_at, eight_bytes, local, prefetch
-from tallygram.runtime.kernels import inline, kernel, unchecked
+from tallygram.runtime.kernels import direct, inline, kernel
 from tallygram.text.lexicon import SPECIAL_OFFSETS, SPECIAL_TEXT
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import UNKNOWN, Spans, head
@@ -101,7 +101,7 @@ class HashedVocabulary(Vocabulary):
     @functools.cached_property
     def find_one(self) -> Callable[[bytes], int]:
         """A quick function from one token's bytes to its id, or UNKNOWN."""
-        find, addresses = unchecked(_find_one), self.addresses
+        find, addresses = direct(_find_one), self.addresses
         escaped = {token.encode(): number for token, number in self.escaped.items()}
         return lambda token: escaped.get(token) or find(addresses, token)
 

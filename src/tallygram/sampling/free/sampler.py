@@ -7,7 +7,7 @@ import numpy as np
 from tallygram.backoff.chain import order_of
 from tallygram.runtime.arrays import I32, I64, Bool, Out
 from tallygram.runtime.intrinsics import local, prefetch
-from tallygram.runtime.kernels import kernel, unchecked
+from tallygram.runtime.kernels import direct, kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.sampling.batches import ENDED, STUCK, TRUNCATED
 from tallygram.sampling.distribution import RowMaker, contexts_after
@@ -46,7 +46,7 @@ class FreeSampler:
         self.maker, self._cutter = maker, cutter_for(maker)
         is_ranked = isinstance(self._cutter, Ranked)
         self._cache = Cache.of(maker.vocabulary_size, order, samples, is_ranked=is_ranked)
-        self._draw = unchecked(_draw, self._cutter)
+        self._draw = direct(_draw, self._cutter)
         self._followed: Rules | None = None
 
     def follow(self, rules: Rules) -> None:
@@ -54,7 +54,6 @@ class FreeSampler:
         if rules is self._followed:
             return
         self._followed, (classes, moves, accepts) = rules, rules.automaton
-        # The kernel is called unchecked, so its arrays must have exactly the types that it names.
         history, classes, moves = (
             np.ascontiguousarray(ids, np.int32).ravel() for ids in (rules.history, classes, moves)
         )

@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
 
-import numba
-
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.messages import inform
 
@@ -76,8 +74,8 @@ def save(name: str, code: bytes) -> None:
 
 
 def _folders() -> Iterator[Path]:
-    if numba.config.CACHE_DIR:
-        yield Path(numba.config.CACHE_DIR, "tallygram")
+    if folder := os.environ.get("NUMBA_CACHE_DIR"):
+        yield Path(folder, "tallygram")
         return
     yield Path(__file__).parent / "__pycache__"
     import platformdirs

@@ -2,38 +2,62 @@
 
 The stamp covers the kernel and every object that it refers to, directly or not. So editing a
 function that it calls, or a constant in another module, gives a new stamp and a fresh compilation.
-Editing anything else, or moving the kernel within its file, does not.
+Editing anything else, or moving the kernel within its file, does not. An import inside a function
+is not followed, so an intrinsic imports only libraries and `entry_points.py` that way.
 """
 
-import dis
+import contextlib
+import functools
 import hashlib
-import importlib
+import importlib.util
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import llvmlite
-import numba
 import numpy as np
-from numba.core.typing.templates import builtin_registry
+from llvmlite import binding
 
 _LIBRARIES = {"numba", "llvmlite", "numpy", *sys.stdlib_module_names}  # Known by their versions.
 _SETTINGS = (
-    "BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "USING_SVML", "DEBUGINFO_DEFAULT",
+    "BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO", "ENABLE_AVX", "CPU_NAME",
+    "CPU_FEATURES",
 )  # fmt: skip
-_IMPORT = dis.opmap["IMPORT_NAME"]
 _PLAIN = (str, bytes, int, float, type(None))
 
 
-def stamp(dispatcher: Any, hints: object) -> str:
-    """Return a digest of a Numba function, its argument types, the compiler and the processor."""
-    compiler = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
-    settings = [getattr(numba.config, name, None) for name in _SETTINGS]
-    processor = dispatcher.targetctx.codegen().magic_tuple()
+def stamp(function: Callable[..., Any], arguments: object) -> str:
+    """Return a digest of a kernel, its arguments, the compiler and the processor."""
+    # Each release of Numba needs its own of llvmlite, whose version is far quicker to find.
+    versions = sys.version, llvmlite.__version__, np.__version__, _own_compiler()
+    settings = {name: os.environ.get(f"NUMBA_{name}") for name in _SETTINGS}
+    processor = _processor(settings["CPU_NAME"], settings["CPU_FEATURES"])
+    return _digest((versions, repr(settings), processor, arguments, function))
+
+
+def _digest(value: object) -> str:
     description = _Description()
-    description.add((compiler, settings, processor, hints, dispatcher))
+    description.add(value)
     return hashlib.sha256("\n".join(description.lines).encode()).hexdigest()[:32]
+
+
+@functools.cache
+def _own_compiler() -> str:
+    """Return a digest of our code that makes and loads an entry, without importing it."""
+    names = [f"{__package__}.{name}" for name in ("compiler", "entry_points", "loader")]
+    specs: list[Any] = list(map(importlib.util.find_spec, names))
+    return _digest([spec.loader.get_code(spec.name) for spec in specs])
+
+
+@functools.cache
+def _processor(name: str | None, features: str | None) -> tuple[object, ...]:
+    """Describe what Numba compiles for: this processor, unless its settings name another."""
+    if features is None and (name or "").lower() != "generic":
+        with contextlib.suppress(RuntimeError):  # Not every system tells.
+            features = binding.get_host_cpu_features().flatten()
+    return binding.get_process_triple(), name or binding.get_host_cpu_name(), features
 
 
 class _Description:
@@ -42,14 +66,6 @@ class _Description:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self._seen: dict[int, tuple[int, object]] = {}
-        # What @overload and @overload_method registered, by function and by attribute name.
-        self._overloads: dict[object, list[object]] = {}
-        for template in (*builtin_registry.functions, *builtin_registry.attributes):
-            chooser = getattr(template, "_overload_func", None)
-            if chooser and not _from_library(chooser):
-                key = getattr(template, "_attr", None) or id(template.key)
-                options = getattr(template, "_jit_options", None)
-                self._overloads.setdefault(key, []).append((chooser, options))
 
     def add(self, value: Any) -> None:
         """Describe a value, and then each of its parts."""
@@ -61,7 +77,7 @@ class _Description:
                 self.lines.append(f"as on line {self._seen[id(value)][0]}")
                 return
             self._seen[id(value)] = len(self.lines), value
-        parts = [*self._parts(value), *self._overloads.get(id(value), ())]
+        parts = list(self._parts(value))
         self.lines.append(f"{type(value).__name__} of {len(parts)}")
         for part in parts:
             self.add(part)
@@ -83,7 +99,7 @@ class _Description:
         elif isinstance(value, ModuleType):
             yield value.__name__
         elif hasattr(value, "__wrapped__") and not isinstance(value, FunctionType | type):
-            yield from (value.__wrapped__, getattr(value, "targetoptions", None))
+            yield value.__wrapped__
         elif isinstance(value, property):
             yield value.fget
         elif callable(value) and hasattr(value, "__qualname__"):
@@ -106,18 +122,16 @@ class _Description:
     def _function(self, function: FunctionType) -> Iterator[object]:
         """Yield a function's code and defaults, and whatever the names in its code refer to."""
         yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
-        codes = list(_nested(function.__code__))
+        codes = _nested(function.__code__)
         names = list(dict.fromkeys(name for code in codes for name in code.co_names))
         found = [cell.cell_contents for cell in function.__closure__ or ()]
         found += [function.__globals__[name] for name in names if name in function.__globals__]
-        found += [module for code in codes for module in _imported(code)]
         modules = set()
         for value in found:  # The list grows, to reach the likes of `package.module.CONSTANT`.
             if isinstance(value, ModuleType) and not _from_library(value) and value not in modules:
                 modules.add(value)
                 found += [vars(value)[name] for name in names if name in vars(value)]
         yield from found
-        yield from (self._overloads[name] for name in names if name in self._overloads)
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -126,14 +140,6 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _nested(constant)
-
-
-def _imported(code: CodeType) -> Iterator[ModuleType]:
-    """Yield the modules that code imports as it runs, which that of an intrinsic may do."""
-    if _IMPORT in code.co_code[::2]:  # Far quicker than taking every function apart.
-        for instruction in dis.get_instructions(code):
-            if instruction.opcode == _IMPORT:
-                yield importlib.import_module(instruction.argval)
 
 
 def _from_library(value: Any) -> bool:
