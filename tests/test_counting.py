@@ -83,6 +83,14 @@ def test_a_fixed_vocabulary_over_many_blocks(zipf):
     assert np.array_equal(*(model.score_many(lines) for model in models))
 
 
+@pytest.mark.parametrize("repeats_first", [True, False])
+def test_a_stretch_of_repeated_lines_counts_the_same_wherever_it_is(repeats_first):
+    varied, repeated = [f"line {n}" for n in range(150_000)], ["line 7"] * 160_000
+    lines = repeated + varied if repeats_first else varied + repeated
+    counts = tg.count(lines, order=2, unit="word", threads=1)
+    assert [counts[ngram] for ngram in (["line"], ["line", "7"], ["8"])] == [310_000, 160_001, 1]
+
+
 def test_a_repeated_line_is_counted_in_flat_memory():
     def peak(copies):
         tracemalloc.start()

@@ -190,9 +190,10 @@ def _gather(cells: I32, weights: I64, positions: I32, parents: I32, block: Block
         position = positions[i]
         cell = cells[np.uint32(position)]
         keys[i] = pack(parents[i], choose(cell < 0, END, END + 1 + cell), i, bits)
-        if len(weights):
-            counts[i] = weights[position]
         suffixes[i], origins[i] = abs(cell), position
+    for i in range(len(counts)):
+        prefetch(weights, ahead(positions, i))
+        counts[i] = weights[np.uint32(positions[i])]
 
 
 @kernel

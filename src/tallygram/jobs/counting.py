@@ -25,7 +25,8 @@ _LARGEST_PIECE = 1 << 30  # Tokens. With one more batch, positions still fit in 
 _PART = 1 << 28  # Bytes of a file that one task on a cluster counts.
 _SLAB = 1 << 21  # Ids that are allocated at once.
 _MERGE_WIDTH = 32  # Tables in one merge. Each spilled one holds a file open.
-# If the lines of a batch occur more often than this, on average, each is kept once, with a weight.
+# While lines occur more often than this in their batch, on average, each is kept once, with a
+# weight. That does not pay for one batch among others, as every id of the piece then needs one.
 _REPETITIVE = 4
 
 
@@ -148,6 +149,7 @@ class _Encoder:
     def __init__(self, preparation: Preparation, resources: Resources) -> None:
         self._preparation, self._resources = preparation, resources
         self._lexicon, self._room = Lexicon(), np.empty(0, np.int32)
+        self._spare_lines = 0  # How far the lines so far exceed _REPETITIVE times the distinct.
 
     def encode(self, batch: Batch) -> Encoded:
         """Encode a batch with a sequence on each line."""
@@ -160,8 +162,10 @@ class _Encoder:
         sizes = np.diff(spans.lines)
         sequences = np.sort(hash_lines(spans)[sizes > 0])
         distinct = sequences[np.r_[True, sequences[1:] != sequences[:-1]][: len(sequences)]]
-        if weights is None and len(sequences) > _REPETITIVE * len(distinct):
-            return self.encode(_weighted(Counter(_lines(batch)).items()))
+        if weights is None:
+            self._spare_lines += (spare := len(sequences) - _REPETITIVE * len(distinct))
+            if spare > 0 and self._spare_lines > 0:
+                return self.encode(_weighted(Counter(_lines(batch)).items()))
         ids = self._lexicon.add(spans, self._ids_for(len(spans.starts), empty))
         each_id: I64 | None = None if weights is None else np.repeat(weights, sizes)
         return Encoded(self._lexicon, ids, each_id, distinct)
