@@ -13,12 +13,20 @@ def plain(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
-def escaped(text: str) -> str:
-    """Escape as Python does, so that a text stays in its cell and can be read back exactly."""
+def escaped(text: str, *, by_line: bool = False) -> str:
+    """Escape as Python does, so that a text stays in its cell and can be read back exactly.
+
+    With `by_line`, each line is a text of its own.
+    """
     text = text.replace("\\", "\\\\")
     if text.startswith('"'):  # A CSV reader would take it for the start of a quoted cell.
         text = "\\" + text
-    return text if text.isprintable() else plain(text)
+    if not by_line:
+        return text if text.isprintable() else plain(text)
+    text = text.replace('\n"', '\n\\"') if '"' in text else text
+    return (
+        text if text.replace("\n", " ").isprintable() else "\n".join(map(plain, text.split("\n")))
+    )
 
 
 def visible(token: object) -> str:

@@ -7,6 +7,7 @@ from tallygram.counts.table import CountTable
 from tallygram.counts.trie import ngram_ids
 from tallygram.formats.arpa.escaping import tokens_to_write
 from tallygram.formats.arpa.writing import preparing_flags, put_tokens, tokens_and_room, write_level
+from tallygram.formats.decimals import put_whole
 from tallygram.formats.kinds import check_target
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import I64, U8, Out
@@ -16,7 +17,7 @@ from tallygram.runtime.messages import inform
 from tallygram.runtime.outputs import writing
 from tallygram.text.spans import Spans
 
-_TAB, _NEWLINE, _SPACE, _ZERO = b"\t\n 0"
+_TAB, _NEWLINE, _SPACE = b"\t\n "
 _COUNT_BYTES = 19  # A space, a tab, the digits of the largest count, and a line feed.
 # In a spreadsheet these begin a formula or a quoted cell, so a row gets a space before them.
 # An apostrophe would change the token, but programs that read counts skip a space.
@@ -51,12 +52,8 @@ def _format(tokens: Spans, counts: I64, out: Out[U8]) -> int:
         out[at] = _SPACE
         at += tokens.data[tokens.starts[row]] in _NEEDS_SPACE
         at = put_tokens(out, at, tokens, row, len(counts))
-        out[at], power = _TAB, 1
-        while 10 * power <= counts[row]:
-            power *= 10
-        while power:
-            at += 1
-            out[at], power = _ZERO + counts[row] // power % 10, power // 10
-        out[at + 1] = _NEWLINE
-        at += 2
+        out[at] = _TAB
+        at = put_whole(out, at + 1, counts[row], 1)
+        out[at] = _NEWLINE
+        at += 1
     return at

@@ -4,13 +4,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from tallygram.backoff.score import LineScores
+from tallygram.formats.decimals import LONGEST, put_six_places, put_whole
 from tallygram.jobs.scoring.explanation import Explanation
 from tallygram.jobs.scoring.scored import Scored
 from tallygram.jobs.scoring.tables import FIGURES, record_columns
 from tallygram.records.batches import Batch
+from tallygram.records.packed import LINE_FEED
+from tallygram.runtime.arrays import F64, U8, Out
 from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.kernels import kernel
 from tallygram.runtime.layout import escaped, json_line, plain, table, visible
 
+_TAB = ord("\t")
 _NOTES = {"token": "", "end": "", "unknown": "unknown"}
 
 
@@ -29,13 +37,32 @@ def listing(scored: Scored, explain: bool, json: bool, annotate: str | None) -> 
 
 
 def _rows(scored: Scored) -> bytes:
-    records, texts = scored.records, scored.batch.exact_texts()
-    joined = "".join(texts)
-    if "\\" in joined or '"' in joined or not joined.isprintable():
-        texts = list(map(escaped, texts))
-    columns = scored.losses, records.log_prob, records.predictions, records.unknown
-    rows = zip(*(column.tolist() for column in columns), texts, strict=True)
-    return "".join(map("%.6f\t%.6f\t%d\t%d\t%s\n".__mod__, rows)).encode()
+    batch, records = scored.batch, scored.records
+    if batch.documents is None and batch.with_returns is None:
+        lines = escaped(batch.text, by_line=True)
+    else:
+        lines = "\n".join([*map(escaped, batch.exact_texts()), ""])
+    data = np.frombuffer(lines.encode(), np.uint8)
+    out = np.empty(len(data) + len(scored.blank) * 4 * (LONGEST + 1), np.uint8)
+    return out[: _write_rows(scored.losses, records, data, out)].tobytes()
+
+
+@kernel
+def _write_rows(losses: F64, records: LineScores, lines: U8, out: Out[U8]) -> int:
+    """Write each record's four figures and its line of text, with tabs between. Return the size."""
+    at = read = 0
+    for row in range(len(losses)):
+        for value in losses[row], records.log_prob[row]:
+            at = put_six_places(out, at, value)
+            out[at], at = _TAB, at + 1
+        for count in records.predictions[row], records.unknown[row]:
+            at = put_whole(out, at, count, 1)
+            out[at], at = _TAB, at + 1
+        while read < len(lines):
+            out[at], at, read = lines[read], at + 1, read + 1
+            if lines[read - 1] == LINE_FEED:
+                break
+    return at
 
 
 def _check_annotatable(batch: Batch, key: str) -> None:
