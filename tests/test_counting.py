@@ -84,11 +84,14 @@ def test_a_fixed_vocabulary_over_many_blocks(zipf):
 
 
 @pytest.mark.parametrize("repeats_first", [True, False])
-def test_a_stretch_of_repeated_lines_counts_the_same_wherever_it_is(repeats_first):
+def test_lines_get_weights_only_while_the_text_so_far_is_repetitive(repeats_first, monkeypatch):
+    weighed, weigh = [], counting._weighted
+    monkeypatch.setattr(counting, "_weighted", lambda lines: weighed.append(1) or weigh(lines))
     varied, repeated = [f"line {n}" for n in range(150_000)], ["line 7"] * 160_000
     lines = repeated + varied if repeats_first else varied + repeated
     counts = tg.count(lines, order=2, unit="word", threads=1)
     assert [counts[ngram] for ngram in (["line"], ["line", "7"], ["8"])] == [310_000, 160_001, 1]
+    assert bool(weighed) == repeats_first
 
 
 def test_a_repeated_line_is_counted_in_flat_memory():

@@ -145,7 +145,7 @@ def test_a_new_process_loads_the_code_until_the_source_changes(tmp_path, write):
     assert run(PARTS.replace("int64, 1000", "int64, 2000")) == ("21112111", "True", True)
 
 
-def test_each_compiler_and_processor_has_its_own_entry(monkeypatch):
+def test_each_compiler_and_processor_has_its_own_entry(monkeypatch, tmp_path):
     def name(*changes):
         with monkeypatch.context() as patch:
             for change in changes:
@@ -159,13 +159,17 @@ def test_each_compiler_and_processor_has_its_own_entry(monkeypatch):
         (sys, "version", sys.version + "+"),
         (llvmlite, "__version__", "0"),
         (np, "__version__", np.__version__ + "+"),
-        (stamps, "_own_compiler", lambda: "edited"),
+        (stamps, "_compiler", lambda: "edited"),
         ("NUMBA_BOUNDSCHECK", "2"),
         another_processor,
         other_features,
     ]
     assert len({name(), name(), *map(name, changes)}) == 1 + len(changes)
     assert name(("NUMBA_NUM_THREADS", "1")) == name()
+    monkeypatch.chdir(tmp_path)
+    usual = name()
+    (tmp_path / ".numba_config.yaml").write_text("boundscheck: 1")
+    assert name() != usual
     # An image that is built for a named processor serves on any machine.
     named = ("NUMBA_CPU_NAME", "x86-64-v3"), ("NUMBA_CPU_FEATURES", "")
     for settings in named, [("NUMBA_CPU_NAME", "generic")]:
@@ -366,6 +370,8 @@ def test_a_kernel_takes_any_flat_array_of_its_type(ids, describe):
         ("text", "a"),
         ("text", bytearray(b"a")),
         ("n", None),
+        ("n", "12"),
+        ("flag", None),
         ("n", 2**63),
         ("x", []),
         ("flag", np.arange(2)),

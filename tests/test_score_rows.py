@@ -37,6 +37,12 @@ def test_numbers_are_rounded_as_python_rounds_them(whole, value):
         assert out[: write_both(whole, near, out)].tobytes().decode() == f"{whole}{near:.6f}"
 
 
+def test_a_logarithm_beyond_all_use_is_written_as_infinite():
+    """A KenLM binary can hold a log probability of -1e30."""
+    out = np.zeros(2 * LONGEST, np.uint8)
+    assert out[: write_both(7, -1e30, out)].tobytes() == b"7-inf"
+
+
 @given(st.lists(st.text('ab"\\\t\n\r \x1b\x85\u2028\xa0中', max_size=4), max_size=4), st.booleans())
 def test_a_row_has_its_figures_and_its_escaped_text(texts, as_lines):
     if as_lines:

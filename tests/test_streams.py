@@ -15,7 +15,7 @@ import pytest
 from xopen import xopen
 
 import tallygram as tg
-from tallygram.runtime import files
+from tallygram.runtime import files, outputs
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell, pipes and devices")
 FIRST, SECOND = b"anna\n" * 30_000, b"maria\n" * 3
@@ -149,21 +149,23 @@ def test_closed_output_is_an_error_only_if_there_are_results(shell):
     assert (done.returncode, done.stderr.count("standard output is closed")) == (0, 2)
 
 
-def test_a_command_ends_with_its_status_after_exit_handlers_have_run(tmp_path):
-    script = """
-import atexit, pathlib
-from tallygram.cli import app
+def test_ctrl_c_is_not_mistaken_for_a_closed_file(tmp_path):
+    class Compressor(io.RawIOBase):
+        def writable(self):
+            return True
 
-def run(arguments):
-    atexit.register(pathlib.Path("cleaned").touch)
-    print("all", end="")
-    return 3
+        @property
+        def closed(self):
+            if presses:
+                raise presses.pop()
+            return False
 
-app.run = run
-app.main()
-"""
-    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
-    assert (done.returncode, done.stdout, (tmp_path / "cleaned").exists()) == (3, b"all", True)
+    presses = []
+    buffered = io.BufferedWriter(Compressor())
+    presses.append(KeyboardInterrupt())
+    with pytest.raises(KeyboardInterrupt), outputs.writing(tmp_path / "a.gz"):
+        buffered.write(b"text")
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize("command", ["score --annotate figures", "filter --keep 0.5"])

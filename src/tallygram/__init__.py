@@ -17,18 +17,16 @@ _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
 def __getattr__(name: str) -> object:
-    """Load a name with the collector paused, as importing Numba makes many objects and no garbage.
+    """Load a name with the collector paused, as imports make many objects and no garbage.
 
     A program that has paused the collector itself, or has frozen its objects, is left as it is.
     """
     if name not in __all__ or not gc.isenabled() or gc.get_freeze_count():
         return _load(name)
-    from tallygram.runtime.stack import call_with_room
-
     gc.disable()
     try:
         # lazy_loader 0.4 keeps no name, and a pause at every use would stop all collection.
-        globals()[name] = loaded = call_with_room(_load, name)
+        globals()[name] = loaded = _load(name)
         return loaded
     finally:
         gc.freeze()

@@ -21,7 +21,6 @@ from tallygram.cli.parameters import command_of
 from tallygram.runtime import host, progress
 from tallygram.runtime.errors import TallygramError, UsageError
 from tallygram.runtime.messages import logger
-from tallygram.runtime.stack import call_with_room
 
 _HELP = "Count-based language models.\n\nStart with: tallygram train names.txt -o names.tally"
 _SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
@@ -111,22 +110,18 @@ def main() -> None:
     """Run as a process."""
     # Each OpenBLAS thread reserves 83 MB, and nothing here is large enough to use them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Importing Numba makes many objects and no garbage; searching them costs a tenth of a second.
+    # Imports make many objects and no garbage, so searching them would be time lost.
     gc.set_threshold(200_000)
-    finished: list[int] = []
-    # Leave without freeing every module, which takes 20 ms. The exit handlers of the libraries
-    # that a command imports are registered later, and so run before this one.
-    atexit.register(lambda: finished and os._exit(*finished))
+    atexit.register(gc.freeze)
     for name in "SIGTERM", "SIGHUP":
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) != signal.SIG_IGN:  # As it is under nohup.
             signal.signal(number, signal.default_int_handler)  # Clean up as for Ctrl-C.
     streams = sys.stdout, sys.stderr = _open_standard_streams()
-    status = call_with_room(run, sys.argv[1:])
+    status = run(sys.argv[1:])
     for stream in streams:
         try:
             stream.flush()
         except OSError:  # Discard what cannot be written, or Python would try again and complain.
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-    finished.append(status)
     sys.exit(status)

@@ -1,4 +1,4 @@
-"""Write numbers into a buffer in compiled code, exactly as Python's `%d` and `%.6f` do."""
+"""Write numbers into a buffer in compiled code, as Python's `%d` and `%.6f` do."""
 
 import math
 
@@ -27,10 +27,10 @@ def put_whole(out: U8, at: int, number: int, least_digits: int) -> int:
 
 @inline
 def put_six_places(out: U8, at: int, value: float) -> int:
-    """Write infinity, or a number under 2^63 in size, at out[at]. Return where it ends."""
+    """Write a number at out[at], and return where it ends. From 2^63 up, it counts as infinite."""
     out[at] = _MINUS
     at += math.copysign(1.0, value) < 0
-    if abs(value) == np.inf:
+    if abs(value) >= 2.0**63:
         out[at], out[at + 1], out[at + 2] = _INFINITY
         return at + 3
     whole = int(abs(value))

@@ -149,7 +149,7 @@ class _Encoder:
     def __init__(self, preparation: Preparation, resources: Resources) -> None:
         self._preparation, self._resources = preparation, resources
         self._lexicon, self._room = Lexicon(), np.empty(0, np.int32)
-        self._spare_lines = 0  # How far the lines so far exceed _REPETITIVE times the distinct.
+        self._repeats = 0  # Above 0 if the batches so far, taken together, are repetitive.
 
     def encode(self, batch: Batch) -> Encoded:
         """Encode a batch with a sequence on each line."""
@@ -163,8 +163,9 @@ class _Encoder:
         sequences = np.sort(hash_lines(spans)[sizes > 0])
         distinct = sequences[np.r_[True, sequences[1:] != sequences[:-1]][: len(sequences)]]
         if weights is None:
-            self._spare_lines += (spare := len(sequences) - _REPETITIVE * len(distinct))
-            if spare > 0 and self._spare_lines > 0:
+            repeats = len(sequences) - _REPETITIVE * len(distinct)
+            self._repeats += repeats
+            if repeats > 0 and self._repeats > 0:
                 return self.encode(_weighted(Counter(_lines(batch)).items()))
         ids = self._lexicon.add(spans, self._ids_for(len(spans.starts), empty))
         each_id: I64 | None = None if weights is None else np.repeat(weights, sizes)

@@ -27,7 +27,7 @@ from tallygram.runtime.progress import Advance
 UNDECODED = "\udcff"
 """Stands for bytes that did not decode. It is half a surrogate pair, which no text holds."""
 OR_SKIP = ". To leave out such rows, give --skip-bad"
-_LONG = 10_000  # Characters.
+_LONG = 10_000  # Characters from which NumPy counts line ends sooner than Python.
 _MARK_ERRORS = "tallygram.mark"
 # A strict decoder fails a whole buffer at once, and so cannot tell the line.
 codecs.register_error(_MARK_ERRORS, lambda error: (UNDECODED, error.end))

@@ -117,7 +117,13 @@ def writing(path: PathLike) -> Iterator[IO[bytes]]:
             from xopen import xopen
 
             file = stack.enter_context(xopen(file, "wb", threads=0, format=compression))
-        yield file
+        try:
+            yield file
+        except ValueError as error:
+            # A buffer says this if Ctrl-C comes while it asks a compressor whether it is closed.
+            if str(error) == "write to closed file" and not file.closed:
+                raise KeyboardInterrupt from None
+            raise
 
 
 @contextlib.contextmanager

@@ -22,7 +22,7 @@ from tallygram.runtime.limits import shown
 from tallygram.runtime.threads import thread_count
 
 HUGE_PAGE = 1 << 21
-"""Bytes."""
+"""Bytes in a huge page of memory, on x86-64 and on most Arm systems."""
 _SMALL = 1 << 20  # Smaller arrays are neither tracked nor worth a file.
 _RESERVE = 1 << 29  # For vocabularies, threads, and what the C allocator holds on to.
 _LEAST_BUDGET = 1 << 20

@@ -48,7 +48,8 @@ def add_entry_point(module: Any, name: str, compiled: Any, arguments: Sequence[A
         builder, callee, signature.return_type, signature.args, values
     )
     python.restore_thread(thread)
-    unpacker.require(builder.not_(status.is_error), "used an index out of bounds", IndexError)
+    fault = "used an index out of bounds, or a step of zero"
+    unpacker.require(builder.not_(status.is_error), fault, IndexError)
     if signature.return_type == types.none:
         python.incref(none := unpacker.constant(None))
         builder.ret(none)
@@ -95,9 +96,16 @@ class _Unpacker:
             data, size = (cgutils.alloca_once(builder, each) for each in (_OBJECT, _SIZE))
             self.require(python.bytes_as_string_and_size(given, data, size), message)
             return self._flat(kind, builder.load(data), builder.load(size))
+        self.require(self._asks("PyNumber_Check", given), message)
         number = python.to_native_value(kind, given)
         self.require(builder.not_(number.is_error), message)
         return number.value
+
+    def _asks(self, name: str, *objects: Any) -> Any:
+        """Call a function of Python's that answers yes or no."""
+        shape = ir.FunctionType(_INT, [_OBJECT] * len(objects))
+        function = cgutils.get_or_insert_function(self._builder.module, shape, name)
+        return self.equals(self._builder.call(function, objects), 1)
 
     def _array(self, given: Any, argument: Argument, kind: Any) -> Any:
         builder, dtype = self._builder, np.dtype(argument.kind)
@@ -108,15 +116,9 @@ class _Unpacker:
         def field(record: Any, index: int) -> Any:
             return builder.load(cgutils.gep_inbounds(builder, record, 0, index))
 
-        shape = ir.FunctionType(_INT, [_OBJECT, _OBJECT])
-        is_subtype = cgutils.get_or_insert_function(builder.module, shape, "PyType_IsSubtype")
-        is_array = builder.call(is_subtype, [field(array, _TYPE), self._ndarray])
-        self.require(self.equals(is_array, 1), message)
-
-        flags, given_dtype = (
-            _CONTIGUOUS | _WRITABLE * argument.is_written,
-            field(array, _ARRAY_DTYPE),
-        )
+        self.require(self._asks("PyType_IsSubtype", field(array, _TYPE), self._ndarray), message)
+        flags = _CONTIGUOUS | _WRITABLE * argument.is_written
+        given_dtype = field(array, _ARRAY_DTYPE)
         # Two of C's types can be one dtype, as `long` and `long long` are on Linux.
         numbers = {np.dtype(code).num for code in "?bBhHiIlLqQfd" if np.dtype(code) == dtype}
         number = field(given_dtype, _TYPE_NUMBER)

@@ -18,7 +18,7 @@ _new_function = ctypes.PYFUNCTYPE(
 binding.initialize_native_target()
 binding.initialize_native_asmprinter()
 if sys.platform == "win32":  # It may have several C libraries loaded. Use Python's, as Numba does.
-    for _name in "exp", "expf", "log", "log1p", "pow":
+    for _name in "exp", "expf", "log", "logf", "log1p", "pow":
         _function = getattr(ctypes.cdll.ucrtbase, _name)
         binding.add_symbol(_name, ctypes.cast(_function, ctypes.c_void_p).value)
 
@@ -44,5 +44,7 @@ def load(objects: Sequence[bytes], name: str) -> Callable[..., Any]:
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
     for code in objects:
         engine.add_object_file(binding.ObjectFileRef.from_data(code))
-    method = _MethodDef(name.encode(), engine.get_function_address(name), _FASTCALL)
-    return _new_function(ctypes.byref(method), (*CONSTANTS, method, engine), None)  # type: ignore[no-any-return]
+    # The definition is kept as bytes, since the collector could free a Structure too early.
+    encoded = name.encode()
+    method = bytes(_MethodDef(encoded, engine.get_function_address(name), _FASTCALL))
+    return _new_function(method, (*CONSTANTS, method, encoded, engine), None)  # type: ignore[no-any-return]

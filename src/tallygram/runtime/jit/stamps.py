@@ -13,6 +13,8 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterator
+from importlib.machinery import PathFinder
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -30,9 +32,10 @@ _PLAIN = (str, bytes, int, float, type(None))
 
 def stamp(function: Callable[..., Any], arguments: object) -> str:
     """Return a digest of a kernel, its arguments, the compiler and the processor."""
-    # Each release of Numba needs its own of llvmlite, whose version is far quicker to find.
-    versions = sys.version, llvmlite.__version__, np.__version__, _own_compiler()
+    versions = sys.version, llvmlite.__version__, np.__version__, _compiler()
     settings = {name: os.environ.get(f"NUMBA_{name}") for name in _SETTINGS}
+    with contextlib.suppress(OSError):  # Numba also takes settings from this file.
+        settings["file"] = Path(".numba_config.yaml").read_text("latin-1")
     processor = _processor(settings["CPU_NAME"], settings["CPU_FEATURES"])
     return _digest((versions, repr(settings), processor, arguments, function))
 
@@ -44,10 +47,12 @@ def _digest(value: object) -> str:
 
 
 @functools.cache
-def _own_compiler() -> str:
-    """Return a digest of our code that makes and loads an entry, without importing it."""
+def _compiler() -> str:
+    """Return a digest of Numba's version and of our code around it, without importing either."""
     names = [f"{__package__}.{name}" for name in ("compiler", "entry_points", "loader")]
     specs: list[Any] = list(map(importlib.util.find_spec, names))
+    numba: Any = importlib.util.find_spec("numba")
+    specs.append(PathFinder.find_spec("numba._version", numba.submodule_search_locations))
     return _digest([spec.loader.get_code(spec.name) for spec in specs])
 
 
