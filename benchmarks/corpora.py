@@ -94,12 +94,21 @@ def translations(folder: Path) -> Iterator[str]:
             yield from ROFF_REQUEST.split(ROFF_ESCAPE.sub("", text))
 
 
-def go(folder: Path) -> Iterator[str]:
-    """The source of Go, with a line of code for each line: short lines, which often repeat."""
-    unpack(folder, real_package("golang-src"))
-    for path in sorted(folder.rglob("*.go")):
+def lines_of_code(folder: Path, pattern: str) -> Iterator[str]:
+    """Yield each line of some source files. Such lines are short, and often repeat."""
+    for path in sorted(folder.rglob(pattern)):
         if path.is_file():
             yield from path.read_text("utf-8", errors="ignore").split("\n")
+
+
+def go(folder: Path) -> Iterator[str]:
+    unpack(folder, real_package("golang-src"))
+    yield from lines_of_code(folder, "*.go")
+
+
+def rust(folder: Path) -> Iterator[str]:
+    unpack(folder, "rust-src")
+    yield from lines_of_code(folder, "*.rs")
 
 
 class Source(NamedTuple):
@@ -116,12 +125,13 @@ SOURCES = {
     "manuals": Source(manuals),
     "translations": Source(translations, most_tokens=6_000_000),
     "go": Source(go, most_tokens=6_000_000),
+    "rust": Source(rust, most_tokens=6_000_000),
     "gcide": Source(gcide),
     "linux": Source(linux, period=180),
 }
 USUAL = [name for name in SOURCES if name != "linux"]
 """The corpora of 1 to 9 M tokens."""
-UNTUNED = "translations", "go"
+UNTUNED = "translations", "rust"
 """Those that nothing was designed, profiled or tuned on. Replace one if you profile it."""
 
 
