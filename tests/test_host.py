@@ -79,6 +79,15 @@ def test_a_system_without_control_groups_has_its_own_cores(tmp_path, monkeypatch
     assert Resources().budget > 0
 
 
+def test_available_memory_agrees_with_psutil(tmp_path, monkeypatch):
+    psutil = pytest.importorskip("psutil")
+    monkeypatch.setattr(host, "_ROOT", tmp_path)
+    assert host.available_memory() == pytest.approx(psutil.virtual_memory().available, abs=GB)
+    used = psutil.Process().memory_info()
+    ours = [host._bytes_in_proc("self/status", name) for name in ("VmRSS", "VmSize")]
+    assert ours == pytest.approx([used.rss, used.vms], rel=0.1)
+
+
 def limited(option, kilobytes, *arguments, **settings):
     command = ["sh", "-c", f'ulimit {option} {kilobytes}; exec "$@"', "-", sys.executable]
     return subprocess.run(

@@ -12,7 +12,7 @@ from tallygram.records.bad_rows import BadRows, Place, RowError, check_decoded, 
 from tallygram.records.batches import BYTE_ORDER_MARK, Batch, batches_of, line_feeds
 from tallygram.records.decoding import OR_SKIP, UNDECODED, TextFile, count_lines, lines_of
 from tallygram.records.marks import too_many_marks
-from tallygram.runtime import progress
+from tallygram.runtime import host, progress
 from tallygram.runtime.errors import LimitError, UsageError
 from tallygram.runtime.files import STANDARD_INPUT, extension, holds_parquet
 from tallygram.runtime.limits import shown
@@ -233,6 +233,7 @@ def describe(sources: Sequence[Source]) -> str:
 
 def read(sources: Sequence[Source], label: str = "Reading") -> Iterator[Batch]:
     """Yield every source's records in turn, reporting progress under `label`."""
+    host.reuse_freed_memory()
     sizes = [s.file.size if isinstance(s, FileSource) else None for s in sources]
     with progress.task(label, None if None in sizes else sum(filter(None, sizes))) as advance:
         for source in sources:

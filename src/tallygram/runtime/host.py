@@ -26,11 +26,25 @@ def cores() -> int:
 
 def available_memory() -> int:
     """Return the least of the bytes that the machine, the container and `ulimit` leave."""
-    import psutil
+    if sys.platform != "linux":
+        import psutil
 
-    resident = psutil.Process().memory_info().rss
+        return int(psutil.virtual_memory().available)
+    resident = _bytes_in_proc("self/status", "VmRSS")
     in_groups = (limit - resident for limit in _memory_limits(_ROOT))
-    return int(min([psutil.virtual_memory().available, *in_groups, *_left_by_ulimits()]))
+    free = _bytes_in_proc("meminfo", "MemFree", "MemAvailable")  # WSL 1 has only the first.
+    return min([free, *in_groups, *_left_by_ulimits()])
+
+
+@functools.cache
+def reuse_freed_memory() -> None:
+    """Have glibc keep the memory of one batch's arrays for the next, and spare it the page faults.
+
+    It keeps blocks up to the size of the largest that has been freed, so this frees a large one.
+    """
+    import numpy as np
+
+    np.empty(8 << 20, np.uint8)
 
 
 def return_freed_memory() -> None:
@@ -91,12 +105,14 @@ def _ulimits() -> dict[str, int]:
 
 
 def _left_by_ulimits() -> list[int]:
-    if not (limits := _ulimits()):
-        return []
-    import psutil
+    names = {"-v": "VmSize", "-d": "VmData"}
+    return [limit - _bytes_in_proc("self/status", names[key]) for key, limit in _ulimits().items()]
 
-    used = psutil.Process().memory_info()
-    return [limit - (used.vms if key == "-v" else used.data) for key, limit in limits.items()]
+
+def _bytes_in_proc(file: str, *names: str) -> int:
+    """Return the last of some figures that a file in /proc has. Importing psutil takes 10 ms."""
+    rows = [line.split() for line in _lines(Path("/proc", file))]
+    return [int(row[1]) << 10 for row in rows if row and row[0][:-1] in names][-1]
 
 
 def _memory_limits(root: Path) -> Iterator[int]:

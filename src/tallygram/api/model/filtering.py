@@ -13,7 +13,6 @@ from tallygram.api.options import (
     with_options,
 )
 from tallygram.records.sources import Source, paths_in
-from tallygram.records.writing import RecordWriter, promised_format
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import STANDARD_INPUT
 
@@ -48,6 +47,7 @@ class Filtering(ModelBase):
         For one output for each input file, give `output_dir` instead.
         """
         from tallygram.jobs.scoring.filtering import Filter
+        from tallygram.records.writing import RecordWriter, promised_format
 
         sources = sources_from(texts, options)
         rule, good = _criterion(options, sources)

@@ -21,7 +21,7 @@ class Sampling(ModelBase):
         self,
         n: int = 10,
         *,
-        seed: int | np.random.Generator | None = None,
+        seed: "int | np.random.Generator | None" = None,
         **options: Unpack[SamplingOptions],
     ) -> "Samples":
         """Draw `n` sequences from the model, conditioned exactly on any rules, such as `suffix`.

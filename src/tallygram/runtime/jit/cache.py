@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 import os
 import tempfile
 import time
@@ -10,11 +9,13 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
 
+import xxhash
+
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.messages import inform
 
 _SUFFIX = ".kernel"
-_CHECKSUM_SIZE = 32
+_CHECKSUM_SIZE = 16
 _UNUSED_SECONDS = 30 * 24 * 3600
 _filling = ContextVar("filling", default=False)
 
@@ -99,7 +100,7 @@ def writable_folder() -> Path | None:
 
 
 def _checksum(name: str, code: bytes) -> bytes:
-    return hashlib.sha256(name.encode() + code).digest()
+    return xxhash.xxh3_128_digest(name.encode() + code)
 
 
 @functools.cache

@@ -8,7 +8,6 @@ is not followed, so an intrinsic imports only libraries and `entry_points.py` th
 
 import contextlib
 import functools
-import hashlib
 import importlib.util
 import os
 import sys
@@ -20,6 +19,7 @@ from typing import Any
 
 import llvmlite
 import numpy as np
+import xxhash
 from llvmlite import binding
 
 _LIBRARIES = {"numba", "llvmlite", "numpy", *sys.stdlib_module_names}  # Known by their versions.
@@ -43,7 +43,7 @@ def stamp(function: Callable[..., Any], arguments: object) -> str:
 def _digest(value: object) -> str:
     description = _Description()
     description.add(value)
-    return hashlib.sha256("\n".join(description.lines).encode()).hexdigest()[:32]
+    return xxhash.xxh3_128_hexdigest("\n".join(description.lines).encode())
 
 
 @functools.cache
@@ -97,7 +97,7 @@ class _Description:
         elif isinstance(value, set | frozenset):
             yield from sorted(value, key=repr)
         elif isinstance(value, np.ndarray | np.generic):
-            yield from (str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).digest())
+            yield from (str(value.dtype), value.shape, xxhash.xxh3_128_digest(value.tobytes()))
         elif isinstance(value, CodeType):  # All but its place in the file.
             yield from (value.co_qualname, value.co_code, value.co_exceptiontable, value.co_consts)
             yield " ".join((*value.co_names, *value.co_varnames, str(value.co_argcount)))
