@@ -139,7 +139,7 @@ class _Positions(Occurrences):
 
     def gather(self, first: int, stop: int, block: Block) -> None:
         positions = self._next[self.offsets[first] : self.offsets[stop]]
-        parents = owners(self.offsets[first : stop + 1])
+        parents = owners(self.offsets[first : stop + 1]) if stop > first + 1 else positions[:0]
         _gather(self._cells, self._weights, positions, parents, block)
 
     def record_nodes(self, first: int, stop: int, block: Block, unfinished: int) -> None:
@@ -182,14 +182,18 @@ def _look_up(below: I32, suffixes: I32, tokens: Out[I32]) -> None:
 
 @kernel
 def _gather(cells: I32, weights: I64, positions: I32, parents: I32, block: Block) -> None:
-    """Fill a block with the occurrence at each position, whose context is parents[i]."""
+    """Fill a block with the occurrence at each position, whose context is parents[i].
+
+    `parents` is empty if the block has only one, as every large block does.
+    """
     keys, counts, suffixes, origins, _ = block
     bits = index_bits(keys)
     for i in range(len(positions)):
         prefetch(cells, ahead(positions, i))
         position = positions[i]
         cell = cells[np.uint32(position)]
-        keys[i] = pack(parents[i], choose(cell < 0, END, END + 1 + cell), i, bits)
+        parent = parents[i] if len(parents) else 0
+        keys[i] = pack(parent, choose(cell < 0, END, END + 1 + cell), i, bits)
         suffixes[i], origins[i] = abs(cell), position
     for i in range(len(counts)):
         prefetch(weights, ahead(positions, i))

@@ -54,10 +54,11 @@ class Level(NamedTuple):
 
 
 class _Nodes(NamedTuple):
-    """The part of a level that one block fills, with counts of 64 bits."""
+    """The part of a level that one block fills."""
 
     tokens: I32
-    counts: I64
+    counts: I32
+    """A count of 64 bits takes two entries, the low half first."""
     suffixes: I32
 
 
@@ -149,10 +150,9 @@ def make_level(
             totals[index + 1].set_exception(error)
             raise
         totals[index + 1].set_result((node + distinct, unfinished_before + unfinished))
-        nodes, counts = slice(node, node + distinct), np.empty(distinct, np.int64)
-        new = _Nodes(level.tokens[nodes], counts, level.suffixes[nodes])
+        nodes = slice(node, node + distinct)
+        new = _Nodes(level.tokens[nodes], level.counts[nodes].view(np.int32), level.suffixes[nodes])
         _collapse(block, node, children[first:stop], new)
-        level.counts[nodes] = counts
         occurrences.record_nodes(first, stop, block, unfinished_before)
         advance(len(block.keys) / max(offsets[-1], 1))
 
@@ -177,16 +177,14 @@ def sorted_distinct(arrays: Sequence[I64], resources: Resources) -> I64:
 def _block_maker(resources: Resources, has_counts: bool) -> Callable[[int], Block]:
     """Return a function that gives a thread its own arrays, reused from block to block."""
     own = threading.local()
+    types = np.int64, np.int64, np.int32, np.int32, np.int32
+    are_needed = True, has_counts, True, True, True
 
     def new_block(size: int) -> Block:
         if not hasattr(own, "arrays") or len(own.arrays[0]) < size:
             own.arrays = None
-            room = max(size, 2 * BLOCK)
-            own.arrays = [
-                resources.empty(room, np.int64),
-                resources.empty(room * has_counts, np.int64),
-            ]
-            own.arrays += [resources.empty(room, np.int32) for _ in range(3)]
+            sizes = (max(size, 2 * BLOCK) * is_needed for is_needed in are_needed)
+            own.arrays = list(map(resources.empty, sizes, types))
         return Block(*(array[:size] for array in own.arrays))
 
     return new_block
@@ -242,7 +240,11 @@ def _collapse(block: Block, first_node: int, children: Out[I32], new: Out[_Nodes
         total = choose(is_new, 0, total) + (counts[given] if len(counts) else 1)
         if len(new.tokens):
             new.tokens[place] = token
-        new.counts[place], new.suffixes[place] = total, suffixes[given]
+        if len(new.counts) == len(new.suffixes):
+            new.counts[place] = total
+        else:
+            new.counts[2 * at], new.counts[2 * at + 1] = total, total >> 32
+        new.suffixes[place] = suffixes[given]
         nodes[given] = first_node + at
         children[np.uint32(parent)] = first_node + at + 1
     start = first_node
