@@ -354,6 +354,11 @@ def test_a_kernel_takes_any_flat_array_of_its_type(ids, describe):
     assert describe(ids, b"\0", np.int32(1), 2, np.False_) == (2 + 5 + 1 + 0 + 1, 4.0, True)
 
 
+@pytest.mark.parametrize("flag", [None, 0, 2, "", "yes", []])
+def test_a_flag_is_true_or_false_as_in_python(flag, describe):
+    assert describe(np.arange(2), b"a", 1, 1.0, flag)[2] == (not flag)
+
+
 @pytest.mark.parametrize(
     ("name", "wrong"),
     [
@@ -371,7 +376,6 @@ def test_a_kernel_takes_any_flat_array_of_its_type(ids, describe):
         ("text", bytearray(b"a")),
         ("n", None),
         ("n", "12"),
-        ("flag", None),
         ("n", 2**63),
         ("x", []),
         ("flag", np.arange(2)),

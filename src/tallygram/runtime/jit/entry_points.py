@@ -96,7 +96,8 @@ class _Unpacker:
             data, size = (cgutils.alloca_once(builder, each) for each in (_OBJECT, _SIZE))
             self.require(python.bytes_as_string_and_size(given, data, size), message)
             return self._flat(kind, builder.load(data), builder.load(size))
-        self.require(self._asks("PyNumber_Check", given), message)
+        if argument.kind is not bool:  # As in Python, any object can be a flag.
+            self.require(self._asks("PyNumber_Check", given), message)
         number = python.to_native_value(kind, given)
         self.require(builder.not_(number.is_error), message)
         return number.value
