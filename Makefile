@@ -11,8 +11,9 @@ demo: .venv/base
 	$(BIN)/tallygram sample bigram.tally -n 5 --seed 1
 	$(BIN)/tallygram tune examples/names.txt -o names.tally
 
+# Files go in order of name. Ordered by their number of tests, the slowest would run last and alone.
 test: .venv/dev
-	$(BIN)/pytest -n auto --dist loadfile
+	$(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder
 
 lint: .venv/dev
 	$(BIN)/ruff check .
