@@ -295,3 +295,12 @@ def test_copies_agree_with_a_plain_search(source, samples, most):
     found = copies.are_in([" ".join(words).upper() + "!" for words in samples], most, 0.7)
     runs = [(longest_copy(words, f" {' '.join(source)} "), len(words)) for words in samples]
     assert found.tolist() == [not size or run > min(most, 0.7 * size) for run, size in runs]
+
+
+@pytest.mark.parametrize(("last", "may_end"), [("Kelton and Marley", False), ("Kelton and", True)])
+def test_a_name_ends_with_a_small_word_only_if_an_entry_does(last, may_end):
+    starts = ["Kel", "Mar", "Bex", "Ash", "Har", "Wel"]
+    towns = [start + end for start in starts for end in ("ton", "ley", "land")]
+    names = tg.generate([*towns, "Ashley and Harton", last], 25, seed=1, order=3, max_length=20)
+    assert any(" and " in name for name in names.texts)
+    assert any(name.endswith(" and") for name in names.texts) == may_end

@@ -35,6 +35,7 @@ _COPIED_SHARE = 0.7  # The most of a sentence or message that one copied run may
 _LEAST_DRAWS, _DRAWS_EACH = 20_000, 50  # The effort at one order: in all, and for each sample.
 _LARGEST_ROUND = 200_000
 _SMALL_WORD = re.compile(r"(?<=[ -])[a-z]\w*")
+_LAST_SMALL_WORD = re.compile(_SMALL_WORD.pattern + "$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,9 @@ class Search:
             texts = [t for t in texts if ends_as_sentence(t) and not goes_round(tokens_of(t))]
             if self._has_capitals and not self.request.prefix:
                 texts = [text for text in texts if not text.lstrip("-—_ ")[:1].islower()]
-        if self.kind.name == LIST and self._has_capitals and (known := self._small_words):
-            texts = [text for text in texts if known.issuperset(_SMALL_WORD.findall(text))]
+        if self.kind.name == LIST and self._has_capitals:
+            for pattern, known in self._small_words.items():
+                texts = [text for text in texts if known.issuperset(pattern.findall(text))]
         texts = list(filter(is_balanced, texts))
         if not self.request.novel:
             return texts
@@ -113,12 +115,16 @@ class Search:
         return 2 * sum(entry[0].islower() for entry in self.entries) < len(self.entries)
 
     @cached_property
-    def _small_words(self) -> set[str]:
-        """A list's words with no capital, such as "upon", if it has few. New ones read as slips."""
+    def _small_words(self) -> dict[re.Pattern[str], set[str]]:
+        """A list's words with no capital, such as "upon", if it has few; and those that come last.
+
+        A new one reads as a slip, and so does a new last one, as in "Bexley and".
+        """
         request = self.request
         typed = request.prefix, request.suffix, request.contains, request.pattern or ""
-        words = set(_SMALL_WORD.findall("\n".join([*self.entries, *typed])))
-        return words if 10 * len(words) < len(self.entries) else set()
+        text = "\n".join([*self.entries, *typed])
+        words = {pattern: set(pattern.findall(text)) for pattern in (_SMALL_WORD, _LAST_SMALL_WORD)}
+        return words if 0 < 10 * len(words[_SMALL_WORD]) < len(self.entries) else {}
 
     @cached_property
     def _copies(self) -> Copies:
