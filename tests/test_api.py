@@ -144,3 +144,34 @@ def test_importing_leaves_the_collector_as_it_was(before):
     state = "(gc.isenabled(), gc.get_freeze_count() > 0)"
     script = f"import gc, tallygram as tg; {before}; was = {state}; tg.load; assert was == {state}"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int16, np.int64])
+def test_numpy_integers_draw_what_python_integers_do(kind):
+    names = Path(__file__).parents[1] / "examples" / "names.txt"
+    model, many = tg.train(names, order=3), min(np.iinfo(kind).max, 2000)
+    rules = {"min_length": 3, "max_length": 255, "max_chars": 255, "top_k": 20, "truncate_at": 255}
+    for given in {}, rules:
+        as_numpy = {name: kind(value) for name, value in given.items()}
+        expected = model.sample(many, seed=1, **given).texts
+        assert model.sample(kind(many), seed=1, **as_numpy).texts == expected
+        expected = tg.generate(names, 200, seed=1, **given).texts
+        assert tg.generate(names, kind(200), seed=1, **as_numpy).texts == expected
+
+
+def test_a_numpy_flag_gives_a_model_that_can_be_saved(tmp_path):
+    tg.train(["ab"], alpha=1, open_vocabulary=np.True_).save(tmp_path / "m.tally")
+    assert tg.load(tmp_path / "m.tally").info().open_vocabulary is True
+
+
+def test_a_band_may_be_an_array(model):
+    texts = ["aba", "ab", "bb", "ddd"]
+    assert list(model.filter(texts, keep=np.array([0.25, 0.5]))) == ["ab"]
+
+
+def test_explained_tokens_join_back_into_their_text(model):
+    assert model.detokenize([score.token for score in model.explain("abd")]) == "abd"
+    with pytest.raises(tg.UsageError, match=r"tg\.UNKNOWN has no text"):
+        model.detokenize(["a", tg.UNKNOWN])
+    with pytest.raises(tg.UsageError, match="one string, not NoneType"):
+        model.tokenize(None)

@@ -56,7 +56,8 @@ def generate(
         novel: Give no entry of the corpus, no piece of one, and no long run of its text.
     """
     rules = given_in(options, RuleOptions) | given_in(options, DrawingOptions)
-    rules["exclude"] = Request(n=n, **rules).exclude  # This checks them before the work starts.
+    checked = Request(n=n, **rules)  # Before the work starts.
+    n, rules = checked.n, {name: getattr(checked, name) for name in rules}
     if order is not None:
         order = whole_number("--order", order, 1, MAX_ORDER)
     if max_overlap is not None:

@@ -80,7 +80,7 @@ def estimate(
     With `overwrite`, it also takes the memory of the table's counts and suffixes, and so ruins the
     table. The smoother's masses for a run must then read no counts or suffixes but the run's own.
     """
-    is_open = is_open or smoother.always_open or table.has_unknown
+    is_open = bool(is_open) or smoother.always_open or table.has_unknown
     predictable = table.vocabulary.predictable(is_open=is_open)
     estimator = smoother.estimator(table, len(predictable), resources)
     floor = estimator.has_floor / len(predictable)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from tallygram.runtime.errors import LimitError, UsageError
@@ -35,18 +36,18 @@ class Request:
     novel: bool = False
 
     def __post_init__(self) -> None:
-        whole_number("-n", self.n, 0, MAX_SAMPLES)
-        whole_number("--truncate-at", self.truncate_at, 1, MAX_TOKENS)
-        whole_number("--min-length", self.min_length, 0)
+        store = partial(object.__setattr__, self)  # As Python's integers, for NumPy's can overflow.
+        store("n", whole_number("-n", self.n, 0, MAX_SAMPLES))
+        store("truncate_at", whole_number("--truncate-at", self.truncate_at, 1, MAX_TOKENS))
+        store("min_length", whole_number("--min-length", self.min_length, 0))
         real_number("--temperature", self.temperature, 0, MAX_TEMPERATURE)
         if self.max_length is not None:
-            whole_number("--max-length", self.max_length, 0)
+            store("max_length", whole_number("--max-length", self.max_length, 0))
         if self.max_chars is not None:
-            whole_number("--max-chars", self.max_chars, 0)
-        if not isinstance(self.exclude, tuple) or self.exclude:
-            object.__setattr__(self, "exclude", _excluded(self.exclude))
+            store("max_chars", whole_number("--max-chars", self.max_chars, 0))
+        store("exclude", _excluded(self.exclude))
         if self.top_k is not None:
-            whole_number("--top-k", self.top_k, 1)
+            store("top_k", whole_number("--top-k", self.top_k, 1))
         if self.top_p is not None and real_number("--top-p", self.top_p, 0, 1) == 0:
             message = "--top-p must be above 0; for the likeliest token, use --top-k 1"
             raise UsageError(message, code="top_p_zero")

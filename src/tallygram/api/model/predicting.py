@@ -12,10 +12,11 @@ from tallygram.backoff.matrix import check_matrix, probability_matrix
 from tallygram.jobs.complete.completions import Completion, complete
 from tallygram.runtime.arrays import F32, F64
 from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.limits import shown
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import thread_count
 from tallygram.text.spans import END, START, UNKNOWN
-from tallygram.text.vocabulary import Label
+from tallygram.text.vocabulary import Label, Special
 
 
 class Predicting(ModelBase):
@@ -101,8 +102,16 @@ class Predicting(ModelBase):
 
     def tokenize(self, text: str) -> list[str]:
         """Prepare one line as the model does, and return its tokens, known or not."""
+        if not isinstance(text, str):
+            raise UsageError(f"give one string, not {type(text).__name__}")
         return self._model.preparation.tokens(text, is_end=True)
 
-    def detokenize(self, tokens: Sequence[str]) -> str:
-        """Join tokens into text."""
-        return self._model.preparation.join(tokens)
+    def detokenize(self, tokens: Sequence[Label]) -> str:
+        """Join tokens into text. `tg.END`, with which `explain` ends, has no text."""
+        texts = []
+        for token in tokens:
+            if isinstance(token, str):
+                texts.append(token)
+            elif token is not Special.END:
+                raise UsageError(f"{shown(token)} has no text; give each token as a string")
+        return self._model.preparation.join(texts)

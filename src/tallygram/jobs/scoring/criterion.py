@@ -75,7 +75,8 @@ class Criterion:
 
     def band(self) -> tuple[float, float]:
         """Return the shares between which `keep` lies: 0.3 is the band from 0 to 0.3."""
-        given = self.keep if isinstance(self.keep, list | tuple) else [self.keep]
+        keep = self.keep.tolist() if isinstance(self.keep, np.ndarray) else self.keep
+        given = keep if isinstance(keep, list | tuple) else [keep]
         shares = [real_number("--keep", share, 0, 1) for share in given]
         if len(shares) == 1:
             return 0.0, shares[0]
