@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import ROOT
 
 import tallygram as tg
 from tallygram.api import options
@@ -148,7 +149,7 @@ def test_importing_leaves_the_collector_as_it_was(before):
 
 @pytest.mark.parametrize("kind", [np.uint8, np.int16, np.int64])
 def test_numpy_integers_draw_what_python_integers_do(kind):
-    names = Path(__file__).parents[1] / "examples" / "names.txt"
+    names = ROOT / "examples" / "names.txt"
     model, many = tg.train(names, order=3), min(np.iinfo(kind).max, 2000)
     rules = {"min_length": 3, "max_length": 255, "max_chars": 255, "top_k": 20, "truncate_at": 255}
     for given in {}, rules:
