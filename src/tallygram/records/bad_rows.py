@@ -13,10 +13,11 @@ _SHOWN = 3  # Places that are kept for each cause.
 class RowError(Exception):
     """A fault in one row. The reader adds the place."""
 
-    def __init__(self, message: str, cause: str) -> None:
+    def __init__(self, message: str, cause: str, *, is_likely_in_every_row: bool = False) -> None:
         """`cause` completes the words "3 with ...", under which skipped rows are counted."""
         super().__init__(message)
         self.cause = cause
+        self.advice = "" if is_likely_in_every_row else OR_SKIP
 
 
 class Place(NamedTuple):
@@ -49,6 +50,8 @@ class BadRows:
     def __init__(self, *, skip: bool = True) -> None:
         self.skip = skip
         self.skips_marks = False
+        self.decimal_mark: str | None = None
+        """Where a weight may be a fraction, the mark that makes `3.318` one."""
         self.is_reported = False
         self.clear()
 
@@ -71,7 +74,7 @@ class BadRows:
     def meet(self, error: RowError, place: Place) -> None:
         """Count a bad row or, unless such rows are to be skipped, raise the error."""
         if not self.skip:
-            raise DataError(f"{place}: {error}{OR_SKIP}", code="bad_row") from None
+            raise DataError(f"{place}: {error}{error.advice}", code="bad_row") from None
         self._count(error.cause, 1, [place], str(error))
 
     def add(self, later: "BadRows") -> None:

@@ -14,9 +14,10 @@ from tallygram.records.batches import Batch
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.limits import MAX_COUNT, shown
 
-# 1,234 and 1.000 are left out: each is a thousand in one country and about one in another.
 _WHOLE = re.compile(r"\+?(\d{1,3}(?:[ \u00a0\u202f']\d{3})+|\d{1,20})(?:[.,]00?)?")
-_SCIENTIFIC = re.compile(r"\d(?:[.,]\d+)?[eE]\+?\d+")
+_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+_DECIMAL = re.compile(r"((?:\d*[.,])?\d+(?:[eE][-+]?\d+)?)\s?(%)?")
+_BAD = "a bad weight"
 Field: TypeAlias = str | int | None
 _Inside: TypeAlias = Callable[[Any], Mapping[str, Any] | None]
 """Gives the fields of a JSON object or a Parquet struct, and None for any other value."""
@@ -79,33 +80,45 @@ def needs_field(name: str, fields: Iterable[str]) -> DataError:
     )
 
 
-def parse_weight(value: object) -> int:
-    """Return a cell or a JSON value as a whole number."""
-    if type(value) is int and 0 <= value <= MAX_COUNT:
-        return value
+def parse_weight(value: object, decimal_mark: str | None = None) -> int | float:
+    """Return a cell or a JSON value as a whole number or, given a decimal mark, as any share."""
     if type(value) is str and value.isdecimal() and len(value) < 16:
         return int(value)
-    number = value
-    if isinstance(value, str) and (match := _WHOLE.fullmatch(value.strip())):
-        number = int(re.sub(r"\D", "", match[1]))
-    elif isinstance(value, str) and _SCIENTIFIC.fullmatch(value.strip()):
-        number = float(value.replace(",", "."))
-    if isinstance(number, float | Decimal) and float(number).is_integer():
-        number = int(number)
-    if type(number) is not int or number < 0:
+    number = _number_in(value.strip(), decimal_mark) if isinstance(value, str) else value
+    if not isinstance(number, int | float | Decimal) or type(number) is bool or not number >= 0:
         raise RowError(
-            f"the weight {shown(value)} is not a whole number; write it like 0, 7 or 1234",
-            "a bad weight",
+            f"the weight {shown(value)} is not a plain number; write it like 0, 7 or 1234", _BAD
         )
     if number > MAX_COUNT:
         raise RowError(
-            f"the weight {shown(value)} is over {MAX_COUNT:,}; scale the weights down",
-            "a bad weight",
+            f"the weight {shown(value)} is over {MAX_COUNT:,}; scale the weights down", _BAD
         )
-    return number
+    if number % 1 and decimal_mark is None:
+        raise RowError(
+            f"the weight {shown(value)} is not a whole number. A weight says how many times to "
+            "count a record, so multiply shares by the size of their sample, or by 10,000, and "
+            "round them",
+            _BAD,
+            is_likely_in_every_row=True,
+        )
+    return float(number) if number % 1 else int(number)
 
 
-def batch_of_rows(texts: list[str], weights: list[int], **about: Any) -> Batch:
+def _number_in(cell: str, decimal_mark: str | None) -> int | float | None:
+    if match := _WHOLE.fullmatch(cell):
+        return int(re.sub(r"\D", "", match[1]))
+    if (match := _AMBIGUOUS.fullmatch(cell)) and match[1] != decimal_mark:
+        raise RowError(
+            f"the weight {shown(cell)} is over a thousand in one country and a fraction in "
+            f"another; write it as a whole number, with no {match[1]!r}, and scale shares likewise",
+            _BAD,
+            is_likely_in_every_row=True,
+        )
+    match = _DECIMAL.fullmatch(cell)
+    return match and float(match[1].replace(",", ".")) / (100 if match[2] else 1)
+
+
+def batch_of_rows(texts: list[str], weights: list[float], **about: Any) -> Batch:
     """Make a batch of rows. If `weights` is empty, each row counts once."""
-    given = np.array(weights, np.int64) if weights else None
+    given = np.array(weights) if weights else None
     return dataclasses.replace(Batch.of(texts), weights=given, **about)

@@ -47,7 +47,7 @@ def read_json_array(
     items = _array_in(value, field) if isinstance(value, dict) else value
     is_named = isinstance(value, dict) and field is not None and matching(list(value), str(field))
     texts: list[str] = []
-    weights: list[int] = []
+    weights: list[float] = []
     rows: list[str] = []
     key, size = field, 0
     for number, item in enumerate(items if isinstance(items, list) else [value], 1):
@@ -55,7 +55,7 @@ def read_json_array(
         try:
             if isinstance(item, dict):
                 key = only_field(file, item) if key is None else key
-                text, weight = text_and_weight(item, str(key), weight_field)
+                text, weight = text_and_weight(item, str(key), weight_field, bad)
             elif not isinstance(item, str | None):
                 raise RowError(
                     f"{shown(item)} is not a string or an object; put it in quotes", NOT_A_STRING

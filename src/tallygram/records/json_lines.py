@@ -68,7 +68,7 @@ def _parsed(
     file: TextFile, lines: list[str], done: int, field: Field, weight_field: Field, bad: BadRows
 ) -> Batch:
     texts: list[str] = []
-    weights: list[int] = []
+    weights: list[float] = []
     rows: list[str] = []
     for number, line in enumerate(lines, done + 1):
         row = line.lstrip(BYTE_ORDER_MARK)  # Files that were joined keep theirs.
@@ -77,7 +77,7 @@ def _parsed(
         try:
             if bad.skip:
                 check_decoded(row, file)
-            text, weight = text_and_weight(parse_record(row), str(field), weight_field)
+            text, weight = text_and_weight(parse_record(row), str(field), weight_field, bad)
             bad.check(text)
         except RowError as error:
             if bad.skip and _is_cut_short(row):
@@ -116,13 +116,15 @@ def parse_record(row: str) -> dict[str, Any]:
 
 
 def text_and_weight(
-    record: dict[str, Any], field: str, weight_field: Field
-) -> tuple[str, list[int]]:
+    record: dict[str, Any], field: str, weight_field: Field, bad: BadRows
+) -> tuple[str, list[float]]:
     """Return an object's text, and a list that holds its weight if it has one."""
     text = _value_of(record, field)
     if type(text) is not str or not text.isascii():
         text = text_of(text, field)
-    return text, [] if weight_field is None else [parse_weight(_value_of(record, weight_field))]
+    if weight_field is None:
+        return text, []
+    return text, [parse_weight(_value_of(record, weight_field), bad.decimal_mark)]
 
 
 def _value_of(record: dict[str, Any], field: str | int) -> object:

@@ -146,11 +146,11 @@ def _batch(
     for row in range(len(texts)):
         try:
             bad.check(_decoded(texts, row))
-            counts.append(1 if weights is None else parse_weight(weights[row]))
+            counts.append(1 if weights is None else parse_weight(weights[row], bad.decimal_mark))
         except RowError as error:
             good[row] = False
             bad.meet(error, first._replace(number=first.number + row))
-    given = None if weights is None else np.array(counts, np.int64)
+    given = None if weights is None else np.array(counts, None if counts else np.int64)
     return texts.where(good).batch(weights=given), np.flatnonzero(good)
 
 

@@ -78,6 +78,8 @@ class FileSource:
     """Whether the records will not be written back, so that other columns need not be read."""
     limits_marks: bool = False
     """Whether the text will be put in NFC, so that a long run of combining marks is a fault."""
+    shares: bool = False
+    """Whether a weight may be a fraction. The batches' weights may then be floats."""
     skipped: BadRows = dataclasses.field(default_factory=BadRows, compare=False)
     """The rows that the last pass over the file left out."""
 
@@ -107,6 +109,7 @@ class FileSource:
         bad.clear()
         bad.skip = bool(reading.skip_bad)
         bad.skips_marks = bad.skip and self.limits_marks
+        bad.decimal_mark = "." if self.shares else None
         if self.format == "counts":
             raise UsageError(f"--format counts says that {self.name} holds counts, not text")
         if self.format == "parquet":

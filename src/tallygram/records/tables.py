@@ -50,6 +50,8 @@ def read_table(
     weight_column = None if weight_field is None else find_column(file, layout, weight_field)
     lines.put_back(top[layout.skipped :])
     columns = Columns(layout.header, column, layout.separator, form)
+    if bad.decimal_mark and layout.separator == ";":  # As a spreadsheet saves it in Europe.
+        bad.decimal_mark = ","
     is_fenced = preamble.startswith(_FENCE)
     parser = _Parser(file, layout, form, column, weight_column, bad, is_fenced)
     while text := lines.take_text():
@@ -117,7 +119,7 @@ class _Parser:
         """Read the rows that begin in the waiting lines."""
         layout, weight_column = self.layout, self.weight_column
         texts: list[str] = []
-        weights: list[int] = []
+        weights: list[float] = []
         rows: list[str] = []
         needed = max(self.column, weight_column or 0) + 1
         usual = len(layout.header) if len(layout.header) >= needed else None
@@ -130,7 +132,7 @@ class _Parser:
                     _check_width(cells, needed, layout)
                 self.bad.check(cells[self.column])
                 if weight_column is not None:
-                    weights.append(parse_weight(cells[weight_column]))
+                    weights.append(parse_weight(cells[weight_column], self.bad.decimal_mark))
             except RowError as error:
                 if self.bad.skip and len(cells) < needed and not row.endswith(("\n", "\r")):
                     raise cut_short(Place(self.file, line)) from None

@@ -91,7 +91,7 @@ def _numbers(fields: Spans) -> I64:
 
     def parse(text: object) -> int:
         try:
-            return parse_weight(str(text))
+            return int(parse_weight(str(text)))
         except RowError:
             return -1
 
