@@ -82,3 +82,32 @@ def test_options_for_an_arpa_file_leave_a_tally_file_beside_it_alone(cli):
     command = "filter", "en.tally", *reading, "--keep", 0.5, "--against"
     assert cli(*command, "zh.arpa", stdin=text).out == "the cat\n"
     assert "made with unit word" in cli(*command, "other.tally", stdin=text, status=1).err
+
+
+BOOKS = {
+    "en": ["Where is the old house?", "This is the station.", "We went there with the dog.",
+           "HE SAID SO, AND WAS HOME BY SIX"],
+    "de": ["Wo ist das alte Haus?", "Das ist der Bahnhof.", "Wir gingen mit dem Hund über Land."],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("options", [{}, {"unit": "word"}, {"unit": "word", "punctuation": True}])
+@pytest.mark.parametrize("recase", [str, str.lower, str.upper])
+def test_capitals_do_not_change_the_label(options, recase):
+    models = {name: tg.train(map(recase, lines), **options) for name, lines in BOOKS.items()}
+    texts = ["Where is the station", "Das ist der Hund", "Wir gingen\nüber Land", "", "12"]
+    shouted = tg.classify(models, [text.upper() for text in texts])
+    assert shouted["label"][:4] == ["en", "de", "de", None]
+    assert shouted["text"][0] == "WHERE IS THE STATION"
+    for casing in str.title, str.swapcase:
+        found = tg.classify(models, list(map(casing, texts)))
+        assert found["label"] == shouted["label"]
+        assert found["probability"] == pytest.approx(shouted["probability"], nan_ok=True)
+
+
+def test_each_model_scores_the_casing_that_it_likes_best():
+    models = {"loud": tg.train(["AB BA", "BB"]), "quiet": tg.train(["Ab ab", "Ba"])}
+    casings = ["ab ba", "Ab ba", "Ab Ba", "AB BA"]
+    best = [max(model.score_table(casings)["log_prob_spelled"]) for model in models.values()]
+    expected = np.exp(max(best)) / np.exp(best).sum()
+    assert tg.classify(models, casings[2:])["probability"] == pytest.approx([expected] * 2)

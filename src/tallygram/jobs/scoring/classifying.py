@@ -9,8 +9,19 @@ from tallygram.backoff.protocol import LanguageModel
 from tallygram.jobs.scoring.reports import Report
 from tallygram.jobs.scoring.scored import Scored, score_batch
 from tallygram.jobs.scoring.tables import Columns
+from tallygram.records.batches import Batch
 from tallygram.records.pieces import Piece, tabulated
+from tallygram.runtime.arrays import F64, I64, U8, Bool, Out
+from tallygram.runtime.kernels import kernel
 from tallygram.runtime.layout import escaped, json_line, plain
+from tallygram.text.characters import CharacterTable
+from tallygram.text.spans import character_at
+
+_CASINGS = str.lower, str.capitalize, str.title, str.upper
+_SURE = 0.999  # With a higher posterior than this, other capitals seldom give another label.
+_CAPITAL = 2
+_NEWLINE, _SPACE = b"\n "
+_cases = CharacterTable(lambda character: _CAPITAL if character.isupper() else 1)
 
 
 def classified(first: Scored, models: Mapping[Any, LanguageModel]) -> Columns:
@@ -19,20 +30,56 @@ def classified(first: Scored, models: Mapping[Any, LanguageModel]) -> Columns:
     Spelled probabilities are of the text itself, so they can be compared whatever the models'
     vocabularies and units. Each model is equally likely beforehand. A record with no tokens, or
     that no model can give, has the label None and the probability NaN.
+
+    A model knows few words in capitals. So for `WHERE IS IT`, and for any close call, each model
+    scores the casing that it likes best, such as `where is it` or `Where is it`.
     """
     _, *others = models.values()
     scored = [first, *(score_batch(model, first.batch) for model in others)]
     log_probs = np.stack([each.log_probs_spelled() for each in scored])
-    best = np.where(first.blank, -np.inf, log_probs.max(axis=0))
-    has_label = best > -np.inf
-    probabilities = np.full(len(best), np.nan)
-    probabilities[has_label] = 1 / np.exp(log_probs[:, has_label] - best[has_label]).sum(axis=0)
-    labels, choices = [*models, None], np.where(has_label, log_probs.argmax(axis=0), len(models))
+    texts, is_sure = first.batch.exact_texts(), _posteriors(log_probs) > _SURE
+    if len(again := np.flatnonzero(~is_sure | _have_many_capitals(first.batch, len(texts)))):
+        small = [texts[record].lower() for record in again.tolist()]
+        casings = {tuple(map(casing, small)) for casing in _CASINGS}
+        batches = list(map(Batch.of, casings))
+        for row, model in zip(log_probs, models.values(), strict=True):
+            row[again] = np.max([score_batch(model, b).log_probs_spelled() for b in batches], 0)
+    probabilities = np.where(first.blank, np.nan, _posteriors(log_probs))
+    labels = [*models, None]
+    choices = np.where(np.isnan(probabilities), len(models), log_probs.argmax(axis=0))
     return {
-        "text": first.batch.exact_texts(),
+        "text": texts,
         "label": [labels[choice] for choice in choices.tolist()],
         "probability": probabilities,
     }
+
+
+def _posteriors(log_probs: F64) -> F64:
+    """Return the best row's share of each column's probability, or NaN if there is none."""
+    with np.errstate(invalid="ignore"):
+        shares: F64 = 1 / np.exp(log_probs - log_probs.max(axis=0)).sum(axis=0)
+    return shares
+
+
+def _have_many_capitals(batch: Batch, records: int) -> Bool:
+    """Tell which records have a capital for most words, besides one to begin with."""
+    data, excess = np.frombuffer(batch.text.encode(), np.uint8), np.zeros(records, np.int64)
+    ends = np.arange(1, records + 1) if batch.documents is None else batch.documents[1:]
+    _weigh_capitals(data, _cases.covering(data), ends, excess)
+    return excess > 3
+
+
+@kernel
+def _weigh_capitals(data: U8, cases: U8, ends: I64, excess: Out[I64]) -> None:
+    """Count 3 for each capital and -2 for each space. Record i stops before line ends[i]."""
+    at = line = 0
+    for record in range(len(ends)):
+        total = 0
+        while line < ends[record]:
+            code, at = character_at(data, at)
+            total += 3 * (cases[code] == _CAPITAL) - 2 * (code == _SPACE)
+            line += code == _NEWLINE
+        excess[record] = total
 
 
 def classified_piece(first: Scored, models: Mapping[Any, LanguageModel], report: Report) -> Piece:
