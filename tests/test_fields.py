@@ -143,7 +143,7 @@ def test_one_column_of_a_tsv_keeps_its_commas(write, saved):
 
 
 def test_json_lines_are_not_taken_for_text_under_another_name(cli, write):
-    record = b'{"id": 1, "text": "a"}\n'
+    record = b'{"id": 1, "body": "a"}\n'
     for name in ("-", write("shard.json", record)):
         assert "--field" in cli("train", name, "-o", "m.tally", stdin=record, status=1).err
     assert tg.count(write("a.txt", record)).sequences == 1
@@ -201,6 +201,41 @@ def test_a_json_array_is_read(value, field, name, indent, write):
 
 
 @pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    ("value", "field"),
+    [
+        ({"about": "x", "names": {"a": ["anna", "bob"], "b": ["cy"]}}, "names.a"),
+        ({"data": {"items": [{"name": "anna"}, {"name": "bob"}]}}, "data.items.name"),
+        ({"data": {"items": [{"name": "anna"}, {"name": "bob"}]}}, "name"),
+        ({"data": [{"parts": [{"name": "anna"}, {"name": "bob"}]}]}, "data.parts.name"),
+        ({"data": [{"names": ["cy"]}, {"names": ["anna", "bob"]}]}, "data.1.names"),
+        ({"text": ["anna", "bob"], "tags": ["x"]}, None),
+        ({"text": "anna\nbob", "tags": ["x"]}, None),
+        ([{"id": 1, "Text": "anna"}, {"id": 2, "Text": "bob"}], None),
+    ],
+)
+def test_a_path_leads_through_objects_and_arrays(value, field, indent, write, saved):
+    path = write("a.json", json.dumps(value, indent=indent))
+    assert saved(tg.count(path, field=field)) == saved(tg.count(["anna", "bob"]))
+
+
+def test_the_strings_of_an_array_are_the_lines_of_one_record(write):
+    chats = [[{"role": "user", "content": "anna"}, {"role": "bot", "content": "bob"}], []]
+    path = write("a.jsonl", "".join(json.dumps({"messages": chat}) + "\n" for chat in chats))
+    with pytest.raises(tg.DataError, match=r"'messages\.role', 'messages\.content'"):
+        tg.count(path)
+    model = tg.train(["anna"])
+    assert model.score_table(path, field="messages.content")["text"] == ["anna\nbob", ""]
+
+
+@pytest.mark.parametrize("share", ["0.029", "2.9e-2", '"0,029"', "2.9%", "3.318"])
+def test_shares_are_not_blamed_on_bad_rows(share, write):
+    with pytest.raises(tg.DataError, match=r"line 2: .*(multiply|scale) shares") as caught:
+        tg.count(write("a.csv", f"name,n\nanna,{share}\n"), field="name", weight_field="n")
+    assert "skip_bad" not in str(caught.value)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
 def test_an_object_with_two_arrays_needs_a_field(indent, write):
     path = write("a.json", json.dumps({"towns": ["a"], "cities": ["b"]}, indent=indent))
     with pytest.raises(tg.DataError, match=r"'towns', 'cities'.*`field`"):
@@ -222,6 +257,8 @@ def test_published_json_lists(data):
         ("a.csv", 'name\na b\n"c, d"\n'),
         ("a.csv", '\ufeff\r\nFirst Name,\r\na b,\r\n"c, d",\r\n'),
         ("a.csv", ',text\n0,a b\n1,"c, d"\n'),
+        ("a.csv", "Posts\nid;TEXT;url\n1;a b;x\n2;c, d;y\n"),
+        ("a.jsonl", '{"id": 1, "text": "a b"}\n{"id": 2, "text": "c, d"}\n'),
         ("a.tsv", "姓名\na b\nc, d\n"),
         ("a.jsonl", '\n{"t": "a b"}\n{"id": 2, "t": "c, d"}\n'),
         ("a.json", '[{"row": {"t": "a b"}}, {"row": {"t": "c, d"}}]'),

@@ -222,4 +222,4 @@ def test_a_json_array_is_filtered_into_an_array(limit, cli, write):
     texts = ["aba", "zz", "ada"]
     write("a.json", json.dumps({"names": texts}, indent=2))
     out = cli("filter", "m.tally", "a.json", "a.json", "--max-loss", limit).out
-    assert json.loads(out) == [text for text in texts * 2 if loss(text) <= limit]
+    assert json.loads(out) == {"names": [text for text in texts * 2 if loss(text) <= limit]}

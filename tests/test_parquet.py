@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tallygram as tg
-from tallygram.records import arrow, parquet
+from tallygram.records import arrow, parquet_rows
 from tallygram.records.sources import Reading
 
 pa, pq = arrow.pa, arrow.pq
@@ -60,7 +60,7 @@ def test_weights(tmp_path, saved):
 
 @pytest.mark.parametrize("rule", [{"max_loss": 3.5}, {"keep": 0.5}, {"max_loss": 0}])
 def test_filter_keeps_the_schema_and_every_column(model, table, tmp_path, monkeypatch, rule):
-    monkeypatch.setattr(parquet, "_ROW_GROUP", 1)
+    monkeypatch.setattr(parquet_rows, "_ROW_GROUP", 1)
     model.write_filtered(tmp_path / "a.parquet", out := tmp_path / "o.parquet", field=2, **rule)
     expected = table.take(pa.array(map(TEXTS.index, model.filter(BLANKED, **rule)), pa.int64()))
     assert pq.read_table(out).to_pylist() == expected.to_pylist()
@@ -115,7 +115,7 @@ def test_a_date_that_python_cannot_hold_is_explained(model, tmp_path):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("eval m.tally a.parquet", "has the fields 'id', 'Text', 'meta."),
+        ("eval m.tally c.parquet", "has the fields 'id', 'meta.title', "),
         ("eval m.tally a.parquet --field body", "no one field 'body' among 'id'"),
         ("eval m.tally a.parquet --field id", "the field 'id' holds int16, not strings"),
         ("eval m.tally cut.parquet --field text --skip-bad", "cut.parquet is cut short"),
@@ -132,6 +132,7 @@ def test_refusals(model, table, cli, write, tmp_path, command, message):
     whole = (tmp_path / "a.parquet").read_bytes()
     write("cut.parquet", whole[:-9]), write("text.parquet", "anna\n")
     pq.write_table(table.drop_columns("id"), "b.parquet")
+    pq.write_table(table.drop_columns("Text"), "c.parquet")
     status = 2 if any(word in message for word in ("end it", "inside", "also")) else 1
     assert message in " ".join(cli(*command.split(), stdin=whole, status=status).err.split())
     assert not list(tmp_path.glob("*o.*"))

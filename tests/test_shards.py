@@ -6,7 +6,7 @@ import os
 import signal
 import subprocess
 import sys
-from itertools import cycle
+from itertools import chain, cycle
 from pathlib import Path
 
 import pytest
@@ -44,8 +44,8 @@ def shards(tmp_path, names, monkeypatch):
 
 
 def contents(folder):
-    """Every file in a folder, hidden or not."""
-    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    """Every file in a folder, hidden or not, but for the lock."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and path.name != "lock")
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
@@ -225,6 +225,74 @@ def test_resuming_keeps_a_file_that_it_did_not_make(cli, write):
     assert "another input" in cli(*command, write("0.jsonl", '{"t": "a"}\n'), status=1).err
     write("out/1.jsonl", "mine")
     assert "no receipt" in cli(*command, "in", status=1).err
+
+
+def test_an_output_replaces_only_an_earlier_output_of_the_same_input(cli, write):
+    for language, text in ("en", "anna\n"), ("de", "emma\n"):
+        Path(language).mkdir()
+        write(f"{language}/train.txt", text)
+    command = "filter", "m.tally", "--max-loss", 9, "--output-dir", "out"
+    cli(*command, "en")
+    assert f"another input, {Path('en/train.txt').resolve()}" in cli(*command, "de", status=1).err
+    write("out/mine.txt", "my notes")
+    assert "no receipt" in cli(*command, write("mine.txt", "anna\n"), status=1).err
+    assert outputs("out") == {"mine.txt": b"my notes", "train.txt": b"anna\n"}
+
+
+def test_a_folder_never_mixes_two_jobs(cli):
+    cli(*FILTER, "--max-loss", 2, "--output-dir", "out")
+    before, some = contents("out"), ("filter", "m.tally", "in/0.jsonl", "--output-dir", "out")
+    told = cli(*some, "--max-loss", 9, status=1).err
+    assert f"{Path('out/1.jsonl')} was made with another cut-off" in told
+    cli(*some, "--field", "t", "--max-loss", 2)
+    assert contents("out") == before
+    cli(*FILTER, "--max-loss", 9, "--output-dir", "out")
+    assert outputs("out") == outputs("in")
+
+
+def test_a_second_run_on_one_folder_is_refused_at_once(names):
+    def good_text():
+        command = [sys.executable, "-m", "tallygram", "score", *FILTER[1:], "--output-dir", "out"]
+        second.append(subprocess.run(command, capture_output=True, text=True, timeout=120))
+        yield from names.read_text().split()[1::2]
+
+    second = []
+    model, lazily = tg.load("m.tally"), chain(["anna"], good_text())
+    summary = model.write_filtered("in", field="t", calibrate=lazily, output_dir="out")
+    assert (second[0].returncode, "another run is writing to out" in second[0].stderr) == (1, True)
+    assert b"".join(outputs("out").values()).count(b"\n") == summary.kept
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        [*FILTER, "--max-loss", 3, "-o", "in/kept.jsonl"],
+        [*FILTER, "--max-loss", 3, "-o", "in/kept.jsonl.gz"],
+        ["score", *FILTER[1:], "-o", "in/scores"],
+        ["count", "in", "-o", "in/counts.tsv"],
+    ],
+)
+def test_an_output_may_not_land_where_the_same_command_would_read_it(command, cli):
+    before = contents("in")
+    assert "the next run would read it too" in cli(*command, status=2).err
+    assert contents("in") == before
+    cli(*command[:-1], command[-1].replace("/", "/_"))
+
+
+def test_the_same_holds_in_python():
+    with pytest.raises(tg.UsageError, match="the next run would read it too"):
+        tg.load("m.tally").write_filtered("in", "in/kept.jsonl", max_loss=3)
+    Path("in/more").mkdir()
+    Path("in/0.jsonl").rename("in/more/4.jsonl")
+    with pytest.raises(tg.UsageError, match=r"4\.jsonl is an input"):
+        tg.load("m.tally").write_filtered("in", output_dir="in/more", max_loss=3)
+
+
+@pytest.mark.parametrize("option", ["--output-dir", "-o"])
+@pytest.mark.parametrize("url", ["s3://bucket/clean", "simplecache::gs://bucket/clean"])
+def test_a_url_is_never_taken_for_a_local_path(option, url, cli):
+    assert "is a URL" in cli(*FILTER, "--max-loss", 3, option, url, status=2).err
+    assert sorted(os.listdir()) == ["in", "m.tally"]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from tallygram.jobs.scoring.classifying import classified, classified_piece
 from tallygram.jobs.scoring.reports import Report
 from tallygram.jobs.scoring.scored import score_nothing
 from tallygram.jobs.scoring.tables import joined
-from tallygram.records.sources import Source, text_only
+from tallygram.records.sources import Source, text_only, written_back
 from tallygram.records.writing import RecordWriter
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import PathLike
@@ -67,7 +67,7 @@ def write_classified(
     """
     sources = sources_from(texts, options)
     report = Report(json=json).named(path_or_none(output), sources)
-    sources = sources if report.table else text_only(sources)
+    sources = written_back(sources, as_one=True) if report.table else text_only(sources)
     with opened(output, sources) as file, RecordWriter(file, "utf-8", None) as writer:
         for piece in _each_batch(classified_piece, models, sources, options, report):
             writer.write(piece)

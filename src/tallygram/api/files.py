@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from tallygram.formats.container import is_container
 from tallygram.formats.kinds import Kind, check_target, kind_of
-from tallygram.records.sources import Source, paths_in
+from tallygram.records.sources import DATA_EXTENSIONS, FileSource, Source, paths_in, written_back
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import PathLike, check_path
 from tallygram.runtime.outputs import check_writable, writing
@@ -33,7 +33,8 @@ def opened(
     """Check where results go, and open it. A path is replaced only once the results are whole."""
     if output is None:
         raise UsageError("give an output, or --output-dir")
-    check_output(output, paths_in(inputs))
+    folders = {source.folder for source in inputs if isinstance(source, FileSource)}
+    check_output(output, [*paths_in(inputs), *folders])
     if isinstance(output, str | os.PathLike):
         return writing(output)
     if isinstance(output, io.TextIOBase) or not hasattr(output, "write"):
@@ -58,7 +59,7 @@ def folder_for(
     from tallygram.jobs.scoring.receipts import Folder
 
     check_path(path)
-    folder = Folder.of(path, sources, resume)
+    folder = Folder.of(path, written_back(sources), resume)
     inputs = {_identity(name): name for name in paths_in([*folder.sources, *other_inputs])}
     for name in filter(os.path.lexists, folder.outputs):
         check_output(name, [inputs.get(_identity(name))])
@@ -85,6 +86,10 @@ def check_output(output: Output, inputs: Iterable[Any], kind: Kind | None = "res
         if target and target == _identity(sys.stdin if str(source) == "-" else source):
             name = path or f"{source}, where the output goes,"
             raise UsageError(f"{name} is also an input, and would be lost; write to another file")
+        if path is not None and isinstance(source, str | os.PathLike) and os.path.isdir(source):
+            from tallygram.records.folders import check_outside
+
+            check_outside(path, source, DATA_EXTENSIONS)
     if path is not None:
         check_target(path, kind) if kind else check_writable(path)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tallygram.records.batches import BATCH_SIZE
 from tallygram.records.packed import Packed
-from tallygram.runtime.arrays import Array
+from tallygram.runtime.arrays import Array, offsets_of
 from tallygram.runtime.errors import DataError, MissingExtraError
 
 try:
@@ -17,8 +17,18 @@ try:
 except ImportError as error:
     raise MissingExtraError.of("Parquet", "arrow") from error
 
-__all__ = ["column_at", "numbers", "pa", "packed_texts", "pq", "python_values", "take_rows"]
+__all__ = [
+    "LISTS",
+    "column_at",
+    "numbers",
+    "pa",
+    "packed_texts",
+    "pq",
+    "python_values",
+    "take_rows",
+]
 
+LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 _TEXT_TYPES = (
     pa.string(), pa.large_string(), pa.string_view(),
     pa.binary(), pa.large_binary(), pa.binary_view(),
@@ -61,11 +71,27 @@ def packed_texts(array: Any, name: str) -> Iterator[tuple[int, Packed]]:
 
 
 def column_at(rows: Any, path: list[str]) -> Any:
-    """Return a table's column, or a field inside a column of structs."""
-    column = rows.column(path[0])
-    for name in path[1:]:  # Unlike `field`, `flatten` makes the parts of a missing struct missing.
-        column = column.flatten()[column.type.get_field_index(name)]
-    return column
+    """Return a table's column, or a field inside it. The strings of a list become lines."""
+    return _field_at(rows.column(path[0]), path[1:])
+
+
+def _field_at(column: Any, path: list[str]) -> Any:
+    if isinstance(column.type, LISTS) and not pa.types.is_map(column.type):
+        import pyarrow.compute as pc
+
+        lines = _field_at(column.flatten(), path)
+        if lines.type not in _TEXT_TYPES:
+            return lines  # Its type is then named in the error.
+        offsets = offsets_of(pc.list_value_length(column).fill_null(0).to_numpy())
+        lines = lines.cast(pa.large_binary()).fill_null(b"")
+        separator = pa.scalar(b"\n", lines.type)
+        return pc.binary_join(pa.LargeListArray.from_arrays(offsets, lines), separator)
+    # Unlike `field`, `flatten` makes the parts of a missing struct missing.
+    return (
+        _field_at(column.flatten()[column.type.get_field_index(path[0])], path[1:])
+        if path
+        else column
+    )
 
 
 def numbers(values: Array) -> Any:

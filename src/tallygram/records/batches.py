@@ -1,6 +1,6 @@
 """Records in bulk. A record is a line of a file, a field of a row, or a Python string."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise, repeat
 from typing import Any, NamedTuple
@@ -25,7 +25,17 @@ class Columns(NamedTuple):
     """Which holds the text. None if the text is inside a struct."""
     separator: str = ""
     form: str | None = None
-    compression: str = ""
+    options: Mapping[str, Any] = {}
+    """The options with which pyarrow writes Parquet as this file has it."""
+
+
+class Wrapper(NamedTuple):
+    """The text around the elements of a JSON array, such as `{"version": 2, "rows": [` and `]}`."""
+
+    before: str = "["
+    after: str = "]"
+    parallel: str | None = None
+    """The name of an array beside this one that has as many elements, and may belong with it."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,7 @@ class Batch:
     kind: str = "text"
     """The records' format: text, csv, jsonl, json (an array's elements), parquet or strings."""
     columns: Columns | None = None
+    wrapper: Wrapper = Wrapper()  # noqa: RUF009  A tuple cannot change.
     table: Any = None
     """From Parquet, the whole rows as an Arrow table, in place of `originals`."""
     with_returns: Sequence[str] | None = None

@@ -29,21 +29,20 @@ def matching(names: Sequence[str], field: str) -> list[int]:
     return exact or [i for i, name in enumerate(names) if _folded(name) == _folded(field)]
 
 
-def path_to(record: Any, field: str, inside: _Inside) -> list[str] | None:
-    """Return the names that lead to a field: `meta.url` is one name, or else `meta` and `url`.
+def steps(names: Sequence[str], field: str) -> Iterator[tuple[str, str]]:
+    """Yield each name that a field could begin with, and the rest of the field.
 
-    A path stops early at a missing value.
+    `meta.url` is one name, or else the name `meta` and the rest `url`.
     """
-    fields = inside(record) or {}
-    names = list(fields)
     for dot in [len(field), *(at for at, letter in enumerate(field) if letter == ".")]:
         if len(found := matching(names, field[:dot])) == 1:
-            name = names[found[0]]
-            if dot == len(field) or fields[name] is None:
-                return [name]
-            if rest := path_to(fields[name], field[dot + 1 :], inside):
-                return [name, *rest]
-    return None
+            yield names[found[0]], field[dot + 1 :]
+
+
+def default_field(names: Sequence[str]) -> str | None:
+    """Return the field to read when none was chosen: the only one, or else the one named `text`."""
+    found = [0] if len(names) == 1 else matching(names, "text")
+    return names[found[0]] if len(found) == 1 else None
 
 
 def dotted_names(record: Any, inside: _Inside, depth: int = 4) -> Iterator[str]:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from tallygram.records.fields import listed
-from tallygram.runtime.errors import DataError
-from tallygram.runtime.files import extension, holds_parquet, unreadable
+from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.files import PathLike, extension, holds_parquet, unreadable
 from tallygram.runtime.messages import inform, warn
 
 RECEIPTS, SUFFIX = ".tallygram", ".receipt"
@@ -38,6 +38,17 @@ def data_files(folder: str, extensions: Collection[str]) -> list[Path]:
             f"{listed(map(str, others[:3]))}; to read one, name it"
         )
     return data
+
+
+def check_outside(output: PathLike, folder: PathLike, extensions: Collection[str]) -> None:
+    """Refuse an output that `data_files` would find, the next time that the folder is read."""
+    path, root = Path(os.path.realpath(output)), os.path.realpath(folder)
+    is_seen = path.is_relative_to(root) and all(map(_is_visible, path.relative_to(root).parts))
+    if is_seen and extension(path) in ("", *extensions):
+        raise UsageError(
+            f"{os.fspath(output)} is inside {os.fspath(folder)}, which is an input, so the next "
+            "run would read it too; write it outside that folder"
+        )
 
 
 def _visible_files(folder: str) -> list[Path]:

@@ -13,17 +13,19 @@ from tallygram.records.decoding import TextFile, lines_of
 from tallygram.records.fields import (
     Field,
     batch_of_rows,
+    default_field,
     dotted_names,
     listed,
     needs_field,
     parse_weight,
-    path_to,
+    steps,
 )
 from tallygram.records.json_scanner import scan_json_lines
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import shown
 
 NO_FIELD, NOT_A_STRING, _BROKEN = "the field missing", "a text that is not a string", "broken JSON"
+_MISSING = object()
 _ONE_A_LINE = "put one whole object on each line, or give --format json for an array"
 
 
@@ -48,13 +50,13 @@ def read_json_lines(
 
 
 def only_field(file: TextFile, first: dict[str, Any]) -> str:
-    """Return the field to read when none was chosen: the only one that the first object has."""
+    """Return the field to read when none was chosen: the first object decides."""
     names = list(dotted_names(first, _inside))
     if not names:
         raise DataError(f"{file.name} begins with an empty object; choose the text with --field")
-    if len(names) > 1:
+    if (field := default_field(names)) is None:
         raise needs_field(file.name, names)
-    return names[0]
+    return field
 
 
 def _first_record(chunk: str) -> dict[str, Any] | None:
@@ -79,6 +81,9 @@ def _parsed(
                 check_decoded(row, file)
             text, weight = text_and_weight(parse_record(row), str(field), weight_field, bad)
             bad.check(text)
+        except RecursionError:
+            bad.meet(RowError(f"too deeply nested; {_ONE_A_LINE}", _BROKEN), Place(file, number))
+            continue
         except RowError as error:
             if bad.skip and _is_cut_short(row):
                 raise cut_short(Place(file, number)) from None
@@ -128,26 +133,40 @@ def text_and_weight(
 
 
 def _value_of(record: dict[str, Any], field: str | int) -> object:
-    if field in record:
-        return record[str(field)]
-    path = path_to(record, str(field), _inside)
-    if path is None:
+    value = record[str(field)] if field in record else _value_at(record, str(field))
+    if value is _MISSING:
         among = f" among {listed(dotted_names(record, _inside))}" if record else ""
         raise RowError(f"no field {shown(field)}{among}; check the name or mend the row", NO_FIELD)
-    value: Any = record
-    for name in path:
-        value = value[name]
     return value
 
 
+def _value_at(value: Any, field: str) -> object:
+    """Follow a dotted path. At an array, it goes to one element by number, or else to them all."""
+    if not field or value is None:
+        return value
+    if isinstance(value, list):
+        number, _, rest = field.partition(".")
+        if number.isdecimal():
+            return _value_at(value[int(number)], rest) if int(number) < len(value) else None
+        found = [each for item in value if (each := _value_at(item, field)) is not _MISSING]
+        return found if found or not value else _MISSING
+    names = list(value) if isinstance(value, dict) else []
+    values = (_value_at(value[name], rest) for name, rest in steps(names, field))
+    return next((each for each in values if each is not _MISSING), _MISSING)
+
+
 def _inside(value: object) -> dict[str, Any] | None:
+    """Return the fields of an object, or of the first element of an array."""
+    value = value[0] if isinstance(value, list) and value else value
     return value if isinstance(value, dict) else None
 
 
 def text_of(value: object, field: str | int) -> str:
-    """Return a field's value as a text."""
+    """Return a field's value as a text. Each string of an array is a line."""
     if value is None:
         return ""
+    if isinstance(value, list):
+        return "\n".join(text_of(item, field) for item in value)
     if not isinstance(value, str):
         raise RowError(
             f"the field {shown(field)} is not a string; choose another or mend the row",

@@ -7,7 +7,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tallygram.records.decoding import TextFile
-from tallygram.records.fields import Field, column_number, listed, matching, needs_field
+from tallygram.records.fields import (
+    Field,
+    column_number,
+    default_field,
+    listed,
+    matching,
+    needs_field,
+)
 from tallygram.runtime.errors import DataError, no_text
 from tallygram.runtime.limits import shown
 
@@ -48,18 +55,18 @@ def cell_reader(
 
 
 def only_field(file: TextFile, top: list[str], form: str | None) -> str:
-    """Return the field to read when none was chosen: the header of a table's only column."""
+    """Return the field to read when none was chosen: `text`, or the header of the only column."""
     names = _likely_names(top, form)
     if not names:
         raise no_text(file.name, "read")
-    if len(names) > 1:
+    if (field := default_field(names)) is None:
         raise needs_field(file.name, names)
-    if not _USUAL_HEADER.fullmatch(names[0].strip()):
+    if not _USUAL_HEADER.fullmatch(field.strip()):
         raise DataError(
             f"{file.name} begins with {listed(names)}, which could be a header or a text; "
             "give the column's name with --field or, if it has no header, give --field 1"
         )
-    return names[0]
+    return field
 
 
 def find_layout(file: TextFile, top: list[str], form: str | None, field: str) -> Layout:

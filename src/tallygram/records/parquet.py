@@ -1,33 +1,33 @@
-"""Read and write Parquet, a few rows at a time."""
+"""Read Parquet, a few rows at a time."""
 
 import contextlib
 import dataclasses
 import math
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
-from tallygram.records.arrow import column_at, pa, packed_texts, pq, take_rows
+from tallygram.records.arrow import LISTS, column_at, pa, packed_texts, take_rows
 from tallygram.records.bad_rows import BadRows, Place, RowError
 from tallygram.records.batches import BATCH_SIZE, Batch, Columns
 from tallygram.records.decoding import TextFile
 from tallygram.records.fields import (
     Field,
     column_number,
+    default_field,
     dotted_names,
     listed,
     parse_weight,
-    path_to,
+    steps,
 )
 from tallygram.records.packed import Packed
+from tallygram.records.parquet_rows import RowPlan, opened
 from tallygram.runtime.errors import DataError
-from tallygram.runtime.files import holds_parquet, reading, unreadable
 from tallygram.runtime.limits import shown
 from tallygram.runtime.progress import Advance
 
 _MOST_ROWS = 1 << 14  # In one read. A column of repeated values is far larger once it is read.
-_ROW_GROUP = 1 << 24  # Bytes of rows that are gathered before they are written.
 
 
 def read_parquet(
@@ -36,44 +36,32 @@ def read_parquet(
     weight_field: Field,
     bad: BadRows,
     advance: Advance,
-    *,
-    text_only: bool,
+    plan: RowPlan | None,
 ) -> Iterator[Batch]:
-    """Yield the records. A file with no rows gives an empty batch, which carries the schema."""
-    with _opened(file) as parquet:
+    """Yield the records, with their whole rows if there is a plan for those.
+
+    A file with no rows gives an empty batch, which carries the schema.
+    """
+    with opened(file, plan and plan.int96_unit) as parquet:
         schema = parquet.schema_arrow
         field = _only_field(file, schema) if field is None else field
         paths = [_path(file, schema, name) for name in (field, weight_field) if name is not None]
-        text = schema.names.index(paths[0][0]) if len(paths[0]) == 1 else None
-        wanted = [".".join(path) for path in paths] if text_only else None
+        wanted = None if plan else [_columns_for(schema, path) for path in paths]
+        names = (plan.schema if plan else schema).names
+        text = names.index(paths[0][0]) if len(paths[0]) == 1 else None
         for before, rows, compression in _reads(parquet, file, wanted, advance):
-            columns = Columns(schema.names, text, compression=compression)
+            options = {**plan.options, "compression": compression} if plan else {}
+            columns = Columns(names, text, options=options)
+            whole = plan and plan.whole_rows(rows, before, file.name)
             texts, *weights = (column_at(rows, path) for path in paths)
             for first, packed in packed_texts(texts, f"{file.name}: the field {shown(field)}"):
                 counts = weights[0].slice(first, len(packed)).to_pylist() if weights else None
                 place = Place(file, before + first + 1, "row")
                 batch, good = _batch(packed, counts, place, bad)
-                table = (
-                    None if text_only else pa.Table.from_batches([rows.slice(first, len(packed))])
-                )
+                table = None if whole is None else whole.slice(first, len(packed))
                 if table is not None and good is not None:
                     table = take_rows(table, good)
                 yield dataclasses.replace(batch, kind="parquet", columns=columns, table=table)
-
-
-@contextlib.contextmanager
-def _opened(file: TextFile) -> Iterator[Any]:
-    if not holds_parquet(file.path):
-        with reading(file.path):  # This explains a missing file, and Parquet in a pipe.
-            raise DataError(f"{file.name} is not Parquet; get a whole copy, or give its --format")
-    try:
-        # Given a name, pyarrow would take one such as s3://a/b for an address.
-        with pa.OSFile(file.path) as source:
-            yield pq.ParquetFile(
-                source, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True
-            )
-    except (OSError, pa.ArrowException, UnicodeError) as error:
-        raise unreadable(file.path, error) from error
 
 
 def _reads(
@@ -102,21 +90,38 @@ def _reads(
 
 
 def _inside(kind: Any) -> dict[str, Any] | None:
-    """Return the fields of a schema or a struct, and None for any other type."""
+    """Return the fields of a schema, a struct or a list of structs, and None for any other type."""
+    if isinstance(kind, LISTS) and not pa.types.is_map(kind):
+        return _inside(kind.value_type)
     has_fields = isinstance(kind, pa.Schema | pa.StructType)
     return {field.name: field.type for field in kind} if has_fields else None
+
+
+def _path_to(kind: Any, field: str) -> list[str] | None:
+    fields = _inside(kind) or {}
+    for name, rest in steps(list(fields), field):
+        if (inner := _path_to(fields[name], rest) if rest else []) is not None:
+            return [name, *inner]
+    return None
+
+
+def _columns_for(kind: Any, path: list[str]) -> str:
+    """Return the name under which pyarrow reads a field. It reads a list only as a whole."""
+    inner = kind.field(path[0]).type
+    is_last = len(path) == 1 or not pa.types.is_struct(inner)
+    return path[0] if is_last else f"{path[0]}.{_columns_for(inner, path[1:])}"
 
 
 def _only_field(file: TextFile, schema: Any) -> str:
     """Return the field to read when none was chosen. The index that pandas saves does not count."""
     names = [n for n in dotted_names(schema, _inside) if not n.startswith("__index_level_")]
-    if len(names) != 1:
+    if (field := default_field(names)) is None:
         raise DataError(f"{file.name} has the fields {listed(names)}; choose the text with --field")
-    return names[0]
+    return field
 
 
 def _path(file: TextFile, schema: Any, field: str | int) -> list[str]:
-    path = path_to(schema, str(field), _inside)
+    path = _path_to(schema, str(field))
     if path is None and (number := column_number(field)) and number <= len(schema):
         path = [schema.names[number - 1]]
     if path is None or schema.names.count(path[0]) > 1:
@@ -159,42 +164,3 @@ def _decoded(texts: Packed, row: int) -> str:
         return str(texts[row])
     except UnicodeDecodeError:
         raise RowError("the text is not utf-8; mend the row", "bytes that are not utf-8") from None
-
-
-class ParquetOutput:
-    """Gathers tables of one schema into row groups."""
-
-    def __init__(self, file: IO[bytes], schema: Any, compression: str) -> None:
-        self._schema = schema
-        self._writer = pq.ParquetWriter(file, schema, compression=compression)
-        self._waiting: list[Any] = []
-        self._size = 0
-
-    def write(self, table: Any) -> None:
-        """Add some rows."""
-        if not table.schema.equals(self._schema):
-            own, first = (
-                [f"{field.name}: {field.type}" + " not null" * (not field.nullable) for field in s]
-                for s in (table.schema, self._schema)
-            )
-            raise DataError(
-                f"the files have different columns, {listed(first)} and {listed(own)}; "
-                "write an output for each with --output-dir"
-            )
-        if len(table):
-            self._waiting.append(table)
-            self._size += table.nbytes
-        if self._size >= _ROW_GROUP:
-            self._flush()
-
-    def close(self, *, is_whole: bool) -> None:
-        """End the file. After a failure, only let go of it."""
-        if is_whole:
-            self._flush()
-        with contextlib.nullcontext() if is_whole else contextlib.suppress(OSError):
-            self._writer.close()
-
-    def _flush(self) -> None:
-        waiting, self._waiting, self._size = self._waiting, [], 0
-        if waiting:
-            self._writer.write_table(pa.concat_tables(waiting))

@@ -6,13 +6,13 @@ A piece is made on the thread or worker that scored its batch, and `RecordWriter
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from tallygram.records.batches import Batch, Columns
+from tallygram.records.batches import Batch, Columns, Wrapper
 from tallygram.records.layouts import cell_reader
 from tallygram.records.packed import Packed
 from tallygram.records.sources import originals
@@ -34,8 +34,9 @@ class Piece:
     rows: Any
     """The text of each row, line end included; or for Parquet, an Arrow table."""
     preamble: str = ""
-    compression: str = "snappy"
-    """For Parquet."""
+    wrapper: Wrapper = Wrapper()  # noqa: RUF009  A tuple cannot change.
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """For pyarrow's writer."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -51,9 +52,14 @@ def chosen(batch: Batch, mask: Bool) -> Piece:
         from tallygram.records.arrow import take_rows
 
         return _like(batch, take_rows(batch.table, np.flatnonzero(mask)))
+    if batch.wrapper.parallel is not None:
+        raise DataError(
+            f"the JSON has an array {batch.wrapper.parallel!r} as long as that of the texts, and "
+            "the two would no longer line up; save it as JSON Lines, with an object for each text"
+        )
     rows = originals(batch)
     kept = rows.where(mask) if isinstance(rows, Packed) else list(compress(rows, mask.tolist()))
-    return Piece(batch.kind, kept, batch.preamble)
+    return Piece(batch.kind, kept, batch.preamble, batch.wrapper)
 
 
 def annotated(batch: Batch, key: str, figures: Mapping[str, Any]) -> Piece:
@@ -72,10 +78,12 @@ def annotated(batch: Batch, key: str, figures: Mapping[str, Any]) -> Piece:
     if taken := sorted(added.keys() & set(columns.names)):
         raise DataError(f"there is already a column {taken[0]!r}; give --annotate another key")
     if batch.kind == "parquet":
-        table = batch.table
-        for name, values in added.items():
-            table = table.append_column(name, _as_arrow(values))
-        return _like(batch, table)
+        from tallygram.records.arrow import pa
+        from tallygram.records.parquet_rows import with_fields
+
+        new = pa.table({name: _as_arrow(values) for name, values in added.items()})
+        schema = with_fields(batch.table.schema, new.schema)
+        return _like(batch, pa.table([*batch.table.columns, *new.columns], schema=schema))
     separator, width = columns.separator, len(columns.names)
     more = map(separator.join, zip(*map(_as_cells, added.values()), strict=True))
     rows = [
@@ -101,7 +109,13 @@ def tabulated(
         from tallygram.records.arrow import pa
 
         columns = {**figures, **others}
-        return Piece("parquet", pa.table({name: _as_arrow(columns[name]) for name in columns}))
+        table = pa.table({name: _as_arrow(columns[name]) for name in columns})
+        if batch is None or batch.kind != "parquet":
+            return Piece("parquet", table)
+        from tallygram.records.parquet_rows import described_as
+
+        sources = batch.table.select(_other_indexes(batch.columns)).schema
+        return _like(batch, described_as(table, sources))
     separator = "\t" if form == "tsv" else ","
     cells = [*map(_as_cells, figures.values()), *map(_as_carried_cells, others.values())]
     lines = [separator.join(row) + "\n" for row in zip(*cells, strict=True)]
@@ -115,7 +129,7 @@ def as_text(text: str) -> str:
 
 def _like(batch: Batch, table: Any) -> Piece:
     assert batch.columns is not None
-    return Piece("parquet", table, compression=batch.columns.compression)
+    return Piece("parquet", table, options=batch.columns.options)
 
 
 def _cells_of(batch: Batch, columns: Columns) -> list[list[str]]:
@@ -130,11 +144,15 @@ def _extended(row: str, missing: int, separator: str, more: str) -> str:
     return cells + separator + more + end
 
 
+def _other_indexes(columns: Columns | None) -> list[int]:
+    return [i for i in range(len(columns.names)) if i != columns.text] if columns else []
+
+
 def _other_columns(batch: Batch, rows: I64 | None, taken: set[str]) -> dict[str, Any]:
     if (columns := batch.columns) is None:
         return {}
     rows = np.arange(batch.size) if rows is None else rows
-    indexes = [index for index in range(len(columns.names)) if index != columns.text]
+    indexes = _other_indexes(columns)
     if batch.kind == "parquet":
         from tallygram.records.arrow import take_rows
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from tallygram.records.bad_rows import BadRows, Place, RowError, check_decoded, cut_short
 from tallygram.records.batches import BYTE_ORDER_MARK, Batch, batches_of, line_feeds
@@ -27,6 +27,7 @@ _BY_EXTENSION = {
     ".ndjson": "jsonl",
     ".parquet": "parquet",
 }
+DATA_EXTENSIONS = (".txt", *_BY_EXTENSION)
 _JSON_START = re.compile(r'\s*((\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"([^"\\\n]|\\.){0,9999}"\s*[,\]])')
 
 
@@ -61,8 +62,8 @@ class Reading:
         from tallygram.records.folders import data_files
 
         return [
-            FileSource(TextFile(os.path.join(path, name), self.encoding), self, str(name))
-            for name in data_files(path, (".txt", *_BY_EXTENSION))
+            FileSource(TextFile(os.path.join(path, name), self.encoding), self, str(name), path)
+            for name in data_files(path, DATA_EXTENSIONS)
         ]
 
 
@@ -74,12 +75,16 @@ class FileSource:
     reading: Reading
     relative: str = ""
     """The file's path inside the folder that was named, or else its own name."""
+    folder: str | None = None
+    """The folder that was named, if one was."""
     text_only: bool = False
     """Whether the records will not be written back, so that other columns need not be read."""
     limits_marks: bool = False
     """Whether the text will be put in NFC, so that a long run of combining marks is a fault."""
     shares: bool = False
     """Whether a weight may be a fraction. The batches' weights may then be floats."""
+    plan: Any = dataclasses.field(default=None, compare=False)
+    """For Parquet that is written back, the `RowPlan` that makes its rows whole."""
     skipped: BadRows = dataclasses.field(default_factory=BadRows, compare=False)
     """The rows that the last pass over the file left out."""
 
@@ -116,7 +121,8 @@ class FileSource:
             from tallygram.records.parquet import read_parquet
 
             fields = reading.field, reading.weight_field
-            batches = read_parquet(self.file, *fields, bad, advance, text_only=self.text_only)
+            plan = None if self.text_only else self.plan or written_back([self])[0].plan
+            batches = read_parquet(self.file, *fields, bad, advance, plan)
         else:
             batches = self._decoded(advance)
         for batch in batches:
@@ -146,8 +152,9 @@ class FileSource:
 
             ahead = list(islice(chunks, 1 if form == "jsonl" else 2))  # One line can fill a chunk.
             is_lines = form == "jsonl" or is_json_lines("".join(ahead), self.reading.field)
-            read_json = read_json_lines if is_lines else read_json_array
-            return read_json(self.file, chain(ahead, chunks), *how)
+            if is_lines:
+                return read_json_lines(self.file, chain(ahead, chunks), *how)
+            return read_json_array(self.file, chain(ahead, chunks), *how, text_only=self.text_only)
         from tallygram.records.tables import read_table
 
         return read_table(self.file, chunks, form, *how)
@@ -172,7 +179,7 @@ class FileSource:
 
     def _format_of(self, start: str) -> str | None:
         """Return the format, which is JSON if nothing says otherwise and the text starts so."""
-        is_named = self.reading.format or extension(self.file.path) in (".txt", *_BY_EXTENSION)
+        is_named = self.reading.format or extension(self.file.path) in DATA_EXTENSIONS
         return (
             "json" if not (is_named and self.format) and _JSON_START.match(start) else self.format
         )
@@ -189,6 +196,7 @@ class Parsed:
 
 
 Source: TypeAlias = FileSource | Parsed | Iterable[str]
+_Source = TypeVar("_Source", bound=Source)
 
 
 def _plain(chunk: str) -> Batch:
@@ -214,6 +222,18 @@ def text_only(sources: Iterable[Source]) -> list[Source]:
         dataclasses.replace(source, text_only=True) if isinstance(source, FileSource) else source
         for source in sources
     ]
+
+
+def written_back(sources: Sequence[_Source], *, as_one: bool = False) -> list[_Source]:
+    """Return the same sources, for a job that writes their records, perhaps as one stream."""
+    files = [s for s in sources if isinstance(s, FileSource) and s.format == "parquet"]
+    if not files:
+        return list(sources)
+    from tallygram.records.parquet_rows import row_plans
+
+    plans = iter(row_plans([s.file for s in files], [s.relative for s in files], as_one=as_one))
+    planned = {id(file): dataclasses.replace(file, plan=next(plans)) for file in files}
+    return [planned.get(id(source), source) for source in sources]
 
 
 def report_skipped(sources: Iterable[Source]) -> None:

@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Sequence
 from typing import IO, Any, Self
 
-from tallygram.records.batches import BYTE_ORDER_MARK
+from tallygram.records.batches import BYTE_ORDER_MARK, Wrapper
 from tallygram.records.packed import Packed
 from tallygram.records.pieces import Piece
 from tallygram.records.sources import Source, paths_in
@@ -46,6 +46,7 @@ class RecordWriter:
         self._kind: str | None = None
         self._header = ""
         self._line_is_ended, self._has_elements = True, False
+        self._wrapper = Wrapper()
         self._parquet: Any = None
 
     def __enter__(self) -> Self:
@@ -55,7 +56,8 @@ class RecordWriter:
         if self._parquet is not None:
             self._parquet.close(is_whole=failure is None)
         elif self._kind == "json" and failure is None:
-            self._file.write(self._encode("\n]\n" if self._has_elements else "[]\n"))
+            before, after = self._wrapper[:2]
+            self._file.write(self._encode(("\n" if self._has_elements else before) + after + "\n"))
 
     def write(self, piece: Piece) -> None:
         """Add a piece. Only the first piece's title and header are written."""
@@ -72,20 +74,20 @@ class RecordWriter:
         self._kind = kind
 
     def _write_parquet(self, piece: Piece) -> None:
-        from tallygram.records.parquet import ParquetOutput
+        from tallygram.records.parquet_rows import ParquetOutput
 
         if self._parquet is None:
             self._check_name("parquet", "")
             if hasattr(self._file, "isatty") and self._file.isatty():
                 raise UsageError("Parquet cannot be shown; name a .parquet file with --output")
-            self._parquet = ParquetOutput(self._file, piece.rows.schema, piece.compression)
+            self._parquet = ParquetOutput(self._file, piece.rows.schema, piece.options)
         self._parquet.write(piece.rows)
 
     def _text_of(self, piece: Piece) -> str:
         if piece.kind == "strings":  # Unlike the lines of a file, these need not have line ends.
             return "".join(text.removesuffix("\n") + "\n" for text in piece.rows)
         if piece.kind == "json":
-            return self._elements(piece.rows)
+            return self._elements(piece.rows, piece.wrapper)
         return piece.rows.joined() if isinstance(piece.rows, Packed) else "".join(piece.rows)
 
     def _write_text(self, text: str, preamble: str, kind: str) -> None:
@@ -102,10 +104,14 @@ class RecordWriter:
             self._file.write(self._encode(text if self._line_is_ended else "\n" + text))
             self._line_is_ended = kind == "json" or text.endswith(("\n", "\r"))
 
-    def _elements(self, records: Sequence[str]) -> str:
+    def _elements(self, records: Sequence[str], wrapper: Wrapper) -> str:
+        if self._kind is None:
+            self._wrapper = wrapper
+        elif wrapper != self._wrapper and _outline(wrapper) != _outline(self._wrapper):
+            raise DataError(f"the files have different JSON around their arrays; {ONE_EACH}")
         if not records:
             return ""
-        before, self._has_elements = ",\n" if self._has_elements else "[\n", True
+        before, self._has_elements = ",\n" if self._has_elements else f"{wrapper.before}\n", True
         return before + ",\n".join(map(str.rstrip, records))
 
     def _check_name(self, kind: str, first_row: str) -> None:
@@ -119,6 +125,10 @@ class RecordWriter:
                 f"output's name says {_FORMAT_NAMES[self._promised or kind]}; "
                 f"end it in .{'txt' if kind == 'text' else kind}"
             )
+
+
+def _outline(wrapper: Wrapper) -> str:
+    return "".join((wrapper.before + wrapper.after).split())
 
 
 def _header(preamble: str) -> str:

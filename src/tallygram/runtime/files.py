@@ -23,6 +23,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 STANDARD_INPUT = "-"
 ARPA_EXTENSIONS = (".arpa", ".lm", ".arpabo", ".arps")
 _LONGEST_PATH = 4096
+_URL = re.compile(r"[A-Za-z][\w+.-]+:(:\w+:)*[/\\]")  # pathlib makes s3:/a of s3://a.
 _UNPACK = "unpack it, and name the files in it"
 _EXPORT = "export it as plain text, CSV or JSON Lines"
 _PARQUET = b"PAR1\x15"
@@ -53,6 +54,11 @@ def check_path(path: object) -> None:
         raise UsageError(f"give a file's path, as a string or a Path, not {type(name).__name__}")
     if not name:
         raise UsageError("the path is empty; name a file")
+    if _URL.match(name):
+        raise UsageError(
+            f"{name.partition(':')[0]}://... is a URL, and only local files can be read or "
+            "written; give a local path"
+        )
     try:
         is_possible = b"\0" not in os.fsencode(name) and len(name) <= _LONGEST_PATH
     except UnicodeError:

@@ -12,7 +12,7 @@ from tallygram.api.options import (
     FilterWritingOptions,
     with_options,
 )
-from tallygram.records.sources import Source, paths_in
+from tallygram.records.sources import Source, paths_in, written_back
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import STANDARD_INPUT
 
@@ -33,7 +33,7 @@ class Filtering(ModelBase):
         """
         from tallygram.jobs.scoring.filtering import Filter
 
-        sources = sources_from(texts, options)
+        sources = written_back(sources_from(texts, options), as_one=True)
         return Filter.of(self._scorer(options), *_criterion(options, sources)).records(sources)
 
     @with_options
@@ -52,7 +52,9 @@ class Filtering(ModelBase):
         sources = sources_from(texts, options)
         rule, good = _criterion(options, sources)
         if folder := folder_for(output, sources, options, good):
-            return Filter.of(self._scorer(options), rule, good).write_folder(folder)
+            with folder.locked():
+                return Filter.of(self._scorer(options), rule, good).write_folder(folder)
+        sources = written_back(sources, as_one=True)
         promised = promised_format(path_or_none(output), sources)
         with opened(output, [*sources, *good]) as file:
             writer = RecordWriter(file, reading_from(options).encoding, promised)

@@ -17,7 +17,7 @@ from tallygram.jobs.scoring.explanation import TokenScore, labels, token_scores
 from tallygram.jobs.scoring.framing import Framing
 from tallygram.jobs.scoring.scored import Scored, score_batch, score_nothing
 from tallygram.records.batches import Batch
-from tallygram.records.sources import text_only
+from tallygram.records.sources import text_only, written_back
 from tallygram.runtime.allowance import Allowance
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import UsageError
@@ -175,9 +175,12 @@ class Scoring(ModelBase):
         report = Report(explain, json, annotate, entropy, reading_from(options).encoding)
         scorer, sources = self._scorer(options, start, end), sources_from(texts, options)
         if folder := folder_for(output, sources, options):
-            report.write_folder(scorer, folder)
+            with folder.locked():
+                report.write_folder(scorer, folder)
             return
         report = report.named(path_or_none(output), sources)
+        is_carried = report.table or annotate is not None
+        sources = written_back(sources, as_one=True) if is_carried else text_only(sources)
         with opened(output, sources) as file:
             report.write(scorer, sources, file)
 

@@ -12,7 +12,7 @@ import json
 import os
 import pickle
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ from tallygram.runtime.files import PathLike
 from tallygram.runtime.messages import flag_of
 from tallygram.runtime.outputs import remove_temporaries, writing
 
-_START_AGAIN = "choose another --output-dir, or leave out --resume to write every output again"
+_MOVE = "move or delete it, or choose another --output-dir"
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,11 @@ class Folder:
             raise UsageError("--output-dir needs files, not a pipe or strings; save the text first")
         if os.path.lexists(path) and not os.path.isdir(path):
             raise StorageError(f"{os.fspath(path)} is not a folder; give --output-dir another name")
+        inside = Path(os.path.realpath(path))
+        for file in files:  # A folder of outputs is left out when the folder around it is read.
+            is_around = file.folder and Path(os.path.realpath(file.folder)) in inside.parents
+            if is_around and inside in Path(os.path.realpath(file.file.path)).parents:
+                raise UsageError(f"{file.name} is an input, so give another --output-dir")
         return Folder(Path(path), files, _names(files), resume)
 
     @property
@@ -84,13 +89,12 @@ class Folder:
         return [self.path / name for name in self.names]
 
     def checked(self, settings: Mapping[str, Any]) -> "Folder":
-        """Return the folder for a run with these settings. Refuse to resume a different run."""
+        """Return the folder for a run with these settings. Refuse one that holds another job."""
         reading = dataclasses.asdict(self.sources[0].reading)
         flags = {flag_of(name): value for name, value in reading.items()}
         everything = {**settings, **flags, "version of Tallygram": __version__}
         folder = dataclasses.replace(self, settings=json.loads(json.dumps(everything, default=str)))
-        if self.resume:
-            folder._refuse_other_outputs()
+        folder._refuse_other_outputs()
         return folder
 
     def receipts(self) -> list[Receipt]:
@@ -108,16 +112,27 @@ class Folder:
             for source, name in zip(self.sources, self.names, strict=True)
         ]
 
-    def make(self) -> None:
-        """Create the folders that the outputs and their receipts go in."""
-        for parent in {name.parent for name in self.names}:
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Create the folders that the outputs and their receipts go in, and keep other runs out."""
+        from filelock import FileLock, Timeout
+
+        with contextlib.ExitStack() as held:
             try:
-                (self.path / parent).mkdir(parents=True, exist_ok=True)
-                (self.path / RECEIPTS / parent).mkdir(parents=True, exist_ok=True)
+                for parent in {name.parent for name in self.names}:
+                    (self.path / parent).mkdir(parents=True, exist_ok=True)
+                    (self.path / RECEIPTS / parent).mkdir(parents=True, exist_ok=True)
+                held.enter_context(FileLock(self.path / RECEIPTS / "lock", timeout=0))
+            except Timeout:
+                raise StorageError(
+                    f"another run is writing to {self.path}; "
+                    "wait until it ends, or choose another --output-dir"
+                ) from None
             except OSError as error:
                 raise StorageError(
                     f"{error.filename}: cannot be made: {error.strerror}; choose another folder"
                 ) from error
+            yield
 
     def tidy(self) -> None:
         """Remove what killed runs and workers had half written."""
@@ -140,12 +155,17 @@ class Folder:
                 continue
             stored = read_receipt(_receipt_path(self.path, name))
             if not isinstance(theirs := stored.get("settings"), dict):
-                raise DataError(f"{output} has no receipt to say how it was made; {_START_AGAIN}")
-            different = [key for key, value in self.settings.items() if theirs.get(key) != value]
+                raise DataError(f"{output} has no receipt to say how it was made; {_MOVE}")
             if name in inputs and stored.get("input") != inputs[name]:
-                different.append("input")
-            if different:
-                raise DataError(f"{output} was made with another {different[0]}; {_START_AGAIN}")
+                made_from = os.path.realpath(self.path / str(stored.get("input")))
+                raise DataError(f"{output} was made from another input, {made_from}; {_MOVE}")
+            different = [key for key, value in self.settings.items() if theirs.get(key) != value]
+            if different and (self.resume or name not in inputs):
+                raise DataError(
+                    f"{output} was made with another {different[0]}, and a folder holds one job; "
+                    "choose another --output-dir or, to write every output again, give all the "
+                    "inputs and no --resume"
+                )
 
 
 def _receipt_path(folder: Path, name: Path) -> Path:

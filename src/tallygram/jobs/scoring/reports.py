@@ -97,7 +97,7 @@ class Report:
             is_json = self.json or self.annotate is not None
             text = listing(scored, self.explain, is_json, self.annotate)
             if self.annotate is not None and batch.kind == self.form == "json":  # Keep the array.
-                return Piece("json", b"".join(text).decode().split("\n")[:-1])
+                return Piece("json", b"".join(text).decode().split("\n")[:-1], "", batch.wrapper)
             return text
         if self.explain:
             return _Tokens(token_columns(scored, self.entropy), batch, self.table)

@@ -83,7 +83,6 @@ def write_shards(
 
     Return the results for all of them, which must be JSON values, since the receipts keep them.
     """
-    folder.make()
     results, tasks = [], []
     for source, receipt, argument in zip(folder.sources, folder.receipts(), own, strict=True):
         if folder.resume and (stored := receipt.finished()):
