@@ -45,6 +45,8 @@ def check_outside(output: PathLike, folder: PathLike, extensions: Collection[str
     path, root = Path(os.path.realpath(output)), os.path.realpath(folder)
     is_seen = path.is_relative_to(root) and all(map(_is_visible, path.relative_to(root).parts))
     if is_seen and extension(path) in ("", *extensions):
+        if path.exists():
+            raise UsageError(f"{output} is also an input, and would be lost; write to another file")
         raise UsageError(
             f"{os.fspath(output)} is inside {os.fspath(folder)}, which is an input, so the next "
             "run would read it too; write it outside that folder"
