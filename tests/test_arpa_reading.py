@@ -6,6 +6,7 @@ import json
 import lzma
 import math
 import random
+import re
 
 import numpy as np
 import pytest
@@ -173,6 +174,24 @@ def test_unusual_words_are_kept_and_turn_normalising_off(load, caplog):
     assert model.info().normalise == "none"
 
 
+@pytest.mark.parametrize("chunk", [1, 1 << 20])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (with_unigrams("-2 a -1", "-3 a"), "line 11: the n-gram of line 9 again"),
+        (T.replace("2=3", "2=4").replace("b </s>", "b </s>\n-2 a b"), "line 16: .* line 14 again"),
+    ],
+    ids=["1-gram", "2-gram"],
+)
+def test_of_rows_that_differ_the_first_is_used(
+    content, message, chunk, load, saved, caplog, monkeypatch
+):
+    monkeypatch.setattr(layout, "_CHUNK", chunk)
+    assert saved(load(content, unit="word")) == saved(load(T, unit="word"))
+    (warning,) = caplog.messages
+    assert re.search(rf"t\.arpa, {message}", warning)
+
+
 def test_a_word_model_is_not_read_as_characters(load):
     with pytest.raises(tg.DataError, match="holds words, such as 'fox'"):
         load(T.replace("b", "fox").replace("\ta", "\tred").replace(" a", " red"), unit="char")
@@ -198,8 +217,6 @@ FAULTS = [
     (T.replace("a b", "a"), "line 14: expected .* 2 token"),
     (T.replace("a b", "a b a"), "line 14: expected .* 2 token"),
     (T.replace("a b", "a <unk>s"), "line 14: '<unk>s' is not among the 1-grams"),
-    (T.replace("b </s>", "a b"), "line 15: the n-gram of line 14 again"),
-    (with_unigrams("-2 a"), "line 11: the n-gram of line 9 again"),
     (T.replace("</s>", "c"), "line 5: the 1-grams have no </s>"),
     (T.replace("b", "é").encode("latin-1"), "not UTF-8.*iconv"),
     (T.encode("utf-16"), "UTF-16"),

@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+import re
 import shutil
 from multiprocessing.reduction import ForkingPickler
 
@@ -116,6 +117,54 @@ def test_missing_suffixes_and_no_unknown_word(kind, build, write):
         tg.load(binary).save(binary.with_suffix(".tally"))
         converted = tg.load(binary.with_suffix(".tally")).score_many(lines)
         np.testing.assert_allclose(converted, tg.load(binary).score_many(lines), rtol=1e-6)
+
+
+def with_rows_repeated(arpa, order, repeat):
+    """Follow each row of an order with those that `repeat` makes from its fields."""
+    head, *sections = re.split(r"(?=\n\\)", arpa.read_text("utf-8"))
+    heading, *old = sections[order - 1].strip("\n").split("\n")
+    new = [text for row in old for text in [row, *map("\t".join, repeat(*row.split("\t")))]]
+    sections[order - 1] = "\n".join(["", heading, *new, ""])
+    head = head.replace(f"ngram {order}={len(old)}", f"ngram {order}={len(new)}")
+    arpa.write_text(head + "".join(sections), "utf-8")
+
+
+def second_end(log_prob, word, backoff):
+    """As a recipe for wav2vec2 does, copy the row of `<s>` as one of `</s>`."""
+    return [(log_prob, "</s>", backoff)] * (word == "<s>")
+
+
+def many_words(log_prob, word, backoff):
+    times = 1 if word in ("<s>", "</s>", "<unk>") else len(word) % 3
+    return [(f"-{1 + n}.5", word, "-0.25") for n in range(times)]
+
+
+@pytest.mark.parametrize("repeat", [second_end, many_words])
+@pytest.mark.parametrize("size", range(100, 700, 100))
+def test_words_listed_twice(size, repeat, kjv, kenlm_bin, build, lines, write, tmp_path):
+    text = lines_of(kjv["train"], size)
+    arpa = lmplz(kenlm_bin, write("text", "\n".join([*text, ""])), tmp_path / "m.arpa", 3)
+    vocabulary, lines = set(tg.load(arpa).vocabulary), [*lines[:20], *text[:20], "zzz"]
+    with_rows_repeated(arpa, 1, repeat)
+    assert_same_as_kenlm(arpa, lines)
+    for kind in "probing", "trie", "both":
+        assert_same_as_kenlm(binary := build(arpa, *KINDS[kind]), lines)
+        model = tg.load(binary)
+        assert sorted(map(str, model.vocabulary)) == sorted(map(str, vocabulary))
+        probs = np.exp([model.advance(model.start(), token)[0] for token in model.vocabulary])
+        np.testing.assert_allclose(model.predict("").probabilities, probs / probs.sum())
+    model.save(tmp_path / "m.tally")
+    converted = tg.load(tmp_path / "m.tally").score_many(lines)
+    np.testing.assert_allclose(converted, model.score_many(lines), rtol=1e-6)
+
+
+@pytest.mark.parametrize("order", [2, 3])
+def test_longer_ngrams_listed_twice(order, kjv, kenlm_bin, build, lines, cli, tmp_path):
+    arpa = lmplz(kenlm_bin, kjv["valid"], tmp_path / "m.arpa", 3)
+    with_rows_repeated(arpa, order, lambda _, *rest: [("-1.5", *rest)] * (len(rest[0]) % 3))
+    for path in arpa, *(build(arpa, *options) for options in KINDS.values()):
+        assert_same_as_kenlm(path, lines[: -len(ODD)])
+    assert "repeats an n-gram" in cli("convert", path, "-o", "m.tally", status=1).err
 
 
 def test_rest_costs_are_skipped(kjv, kenlm_bin, arpa, lines, tmp_path):

@@ -107,6 +107,8 @@ class _Reader:
         ids = self._ids[indexes]
         if END not in ids:
             raise layout.row_error(0, "the 1-grams have no </s>, so no sequence could end; add it")
+        unknown = np.flatnonzero(ids == UNKNOWN)  # Of these rows alone, KenLM uses the last.
+        log_probs[unknown], backoffs[unknown] = log_probs[unknown[-1:]], backoffs[unknown[-1:]]
         section = Section(layout, len(vocabulary), self._resources)
         section.add(self._placed(ids[None], log_probs, backoffs, lines))
         # Every model has 1-grams for START and UNKNOWN, so add those that the file lacks.

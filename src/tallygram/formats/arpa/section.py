@@ -11,6 +11,7 @@ from tallygram.formats.arpa.tables import Tables, parent_keys
 from tallygram.runtime.arrays import F32, I32, I64, Array, Out, group_blocks, spans
 from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
+from tallygram.runtime.messages import warn
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
 
@@ -61,6 +62,7 @@ class Section:
         self._fields = resources.empty(room * _FIELDS, np.int32)
         self._missing_contexts: list[I32] = []
         self._size = 0
+        self._contradictions: list[list[int]] = []  # The line of a row, and of one that repeats it.
 
     def add(self, rows: PlacedRows) -> None:
         """Take the next rows."""
@@ -95,6 +97,10 @@ class Section:
             return nodes.start + self._repeats(keys[nodes], order, tokens[nodes])  # type: ignore[no-any-return]
 
         repeats = np.concatenate(each(place, group_blocks(children) or [(0, 0)], resources.threads))
+        for first, again in sorted(self._contradictions)[:1]:
+            problem = f"the n-gram of line {self._layout.heading_line + first} again"
+            rule = "with other numbers. Of any such rows the first is used, as in KenLM"
+            warn(self._layout.row_error(again, f"{problem}, {rule}").with_flags)
         if len(repeats):
             children -= np.searchsorted(repeats, children).astype(np.int32)
             tokens, log_probs, backoffs = (
@@ -115,17 +121,13 @@ class Section:
         keys[rows] = parent_keys(tables.find(contexts), rows)
 
     def _repeats(self, keys: I64, rows: I64, tokens: I32) -> I64:
-        """Return where sorted rows repeat the one before. Refuse those that contradict it."""
+        """Return where sorted rows repeat the one before. Note one that contradicts it."""
         repeats = np.flatnonzero((np.diff(keys >> 32) == 0) & (np.diff(tokens) == 0)) + 1
         first, second = (self._fields.reshape(-1, _FIELDS)[rows[repeats - i]] for i in (1, 0))
         values = slice(_LOG_PROB, _BACKOFF + 1)
         differ = first[:, values].view(np.float32) != second[:, values].view(np.float32)
         for i in np.flatnonzero(differ.any(axis=1))[:1]:
-            raise self._layout.row_error(
-                second[i, _LINE],
-                f"the n-gram of line {self._layout.heading_line + int(first[i, _LINE])} again, "
-                "with other numbers; delete one of the two, and lower the header's count",
-            )
+            self._contradictions.append([int(first[i, _LINE]), int(second[i, _LINE])])
         return repeats
 
     def _grown(self, array: Array, size: int) -> Array:

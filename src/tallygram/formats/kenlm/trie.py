@@ -175,12 +175,12 @@ def find_rows(addresses: I64, level: int, parents: I64, firsts: I64, stops: I64)
 
 @inline
 def _guess(first: int, stop: int, least: int, most: int, word: int) -> int:
-    """Guess where a word lies among records whose words run from `least` to `most`.
+    """Guess where a word lies among records whose words lie between `least` and `most`.
 
-    Words are numbered in the order of their hashes, so those of any row are spread evenly.
+    Words are numbered in the order of their hashes, so those of any row are spread evenly. The
+    guesses are KenLM's own, so that both find the same copy of an n-gram that is stored twice.
     """
-    share = (word - least + 0.5) / (most - least + 1)
-    return first + np.int64(share * (stop - first))  # type: ignore[return-value]
+    return first + np.int64((word - least) * (stop - first) / (most - least + 1))  # type: ignore[return-value]
 
 
 class KenlmTrieStorage(NamedTuple):
@@ -229,8 +229,8 @@ class KenlmTrieStorage(NamedTuple):
                 searching[at], words[at] = lane, word
                 firsts[at] = choose(is_after, record + 1, firsts[i])
                 stops[at] = choose(is_after, stops[i], record)
-                least[at] = choose(is_after, max(held + 1, least[i]), least[i])
-                most[at] = choose(is_after, most[i], min(held - 1, most[i]))
+                least[at] = choose(is_after, held, least[i])
+                most[at] = choose(is_after, most[i], held)
                 kept += (held != word) & (firsts[at] < stops[at])
 
     def prefetch_log_prob(self, level: int, node: int) -> None:

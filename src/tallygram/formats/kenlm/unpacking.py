@@ -13,6 +13,7 @@ from tallygram.formats.kenlm.trie import KenlmTrieStorage, find_rows, read_word
 from tallygram.formats.kenlm.values import id_of
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F32, I32, I64, Out, is_offsets, offsets_of, spans, within
+from tallygram.runtime.errors import DataError
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
 from tallygram.text.spans import START
@@ -24,7 +25,7 @@ def unpack(model: KenlmModel, file: BinaryFile, storage: KenlmTrieStorage) -> Ba
     file.require(np.diff(written.offsets).all())
     vocabulary, ids = vocabulary_of_written(written, model.preparation, file.name, has_unk=True)
     file.require(len(vocabulary) == len(ids))
-    backwards, tables = _backwards(file, storage, ids), Tables(Resources())
+    backwards, tables = _backwards(model, file, storage, ids), Tables(Resources())
     with progress.task("Unpacking", sum(model.sizes)) as advance:
         for level, size in enumerate(model.sizes):
             keys = np.empty(size, np.int64) if level else ids.astype(np.int64)
@@ -33,7 +34,8 @@ def unpack(model: KenlmModel, file: BinaryFile, storage: KenlmTrieStorage) -> Ba
                 keys[part] = parent_keys(tables.find(ngrams[:-1]), ngrams[-1])
             nodes = np.argsort(keys)
             keys = keys[nodes]
-            file.require((keys[:1] >= 0).all() and (keys[1:] > keys[:-1]).all())
+            if (keys[:1] < 0).any() or (keys[1:] == keys[:-1]).any():
+                raise DataError(f"{file.name} is damaged or repeats an n-gram; use its ARPA file")
             rows = np.bincount(keys >> 32, minlength=model.sizes[level - 1] if level else 1)
             tokens = keys.astype(np.int32)
             log_probs, backoffs = np.empty(size, np.float32), np.empty(size, np.float32)
@@ -49,10 +51,10 @@ def unpack(model: KenlmModel, file: BinaryFile, storage: KenlmTrieStorage) -> Ba
     return BackoffModel(model.preparation, vocabulary, tables.trie, *weights, True, settings, None)
 
 
-def _backwards(file: BinaryFile, storage: KenlmTrieStorage, ids: I32) -> Trie:
+def _backwards(model: KenlmModel, file: BinaryFile, storage: KenlmTrieStorage, ids: I32) -> Trie:
     """Return the n-grams in the file's order, last word first. ids[token] renumbers a token."""
     tokens, children = [], []
-    for level, size in enumerate(file.counts):
+    for level, size in enumerate([model.vocabulary.words, *file.counts[1:]]):
         found = np.empty(size, np.int32)
         _read_tokens(storage.addresses, level, found)
         file.require(within(found, len(ids)))

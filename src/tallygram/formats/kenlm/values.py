@@ -16,6 +16,7 @@ LOW_32 = (1 << 32) - 1
 MOST_PROBES = 1 << 16
 """Steps along a table after which a search gives up. Only a damaged file comes near it."""
 _ABSENT = 1 << 40
+_RULE = 4  # Entries of a numbering that has no tables.
 _LARGEST_BACKOFF = 99.0
 
 FILE, NUMBERING, SHAPE = range(3)
@@ -28,6 +29,9 @@ def numbering(start: int, end: int) -> I64:
 
     KenLM numbers `<unk>` 0, and the boundaries like any other words. Our ids keep its order, but
     move the boundaries to the front: its `<unk> a </s> b <s>` is our `<s> </s> <unk> a b`.
+
+    If a word is listed twice, two tables are appended: each id's number, then each number's id,
+    from the last number to the first.
     """
     return np.array([start, end, *sorted([start or _ABSENT, end or _ABSENT])], np.int64)
 
@@ -36,6 +40,8 @@ def numbering(start: int, end: int) -> I64:
 def word_of(addresses: I64, token: Any) -> int:
     """Return KenLM's number for one of our ids."""
     numbers = array_at(addresses, NUMBERING, np.int64)
+    if len(numbers) > _RULE:
+        return numbers[_RULE + token]  # type: ignore[no-any-return]
     word = np.int64(token) - UNKNOWN
     word += word >= numbers[2]
     word += word >= numbers[3]
@@ -46,6 +52,8 @@ def word_of(addresses: I64, token: Any) -> int:
 def id_of(addresses: I64, word: int) -> int:
     """Return our id for one of KenLM's numbers."""
     numbers = array_at(addresses, NUMBERING, np.int64)
+    if len(numbers) > _RULE:
+        return numbers[max(len(numbers) - 1 - word, 0)]  # type: ignore[no-any-return]
     token = word + UNKNOWN - (word > numbers[2]) - (word > numbers[3])
     token = choose(word == numbers[START], START, choose(word == numbers[END], END, token))
     return choose(word == 0, UNKNOWN, token)  # type: ignore[no-any-return]

@@ -1,4 +1,4 @@
-"""Find words by their hashes, in the file's own table, so that opening a model builds nothing."""
+"""Find words by their hashes, in the file's own table, so that opening a model builds none."""
 
 import functools
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from tallygram.formats.kenlm.values import (
     numbering,
     probe,
 )
-from tallygram.runtime.arrays import I32, I64, U8, Out, offsets_of
+from tallygram.runtime.arrays import I32, I64, U8, Array, Out, offsets_of
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.intrinsics import addresses_of, array_at, eight_bytes, local, prefetch
 from tallygram.runtime.kernels import direct, inline, kernel
@@ -27,7 +27,7 @@ from tallygram.text.lexicon import SPECIAL_OFFSETS, SPECIAL_TEXT
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import UNKNOWN, Spans, head
 from tallygram.text.subwords import subwords
-from tallygram.text.vocabulary import Vocabulary, collect, spans_of
+from tallygram.text.vocabulary import SPECIALS, Vocabulary, collect, spans_of
 
 _MURMUR, _MURMUR_SHIFT = np.uint64(0xC6A4A7935BD1E995), np.uint64(47)
 _ENTRY = 12  # Bytes in a bucket: a hash, and the word's number.
@@ -53,12 +53,21 @@ class HashedVocabulary(Vocabulary):
             size = file.buckets(file.counts[0])
             start = file.take(_ENTRY * size)
         file.require(1 <= words <= file.counts[0] + 1)
-        self._file, self._words, self._preparation = file, words, preparation
+        self._file, self.words, self._preparation = file, words, preparation
         table = np.array([start, size, words, file.is_trie], np.int64)
         unnumbered = addresses_of([file.data, numbering(0, 0), table])
-        self._boundaries = _ids(unnumbered, spans_of(["<s>", "</s>"])) - UNKNOWN
-        file.require(self._boundaries[0] != self._boundaries[1])
-        self.numbering = numbering(*self._boundaries.tolist())
+        used = _copies_used(file, start, size, words)
+        boundaries = used[_ids(unnumbered, spans_of(["<s>", "</s>"])) - UNKNOWN]
+        file.require(boundaries[0] != boundaries[1])
+        self.numbering = numbering(*boundaries.tolist())
+        self._is_ordinary = used == np.arange(words)
+        has_repeats = not self._is_ordinary.all()
+        self._is_ordinary[[0, *boundaries]] = False
+        self._size = SPECIALS + int(np.count_nonzero(self._is_ordinary))
+        if has_repeats:
+            numbers, ids = np.r_[boundaries, 0, np.flatnonzero(self._is_ordinary)], used.copy()
+            ids[numbers], ids[0] = np.arange(self._size), UNKNOWN
+            self.numbering = np.r_[self.numbering, numbers, ids[used[::-1]]]
         self.addresses = addresses_of([file.data, self.numbering, table])
 
     @functools.cached_property
@@ -72,7 +81,7 @@ class HashedVocabulary(Vocabulary):
         return {token: int(number) for token, number in found if number != UNKNOWN}
 
     def __len__(self) -> int:
-        return int(self._words + 2 - np.count_nonzero(self._boundaries))
+        return self._size
 
     @property
     def has_text(self) -> bool:
@@ -140,12 +149,45 @@ class HashedVocabulary(Vocabulary):
             )
         stored = file.data[file.position :]
         lengths = np.diff(np.flatnonzero(stored == 0), prepend=-1)
-        file.require(len(lengths) == self._words and stored[-1] == 0)
-        is_ordinary = np.ones(self._words, np.bool_)
-        is_ordinary[[0, *self._boundaries]] = False
-        text = stored[np.repeat(is_ordinary, lengths) & (stored != 0)]
-        offsets = offsets_of(np.r_[np.diff(SPECIAL_OFFSETS), lengths[is_ordinary] - 1])
+        file.require(len(lengths) == self.words and stored[-1] == 0)
+        text = stored[np.repeat(self._is_ordinary, lengths) & (stored != 0)]
+        offsets = offsets_of(np.r_[np.diff(SPECIAL_OFFSETS), lengths[self._is_ordinary] - 1])
         return Vocabulary(np.concatenate([SPECIAL_TEXT, text]), offsets)
+
+
+def _copies_used(file: BinaryFile, start: int, size: int, words: int) -> I64:
+    """Give each word's number that of the copy that KenLM finds, if the word is listed twice.
+
+    Only that copy has longer n-grams. In a probing file it is the first.
+    """
+    hashes, used = np.zeros(words, np.uint64), np.arange(words)
+    if file.is_trie:
+        hashes[1:] = np.frombuffer(file.data, np.uint64, size, start)
+    else:
+        buckets = np.frombuffer(file.data, [("hash", "u8"), ("word", "u4")], size, start)
+        hashes.put(buckets["word"], buckets["hash"], mode="clip")
+    ordered, firsts = np.sort(hashes), dict[int, int]()
+    file.require(not file.is_trie or np.array_equal(ordered, hashes))
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    for word in np.flatnonzero(np.isin(hashes, repeated)).tolist():
+        hashed = int(hashes[word])
+        used[word] = _search(hashes, hashed) if file.is_trie else firsts.setdefault(hashed, word)
+    return used
+
+
+def _search(hashes: Array, wanted: int) -> int:
+    """Find one of the sorted hashes by the very steps that KenLM takes, in 32-bit floats."""
+    before, after, least, most = 0, len(hashes), 0, (1 << 64) - 1
+    while width := after - before - 1:
+        gap, span, scale = np.array([wanted - least, most - least, width], np.uint64).astype("f4")
+        place = before + 1 + min(int(gap / span * scale), width - 1)
+        if (held := int(hashes[place])) == wanted:
+            return place
+        if held < wanted:
+            before, least = place, held
+        else:
+            after, most = place, held
+    return 0
 
 
 def _ids(addresses: I64, spans: Spans) -> I32:
