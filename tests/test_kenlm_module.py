@@ -143,6 +143,52 @@ def test_a_tally_file_prepares_text_as_it_was_trained(tmp_path):
     assert opened.score("red </s>", eos=False) == opened.score("red")
 
 
+def test_a_character_model_is_refused_unless_its_characters_are_words(tmp_path):
+    tg.train(["ab"]).save(tmp_path / "characters.tally")
+    with pytest.raises(OSError, match=r"characters\.tally.*--unit word"):
+        kenlm.Model(tmp_path / "characters.tally")
+    (spaced := tg.train(["a b"], unit="word")).save(tmp_path / "spaced.tally")
+    found = kenlm.Model(tmp_path / "spaced.tally").score("a b")
+    assert found == pytest.approx(spaced.score("a b") / math.log(10))
+
+
+def test_a_subword_model_steps_by_pieces_and_refuses_words(write, tmp_path):
+    peer("tokenizers")
+    pieces = [[piece, -2.0] for piece in ["<unk>", "▁fox", "▁hen", "es"]]
+    spaces = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always"}
+    unigram = {"type": "Unigram", "unk_id": 0, "vocab": pieces}
+    settings = {"version": "1.0", "model": unigram, "pre_tokenizer": spaces, "decoder": spaces}
+    tg.train(["foxes"], tokenizer=write("t.json", json.dumps(settings))).save(tmp_path / "m.tally")
+    model, state = kenlm.Model(tmp_path / "m.tally"), kenlm.State()
+    model.BeginSentenceWrite(state)
+    total = sum(model.BaseScore(state, piece, state) for piece in ["▁fox", "es", "▁hen", "</s>"])
+    assert total == pytest.approx(model.score("foxes hen"))
+    assert "foxes" not in model
+    with pytest.raises(tg.UsageError, match=r"'foxes' is not a piece.*--unit word"):
+        model.BaseScore(state, "foxes", state)
+
+
+@pytest.mark.parametrize("hide_kenlm", [True, False])
+def test_pyctcdecode_may_be_imported_first_and_loads_what_it_saves(hide_kenlm, tmp_path):
+    peer("pyctcdecode")
+    tg.train(["ab"] * 5, unit="word", order=2).save(tmp_path / "m.tally")
+    (tmp_path / "saved").mkdir()
+    script = """
+import numpy as np
+from pyctcdecode import BeamSearchDecoderCTC, build_ctcdecoder
+from tallygram import kenlm
+
+kenlm.install(), kenlm.install()
+labels, frames = ["", " ", "a", "b", "c"], np.log([[0, 0, 1, 0, 0], [0, 0, 0, 0.45, 0.55]])
+decoder = build_ctcdecoder(labels, "m.tally", unigrams=["ab"])
+decoder.save_to_dir("saved")
+for each in build_ctcdecoder(labels), decoder, BeamSearchDecoderCTC.load_from_dir("saved"):
+    print(each.decode(frames))
+"""
+    script = "import sys; sys.modules['kenlm'] = None" * hide_kenlm + script
+    assert run(sys.executable, "-c", script, cwd=tmp_path).stdout.split() == ["ac", "ab", "ab"]
+
+
 def test_install_satisfies_libraries_that_ask_what_is_installed():
     script = """
 import importlib.metadata, importlib.util

@@ -8,8 +8,10 @@
 For a library that itself says `import kenlm`, call `kenlm.install()` before importing it.
 """
 
+import contextlib
 import dataclasses
 import functools
+import importlib
 import math
 import os
 import sys
@@ -28,10 +30,11 @@ from tallygram.formats.kenlm.model import KenlmModel
 from tallygram.formats.mapped import FileVersion
 from tallygram.formats.models import read_model
 from tallygram.runtime.arrays import F32, I32, U8
-from tallygram.runtime.errors import MissingExtraError, TallygramError
+from tallygram.runtime.errors import MissingExtraError, TallygramError, UsageError
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END, START, UNKNOWN, Spans, check_room
+from tallygram.text.subwords import subwords
 
 __all__ = [
     "ARPALoadComplain",
@@ -48,6 +51,7 @@ _AS_IN_KENLM = Preparation("word", normalisation="none")
 _BOUNDARIES = {"<s>": START, "</s>": END, b"<s>": START, b"</s>": END}
 _IS_SPACE = np.array([bytes([byte]).isspace() for byte in range(256)])
 _SHORT = 400  # Up to so many bytes, it is quicker to look up words one at a time.
+_TRAIN_ON_WORDS = "for a decoder that asks about words, train with `--unit word`"
 _ZERO_FOR_UNKNOWN = -100  # The log10 probability that KenLM gives `<unk>` if a file has none.
 
 
@@ -57,6 +61,26 @@ def install() -> None:
 
     sys.modules["kenlm"] = sys.modules[__name__]
     list_as_installed("kenlm", "0.3.0+tallygram")
+    with contextlib.suppress(ImportError):
+        _adapt_pyctcdecode()
+
+
+@functools.cache
+def _adapt_pyctcdecode() -> None:
+    """Serve pyctcdecode even if it was imported first, and let it load any model that it saves."""
+    decoder = importlib.import_module("pyctcdecode.decoder")
+    models = importlib.import_module("pyctcdecode.language_model")
+    vars(decoder)["kenlm"] = vars(models)["kenlm"] = sys.modules[__name__]
+    save = models.LanguageModel.save_to_dir
+
+    @functools.wraps(save)
+    def save_to_dir(self: Any, filepath: str, *more: Any, **options: Any) -> None:
+        save(self, filepath, *more, **options)
+        copy = os.path.join(filepath, os.path.basename(os.fsdecode(self._kenlm_model.path)))
+        if not copy.endswith((".arpa", ".bin", ".binary")):  # It loads no other names.
+            os.replace(copy, copy + ".bin")
+
+    models.LanguageModel.save_to_dir = save_to_dir
 
 
 class LoadMethod:
@@ -106,8 +130,22 @@ class State:
         return hash(self._context)
 
 
+class _PieceIds(TokenIds):
+    """The ids of a subword model, which refuses a word rather than score it as unknown."""
+
+    def _find(self, token: Any) -> int:
+        found, preparation = super()._find(token), self._model.preparation
+        if found == UNKNOWN and preparation.tokenizer is not None:
+            text = token if isinstance(token, str) else token.decode(errors="replace")
+            if text not in preparation.tokens(text) + subwords(preparation.tokenizer).tokens:
+                raise UsageError(
+                    f"{text!r} is not a piece of this subword model; {_TRAIN_ON_WORDS}"
+                )
+        return found
+
+
 class Model:
-    """A KenLM binary, an ARPA file or a `.tally` file.
+    """A KenLM binary, an ARPA file or a `.tally` file of words or subwords.
 
     Text is split at ASCII white space and otherwise left as it is, as in KenLM. Only a `.tally`
     file differs: it stores how its text was prepared, and prepares sentences in the same way.
@@ -124,8 +162,14 @@ class Model:
             raise
         except TallygramError as error:
             raise OSError(f"Cannot read model '{name}' ({error})") from error
+        if model.preparation.unit == "char":
+            raise OSError(
+                f"'{name}' is a character model: open it with tg.load or, {_TRAIN_ON_WORDS}"
+            )
         self._model, self._prepares = _without_zeros(model), is_container(name)
-        self._ids = TokenIds(self._model, dict(_BOUNDARIES.items()))
+        self._ids = self._step_ids = TokenIds(self._model, dict(_BOUNDARIES.items()))
+        if model.preparation.unit == "subword":
+            self._step_ids = _PieceIds(self._model, {**self._ids, "<unk>": UNKNOWN})
         # As in KenLM, a state serves every Model that was opened from the same file.
         self._mark = xxhash.xxh64_intdigest(ascii((FileVersion.of(name), model.sizes)).encode())
 
@@ -176,7 +220,7 @@ class Model:
 
     def BaseScore(self, in_state: State, word: str | bytes, out_state: State) -> float:  # noqa: N802
         """Return log10 p(word | in_state), and write the state after the word to `out_state`."""
-        token, mark = self._ids[word], self._mark
+        token, mark = self._step_ids[word], self._mark
         if in_state._mark != mark or token == START:
             return self.BaseFullScore(in_state, word, out_state).log_prob
         log_prob, _, out_state._context = self._model.step(in_state._context, token)
@@ -187,7 +231,7 @@ class Model:
         self, in_state: State, word: str | bytes, out_state: State
     ) -> FullScoreReturn:
         """Do as `BaseScore`, and return the three values of `full_scores`."""
-        token, context = self._ids[word], in_state._context
+        token, context = self._step_ids[word], in_state._context
         if context and in_state._mark != self._mark:
             raise foreign_state("BeginSentenceWrite or NullContextWrite")
         log_prob, matched, out_state._context = self._model.step(context, token)
