@@ -220,6 +220,7 @@ FAULTS = [
     (T.replace("</s>", "c"), "line 5: the 1-grams have no </s>"),
     (T.replace("b", "é").encode("latin-1"), "not UTF-8.*iconv"),
     (T.encode("utf-16"), "UTF-16"),
+    (T.replace("\n", "\r"), "old Mac line ends"),
     ("\niARPA\n" + T, "iARPA"),
     ("qARPA 2 256 256\n" + T, "qARPA"),
     (gzip.compress(b"mmap lm http://kheafield.com/code format version 5\n\0"), "KenLM binary"),

@@ -1,8 +1,11 @@
 """Counts as text, out and in."""
 
+import csv
 import gzip
 import json
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -59,6 +62,52 @@ def test_a_file_that_we_wrote_trains_the_same_model(lines, unit, order, tmp_path
 def test_rows_may_come_in_any_order_and_layout(variant, write):
     counts = tg.count(write("c", variant(SRILM)), format="counts")
     assert dict(counts.items()) == dict(tg.count(["a cat", "a"], unit="word", order=2).items())
+
+
+@pytest.mark.parametrize(
+    ("encoding", "is_sorted", "style"),
+    [
+        ("utf-8", False, {}),
+        ("utf-8-sig", False, {"quoting": csv.QUOTE_ALL}),
+        ("utf-8", True, {"lineterminator": "\r"}),
+        ("utf-16", True, {}),
+    ],
+)
+def test_a_file_that_a_spreadsheet_saved_again(encoding, is_sorted, style, tmp_path):
+    counts = tg.count(['she said " no " , "yes" = 1,000', "no café"], unit="word", order=3)
+    counts.save(tmp_path / "c.tsv")
+    rows = [[*row.split("\t"), ""] for row in (tmp_path / "c.tsv").read_text("utf-8").splitlines()]
+    with open(tmp_path / "c.txt", "w", encoding=encoding, newline="") as file:
+        csv.writer(file, "excel-tab", **style).writerows(sorted(rows) if is_sorted else rows)
+    again = tg.count(tmp_path / "c.txt", encoding=encoding.removesuffix("-sig"))
+    assert dict(again.items()) == dict(counts.items())
+
+
+def test_quotation_marks_in_srilms_tokens_are_kept(write):
+    assert tg.count(write("c.txt", SRILM.replace("cat", '"cat"')))["a", '"cat"'] == 1
+
+
+def test_counts_with_commas_for_tabs_are_not_taken_for_text(write):
+    with pytest.raises(tg.DataError, match=r"line 1: .*a tab"):
+        tg.count(write("c.txt", SRILM.replace("\t", ",")))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits a process's data")
+def test_a_large_file_is_read_within_a_limit_on_memory(zipf, tmp_path):
+    counts = tg.count(zipf, unit="word", order=9)  # Its rows alone take 100 MB.
+    counts.save(tmp_path / "c.tsv")
+    script = """
+import resource, tallygram as tg
+tg.count(["a b"], unit="word").save("small.tsv")
+tg.count("small.tsv")
+used = int(open("/proc/self/status").read().partition("VmData:")[2].split()[0]) << 10
+resource.setrlimit(resource.RLIMIT_DATA, (used + (120 << 20),) * 2)
+print(tg.count("c.tsv", memory="20M", threads=1).ngrams)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stdout == f"{counts.ngrams}\n", done.stderr
 
 
 def test_joined_files_and_letter_cases_are_added_up(write):

@@ -30,7 +30,10 @@ KENLM_SIGNATURE = b"mmap lm http://kheafield.com/code "
 _ARPA_HEADER = re.compile(rb"^(\xef\xbb\xbf)?[ \t]*\\data\\\s+ngram\s", re.MULTILINE)
 _STORED_COUNTS = rb"\"kind\":\"counts\""  # The header is JSON inside a JSON string.
 
-_TEXT_COUNTS = re.compile(rb"(\xef\xbb\xbf)?<s>\t\d+\r?\n")  # Our first row, and SRILM's.
+# Our files and SRILM's begin with the row of `<s>`. Others are known by a 2-gram with a boundary.
+_TEXT_COUNTS = re.compile(
+    rb'(\A[\x80-\xff]{0,3}"?<s>|[\r\n]"?(<s> \S{1,99}|\S{1,99} </s>))"?[\t,;]"?\d[\d.,E+"\t]*[\r\n]'
+)
 
 _NOUNS = {"model": "a model", "counts": "counts", "results": "lines of text"}
 _GOOD_NAMES = {
@@ -75,9 +78,10 @@ def kind_of(path: PathLike) -> Kind | None:
             head += file.read(MOST_PROSE)
     if has_signature(head):
         return "counts" if _STORED_COUNTS in head else "model"
-    if _TEXT_COUNTS.match(head):
-        return "counts"
-    return "model" if b"\\data\\" in head and _ARPA_HEADER.search(head) else None
+    if b"\\data\\" in head and _ARPA_HEADER.search(head):
+        return "model"
+    rows = head[: 1 << 16].replace(b"\0", b"")  # A spreadsheet may have saved them as UTF-16.
+    return "counts" if b"s>" in rows and _TEXT_COUNTS.search(rows) else None
 
 
 def check_target(path: PathLike, kind: Kind) -> None:

@@ -25,6 +25,7 @@ _OTHER_FORMATS = {
     rb'.{0,8}\{"__metadata__"': (
         "is a Tallygram file that is compressed, piped or damaged; give a whole, uncompressed file"
     ),
+    rb"(.*\r)?\\data\\\r+ngram": r"has old Mac line ends; convert it with `tr '\r' '\n'`",
     rb"\xff\xfe|\xfe\xff": "is UTF-16; convert it with `iconv -f utf-16 -t utf-8`",
 }
 

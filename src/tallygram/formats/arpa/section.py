@@ -7,8 +7,8 @@ import numpy as np
 from tallygram.backoff.search import MISSING
 from tallygram.counts.levels import index_bits, pack, unpack
 from tallygram.formats.arpa.layout import Layout
-from tallygram.formats.arpa.tables import Tables, parent_keys
-from tallygram.runtime.arrays import F32, I32, I64, Array, Out, group_blocks, spans
+from tallygram.formats.arpa.tables import Tables, find_offsets, parent_keys, with_room
+from tallygram.runtime.arrays import F32, I32, I64, Out, group_blocks, spans
 from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.messages import warn
@@ -67,9 +67,8 @@ class Section:
     def add(self, rows: PlacedRows) -> None:
         """Take the next rows."""
         start, stop = self._size, self._size + rows.size
-        if stop > len(self._keys):
-            self._keys = self._grown(self._keys[:start], 2 * stop)
-            self._fields = self._grown(self._fields[: start * _FIELDS], 2 * stop * _FIELDS)
+        self._keys = with_room(self._keys, start, stop, self._resources)
+        self._fields = with_room(self._fields, start * _FIELDS, stop * _FIELDS, self._resources)
         self._keys[start:stop] = parent_keys(rows.parents, np.arange(start, stop))
         self._fields[start * _FIELDS : stop * _FIELDS] = rows.fields
         if rows.missing_contexts.size:
@@ -83,7 +82,7 @@ class Section:
             self._insert_contexts(keys, tables)
         keys.sort()
         children = resources.zeros(len(tables.tokens[-1]) + 1 if tables.tokens else 2, np.int32)
-        _find_offsets(keys, children)
+        find_offsets(keys, children)
         tokens, log_probs, backoffs = (resources.empty(len(keys), np.int32) for _ in range(3))
 
         def place(block: tuple[int, int]) -> I64:
@@ -129,22 +128,6 @@ class Section:
         for i in np.flatnonzero(differ.any(axis=1))[:1]:
             self._contradictions.append([int(first[i, _LINE]), int(second[i, _LINE])])
         return repeats
-
-    def _grown(self, array: Array, size: int) -> Array:
-        grown = self._resources.empty(size, array.dtype)
-        grown[: len(array)] = array
-        return grown
-
-
-@kernel
-def _find_offsets(keys: I64, children: Out[I32]) -> None:
-    """Write where each parent's sorted keys start. `children` is all zeros before the call."""
-    for i in range(len(keys)):
-        children[(keys[i] >> 32) + 1] = i + 1
-    latest = 0
-    for parent in range(len(children)):
-        latest = max(latest, children[parent])
-        children[parent] = latest
 
 
 @kernel

@@ -5,7 +5,8 @@ import numpy as np
 from tallygram.backoff.search import MISSING, find_children, suffix_nodes
 from tallygram.counts.trie import Trie, ngram_ids, owners
 from tallygram.formats.arpa.numbers import LN_10, ZERO
-from tallygram.runtime.arrays import F32, I32, I64, Array, spans
+from tallygram.runtime.arrays import F32, I32, I64, Array, Out, spans
+from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
 
 
@@ -93,3 +94,23 @@ def parent_keys(parents: I32, values: Array) -> I64:
     """Make keys that sort by parent, then by a 32-bit value."""
     keys: I64 = parents.astype(np.int64) << 32 | values
     return keys
+
+
+def with_room(array: Array, used: int, size: int, resources: Resources) -> Array:
+    """Return an array of at least `size` items that begins with the `used` items of this one."""
+    if size <= len(array):
+        return array
+    grown = resources.empty(2 * size, array.dtype)
+    grown[:used] = array[:used]
+    return grown
+
+
+@kernel
+def find_offsets(keys: I64, children: Out[I32]) -> None:
+    """Write where each parent's sorted keys start. `children` is all zeros before the call."""
+    for i in range(len(keys)):
+        children[(keys[i] >> 32) + 1] = i + 1
+    latest = 0
+    for parent in range(len(children)):
+        latest = max(latest, children[parent])
+        children[parent] = latest

@@ -1,10 +1,11 @@
 """Parse rows of counts, which may come in any order."""
 
-from collections import defaultdict
+import re
 from typing import NamedTuple
 
 import numpy as np
 
+from tallygram.formats.arpa.tables import with_room
 from tallygram.records.bad_rows import RowError
 from tallygram.records.batches import BYTE_ORDER_MARK, line_feeds
 from tallygram.records.decoding import TextFile
@@ -13,12 +14,14 @@ from tallygram.runtime import progress
 from tallygram.runtime.arrays import I32, I64, U8, Array
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import MAX_ORDER, shown
+from tallygram.runtime.resources import Resources
 from tallygram.text.lexicon import Lexicon
 from tallygram.text.spans import Spans
 from tallygram.text.vocabulary import SPECIALS, Vocabulary, collect, union
 
 _TAB, _NEWLINE, _SPACE = b"\t\n "
 _REMEDY = "a row of counts is the tokens with spaces between, a tab, and a whole number"
+_QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t\n]|"")*)"(?=[\t\n])')
 
 
 class CountRows(NamedTuple):
@@ -27,9 +30,11 @@ class CountRows(NamedTuple):
     name: str
     written: Vocabulary
     """The tokens as the file spells them. Here `<s>` and `</s>` are ordinary ones."""
-    ngrams: list[I32]
-    """ngrams[n] has the shape (n + 1, rows): all the first ids, all the second, and so on."""
-    counts: list[I64]
+    renaming: I32
+    """The id in `written` of each token of the rows."""
+    by_order: list[Array]
+    """Each row of by_order[n] has n + 1 `tokens` and a `count`."""
+    resources: Resources
 
     @property
     def unit(self) -> str:
@@ -40,14 +45,17 @@ class CountRows(NamedTuple):
         return "char" if all(is_character) else "word"
 
 
-def read_rows(file: TextFile) -> CountRows:
+def read_rows(file: TextFile, resources: Resources | None = None) -> CountRows:
     """Read a file. Blank lines and rows that count 0 are passed over."""
-    lexicon, done = Lexicon(), 0
-    by_order: defaultdict[int, list[tuple[I32, I64]]] = defaultdict(list)
+    lexicon, done, resources = Lexicon(), 0, resources or Resources()
+    by_order = [
+        np.empty(0, [("tokens", "i4", (n + 1,)), ("count", "i8")]) for n in range(MAX_ORDER)
+    ]
+    sizes = [0] * MAX_ORDER
     with progress.task("Reading counts", file.size) as advance:
         for chunk in file.chunks(advance):
             text = line_feeds(chunk).replace(f"\n{BYTE_ORDER_MARK}", "\n")
-            text = text.removeprefix(BYTE_ORDER_MARK).removesuffix("\n") + "\n"
+            text = _unquoted(text.removeprefix(BYTE_ORDER_MARK).removesuffix("\n") + "\n")
             fields = _fields(np.frombuffer(text.encode(), np.uint8))
             lines = np.flatnonzero(np.diff(fields.lines))
             firsts, lasts = fields.lines[lines], fields.lines[lines + 1] - 1
@@ -59,18 +67,25 @@ def read_rows(file: TextFile) -> CountRows:
             for order in np.flatnonzero(np.bincount(orders[counts > 0])).tolist():
                 rows = (orders == order) & (counts > 0)
                 tokens = _chosen(fields, (firsts[rows] + np.arange(order)[:, None]).ravel())
-                ids = lexicon.add(tokens)
-                by_order[order].append((ids.reshape(order, -1), counts[rows]))
+                start, stop = sizes[order - 1], sizes[order - 1] + int(rows.sum())
+                kept = with_room(by_order[order - 1], start, stop, resources)
+                kept["tokens"][start:stop] = lexicon.add(tokens).reshape(order, -1).T
+                kept["count"][start:stop] = counts[rows]
+                by_order[order - 1], sizes[order - 1] = kept, stop
             done += len(fields.lines) - 1
-    if not by_order:
+    if not any(sizes):
         raise DataError(f"{file.name} holds no counts; {_REMEDY}")
     written, (renaming,) = union([lexicon])
-    found_rows = CountRows(file.name, written, [], [])
-    for order in range(1, max(by_order) + 1):
-        parts = by_order.pop(order, [(np.empty((order, 0), np.int32), np.empty(0, np.int64))])
-        found_rows.ngrams.append(renaming[np.hstack([ids for ids, _ in parts])])
-        found_rows.counts.append(np.concatenate([counts for _, counts in parts]))
-    return found_rows
+    by_order = [by_order[n][:size] for n, size in enumerate(sizes) if any(sizes[n:])]
+    return CountRows(file.name, written, renaming, by_order, resources)
+
+
+def _unquoted(text: str) -> str:
+    """Undo a spreadsheet's quoting. If any mark is outside a quoted cell, all are just text."""
+    first = text.find('"')
+    if first < 0 or text[first - 1] not in "\t\n" or '"' in _QUOTED_CELL.sub("", text):
+        return text
+    return _QUOTED_CELL.sub(lambda cell: cell[1].replace('""', '"'), text)
 
 
 def _fields(data: U8) -> Spans:
