@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import pickle
 import re
 import shutil
@@ -15,7 +16,6 @@ from test_clients import lines_of, lmplz, run
 import tallygram as tg
 from tallygram import kenlm
 from tallygram.backoff import rows
-from tallygram.formats.kenlm import file as binary_file
 
 LN_10 = math.log(10)
 KINDS = {
@@ -293,7 +293,6 @@ def test_a_mapped_model_pickles_as_its_path(name, arpa, build, monkeypatch, tmp_
     shutil.copy(build(arpa, "probing"), tmp_path / "m.bin")
     tg.load(arpa).save(tmp_path / "m.tally")
     copied = pickle.dumps(tg.load(tmp_path / name))
-    monkeypatch.setattr(binary_file, "MAPPED_FROM", 0)
     monkeypatch.setattr("tallygram.formats.container.MAPPED_FROM", 0)
     model = tg.load(tmp_path / name)
     by_path = ForkingPickler.dumps(model)
@@ -303,6 +302,29 @@ def test_a_mapped_model_pickles_as_its_path(name, arpa, build, monkeypatch, tmp_
     assert pickle.loads(copied).score("and the") == model.score("and the")
     with pytest.raises(tg.DataError, match="missing here or has changed"):
         pickle.loads(by_path)
+
+
+def test_a_loaded_binary_outlives_its_file_being_overwritten(arpa, build, lines, tmp_path):
+    path = shutil.copy(build(arpa, "-p", "12", "probing"), tmp_path / "m.bin")  # Several MB.
+    model = tg.load(path)
+    expected = model.score_many(lines)
+    path.write_bytes(bytes(path.stat().st_size))  # In place, as cp does.
+    np.testing.assert_array_equal(model.score_many(lines), expected)
+
+
+def test_a_mapped_binary_that_is_overwritten_is_noticed(arpa, build, monkeypatch, tmp_path):
+    monkeypatch.setattr("tallygram.formats.container.MAPPED_FROM", 0)
+    path = shutil.copy(build(arpa, "trie"), tmp_path / "m.bin")
+    os.utime(path, (0, 0))
+    model = tg.load(path)
+    path.write_bytes(path.read_bytes())
+    for job in (
+        lambda: model.evaluate(["a"]),
+        lambda: model.save(tmp_path / "m.tally"),
+        model.sample,
+    ):
+        with pytest.raises(tg.DataError, match=r"m\.bin was overwritten"):
+            job()
 
 
 def test_a_binary_given_as_text_is_named(tmp_path):

@@ -219,6 +219,15 @@ def test_an_import_takes_on_the_others_preparation(tmp_path):
     assert tg.mix([arpa, arpa], weights=[1, 1], unit="char").info().unit == "char"
 
 
+def test_an_import_in_capitals_is_not_put_out_of_reach(tmp_path):
+    tg.train(["RED FOX"], unit="word").save(arpa := tmp_path / "capitals.arpa")
+    ours = tg.train(["Red hen"], unit="word", lowercase=True)
+    for imported in arpa, tg.load(arpa):
+        with pytest.raises(tg.DataError, match="has words with capitals"):
+            tg.mix([imported, ours])
+    assert "hen" in tg.mix([arpa, ours], lowercase=True)
+
+
 @pytest.mark.parametrize("options", [{"unit": "word"}, {"lowercase": True}])
 def test_another_preparation_is_refused(options):
     with pytest.raises(tg.DataError, match="model 2 was made with"):

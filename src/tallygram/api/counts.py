@@ -14,6 +14,7 @@ from tallygram.counts.from_matrix import counts_of_matrix
 from tallygram.counts.merging import merge
 from tallygram.counts.table import CountTable
 from tallygram.formats import kinds, native
+from tallygram.formats.mapped import require_unchanged
 from tallygram.runtime.arrays import I64, offsets_of, spans
 from tallygram.runtime.display import Tabular
 from tallygram.runtime.errors import DataError, UsageError
@@ -81,7 +82,9 @@ class Counts(Tabular):
                 f"counts of orders {self.order} and {other.order} cannot be added; "
                 "count both at one order, or lower one with tg.count(counts, order=...)"
             )
-        return Counts(merge([self._counts, other._counts], Resources()))
+        total = merge([self._counts, other._counts], Resources())
+        require_unchanged(self._counts.vocabulary.text, other._counts.vocabulary.text)
+        return Counts(total)
 
     def __getitem__(self, ngram: Ngram) -> int:
         ids = self._ids(ngram)

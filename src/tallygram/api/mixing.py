@@ -6,12 +6,14 @@ from collections.abc import Iterable, Mapping
 from typing import Unpack
 
 from tallygram.api.inputs import Text, preparation_from, reading_from, resources_from, sources_of
-from tallygram.api.model import Model
+from tallygram.api.model import Model, load
 from tallygram.api.options import LoadingOptions, ReadingOptions, with_options
+from tallygram.formats.container import is_container
+from tallygram.formats.mapped import require_unchanged
 from tallygram.jobs.mix.loading import load_alike
 from tallygram.jobs.mix.mixing import mix_models
 from tallygram.jobs.mix.weights import scaled_weights
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
 
 
@@ -50,6 +52,9 @@ def mix(
     reading, resources = reading_from(options), resources_from(options)
     sources = None if valid is None else sources_of(valid, reading)
     names = [f"model {n}" if isinstance(m, Model) else os.fspath(m) for n, m in enumerate(given, 1)]
+    given = [load(m) if not isinstance(m, Model) and is_container(m) else m for m in given]
+    stored = [model._model.stored for model in given if isinstance(model, Model)]
+    require_unchanged(*stored)
     loaded = load_alike(
         [model._model if isinstance(model, Model) else model for model in given],
         names,
@@ -58,4 +63,16 @@ def mix(
         unit_given=bool(options.get("unit")),
         normalise_given=bool(options.get("normalise")),
     )
-    return Model(mix_models(loaded, names, shares, sources, resources))
+    for model, name in zip(loaded, names, strict=True):
+        if model.settings["smoothing"] == "imported" and model.preparation.lowercase:
+            tokens = [str(token) for token in model.vocabulary.labels]
+            if 10 * sum(t != t.lower() for t in tokens) > len(tokens) and not options.get(
+                "lowercase"
+            ):
+                raise DataError(
+                    f"{name} has words with capitals, which lower-cased text would never match; "
+                    "train the others in its letter case, or give --lowercase to do without them"
+                )
+    mixed = mix_models(loaded, names, shares, sources, resources)
+    require_unchanged(*stored)
+    return Model(mixed)

@@ -8,6 +8,7 @@ from tallygram.adapt.normalising import normalised
 from tallygram.api.inputs import resources_from
 from tallygram.api.model import Model, load
 from tallygram.api.options import ThreadOptions, with_options
+from tallygram.formats.mapped import require_unchanged
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import real_number, whole_number
@@ -35,6 +36,7 @@ def prune(
         name, model = os.fspath(model), load(model, threads=resources.threads)
     if not isinstance(model, Model):
         raise UsageError(f"give a model or the path of one, not {type(model).__name__}")
+    require_unchanged(model._model.stored)
     tables = model._backoff
     least = tables.sizes[0]
     if size is not None and size < least:
@@ -43,7 +45,9 @@ def prune(
             f"ask for {least:,} or more, or train again with a smaller --vocab"
         )
     normal = normalised(tables, name, resources)
-    return Model(pruning.prune(normal, size, threshold, resources))
+    pruned = pruning.prune(normal, size, threshold, resources)
+    require_unchanged(model._model.stored)
+    return Model(pruned)
 
 
 def goal(size: int | None, threshold: float | None) -> tuple[int | None, float]:

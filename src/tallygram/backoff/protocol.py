@@ -1,6 +1,7 @@
 """The questions that every kind of model answers, however it is stored."""
 
 import abc
+import functools
 import math
 from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -91,6 +92,11 @@ class LanguageModel(abc.ABC):
         A kind of model that can list its n-grams overrides this to unpack them.
         """
         raise UsageError(f"{purpose} needs a model's n-gram tables, but {self.why_no_tables}")
+
+    @functools.cached_property
+    def stored(self) -> U8:
+        """Some of its bytes, which lie in its file if that is mapped: see `require_unchanged`."""
+        return self.vocabulary.text
 
     @property
     def order(self) -> int:

@@ -10,6 +10,7 @@ from tallygram.backoff.compact.model import CompactModel
 from tallygram.backoff.compact.storage import CompactStorage
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.formats import container, kinds, native
+from tallygram.formats.mapped import require_unchanged
 from tallygram.runtime.arrays import Array, offsets_of
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
@@ -38,6 +39,7 @@ def write_compact(given: LanguageModel, path: PathLike, threads: int) -> None:
     header |= {"compact": layout.tolist(), "version": native.COMPACT_VERSION}
     if model.hashes is not None:
         header["hash_bits"], arrays["hash_gaps"] = model.hashes
+    require_unchanged(given.stored)
     native.write(path, model.preparation, header, arrays)
     if os.path.isfile(path):  # A pipe has no size.
         size = os.path.getsize(path)
@@ -83,5 +85,6 @@ def read_compact(file: native.File) -> CompactModel:
         file.settings(),
         hashes,
     )
+    vars(model)["stored"] = storage.data  # Its vocabulary is a copy.
     file.require(model.is_safe() and model.order == file.order)
     return model

@@ -1,7 +1,6 @@
 """Named arrays and one JSON header in a safetensors file, with a checksum."""
 
 import json
-import mmap
 import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -11,11 +10,13 @@ import safetensors
 import safetensors.numpy
 import xxhash
 
+from tallygram.formats.mapped import FileVersion, MappedFile, require_unchanged
 from tallygram.runtime.arrays import Array, rises, spans
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import PathLike, first_bytes
 from tallygram.runtime.outputs import replacing
 from tallygram.runtime.threads import each, thread_count
+from tallygram.text.spans import Allocate
 
 _Result = TypeVar("_Result")
 
@@ -70,9 +71,10 @@ def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]
             safetensors.numpy.save_file(arrays, temporary, metadata)
         except safetensors.SafetensorError as error:
             raise OSError(str(error)) from error
+        require_unchanged(*arrays.values())
 
 
-def read(path: PathLike) -> Contents:
+def read(path: PathLike, empty: Allocate = np.empty) -> Contents:
     """Return the header and read-only views of the arrays, having verified every byte of them."""
     try:
         with safetensors.safe_open(path, "numpy") as opened:  # It checks the layout.
@@ -82,7 +84,8 @@ def read(path: PathLike) -> Contents:
                 f"{os.fspath(path)} has format version {header['version']}, and this release "
                 f"reads up to {VERSION}; upgrade Tallygram"
             )
-        arrays = _views(_contents(path))
+        # Windows cannot replace a file that is mapped, so none is there.
+        arrays = _views(contents_of(path, empty, may_map=os.name != "nt"))
         summaries = _each_array(_summary, arrays)
         digests = {name: summary.digest for name, summary in summaries.items()}
         intact = header.pop("checksum") == _checksum(header, arrays, digests)
@@ -107,13 +110,12 @@ def damaged(path: PathLike) -> DataError:
     return DataError(f"{os.fspath(path)} is cut short or damaged; copy it again or make it again")
 
 
-def _contents(path: PathLike) -> memoryview:
-    """Return a file's bytes. Windows cannot replace a file that is mapped, so none is there."""
-    with open(path, "rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        if size >= MAPPED_FROM and os.name != "nt":
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    copy = np.empty(size, np.uint8).data  # NumPy asks for huge pages, which fill faster.
+def contents_of(path: PathLike, empty: Allocate, *, may_map: bool = True) -> memoryview:
+    """Return a file's bytes: mapped if it is large, and otherwise copied to an `empty` array."""
+    version = FileVersion.of(path)
+    if may_map and version.size >= MAPPED_FROM:
+        return memoryview(MappedFile.open(path))
+    copy = empty(version.size, np.uint8).data  # Arrays are in huge pages, which fill faster.
 
     def fill(part: slice) -> None:
         with open(path, "rb") as file:
@@ -121,7 +123,9 @@ def _contents(path: PathLike) -> memoryview:
             if file.readinto(copy[part]) < part.stop - part.start:
                 raise damaged(path)
 
-    each(fill, spans(size, _SHARED_FROM), thread_count(None))
+    each(fill, spans(version.size, _SHARED_FROM), thread_count(None))
+    if not version.is_unchanged():
+        raise DataError(f"{os.fspath(path)} changed while it was being read; try again")
     return copy.toreadonly()
 
 

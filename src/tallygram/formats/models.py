@@ -1,8 +1,10 @@
 """Read a model in the format that its first bytes show; write it in the one that its name says."""
 
+from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.backoff.rule import StorageModel
 from tallygram.formats import container, kinds, native
+from tallygram.formats.mapped import require_unchanged
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path
 from tallygram.runtime.resources import Resources
@@ -42,7 +44,7 @@ def read_model(
 
         if not normalise_given:  # KenLM takes text as it is.
             preparation = preparation.with_options({"normalise": "none"})
-        return KenlmModel(BinaryFile.open(path), preparation)
+        return KenlmModel(BinaryFile.open(path, resources), preparation)
     # ARPA comes last, since any prose may come before its header.
     from tallygram.formats.arpa.reading import read_arpa
 
@@ -56,6 +58,7 @@ def write_model(
 ) -> None:
     """Write the model to `path`, where it may replace only another model."""
     kinds.check_target(path, "model")
+    require_unchanged(model.stored)
     if compact:
         from tallygram.formats.compact import write_compact
 
@@ -63,12 +66,18 @@ def write_model(
     elif kinds.names_arpa(path):
         from tallygram.formats.arpa.writing import write_arpa
 
-        write_arpa(model.plain_tables("saving as ARPA"), path, resources)
+        write_arpa(_unpacked(model, "saving as ARPA"), path, resources)
     elif isinstance(model, StorageModel):
-        native.write_model(model.plain_tables("saving"), path)
+        native.write_model(_unpacked(model, "saving"), path)
     else:
         from tallygram.blend.model import Blend
         from tallygram.formats.blend import write_blend
 
         assert isinstance(model, Blend)
         write_blend(model, path)
+
+
+def _unpacked(model: LanguageModel, purpose: str) -> BackoffModel:
+    tables = model.plain_tables(purpose)
+    require_unchanged(model.stored)
+    return tables

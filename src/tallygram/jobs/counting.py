@@ -10,6 +10,7 @@ import numpy as np
 from tallygram.counts.counting import Encoded, bytes_per_token, count
 from tallygram.counts.merging import merge
 from tallygram.counts.table import CountTable
+from tallygram.formats.mapped import require_unchanged
 from tallygram.records.batches import BATCH_SIZE, Batch
 from tallygram.records.sources import Source, read
 from tallygram.runtime.arrays import I32, I64
@@ -52,7 +53,9 @@ def count_all(
         pending.add_text(read(sources), preparation, order)
     for table in tables:
         pending.add(table)
-    return pending.merged(preparation, order)
+    total = pending.merged(preparation, order)
+    require_unchanged(*(table.vocabulary.text for table in tables))
+    return total
 
 
 def _count_part(

@@ -11,6 +11,7 @@ from tallygram.backoff.model import BackoffModel
 from tallygram.counts.trie import ngram_ids
 from tallygram.formats.arpa.escaping import tokens_to_write
 from tallygram.formats.arpa.numbers import NUMBER_BYTES, put_eight, write_log
+from tallygram.formats.mapped import require_unchanged
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import BLOCK, F32, I32, U8, Out, spans
 from tallygram.runtime.errors import DataError
@@ -38,6 +39,7 @@ def write_arpa(model: BackoffModel, path: PathLike, resources: Resources) -> Non
             rows = functools.partial(_rows, model, written, level)
             write_level(file, rows, size, resources.threads, advance)
         file.write(b"\n\\end\\\n")
+        require_unchanged(model.stored)
     _say_what_is_lost(model, os.fspath(path))
 
 

@@ -1,22 +1,19 @@
 """Open a KenLM binary, read its header, and step through the parts that follow."""
 
-import mmap
 import os
 import struct
 from typing import Any
 
 import numpy as np
 
-from tallygram.formats.container import damaged
+from tallygram.formats.container import contents_of, damaged
 from tallygram.formats.kinds import KENLM_SIGNATURE
-from tallygram.formats.mapped import FileVersion
+from tallygram.formats.mapped import FileVersion, MappedFile
 from tallygram.runtime.arrays import U8
 from tallygram.runtime.errors import DataError, LimitError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import MAX_NGRAMS, MAX_ORDER
-
-MAPPED_FROM = 1 << 22
-"""Bytes. A smaller file is copied into memory, where overwriting the file cannot harm it."""
+from tallygram.runtime.resources import Resources
 
 _REBUILD = "build it again from its ARPA file, or give Tallygram that file"
 
@@ -36,8 +33,8 @@ _KINDS = (
 class BinaryFile:
     """A file's bytes and its header. `take` and `read` move on through the rest."""
 
-    def __init__(self, name: str, data: U8, mapped: FileVersion | None = None) -> None:
-        self.name, self.data, self._mapped, self.position = name, data, mapped, 0
+    def __init__(self, name: str, data: U8) -> None:
+        self.name, self.data, self.position = name, data, 0
         self._check_opening(data[: len(_OPENING)].tobytes())
         self.take(len(_OPENING))
         order, self._multiplier, kind, self.has_words, version = self.read("<B3xfI?3xI")
@@ -53,17 +50,13 @@ class BinaryFile:
         self.require_nodes(max(self.counts))
 
     @staticmethod
-    def open(path: PathLike) -> "BinaryFile":
-        """Map a file, or read it if it is small."""
-        with open(path, "rb") as file:
-            version = FileVersion.of(path)
-            if version.size < MAPPED_FROM:
-                return BinaryFile(os.fspath(path), np.frombuffer(file.read(), np.uint8))
-            contents = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return BinaryFile(os.fspath(path), np.frombuffer(contents, np.uint8), version)
+    def open(path: PathLike, resources: Resources) -> "BinaryFile":
+        """Copy a file, or map it if it is large."""
+        return BinaryFile(os.fspath(path), np.asarray(contents_of(path, resources.empty)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (_reopen, (self._mapped,)) if self._mapped else (BinaryFile, (self.name, self.data))
+        mapped = MappedFile.behind(self.data)
+        return (_reopen, (mapped.version,)) if mapped else (BinaryFile, (self.name, self.data))
 
     def take(self, size: int) -> int:
         """Step over `size` bytes, and return where they start."""
@@ -118,4 +111,4 @@ class BinaryFile:
 
 
 def _reopen(version: FileVersion) -> BinaryFile:
-    return BinaryFile.open(version.unchanged_path())
+    return BinaryFile.open(version.unchanged_path(), Resources())

@@ -34,7 +34,7 @@ class KenlmModel(StorageModel):
     sequence_hashes = None
 
     def __init__(self, file: BinaryFile, preparation: Preparation) -> None:
-        self._file, self.preparation = file, preparation
+        self._file, self.preparation, self.stored = file, preparation, file.data
         self.vocabulary = HashedVocabulary(file, preparation)
         self._storage = (read_trie if file.is_trie else read_probing)(
             file, self.vocabulary.numbering

@@ -11,6 +11,7 @@ from tallygram.formats.kenlm.file import BinaryFile
 from tallygram.formats.kenlm.model import KenlmModel
 from tallygram.formats.kenlm.trie import KenlmTrieStorage, find_rows, read_word
 from tallygram.formats.kenlm.values import id_of
+from tallygram.formats.mapped import require_unchanged
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F32, I32, I64, Out, is_offsets, offsets_of, spans, within
 from tallygram.runtime.errors import DataError
@@ -46,6 +47,7 @@ def unpack(model: KenlmModel, file: BinaryFile, storage: KenlmTrieStorage) -> Ba
             tables.log_probs.append(log_probs)
             tables.backoffs.append(backoffs)
             advance(size)
+    require_unchanged(file.data)
     weights = tuple(tables.log_probs), tuple(tables.backoffs[:-1])
     settings = {"smoothing": "imported"}
     return BackoffModel(model.preparation, vocabulary, tables.trie, *weights, True, settings, None)

@@ -9,6 +9,7 @@ from tallygram.formats.arpa.escaping import tokens_to_write
 from tallygram.formats.arpa.writing import preparing_flags, put_tokens, tokens_and_room, write_level
 from tallygram.formats.decimals import put_whole
 from tallygram.formats.kinds import check_target
+from tallygram.formats.mapped import require_unchanged
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import I64, U8, Out
 from tallygram.runtime.files import PathLike
@@ -33,6 +34,7 @@ def write_text_counts(table: CountTable, path: PathLike, threads: int) -> None:
         for level, size in enumerate(sizes):
             rows = functools.partial(_rows, table, written, level)
             write_level(file, rows, size, threads, advance)
+        require_unchanged(table.vocabulary.text)
     if (flags := preparing_flags(table.preparation)) not in ("", "--unit char"):
         inform(f"text cannot say how it was prepared: train from {os.fspath(path)} with {flags}")
 

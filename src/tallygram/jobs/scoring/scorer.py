@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
 from tallygram.backoff.protocol import LanguageModel
+from tallygram.formats.mapped import require_unchanged
 from tallygram.jobs.scoring.framing import WHOLE, Framing
 from tallygram.jobs.scoring.scored import score_batch
 from tallygram.jobs.scoring.unknown import UnknownShare
@@ -62,9 +63,12 @@ class Scorer:
         """
 
         def work(batch: Batch) -> tuple[_Result, UnknownShare]:
+            require_unchanged(self.model.stored)  # Reading an overwritten file could crash.
             scored = score_batch(self.model, batch, self.framing)
             share = UnknownShare.of(scored.spans, scored.ids) if measure else UnknownShare()
-            return use(scored, *arguments), share
+            result = use(scored, *arguments)
+            require_unchanged(self.model.stored)
+            return result, share
 
         def with_indexes() -> Iterator[Batch]:
             for number, batch in enumerate(batches):
