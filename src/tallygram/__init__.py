@@ -10,6 +10,8 @@ import gc
 
 import lazy_loader
 
+import tallygram.runtime.forking  # noqa: F401  Its hooks must be set before any name loads.
+
 __version__ = "0.2.0"
 
 # The names in __init__.pyi load on first use, so that each command imports only what it needs.

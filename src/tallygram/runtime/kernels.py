@@ -16,11 +16,10 @@ that has those methods. The kernel is then compiled, and cached, once for each s
 import functools
 import inspect
 import marshal
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
-from tallygram.runtime import host
+from tallygram.runtime import forking, host
 from tallygram.runtime.jit import cache, loader
 from tallygram.runtime.jit.signatures import argument_of, hints_of
 from tallygram.runtime.jit.stamps import stamp
@@ -29,7 +28,6 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Class = TypeVar("_Class", bound=type)
 _PROTOCOLS: set[type] = set()
 _KERNELS: list[Callable[..., Any]] = []
-_compiling = threading.Lock()
 
 
 class _Deferred:
@@ -105,7 +103,7 @@ def variants(classes: Sequence[type]) -> Iterator[tuple[Callable[..., Any], type
 
 def compile_for(function: Callable[..., Any], first_class: type | None) -> Callable[..., Any]:
     """Return a kernel's machine code, having compiled it or loaded it from the cache."""
-    with _compiling:
+    with forking.compiling:
         return _compile(function, first_class)
 
 
