@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import socket
+import time
 
 import numpy as np
 import pytest
@@ -225,3 +226,23 @@ def test_no_part_of_a_file_cuts_a_paragraph(client, tmp_path, saved):
     model = tg.train(path, split="sentences")
     assert saved(tg.train(path, split="sentences", scheduler=client)) == saved(model)
     assert np.array_equal(model.score_many(path, scheduler=client), model.score_many(path))
+
+
+@pytest.mark.parametrize("given", ["address", "client"])
+def test_an_adaptive_cluster_starts_workers_for_the_job(given, model, zipf, monkeypatch):
+    with cluster_of(0) as connected:
+        connected.cluster.adapt(minimum=0, maximum=1, interval="20ms")
+        if given == "client":  # The worker takes longer than this to start.
+            monkeypatch.setattr("tallygram.jobs.cluster._PATIENCE", 0.3)
+        scheduler = connected if given == "client" else connected.scheduler.address
+        assert np.array_equal(model.score_many(zipf, scheduler=scheduler), model.score_many(zipf))
+        deadline = time.monotonic() + 60
+        while connected.nthreads() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert not connected.nthreads()  # Nothing of the job keeps a worker.
+
+
+def test_a_cluster_that_will_have_no_workers_is_a_clear_error(monkeypatch):
+    monkeypatch.setattr("tallygram.jobs.cluster._PATIENCE", 0.3)
+    with cluster_of(0) as connected, pytest.raises(tg.DataError, match="has no workers"):
+        tg.count(["a"], scheduler=connected)

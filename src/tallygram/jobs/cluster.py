@@ -16,6 +16,7 @@ from tallygram.records.decoding import TextFile
 from tallygram.records.sources import FileSource, Source, read, report_skipped
 from tallygram.runtime import progress
 from tallygram.runtime.errors import DataError, MissingExtraError
+from tallygram.runtime.messages import inform
 from tallygram.runtime.resources import Resources
 
 try:
@@ -135,6 +136,7 @@ def _attempt(
                 yield running[0].result()
                 running.popleft()
                 unfinished.popleft()
+                slots = _threads(client)  # Workers may have joined.
             else:
                 return
     finally:
@@ -144,10 +146,16 @@ def _attempt(
 
 def _slots(client: Any, patience: float) -> int:
     """Wait for a worker, and return how many tasks the cluster can run at once."""
-    try:
-        client.wait_for_workers(1, patience)
-    except TimeoutError:
-        raise DataError("the cluster has no workers; start some with `dask worker`") from None
+    while True:
+        with contextlib.suppress(TimeoutError):
+            client.wait_for_workers(1, patience)
+            return _threads(client)
+        if not getattr(client.cluster, "plan", None):  # Workers that it has asked for.
+            raise DataError("the cluster has no workers; start some with `dask worker`")
+        inform("waiting for the cluster to start a worker")
+
+
+def _threads(client: Any) -> int:
     return max(int(sum(client.nthreads().values())), 1)
 
 
@@ -233,15 +241,16 @@ def _workers_can_open(file: TextFile) -> bool:
 
 @contextlib.contextmanager
 def _connected(scheduler: Any) -> Iterator[Any]:
-    if isinstance(scheduler, distributed.Client):
-        yield scheduler
-        return
-    try:
-        client = distributed.Client(scheduler, timeout=_PATIENCE, set_as_default=False)
-    except (OSError, ValueError, TypeError) as error:
-        raise DataError(
-            f"no Dask scheduler answers at {scheduler}; start one with `dask scheduler`, "
-            "or leave out --scheduler"
-        ) from error
-    with client:
+    with contextlib.ExitStack() as stack:
+        if not isinstance(client := scheduler, distributed.Client):
+            try:
+                client = distributed.Client(scheduler, timeout=_PATIENCE, set_as_default=False)
+            except (OSError, ValueError, TypeError) as error:
+                raise DataError(
+                    f"no Dask scheduler answers at {scheduler}; start one with `dask scheduler`, "
+                    "or leave out --scheduler"
+                ) from error
+            stack.enter_context(client)
+        # An adaptive cluster has a worker only while a task waits. No worker can run this one.
+        stack.callback(client.submit(int, pure=False, resources={"keep-a-worker": 1}).release)
         yield client
