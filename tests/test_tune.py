@@ -275,3 +275,9 @@ def test_a_document_stays_whole():
 def test_a_line_goes_to_one_part_with_or_without_blank_lines():
     lines = [f"line {i}" for i in range(100)]
     assert tg.split([f"\n{line}\n" for line in lines]) == tg.split(lines)
+
+
+@pytest.mark.parametrize("option", ["order", "alpha", "smoothing"])
+def test_an_array_of_no_dimensions_is_refused_by_name(option, names):
+    with pytest.raises(tg.UsageError, match=f"`{option}` must be"):
+        tg.tune(names, **{option: np.array(2)})

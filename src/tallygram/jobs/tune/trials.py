@@ -1,7 +1,8 @@
 """Turn tune's options into the list of settings to try."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tallygram.estimate.additive import Additive
 from tallygram.estimate.interpolation import Smoother
@@ -85,7 +86,7 @@ class Grid:
 def _listed(name: str, given: object) -> list[Any]:
     if given is None:
         return []
-    if isinstance(given, str) or not isinstance(given, Iterable):
+    if isinstance(given, str) or not np.iterable(given):
         return [given]
     if not (values := list(given)):
         raise UsageError(f"{name} lists nothing to try; give a value, or leave it out")
