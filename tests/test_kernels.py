@@ -442,3 +442,28 @@ def test_a_kernel_that_needs_numba_to_run_is_refused():
 
     with pytest.raises(TypeError, match="calls numba_gamma"):
         gamma(1.0)
+
+
+def test_kernels_compile_though_numba_is_switched_off(tmp_path, write):
+    write("main.py", MAIN)
+    write("parts.py", PARTS)
+    script = "import main, numba; print(main.total(main.Pair(0, 0)), numba.config.DISABLE_JIT)"
+    settings = {**os.environ, "NUMBA_DISABLE_JIT": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env=settings, capture_output=True, text=True
+    )
+    assert done.stdout.split() == ["1111111", "1"], done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's PR_SET_MDWE")
+def test_a_process_that_may_not_run_new_code_says_so(names, tmp_path):
+    script = (
+        "import ctypes, tallygram.cli.app as app; "
+        "exit(77) if ctypes.CDLL(None).prctl(65, 1, 0, 0, 0) else app.main()"
+    )
+    command = [sys.executable, "-c", script, "train", names, "-o", tmp_path / "m.tally"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode == 77:
+        pytest.skip("needs Linux 6.3 or later")
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert "may not run code that it compiles" in done.stderr

@@ -1,8 +1,10 @@
 """Have Numba compile a kernel into object files that need nothing of Numba to run."""
 
+import contextlib
 import functools
 import re
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numba
@@ -27,6 +29,24 @@ _NUMBA_HELPER = re.compile(r"^declare .*@((?:numba|NRT|__svml)_\w+)", re.MULTILI
 _declared: list[object] = []  # Numba holds only weak references to them.
 
 
+@contextlib.contextmanager
+def _guarded() -> Iterator[None]:
+    """Set aside NUMBA_DISABLE_JIT, and raise any Ctrl-C that llvmlite's callbacks swallowed."""
+    swallowed: list[Any] = []
+    config: Any = numba.config
+    before = config.DISABLE_JIT, sys.unraisablehook
+    config.DISABLE_JIT, sys.unraisablehook = False, swallowed.append
+    try:
+        yield
+    finally:
+        config.DISABLE_JIT, sys.unraisablehook = before
+        for each in swallowed:
+            if each.exc_type is KeyboardInterrupt:
+                raise KeyboardInterrupt from None
+            sys.unraisablehook(each)
+
+
+@_guarded()
 def objects_of(
     function: Callable[..., Any], arguments: Sequence[Argument], name: str
 ) -> list[bytes]:

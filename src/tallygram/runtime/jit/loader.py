@@ -1,12 +1,15 @@
 """Link a kernel's object files into the process with llvmlite, as Numba would."""
 
 import ctypes
+import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import binding
+
+from tallygram.runtime.errors import LimitError
 
 CONSTANTS = (np.ndarray, TypeError, IndexError, None)
 """The objects that an entry point uses. They begin the tuple that it gets as `self`."""
@@ -39,6 +42,13 @@ def load(objects: Sequence[bytes], name: str) -> Callable[..., Any]:
 
     Each kernel has an engine of its own, so the names inside two versions of it cannot clash.
     """
+    try:
+        binding.check_jit_execution()
+    except OSError as error:
+        raise LimitError(
+            f"this process may not run code that it compiles ({os.strerror(error.errno or 0)}); "
+            "lift the rule that forbids it, such as systemd's MemoryDenyWriteExecute or SELinux's"
+        ) from error
     target = binding.Target.from_triple(binding.get_process_triple())
     machine = target.create_target_machine(jit=True)
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
