@@ -13,13 +13,14 @@ import numpy as np
 
 from tallygram.counts.table import CountTable
 from tallygram.counts.trie import owners
-from tallygram.runtime.arrays import F64, I32, I64, Out, offsets_of
+from tallygram.runtime.arrays import F64, I32, I64, Out, offsets_of, spans
 from tallygram.runtime.intrinsics import local
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.text.vocabulary import SPECIALS
 
 _MOST_CLASSES = 1024
 _PASSES = 3
+_TOKENS_AT_ONCE = 512  # Ctrl-C is noticed only between kernels.
 _TABULATED = 1 << 16  # Counts below this have n ln n in a table.
 
 
@@ -50,8 +51,8 @@ def find_classes(table: CountTable, wanted: int) -> I32:
     after, before = side(first, second), side(second, first)
     totals = after.pairs.reshape(size, size).sum(axis=0)
     n_log_n = np.arange(_TABULATED) * np.log(np.arange(_TABULATED).clip(1))
-    for _ in range(_PASSES):
-        _exchange(by_frequency, after, before, n_log_n, totals, classes)
+    for part in [*spans(len(by_frequency), _TOKENS_AT_ONCE)] * _PASSES:
+        _exchange(by_frequency[part], after, before, n_log_n, totals, classes)
     return np.unique(classes, return_inverse=True)[1].astype(np.int32)  # Drops any empty class.
 
 

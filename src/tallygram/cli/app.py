@@ -1,13 +1,17 @@
 """The `tallygram` command: its subcommands, and what becomes of errors."""
 
 import atexit
+import contextlib
 import errno
 import gc
 import importlib
 import logging
 import os
 import signal
+import socket
 import sys
+import threading
+import time
 from collections.abc import Sequence
 from typing import Any, TextIO
 
@@ -24,6 +28,8 @@ from tallygram.runtime.messages import logger
 
 _HELP = "Count-based language models.\n\nStart with: tallygram train names.txt -o names.tally"
 _SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+_INTERRUPTED = 128 + signal.SIGINT
+_GRACE = 1  # Seconds that a command has, after Ctrl-C, to stop by itself.
 # Each is `run` in the module of its name: a function, or a Group of commands.
 _COMMANDS = {
     "Make a model": ("train", "tune", "count"),
@@ -59,6 +65,8 @@ def run(arguments: Sequence[str]) -> int:
     except TallygramError as error:
         note(f"error: {error.with_flags}")
         return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         return 1
     except (MemoryError, OSError) as error:
@@ -80,8 +88,6 @@ def _status(arguments: Sequence[str]) -> int:
         return error.exit_code
     except click.exceptions.Exit as stop:
         return stop.exit_code
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
     return 0
 
 
@@ -106,6 +112,30 @@ def _open_standard_streams() -> tuple[TextIO, TextIO]:
     )
 
 
+def _stop_on_signals() -> None:
+    """Treat SIGTERM and SIGHUP as Ctrl-C, and end the process if it is then slow to stop.
+
+    Python raises KeyboardInterrupt only once a kernel or a library returns, which can take long.
+    But it writes to the wake-up socket at once, so another thread can keep the time.
+    """
+    for name in "SIGTERM", "SIGHUP":
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) != signal.SIG_IGN:  # As it is under nohup.
+            signal.signal(number, signal.default_int_handler)
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.detach())
+
+    def end_process() -> None:
+        reader.recv(1)
+        time.sleep(_GRACE)
+        if os.isatty(2):
+            os.write(2, b"\x1b[?25h\n")  # Show the cursor, which a progress bar hides.
+        os._exit(_INTERRUPTED)
+
+    threading.Thread(target=end_process, daemon=True).start()
+
+
 def main() -> None:
     """Run as a process."""
     # Each OpenBLAS thread reserves 83 MB, and nothing here is large enough to use them.
@@ -113,11 +143,9 @@ def main() -> None:
     # Imports make many objects and no garbage, so searching them would be time lost.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    for name in "SIGTERM", "SIGHUP":
-        number = getattr(signal, name, None)
-        if number and signal.getsignal(number) != signal.SIG_IGN:  # As it is under nohup.
-            signal.signal(number, signal.default_int_handler)  # Clean up as for Ctrl-C.
     streams = sys.stdout, sys.stderr = _open_standard_streams()
+    with contextlib.suppress(OSError, RuntimeError):  # The system may refuse a socket or a thread.
+        _stop_on_signals()
     status = run(sys.argv[1:])
     for stream in streams:
         try:

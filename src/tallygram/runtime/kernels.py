@@ -23,6 +23,7 @@ from tallygram.runtime import forking, host
 from tallygram.runtime.jit import cache, loader
 from tallygram.runtime.jit.signatures import argument_of, hints_of
 from tallygram.runtime.jit.stamps import stamp
+from tallygram.runtime.threads import stop_if_unwanted
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Class = TypeVar("_Class", bound=type)
@@ -71,6 +72,7 @@ def kernel(function: _Function) -> _Function:
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
+        stop_if_unwanted()
         first_class: Any = type(arguments[0]) if is_generic else None
         if (compiled := loaded.get(first_class)) is None:
             compiled = loaded[first_class] = compile_for(function, first_class)

@@ -1,17 +1,25 @@
-"""Run kernels on several cores. Pools last for one call, so a forked process inherits none."""
+"""Run kernels on several cores. Pools last for one call, so a forked process inherits none.
 
+Ctrl-C reaches only the main thread. Leaving a pool passes it on: the pool's threads, and those of
+any pools inside it, give up at their next kernel.
+"""
+
+import contextlib
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tallygram.runtime import host
 from tallygram.runtime.limits import MAX_THREADS, whole_number
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
+_GRACE = 0.5  # Seconds that Ctrl-C waits for threads. Any still in a kernel are left to finish it.
+_pools_ended: ContextVar[tuple[threading.Event, ...]] = ContextVar("pools_ended", default=())
 
 
 def thread_count(threads: int | None) -> int:
@@ -19,6 +27,13 @@ def thread_count(threads: int | None) -> int:
     if threads is not None:
         return whole_number("--threads", threads, 1, MAX_THREADS)
     return host.cores()
+
+
+def stop_if_unwanted() -> None:
+    """Raise CancelledError if this thread works for a call that has failed or been interrupted."""
+    for ended in _pools_ended.get():
+        if ended.is_set():
+            raise CancelledError
 
 
 def each(work: Callable[[_Task], _Result], tasks: Sequence[_Task], threads: int) -> list[_Result]:
@@ -36,6 +51,7 @@ def each(work: Callable[[_Task], _Result], tasks: Sequence[_Task], threads: int)
     def drain() -> None:
         try:
             while not stopped.is_set():
+                stop_if_unwanted()
                 with taking:
                     index = next(waiting, None)
                 if index is None:
@@ -44,12 +60,10 @@ def each(work: Callable[[_Task], _Result], tasks: Sequence[_Task], threads: int)
         finally:
             stopped.set()
 
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            for worker in [pool.submit(drain) for _ in range(threads)]:
-                worker.result()
-        finally:
-            stopped.set()
+    with _pool(threads) as (pool, running):
+        running.extend(pool.submit(drain) for _ in range(threads))
+        for worker in running:
+            worker.result()
     return [results[index] for index in range(len(tasks))]
 
 
@@ -68,15 +82,32 @@ def stream(
     if len(first) < 2:
         yield from map(work, chain(first, tasks))
         return
-    running: deque[Future[_Result]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            for task in chain(first, tasks):
-                running.append(pool.submit(work, task))
-                if len(running) > 2 * threads:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
-        finally:
-            if ended is not None:
-                ended.set()
+    with _pool(threads, ended) as (pool, running):
+        for task in chain(first, tasks):
+            running.append(pool.submit(work, task))
+            if len(running) > 2 * threads:
+                yield running[0].result()
+                running.popleft()
+        while running:
+            yield running[0].result()
+            running.popleft()
+
+
+@contextlib.contextmanager
+def _pool(
+    threads: int, ended: threading.Event | None = None
+) -> Iterator[tuple[ThreadPoolExecutor, deque[Future[Any]]]]:
+    """Give a pool, and a queue in which to keep its unfinished tasks."""
+    ended = ended or threading.Event()
+    pool = ThreadPoolExecutor(threads, "", _pools_ended.set, ((*_pools_ended.get(), ended),))
+    running: deque[Future[Any]] = deque()
+    is_interrupted = False
+    try:
+        yield pool, running
+    except KeyboardInterrupt:
+        is_interrupted = True
+        raise
+    finally:
+        ended.set()
+        pool.shutdown(wait=not is_interrupted, cancel_futures=True)
+        wait([task for task in running if not task.done()], _GRACE)
