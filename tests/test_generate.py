@@ -18,6 +18,7 @@ import tallygram as tg
 from tallygram.jobs.generating.bridges import bridges
 from tallygram.jobs.generating.checks import Copies, is_balanced
 from tallygram.jobs.generating.lists import one_a_line
+from tallygram.jobs.generating.reading import Omissions
 from tallygram.text.preparation import Preparation
 
 STORY = ROOT / "examples" / "story.txt"
@@ -89,7 +90,8 @@ def test_a_list_is_the_same_however_it_is_typed(write, names, typed):
 
 def test_wrapping_does_not_cut_an_entry():
     entries = [f"Old {letter}" for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZ"]
-    assert one_a_line(textwrap.wrap(", ".join(entries), 45)) == entries
+    lines = textwrap.wrap(", ".join(entries), 45)
+    assert one_a_line(lines, lines, Omissions()) == entries
 
 
 @pytest.mark.parametrize(
@@ -104,7 +106,7 @@ def test_wrapping_does_not_cut_an_entry():
     ],
 )
 def test_commas_alone_do_not_make_a_list(lines):
-    assert one_a_line(lines) == lines
+    assert one_a_line(lines, lines, Omissions()) == lines
 
 
 def test_titles_are_recombined_by_the_word():

@@ -8,9 +8,10 @@ import numpy as np
 from tallygram.api.inputs import Text, given_in, preparation_from, resources_from, sources_from
 from tallygram.api.options import DrawingOptions, GeneratingOptions, RuleOptions, with_options
 from tallygram.formats import container
+from tallygram.jobs.generating.chats import chat_in
 from tallygram.jobs.generating.kinds import PROSE, Kind, entries_of, kind_of
 from tallygram.jobs.generating.lists import one_a_line
-from tallygram.jobs.generating.reading import Passage, passages_of
+from tallygram.jobs.generating.reading import Omissions, Passage, passages_of
 from tallygram.jobs.generating.recipe import Recipe
 from tallygram.jobs.generating.search import Search
 from tallygram.records.sources import describe, paths_in
@@ -68,12 +69,13 @@ def generate(
 
     # How to split is not yet chosen, but how to normalise decides which rows are bad.
     as_lines = Preparation(normalisation=options.get("normalise") or "nfc")
-    passages = passages_of(as_lines.records(sources))
-    if options.get("split") in (None, "lines") and all(weight == 1 for _, weight in passages):
-        passages = [Passage(one_a_line(texts)) for texts, _ in passages]
+    omissions = Omissions()
+    passages = passages_of(as_lines.records(sources), omissions)
+    if all(passage.weight == 1 for passage in passages):
+        passages = [_tidied(passage, options.get("split"), omissions) for passage in passages]
     kind = kind_of(passages, options.get("split"))
     preparation = preparation_from(_preparing(kind, dict(options)), Preparation())
-    passages = [entries_of(passage, kind, preparation) for passage in passages]
+    passages = [entries_of(passage, kind, preparation, omissions) for passage in passages]
     if not (entries := [text for passage in passages for text in passage.texts]):
         what = "no sentence that ends; try --split lines" if kind.name == PROSE else "no text"
         raise DataError(f"{describe(sources)} has {what}", code="no_text")
@@ -103,8 +105,8 @@ def generate(
         "seed": seed,
     }
     samples.options = {name: value for name, value in chosen.items() if value is not None}
-    read = "one entry" if len(entries) == 1 else f"{len(entries):,} {kind.entries}"
-    inform(f"read {read}, and chose {_flags(samples.options)}")
+    read = "one entry" if len(entries) == 1 else f"{len(entries):,} {kind.name}"
+    inform(f"read {read}{omissions}, and chose {_flags(samples.options)}")
     if len(texts) < n:
         remedy = "lower --order" if order and order > 2 else "give more text"
         if len(entries) == 1:
@@ -114,6 +116,18 @@ def generate(
             remedy = f"add entries that end with {shown(ending[0])}, as none does"
         raise _too_few(samples, n, describe(sources), remedy)
     return samples
+
+
+def _tidied(passage: Passage, split: str | None, omissions: Omissions) -> Passage:
+    """Return the messages of a chat, the entries of a list, or else the same text."""
+    lines = list(filter(None, map(str.strip, "\n".join(passage.texts).split("\n"))))
+    if chat := chat_in(lines, omissions):
+        return chat
+    return (
+        Passage(one_a_line(passage.texts, lines, omissions))
+        if split in (None, "lines")
+        else passage
+    )
 
 
 def _whole_seed(seed: int | np.random.Generator | None) -> int:

@@ -28,6 +28,11 @@ def ends_as_sentence(text: str) -> bool:
     return text.rstrip(_CLOSERS).endswith(_STOPS) and not _ABBREVIATION.search(text[-5:])
 
 
+def is_title(line: str) -> bool:
+    """Tell whether a line's first and last words have capitals, and it is no sentence."""
+    return line[:1].isupper() and line.split()[-1].istitle() and not ends_as_sentence(line)
+
+
 def is_balanced(text: str) -> bool:
     """Tell whether every quote and bracket is closed, in order: (“a”) is, and (“a)” is not."""
     awaited = [""]

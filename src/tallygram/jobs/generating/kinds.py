@@ -7,25 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.jobs.generating.checks import ends_as_sentence
-from tallygram.jobs.generating.reading import Passage
+from tallygram.jobs.generating.checks import ends_as_sentence, is_title
+from tallygram.jobs.generating.reading import Omissions, Passage, spread
 from tallygram.records.batches import batches_of
 from tallygram.runtime.messages import warn
 from tallygram.text.paragraphs import paragraphs_of
 from tallygram.text.preparation import Preparation
 from tallygram.text.scripts import UNSPACED_SCRIPTS
 
-LIST, MESSAGES, PROSE = "list", "messages", "prose"
+LIST, MESSAGES, PROSE, UNBROKEN = "list entries", "messages", "sentences", "pieces of long lines"
+"""The kinds of corpus, each named for its entries."""
 
-_LOOKED_AT = 2000  # Lines, spread over the corpus.
 _UNSPACED = re.compile(f"[{UNSPACED_SCRIPTS}]")
 _INNER_END = re.compile(r"\w\w[.!?؟।][\"'”’»)]*\s+\S|[。！？][”’」』]*\w")
-_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
-_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[AaPp][Mm]\b)?"
-_TIME_STAMP = re.compile(rf"^\u200e?[\[(]?(?:{_DATE}[,T ]+)?{_TIME}Z?[\])]?\s*(?:- )?")
-_SPEAKER = re.compile(
-    r"<[ @+]?[^\s<>]{1,30}>\s|\w[\w.'-]{0,19}(?: \w[\w.'-]{0,19})?: |\w{1,5}：(?![“「])"
-)
+_LONGEST_MEAN = 400  # Characters between stops or line ends, in text that has any.
+# Up to 24 words, ending if it can with a long one, and so not with "of" or "the".
+_SOME_WORDS = re.compile(r"(?:\S+ ){8,23}?\S{6,}|(?:\S+ ?){1,24}")
+_SOME_CHARACTERS = re.compile(".{1,30}")
 _HEADING = re.compile(
     r"(?i:chapter|book|part|volume|act|scene|letter)\s+(?:\d+|[IVXLC]+)\b(?:[.:]|\s*$|\s+[^a-z])"
     r"|[IVXLC]+\.$|第[\d一二三四五六七八九十百千零〇]+[回章节節卷](?:\s|$)"
@@ -33,7 +31,7 @@ _HEADING = re.compile(
 )
 _LONGEST_HEADING = 100  # Characters.
 _WIDEST_WRAP = 80  # Characters.
-_DIVIDER = re.compile(r"^[^\w\n]+$", re.MULTILINE)  # A line such as "* * *" or "%".
+_DIVIDER = re.compile(r"^[^\S\n]*[^\w\s][^\w\n]*$", re.MULTILINE)  # A line such as "* * *" or "%".
 _ITALICS = re.compile(r"(?<!\w)_|_(?!\w)")
 
 
@@ -41,7 +39,7 @@ class Kind(NamedTuple):
     """What a corpus is."""
 
     name: str
-    """LIST, MESSAGES or PROSE."""
+    """LIST, MESSAGES, PROSE or UNBROKEN."""
     is_spaced: bool
     """Whether its script has spaces between words."""
     has_titles: bool = False
@@ -52,43 +50,36 @@ class Kind(NamedTuple):
         """The unit that suits it."""
         return "word" if self.is_spaced and (self.name != LIST or self.has_titles) else "char"
 
-    @property
-    def entries(self) -> str:
-        """What its entries are called in messages."""
-        return {LIST: "list entries", MESSAGES: "messages", PROSE: "sentences"}[self.name]
-
 
 def kind_of(passages: Sequence[Passage], split: str | None) -> Kind:
     """Return the kind of most of the text. If the user has chosen how to `split` it, that holds."""
     sizes: Counter[Kind] = Counter()
-    for texts, _ in passages:
-        sizes[_judged(texts, split)] += sum(map(len, texts))
+    for passage in passages:
+        sizes[_judged(passage, split)] += sum(map(len, passage.texts))
     kind = max(sizes, key=sizes.__getitem__, default=Kind(LIST, True))
     if len(+sizes) > 1 and all(passage.weight == 1 for passage in passages):
-        warn(f"the corpora differ in kind or in script; all are read as {kind.entries}")
+        warn(f"the corpora differ in kind or in script; all are read as {kind.name}")
     return kind
 
 
-def _judged(texts: Sequence[str], split: str | None) -> Kind:
-    lines = [line for text in texts for line in text.split("\n") if line.strip()]
-    lines = [line.strip() for line in lines[:: len(lines) // _LOOKED_AT + 1]] or [""]
+def _judged(passage: Passage, split: str | None) -> Kind:
+    lines = [line for text in passage.texts for line in text.split("\n") if line.strip()]
+    lines = [line.strip() for line in spread(lines)] or [""]
     start = "".join(line[:100] for line in lines)
     is_spaced = len(_UNSPACED.findall(start)) <= 0.3 * sum(map(str.isalpha, start))
+    surplus = sum(map(len, lines)) - _LONGEST_MEAN * len(lines)
+    if surplus > 0 and surplus > _LONGEST_MEAN * len(_INNER_END.findall("\n".join(lines))):
+        return Kind(UNBROKEN, is_spaced and " " in start)
     if split == "sentences":
         return Kind(PROSE, is_spaced)
-    if _most(_TIME_STAMP, lines) or _most(_SPEAKER, lines):
+    if passage.speakers:
         return Kind(MESSAGES, is_spaced)
     words = np.array([len(line.split()) if is_spaced else len(line) / 2 for line in lines])
     if words.mean() <= 3 and np.quantile(words, 0.9) <= 4.5:
         return Kind(LIST, is_spaced)
-    if is_spaced and words.mean() <= 8 and 4 * sum(map(_is_title, lines)) > 3 * len(lines):
+    if is_spaced and words.mean() <= 8 and 4 * sum(map(is_title, lines)) > 3 * len(lines):
         return Kind(LIST, is_spaced, has_titles=True)
     return Kind(PROSE if split is None and _is_prose(lines) else MESSAGES, is_spaced)
-
-
-def _is_title(line: str) -> bool:
-    """Tell whether a line's first and last words have capitals, and it is no sentence."""
-    return line[0].isupper() and line.split()[-1].istitle() and not ends_as_sentence(line)
 
 
 def _is_prose(lines: Sequence[str]) -> bool:
@@ -114,41 +105,37 @@ def _is_prose(lines: Sequence[str]) -> bool:
     return bool(is_wrapped and inner_ends + ends.sum() >= 0.1 * len(lines))
 
 
-def _most(start: re.Pattern[str], lines: Sequence[str]) -> bool:
-    return 2 * sum(bool(start.match(line)) for line in lines) > len(lines)
-
-
-def entries_of(passage: Passage, kind: Kind, preparation: Preparation) -> Passage:
-    """Return the sequences to train on, without headings, time stamps or lines with no letters."""
+def entries_of(
+    passage: Passage, kind: Kind, preparation: Preparation, omissions: Omissions
+) -> Passage:
+    """Return the sequences to train on."""
     if kind.name == PROSE:
-        entries = _sentences(passage.texts, preparation)
+        entries = _sentences(passage, preparation, omissions)
     else:
         entries = passage.texts
         if preparation.split_into == "lines":
             entries = "\n".join(entries).split("\n")
         entries = [" ".join(entry.split()) for entry in entries]
-        entries = list(filter(None, entries))
-        if kind.name == MESSAGES:
-            entries = _messages(entries)
+        if kind.name == UNBROKEN:
+            piece = _SOME_WORDS if kind.is_spaced else _SOME_CHARACTERS
+            entries = list(map(str.strip, piece.findall("\n".join(entries))))
     lines = preparation.normalise("\n".join(entries)).split("\n")
     return Passage([line for line in lines if line.strip()], passage.weight)
 
 
-def _messages(lines: list[str]) -> list[str]:
-    """Drop time stamps. If most lines name a speaker, drop the rest, such as "bob has joined"."""
-    if _most(_TIME_STAMP, lines):
-        lines = [_TIME_STAMP.sub("", line) for line in lines]
-    return list(filter(_SPEAKER.match, lines)) if _most(_SPEAKER, lines) else lines
-
-
-def _sentences(records: list[str], preparation: Preparation) -> list[str]:
-    records = [record.removesuffix("\n") for record in records]  # As an open file gives its lines.
-    text = ("\n\n" if any("\n" in record for record in records) else "\n").join(records)
-    text = _DIVIDER.sub("", text)
+def _sentences(passage: Passage, preparation: Preparation, omissions: Omissions) -> list[str]:
+    records = [text.removesuffix("\n") for text in passage.texts]  # As an open file gives lines.
+    are_paragraphs = passage.speakers or any("\n" in record for record in records)
+    text, dividers = _DIVIDER.subn("", ("\n\n" if are_paragraphs else "\n").join(records))
+    blocks = paragraphs_of(_ITALICS.sub("", text) if "_" in text else text)
     paragraphs = [
-        " ".join(paragraph.split())
-        for paragraph in paragraphs_of(_ITALICS.sub("", text) if "_" in text else text)
-        if not (len(paragraph) <= _LONGEST_HEADING and _HEADING.match(paragraph))
+        " ".join(block.split())
+        for block in blocks
+        if not (len(block) <= _LONGEST_HEADING and _HEADING.match(block))
     ]
-    lines = "".join(preparation.sequences(batch).text for batch in batches_of(paragraphs))
-    return list(filter(ends_as_sentence, map(str.strip, lines.split("\n"))))
+    text = "".join(preparation.sequences(batch).text for batch in batches_of(paragraphs))
+    lines = list(filter(None, map(str.strip, text.split("\n"))))
+    sentences = list(filter(ends_as_sentence, lines))
+    omissions.lines.update(divider=dividers, heading=len(blocks) - len(paragraphs))
+    omissions.lines["unfinished sentence"] += len(lines) - len(sentences)
+    return sentences

@@ -1,10 +1,27 @@
-"""Put a list one entry to a line, however it was typed: numbered, bulleted or run together."""
+"""Put a list one entry to a line, however it was typed: bulleted, with figures, or run together."""
 
 import re
 from collections.abc import Sequence
 
-_MARKER = re.compile(r"(?:[-*+•·]|\d+[.)])\s+|\d+[、．]\s*")
-_FIGURE = re.compile(r"[,;\t] ?[\d.]+$")  # A count or a rank, as in "Ann,120".
+from tallygram.jobs.generating.reading import LETTER, Omissions, spread
+
+_BULLET = re.compile(r"^(?:[-*+–—|]\s+|[•·●○◦▪■‣・]\s*)")
+_FIGURE = r"[-+#(\[$]?\d[\d.,:/]{0,20}%?[)\]]?"
+_FIGURES = {
+    # Each pattern has the share of the lines that must match it. First come figures that a mark
+    # sets off, as in "1. Ann", "1<TAB>Ann", "Ann: 5,101" and "Ann,F,120".
+    re.compile(r"^[(#]?\d+\s?(?:[.,、．:](?!\d)|[)\t;|]|- )\s*"): 0.1,
+    re.compile(
+        r"(?:[\t,;|][A-Z])?(?:[\t,;|，:：=]|\s[-–—]\s)(?:[\W\d]|(?<=\d)[eE]){0,40}\d\W{0,3}$"
+    ): 0.25,
+    # A figure beside a space may be part of a name.
+    re.compile(rf"^{_FIGURE}\s+"): 0.75,
+    re.compile(rf"\s{_FIGURE}$"): 0.75,
+}
+_MOST_COLUMNS = 10
+_QUOTED = re.compile(r'^"([^"]*)"$')  # As a spreadsheet saves a cell.
+_DIGIT = re.compile(r"\d")
+_HEADING = re.compile(r"#+ |.*[:：]$")
 _SEPARATORS = ",;、，；|\t"
 _SEPARATOR = re.compile(f"[{_SEPARATORS}\n]")
 _STOP = re.compile(r"[。！？]|\w{3}[.!?](?!\w)")
@@ -14,14 +31,13 @@ _LEAST_WORDS = 20  # For one line with no commas to be a list of words.
 _LONGEST_MEAN = 30  # Bytes of UTF-8, so about five words or ten Chinese characters.
 
 
-def one_a_line(texts: list[str]) -> list[str]:
-    """Return the entries of "1. Ann" and "2. Bo", or of "Ann, Bo, ...". Other text is unchanged."""
-    lines = [line for text in texts for line in map(str.strip, text.split("\n")) if line]
-    marked = [line[marker.end() :] for line in lines if (marker := _MARKER.match(line))]
-    if len(marked) > 0.75 * len(lines):  # The other lines are titles.
-        return marked
-    if sum(bool(_FIGURE.search(line)) for line in lines) > 0.75 * len(lines):
-        return [_FIGURE.sub("", line) for line in lines]
+def one_a_line(texts: list[str], lines: list[str], omissions: Omissions) -> list[str]:
+    """Return the entries of "1. Ann" and "2. Bo", or of "Ann, Bo, ...". Other text is unchanged.
+
+    `lines` are the lines of `texts` that are not empty, stripped.
+    """
+    if (bare := _bare(lines, omissions)) is not lines:
+        texts = lines = bare
     ending_in_commas = sum(line[-1] in _SEPARATORS for line in lines)
     # If a line ends with a comma, the list was wrapped, perhaps in the middle of an entry.
     text = (" " if ending_in_commas else "\n").join(lines).rstrip(".。")
@@ -32,6 +48,38 @@ def one_a_line(texts: list[str]) -> list[str]:
         return texts
     entries = [entry for piece in pieces if (entry := _unquoted(piece))]
     return entries if _are_names(entries) else texts
+
+
+def _bare(lines: list[str], omissions: Omissions) -> list[str]:
+    """Return the lines without bullets, and without the figures that most of them have."""
+    bare, some = lines, spread(lines)
+    is_short = len("".join(some).encode(errors="replace")) <= _LONGEST_MEAN * len(some)
+    if sum(map(bool, map(_BULLET.match, some))) > (0 if is_short else 0.75 * len(some)):
+        bare = [_BULLET.sub("", line) for line in lines]
+    for figure, least in _FIGURES.items():
+        for _ in range(_MOST_COLUMNS):
+            if not _have_column(spread(bare), figure, least if is_short else 0.75):
+                break
+            bare = [_QUOTED.sub(r"\1", figure.sub("", line).strip()) for line in bare]
+            omissions.parts.add("figures")
+    if bare is lines:
+        return lines
+    plain = {line for line, entry in zip(lines, bare, strict=True) if line == entry}
+    # If the first line alone is unlike the rest, it is a title or names the columns.
+    headings = plain if plain == {lines[0]} else set(filter(_HEADING.match, plain))
+    kept = [entry for entry in bare if entry and entry not in headings]
+    omissions.lines["heading"] += len(lines) - len(kept)
+    return kept
+
+
+def _have_column(lines: Sequence[str], figure: re.Pattern[str], least: float) -> bool:
+    """Tell whether over a share `least` of the lines are a name and a figure."""
+    having = [line for line in lines if _DIGIT.search(line[:2] + line[-4:]) and figure.search(line)]
+    names = list(filter(LETTER.search, (figure.sub("", line) for line in having)))
+    if least < 0.5:  # One or two may be chance, as in "2001: A Space Odyssey".
+        return len(names) > max(least * len(lines), 2)
+    # "Apollo 11" and "Apollo 12" are whole names, since only their figures tell them apart.
+    return len(names) > least * len(lines) and 2 * len(set(names)) > len(set(having))
 
 
 def _unquoted(piece: str) -> str:

@@ -136,7 +136,7 @@ class Search:
         more = bridges(self.request.prefix, self.entries, self.preparation) if is_bridged else []
 
         def batches() -> Iterator[Batch]:
-            for texts, weight in [*self.passages, Passage(more)]:
+            for texts, weight, _ in [*self.passages, Passage(more)]:
                 for batch in batches_of(texts):
                     weights = None if weight == 1 else np.full(batch.size, weight, np.int64)
                     yield replace(batch, weights=weights)
