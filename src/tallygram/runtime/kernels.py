@@ -120,6 +120,7 @@ def _methods(protocol: type) -> dict[str, Callable[..., Any]]:
 
 @functools.cache
 def _compile(function: Callable[..., Any], first_class: Any) -> Callable[..., Any]:
+    loader.check_allowed()
     arguments = [
         argument_of(name, first_class if hint in _PROTOCOLS else hint)
         for name, hint in hints_of(function).items()

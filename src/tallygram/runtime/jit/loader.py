@@ -37,11 +37,8 @@ class _MethodDef(ctypes.Structure):
     )
 
 
-def load(objects: Sequence[bytes], name: str) -> Callable[..., Any]:
-    """Return the entry point `name` as a built-in function, which keeps its code alive.
-
-    Each kernel has an engine of its own, so the names inside two versions of it cannot clash.
-    """
+def check_allowed() -> None:
+    """Refuse a process that the system would kill for running a kernel."""
     try:
         binding.check_jit_execution()
     except OSError as error:
@@ -49,6 +46,13 @@ def load(objects: Sequence[bytes], name: str) -> Callable[..., Any]:
             f"this process may not run code that it compiles ({os.strerror(error.errno or 0)}); "
             "lift the rule that forbids it, such as systemd's MemoryDenyWriteExecute or SELinux's"
         ) from error
+
+
+def load(objects: Sequence[bytes], name: str) -> Callable[..., Any]:
+    """Return the entry point `name` as a built-in function, which keeps its code alive.
+
+    Each kernel has an engine of its own, so the names inside two versions of it cannot clash.
+    """
     target = binding.Target.from_triple(binding.get_process_triple())
     machine = target.create_target_machine(jit=True)
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
