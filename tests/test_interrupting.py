@@ -54,14 +54,15 @@ def test_a_command_stops_in_the_middle_of_a_batch(name, blend, zipf, tmp_path):
 
 def test_a_command_stops_inside_a_library_that_does_not_return(tmp_path):
     script = (
-        "import hashlib, os, tallygram.cli.app as app\n"
+        "import hashlib, tallygram.cli.app as app\n"
         "def run(_):\n"
-        f"    os.mkdir({str(tmp_path / 'begun')!r})\n"
-        "    hashlib.pbkdf2_hmac('sha512', b'', b'', 2_000_000_000)\n"
+        f"    with app.outputs.writing({str(tmp_path / 'x.csv')!r}):\n"
+        "        hashlib.pbkdf2_hmac('sha512', b'', b'', 2_000_000_000)\n"
         "app.run = run\n"
         "app.main()"
     )
-    assert stop(["-c", script], signal.SIGTERM, (tmp_path / "begun").exists) == (130, "")
+    assert stop(["-c", script], signal.SIGTERM, lambda: any(tmp_path.iterdir())) == (130, "")
+    assert list(tmp_path.iterdir()) == []
 
 
 @kernel

@@ -22,7 +22,7 @@ from tallygram.cli import bars
 from tallygram.cli.help_pages import Group
 from tallygram.cli.output import note
 from tallygram.cli.parameters import command_of
-from tallygram.runtime import host, progress
+from tallygram.runtime import host, outputs, progress
 from tallygram.runtime.errors import TallygramError, UsageError
 from tallygram.runtime.messages import logger
 
@@ -129,6 +129,9 @@ def _stop_on_signals() -> None:
     def end_process() -> None:
         reader.recv(1)
         time.sleep(_GRACE)
+        for temporary in outputs.unfinished.copy():
+            with contextlib.suppress(OSError):
+                temporary.unlink()
         if os.isatty(2):
             os.write(2, b"\x1b[?25h\n")  # Show the cursor, which a progress bar hides.
         os._exit(_INTERRUPTED)

@@ -14,6 +14,8 @@ from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path, named_
 
 _NAME_KEPT = 60  # Characters of an output's name that end its temporary file's name.
 _MOST_LINKS = 40  # As many symbolic links as Linux follows in one path.
+unfinished: set[Path] = set()
+"""The temporary files of `replacing`, for a process that must end without unwinding."""
 
 
 def descriptor_of(path: PathLike) -> int | None:
@@ -72,6 +74,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
     target = Path(os.path.realpath(path))
     temporary = target.with_name(f".{os.urandom(4).hex()}-{Path(path).name[-_NAME_KEPT:]}")
     try:
+        unfinished.add(temporary)
         temporary.touch(exist_ok=False)
         mode = stat.S_IMODE((target if target.exists() else temporary).stat().st_mode)
         temporary.chmod(0o600)
@@ -91,6 +94,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
+        unfinished.discard(temporary)
 
 
 def remove_temporaries(paths: Iterable[PathLike]) -> None:

@@ -68,21 +68,15 @@ def each(work: Callable[[_Task], _Result], tasks: Sequence[_Task], threads: int)
 
 
 def stream(
-    work: Callable[[_Task], _Result],
-    tasks: Iterable[_Task],
-    threads: int,
-    ended: threading.Event | None = None,
+    work: Callable[[_Task], _Result], tasks: Iterable[_Task], threads: int
 ) -> Iterator[_Result]:
-    """Yield each task's result in order, reading only a few tasks ahead.
-
-    `ended` is set when no more results are wanted, as after Ctrl-C, so that long tasks can give up.
-    """
+    """Yield each task's result in order, reading only a few tasks ahead."""
     tasks = iter(tasks)
     first = list(islice(tasks, min(threads, 2)))
     if len(first) < 2:
         yield from map(work, chain(first, tasks))
         return
-    with _pool(threads, ended) as (pool, running):
+    with _pool(threads) as (pool, running):
         for task in chain(first, tasks):
             running.append(pool.submit(work, task))
             if len(running) > 2 * threads:
@@ -94,11 +88,9 @@ def stream(
 
 
 @contextlib.contextmanager
-def _pool(
-    threads: int, ended: threading.Event | None = None
-) -> Iterator[tuple[ThreadPoolExecutor, deque[Future[Any]]]]:
+def _pool(threads: int) -> Iterator[tuple[ThreadPoolExecutor, deque[Future[Any]]]]:
     """Give a pool, and a queue in which to keep its unfinished tasks."""
-    ended = ended or threading.Event()
+    ended = threading.Event()
     pool = ThreadPoolExecutor(threads, "", _pools_ended.set, ((*_pools_ended.get(), ended),))
     running: deque[Future[Any]] = deque()
     is_interrupted = False

@@ -1,9 +1,7 @@
 """Work through whole files, on threads or on a cluster whose workers read and write them."""
 
 import os
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -17,7 +15,7 @@ from tallygram.runtime import progress
 from tallygram.runtime.errors import DataError, LimitError
 from tallygram.runtime.messages import inform
 from tallygram.runtime.outputs import writing
-from tallygram.runtime.threads import stream
+from tallygram.runtime.threads import stop_if_unwanted, stream
 
 _Result = TypeVar("_Result")
 
@@ -28,8 +26,6 @@ class Shard:
 
     scorer: Scorer
     source: FileSource
-    ended: threading.Event | None
-    """Set if the run has failed or been interrupted."""
     unknown: UnknownShare = field(default_factory=UnknownShare)
 
     def batches(self) -> Iterator[Batch]:
@@ -37,8 +33,7 @@ class Shard:
         (source,) = self.scorer.model.preparation.records([self.source])
         assert isinstance(source, FileSource | Parsed)
         for batch in source.batches():
-            if self.ended is not None and self.ended.is_set():
-                raise CancelledError
+            stop_if_unwanted()
             yield batch
 
     def map(self, use: Callable[..., _Result], *arguments: Any) -> Iterator[_Result]:
@@ -110,19 +105,17 @@ def _on_threads(
     If a few files hold most of the text, fewer are taken at once, and each gets more threads.
     """
     sizes = [os.path.getsize(source.file.path) + 1 for source, _ in tasks]
-    at_once, ended = min(scorer.threads, sum(sizes) // max(sizes)), threading.Event()
+    at_once = min(scorer.threads, sum(sizes) // max(sizes))
     job = replace(scorer, threads=scorer.threads // at_once), work, shared
     scorer.model.build_indexes()
-    return stream(lambda task: _work(task, job, ended), tasks, at_once, ended)
+    return stream(lambda task: _work(task, job), tasks, at_once)
 
 
 def _work(
-    task: tuple[FileSource, Any],
-    job: tuple[Scorer, Callable[..., _Result], Any],
-    ended: threading.Event | None = None,
+    task: tuple[FileSource, Any], job: tuple[Scorer, Callable[..., _Result], Any]
 ) -> tuple[_Result, UnknownShare, BadRows]:
     (source, own), (scorer, work, shared) = task, job
-    shard = Shard(scorer, source, ended)
+    shard = Shard(scorer, source)
     try:
         return work(shard, shared, own), shard.unknown, source.skipped
     except LimitError as error:  # Text is prepared with no thought of the file that it came from.
