@@ -49,6 +49,7 @@ def refused(name="m.tally"):
         lambda model, text: model.score_many(text),
         lambda model, text: model.evaluate(text),
         lambda model, text: model.write_scores(text, "out.txt"),
+        lambda model, text: tg.classify({"a": tg.train(LINES), "b": model}, text),
         lambda model, text: tg.mix([model, tg.train(LINES)], valid=text),
         lambda model, text: tg.mix(["m.tally", tg.train(LINES)], valid=text),
     ],

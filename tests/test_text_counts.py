@@ -93,19 +93,20 @@ def test_counts_with_commas_for_tabs_are_not_taken_for_text(write):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits a process's data")
-def test_a_large_file_is_read_within_a_limit_on_memory(zipf, tmp_path):
+@pytest.mark.parametrize("names", [["c.tsv"], ["c.counts"] * 3], ids=["text", "stored"])
+def test_large_files_are_read_within_a_limit_on_memory(names, zipf, tmp_path):
     counts = tg.count(zipf, unit="word", order=9)  # Its rows alone take 100 MB.
-    counts.save(tmp_path / "c.tsv")
+    counts.save(tmp_path / names[0])
     script = """
-import resource, tallygram as tg
+import pathlib, resource, sys, tallygram as tg
 tg.count(["a b"], unit="word").save("small.tsv")
-tg.count("small.tsv")
+tg.count("small.tsv") + tg.count("small.tsv")
 used = int(open("/proc/self/status").read().partition("VmData:")[2].split()[0]) << 10
 resource.setrlimit(resource.RLIMIT_DATA, (used + (120 << 20),) * 2)
-print(tg.count("c.tsv", memory="20M", threads=1).ngrams)
+print(tg.count([*map(pathlib.Path, sys.argv[1:])], memory="20M", threads=1).ngrams)
 """
     done = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+        [sys.executable, "-c", script, *names], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.stdout == f"{counts.ngrams}\n", done.stderr
 

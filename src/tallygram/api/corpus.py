@@ -33,7 +33,8 @@ _DEFAULT_ORDER = 5
 class CorpusParts:
     """A corpus, divided into the counts that it holds and the text that is still to be counted."""
 
-    def __init__(self, corpus: object, reading: Reading) -> None:
+    def __init__(self, corpus: object, reading: Reading, resources: Resources) -> None:
+        self._resources = resources
         self.tables: list[tuple[str, CountTable]] = []
         self.sources: list[Source] = []
         self._text_counts: list[TextFile] = []
@@ -41,7 +42,7 @@ class CorpusParts:
             if isinstance(item, Counts):
                 self.tables.append(("the counts given", item._counts))
             elif isinstance(item, str | os.PathLike) and container.is_container(path_of(item)):
-                self.tables.append((os.fspath(item), native.read_counts(item)))
+                self.tables.append((os.fspath(item), native.read_counts(item, resources)))
             elif isinstance(item, str | os.PathLike) and _is_text_counts(item, reading):
                 self._text_counts.append(TextFile(os.fspath(item), reading.encoding))
             else:
@@ -68,7 +69,7 @@ class CorpusParts:
         from tallygram.formats.text_counts.building import table_of
         from tallygram.formats.text_counts.reading import read_rows
 
-        files = [read_rows(file) for file in self._text_counts]
+        files = [read_rows(file, self._resources) for file in self._text_counts]
         if not self.tables and any(rows.unit == "word" for rows in files):
             default = Preparation("word")
         preparation, self._text_counts = preparation_from(options, default), []

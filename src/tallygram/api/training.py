@@ -25,11 +25,10 @@ def count(
     **options: Unpack[CountingOptions],
 ) -> Counts:
     """Count the n-grams of a corpus. `corpus` and `order` are as for `train`."""
-    parts = CorpusParts(corpus, reading_from(options))
+    resources = resources_from(options)
+    parts = CorpusParts(corpus, reading_from(options), resources)
     preparation = parts.preparation_from(options)
-    return Counts(
-        parts.count(preparation, order, resources_from(options), options.get("scheduler"))
-    )
+    return Counts(parts.count(preparation, order, resources, options.get("scheduler")))
 
 
 @with_options
@@ -76,7 +75,7 @@ def train(
         )
     reading = reading_from(options)
     resources = resources_from(options)
-    parts = CorpusParts(corpus, reading)
+    parts = CorpusParts(corpus, reading, resources)
     preparation = parts.preparation_from(options)
     listed = FixedVocabulary(vocab, reading.encoding, preparation)
     open_vocabulary = open_vocabulary or listed.has_unknown

@@ -60,7 +60,7 @@ def tune(
     """
     grid, key = Grid(order, smoothing, alpha, blend=blend), splitting.key_of(seed)
     reading, resources = reading_from(options), resources_from(options)
-    parts = CorpusParts(corpus, reading)
+    parts = CorpusParts(corpus, reading, resources)
     preparation = parts.preparation_from(options)
     listed = FixedVocabulary(vocab, reading.encoding, preparation)
     is_open = open_vocabulary or listed.has_unknown
@@ -79,5 +79,8 @@ def split(
     The lines of a document stay together. Blank lines are dropped, and a line with a weight is
     repeated that many times.
     """
-    key, parts = splitting.key_of(seed), CorpusParts(corpus, reading_from(options))
+    key, parts = (
+        splitting.key_of(seed),
+        CorpusParts(corpus, reading_from(options), resources_from(options)),
+    )
     return splitting.split_lines(text_of(parts), parts.preparation_from(options), key)

@@ -15,10 +15,11 @@ from tallygram.runtime.arrays import I64, U8, Array, is_offsets, within
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import MAX_COUNT, MAX_ORDER, MAX_VOCABULARY
+from tallygram.runtime.resources import Resources
 from tallygram.text.hashing import has_short_hashes
 from tallygram.text.lexicon import SPECIAL_OFFSETS
 from tallygram.text.preparation import Preparation
-from tallygram.text.spans import END, START
+from tallygram.text.spans import END, START, Allocate
 from tallygram.text.stored_vocabulary import StoredVocabulary
 from tallygram.text.vocabulary import Vocabulary
 
@@ -76,9 +77,9 @@ def read_plain(file: "File") -> BackoffModel:
     )
 
 
-def read_counts(path: PathLike) -> CountTable:
+def read_counts(path: PathLike, resources: Resources) -> CountTable:
     """Read a `.counts` file."""
-    file = File(path, "counts")
+    file = File(path, "counts", resources.empty)
     vocabulary, trie = file.ngrams()
     sizes = trie.sizes
     counts = file.levels("counts", np.int64, sizes)
@@ -128,9 +129,9 @@ def write(
 class File:
     """What both kinds of file hold, checked so that no kernel can read outside an array."""
 
-    def __init__(self, path: PathLike, kind: str) -> None:
+    def __init__(self, path: PathLike, kind: str, empty: Allocate = np.empty) -> None:
         self.path = path
-        self.header, self.arrays, summaries = container.read(path)
+        self.header, self.arrays, summaries = container.read(path, empty)
         self._summaries = {id(self.arrays[name]): summary for name, summary in summaries.items()}
         if self.header.get("kind") != kind:
             raise DataError(f"{os.fspath(path)} {_WRONG_KIND[kind]}")

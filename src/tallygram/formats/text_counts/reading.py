@@ -45,9 +45,9 @@ class CountRows(NamedTuple):
         return "char" if all(is_character) else "word"
 
 
-def read_rows(file: TextFile, resources: Resources | None = None) -> CountRows:
+def read_rows(file: TextFile, resources: Resources) -> CountRows:
     """Read a file. Blank lines and rows that count 0 are passed over."""
-    lexicon, done, resources = Lexicon(), 0, resources or Resources()
+    lexicon, done = Lexicon(), 0
     by_order = [
         np.empty(0, [("tokens", "i4", (n + 1,)), ("count", "i8")]) for n in range(MAX_ORDER)
     ]

@@ -6,6 +6,7 @@ import numpy as np
 
 from tallygram.backoff.protocol import LanguageModel, TokenScores
 from tallygram.backoff.score import LineScores, sum_lines
+from tallygram.formats.mapped import require_unchanged
 from tallygram.jobs.scoring.explanation import Explanation
 from tallygram.jobs.scoring.framing import WHOLE, Framing
 from tallygram.records.batches import Batch
@@ -96,6 +97,7 @@ class Scored:
 
 def score_batch(model: LanguageModel, batch: Batch, framing: Framing = WHOLE) -> Scored:
     """Score every record. One of several lines gets the sum over those that are not blank."""
+    require_unchanged(model.stored)  # Reading an overwritten file could crash.
     lines = model.preparation.sequences(batch)
     spans = model.preparation.split(lines.text, keep=framing.kept_spaces)
     ids = model.vocabulary.find(spans)
@@ -108,6 +110,7 @@ def score_batch(model: LanguageModel, batch: Batch, framing: Framing = WHOLE) ->
         empty = sum_lines(EMPTY_SEQUENCE, scored.empty_scores().log_probs, _ONE_RECORD)
         for column, value in zip(records, empty, strict=True):
             column[blank] = value
+    require_unchanged(model.stored)
     return scored
 
 

@@ -63,7 +63,6 @@ class Scorer:
         """
 
         def work(batch: Batch) -> tuple[_Result, UnknownShare]:
-            require_unchanged(self.model.stored)  # Reading an overwritten file could crash.
             scored = score_batch(self.model, batch, self.framing)
             share = UnknownShare.of(scored.spans, scored.ids) if measure else UnknownShare()
             result = use(scored, *arguments)
