@@ -37,8 +37,9 @@ def classified(first: Scored, models: Mapping[Any, LanguageModel]) -> Columns:
     _, *others = models.values()
     scored = [first, *(score_batch(model, first.batch) for model in others)]
     log_probs = np.stack([each.log_probs_spelled() for each in scored])
-    texts, is_sure = first.batch.exact_texts(), _posteriors(log_probs) > _SURE
-    if len(again := np.flatnonzero(~is_sure | _have_many_capitals(first.batch, len(texts)))):
+    texts = first.batch.exact_texts()
+    is_doubtful = ~(_posteriors(log_probs) > _SURE) | _have_many_capitals(first.batch, len(texts))
+    if len(again := np.flatnonzero(is_doubtful & ~first.blank)):
         small = [texts[record].lower() for record in again.tolist()]
         casings = {tuple(map(casing, small)) for casing in _CASINGS}
         batches = list(map(Batch.of, casings))
