@@ -4,6 +4,7 @@ import io
 import json
 import re
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -100,7 +101,9 @@ def test_tuning_keeps_wrapped_lines_together(split):
 def test_punctuation_agrees_with_a_regular_expression(text):
     text = re.sub("(?<![a好])\u0331", "", text)  # An accent that NFC leaves apart.
     word = "[ab1](?:[ab1\u0331]|(?<=1)[,:](?=1)|['’._-](?=[ab1]))*"
-    assert MARKS.tokens(text) == re.findall(rf"{word}|\S\u0331*", text)
+    assert replace(MARKS, is_legacy=True).tokens(text) == re.findall(rf"{word}|\S\u0331*", text)
+    if not re.search("(?<![^ ]):", text):  # That could begin a face.
+        assert MARKS.tokens(text) == re.findall(rf"{word}|\S\u0331*", text.replace("’", "'"))
 
 
 @pytest.mark.parametrize(
@@ -110,7 +113,10 @@ def test_punctuation_agrees_with_a_regular_expression(text):
      "他说：“你好，Tom。”《红楼梦》", "„Nein“, sagte er. ¿Qué?"],
 )  # fmt: skip
 def test_spacing_comes_back(text):
-    assert MARKS.join(MARKS.tokens(text)) == text
+    legacy = replace(MARKS, is_legacy=True)
+    assert legacy.join(legacy.tokens(text)) == text
+    model = tg.train([text], unit="word", punctuation=True)
+    assert model.detokenize(model.tokenize(text)) == text
 
 
 def test_samples_have_natural_spacing():
@@ -136,7 +142,9 @@ def test_only_a_new_preparation_needs_format_version_2(tmp_path):
     for options, version in ({}, 1), ({"split": "lines"}, 1), ({"split": "none"}, 2):
         tg.train(["a"], **options).save(tmp_path / "m.tally")
         assert container.read(tmp_path / "m.tally")[0]["version"] == version
-    stored, fresh = tg.load(Path(__file__).parent / "stored/v2.tally"), tg.train(WHOLE, **PROSE)
+    stored = tg.load(Path(__file__).parent / "stored/v2.tally")
+    # That file keeps “ and ” apart, so two other marks stand in for them.
+    fresh = tg.train([text.replace("“", "«").replace("”", "»") for text in WHOLE], **PROSE)
     assert stored.info() == fresh.info()
     assert stored.score(WHOLE[0]) == pytest.approx(fresh.score(WHOLE[0]))
 

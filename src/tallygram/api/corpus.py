@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -73,7 +74,11 @@ class CorpusParts:
         if not self.tables and any(rows.unit == "word" for rows in files):
             default = Preparation("word")
         preparation, self._text_counts = preparation_from(options, default), []
-        self.tables += [(rows.name, table_of(rows, preparation)) for rows in files]
+        tables = [table_of(rows, preparation) for rows in files]
+        for table in tables:
+            preparation = preparation.suited_to(table.vocabulary)
+        for rows, table in zip(files, tables, strict=True):
+            self.tables.append((rows.name, replace(table, preparation=preparation.with_styles([]))))
         return preparation
 
     def count(

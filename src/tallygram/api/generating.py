@@ -80,6 +80,10 @@ def generate(
         what = "no sentence that ends; try --split lines" if kind.name == PROSE else "no text"
         raise DataError(f"{describe(sources)} has {what}", code="no_text")
 
+    if preparation.punctuation:  # So that a prefix's tokens are joined as the entries write them.
+        lines = "\n".join([*entries, ""])
+        style = preparation.style_in(lines, preparation.split(lines))
+        preparation = preparation.with_styles([style])
     recipe = Recipe(kind, entries, preparation)
     rules, max_overlap = recipe.rules(rules), max_overlap or recipe.max_overlap
     request = Request(n=n, unique=unique, novel=novel, **rules)

@@ -51,6 +51,10 @@ class PreparingOptions(TypedDict, total=False):
         str | None,
         Help("What a sequence is: lines (the default), sentences, or none for a record.", "HOW"),
     ]
+    language: Annotated[
+        str | None,
+        Help("Find sentences by this language's rules, such as de. By default, en.", "CODE"),
+    ]
     punctuation: Annotated[
         bool | None, Help("With words, make each mark and each Chinese character a token.")
     ]

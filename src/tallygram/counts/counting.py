@@ -1,6 +1,6 @@
 """Count the n-grams of text that fits in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ class Encoded(NamedTuple):
     weights: I64 | None
     """One for each id, all above zero; None where all are 1."""
     sequence_hashes: I64
+    style: Mapping[int, int] = {}
 
 
 def bytes_per_token(order: int) -> int:
@@ -43,6 +44,7 @@ def count(
     lexicons = list({id(text.lexicon): text.lexicon for text in texts}.values()) or [Lexicon()]
     vocabulary, renamings = union(lexicons)
     hashes = [text.sequence_hashes for text in texts]
+    preparation = preparation.with_styles(text.style for text in texts)
     renamed = [renamings[lexicons.index(text.lexicon)] for text in texts]
     positions = _Positions(texts, renamed, len(vocabulary), resources)
     del lexicons, renamings, renamed

@@ -69,7 +69,8 @@ def _combine(
                 part.start_level(level, resources)
             levels.grow(_Children(parts, levels.size, resources), advance)
     hashes = [table.sequence_hashes for table in tables]
-    return levels.table(tables[0].preparation, vocabulary, hashes)
+    preparation = tables[0].preparation.with_styles(table.preparation.style for table in tables)
+    return levels.table(preparation, vocabulary, hashes)
 
 
 class _Ngrams(NamedTuple):

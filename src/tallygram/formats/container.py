@@ -20,7 +20,7 @@ from tallygram.text.spans import Allocate
 
 _Result = TypeVar("_Result")
 
-VERSION = 4
+VERSION = 5
 """The highest that we read. A file has the lowest version that can hold what it stores."""
 MAPPED_FROM = 1 << 28
 """Bytes. A smaller file is copied into memory, where overwriting the file cannot harm it."""

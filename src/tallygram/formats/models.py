@@ -1,5 +1,7 @@
 """Read a model in the format that its first bytes show; write it in the one that its name says."""
 
+from dataclasses import replace
+
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.backoff.rule import StorageModel
@@ -44,13 +46,16 @@ def read_model(
 
         if not normalise_given:  # KenLM takes text as it is.
             preparation = preparation.with_options({"normalise": "none"})
-        return KenlmModel(BinaryFile.open(path, resources), preparation)
+        binary = KenlmModel(BinaryFile.open(path, resources), preparation)
+        binary.preparation = preparation.suited_to(binary.vocabulary)
+        return binary
     # ARPA comes last, since any prose may come before its header.
     from tallygram.formats.arpa.reading import read_arpa
 
-    return read_arpa(
+    model = read_arpa(
         path, preparation, resources, unit_given=unit_given, normalise_given=normalise_given
     )
+    return replace(model, preparation=model.preparation.suited_to(model.vocabulary))
 
 
 def write_model(

@@ -1,7 +1,9 @@
 """Tallygram's own files: `.tally` for a model and `.counts` for counts."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,7 @@ from tallygram.text.stored_vocabulary import StoredVocabulary
 from tallygram.text.vocabulary import Vocabulary
 
 COMPACT_VERSION = 3
+_RULES_VERSION = 5  # Earlier files split sentences and punctuation by the legacy rules.
 _LARGEST_LOG = 240  # Above any that an ARPA file can bring in. NaN is not below it.
 _WRONG_KIND = {
     "model": "holds counts, not a model; make one from it with `tallygram train`",
@@ -123,7 +126,12 @@ def write(
     # A release that would ignore any of these must refuse the file.
     if (later := preparation.later_options) or "sentencepiece" in arrays:
         shared |= {"version": 2, "preparation": later}
-    container.write(path, {**shared, **header}, arrays)
+    header = {**shared, **header}
+    if preparation.has_rules and not preparation.is_legacy:
+        header["version"] = _RULES_VERSION
+    if preparation.style:
+        arrays["style"] = np.array(sorted(preparation.style.items()), np.int64).ravel()
+    container.write(path, header, arrays)
 
 
 class File:
@@ -199,11 +207,17 @@ class File:
                 tokenizer = self.arrays["tokenizer"].tobytes().decode()
             elif "sentencepiece" in self.arrays:
                 tokenizer = self.arrays["sentencepiece"].tobytes()
-            return Preparation(
+            preparation = Preparation(
                 self.header.get("unit", ""),
                 bool(self.header.get("lowercase")),
                 tokenizer,
             ).with_options(dict(self.header.get("preparation", {})))
+            style = self.array("style", np.int64).tolist() if "style" in self.arrays else []
+            return replace(
+                preparation,
+                is_legacy=preparation.has_rules and self.header["version"] < _RULES_VERSION,
+                style=Counter(dict(zip(style[::2], style[1::2], strict=True))),
+            )
         except (UsageError, TypeError, ValueError) as error:
             raise container.damaged(self.path) from error
 

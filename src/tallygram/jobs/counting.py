@@ -162,17 +162,17 @@ class _Encoder:
         # Only a very long line makes a batch large enough to matter to the budget.
         empty: Allocate = self._resources.empty if len(batch.text) > 4 * BATCH_SIZE else np.empty
         spans = self._preparation.split(batch.text, empty)
-        sizes = np.diff(spans.lines)
+        sizes, style = np.diff(spans.lines), self._preparation.style_in(batch.text, spans)
         sequences = np.sort(hash_lines(spans)[sizes > 0])
         distinct = sequences[np.r_[True, sequences[1:] != sequences[:-1]][: len(sequences)]]
         if weights is None:
             repeats = len(sequences) - _REPETITIVE * len(distinct)
             self._repeats += repeats
             if repeats > 0 and self._repeats > 0:
-                return self.encode(_weighted(Counter(_lines(batch)).items()))
+                return self.encode(_weighted(Counter(_lines(batch)).items()))._replace(style=style)
         ids = self._lexicon.add(spans, self._ids_for(len(spans.starts), empty))
         each_id: I64 | None = None if weights is None else np.repeat(weights, sizes)
-        return Encoded(self._lexicon, ids, each_id, distinct)
+        return Encoded(self._lexicon, ids, each_id, distinct, style)
 
     def _ids_for(self, size: int, empty: Allocate) -> I32:
         """Return room for some ids. Batches of a usual size share huge pages."""

@@ -18,16 +18,16 @@ class CharacterTable:
     """
 
     def __init__(self, describe: Callable[[str], int]) -> None:
-        self._describe, self._entries = describe, np.zeros(CODE_POINTS, np.uint8)
-        self._entries[:128] = [describe(chr(code)) for code in range(128)]
+        self._describe, self.entries = describe, np.zeros(CODE_POINTS, np.uint8)
+        self.entries[:128] = [describe(chr(code)) for code in range(128)]
 
     def covering(self, data: U8) -> U8:
         """Return the table, once it has every character of some valid UTF-8."""
         unseen = np.empty(CODE_POINTS, np.uint8)
-        if _mark_unseen(data, self._entries, unseen):
+        if _mark_unseen(data, self.entries, unseen):
             for code in np.flatnonzero(unseen).tolist():
-                self._entries[code] = self._describe(chr(code))
-        return self._entries
+                self.entries[code] = self._describe(chr(code))
+        return self.entries
 
 
 @kernel

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from tallygram.records.batches import Batch
 from tallygram.records.sources import originals
-from tallygram.text.spacing import UNSPACED
+from tallygram.text.scripts import UNSPACED
 
 _WIDEST = 120  # Characters. Nobody wraps text wider than this.
 _NARROWEST = 40  # Lines this short that end sentences were broken on purpose.
@@ -79,8 +79,10 @@ def _blocks(lines: Sequence[str]) -> list[tuple[int, int]]:
 def _find(lines: Sequence[str], blocks: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
     """Yield the lines at which each paragraph starts and stops."""
     for start, stop in blocks:
-        breaks = _breaks(lines[start:stop]) if stop - start > 1 else []
-        yield from pairwise([start, *(start + at for at in breaks), stop])
+        if stop - start > 1 and (breaks := _breaks(lines[start:stop])):
+            yield from pairwise([start, *(start + at for at in breaks), stop])
+        else:
+            yield start, stop
 
 
 def _breaks(block: Sequence[str]) -> list[int]:

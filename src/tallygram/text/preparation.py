@@ -3,8 +3,9 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,10 +15,12 @@ from tallygram.records.marks import too_many_marks
 from tallygram.records.sources import FileSource, Parsed, Source
 from tallygram.runtime.errors import DataError, LimitError, UsageError
 from tallygram.runtime.limits import MAX_LINE, MAX_MARKS, shown
+from tallygram.text.scripts import CURLY
 from tallygram.text.spans import (
     ASCII_SPACES,
     KEEP_LEADING,
     KEEP_TRAILING,
+    UNKNOWN,
     VERBATIM,
     WORDS,
     Allocate,
@@ -28,11 +31,16 @@ from tallygram.text.spans import (
 
 if TYPE_CHECKING:
     from tallygram.text.pieces import Subwords
+    from tallygram.text.spacing import Spacer
+    from tallygram.text.vocabulary import Vocabulary
 
 UNITS = ("char", "word", "subword")
 SPLITS = ("lines", "sentences", "none")
 NORMALISATIONS = ("nfc", "none", "ccnet")
-_FIELDS = {"split": "split_into", "normalise": "normalisation", "punctuation": "punctuation"}
+_FIELDS = {
+    "split": "split_into", "language": "language", "normalise": "normalisation",
+    "punctuation": "punctuation",
+}  # fmt: skip
 """The options that format version 1 cannot store, and the field that holds each."""
 _SHORT_LINE = 10_000  # Characters in the longest text that `split_one` takes.
 _PIECE = re.compile(r"(?s:.{1,8000})[^\n]*")
@@ -54,6 +62,11 @@ class Preparation:
     split_into: str = "lines"
     punctuation: bool = False
     normalisation: str = "nfc"
+    language: str = "en"
+    is_legacy: bool = False
+    """Whether sentences and punctuation are split as in release 0.2.0, for a model made then."""
+    style: Counter[int] = field(default_factory=Counter, compare=False, repr=False)
+    """With `punctuation`, how the corpus wrote its spaces and quotes. It never changes a token."""
 
     def __post_init__(self) -> None:
         if self.unit not in UNITS:
@@ -75,14 +88,42 @@ class Preparation:
             )
 
     def __str__(self) -> str:
-        return ", ".join([f"unit {self.unit}", *["lower-cased"] * self.lowercase, *self.flags])
+        parts = [f"unit {self.unit}", *["lower-cased"] * self.lowercase, *self.flags]
+        return ", ".join(parts + ["the splitting of release 0.2.0"] * self.is_legacy)
 
     def with_options(self, options: Mapping[str, Any]) -> "Preparation":
         """Return a copy with some options changed. They are named as in `tg.train`."""
         fields = {_FIELDS.get(name, name): value for name, value in options.items()}
         for switch in {"lowercase", "punctuation"} & fields.keys():
             fields[switch] = bool(fields[switch])
+        if "language" in fields:
+            from tallygram.text.sequences import language_of
+
+            if fields.get("split_into", self.split_into) != "sentences":
+                raise UsageError("--language is for finding sentences; add --split sentences")
+            fields["language"] = language_of(fields["language"])
         return replace(self, **fields)
+
+    def with_styles(self, styles: Iterable[Mapping[int, int]]) -> "Preparation":
+        """Return a copy whose style is the sum of some others."""
+        total: Counter[int] = Counter()
+        for style in styles:
+            total.update(style)
+        return replace(self, style=total)
+
+    def suited_to(self, vocabulary: "Vocabulary") -> "Preparation":
+        """For imported tokens that have curly quotes, keep to the rules that leave those alone."""
+        if not self.punctuation:
+            return self
+        text = vocabulary.text.tobytes() if vocabulary.has_text else b""
+        marks = map(str.encode, CURLY)
+        is_curly = any(mark in text or vocabulary.find_one(mark) != UNKNOWN for mark in marks)
+        return replace(self, is_legacy=True) if is_curly else self
+
+    @property
+    def has_rules(self) -> bool:
+        """Whether it splits sentences or punctuation, so that `is_legacy` matters."""
+        return self.punctuation or self.split_into == "sentences"
 
     @property
     def later_options(self) -> dict[str, Any]:
@@ -112,11 +153,16 @@ class Preparation:
     @property
     def is_simple(self) -> bool:
         """Whether `normalise` and `spans.split_line` are all that one line needs."""
-        return self.tokenizer is None and not self.punctuation and self.split_into != "sentences"
+        return self.tokenizer is None and not self.has_rules
 
     def require(self, other: "Preparation", name: str) -> None:
         """Refuse to combine `name`, which was prepared as `other`, with this preparation."""
         if other != self:
+            if replace(other, is_legacy=self.is_legacy) == self:
+                raise DataError(
+                    f"{name} splits text by {'older' if other.is_legacy else 'newer'} rules than "
+                    "the others; make again, from its text, each one that release 0.2.0 made"
+                )
             how = "another tokenizer" if str(other) == str(self) else f"{other}, not {self}"
             raise DataError(
                 f"{name} was made with {how}; "
@@ -160,8 +206,9 @@ class Preparation:
         from tallygram.text.sequences import recut, sentences_of
 
         def cut(text: str) -> list[str]:
-            paragraphs = paragraphs_of(text) if "\n" in text else [text.strip()]
-            return [sentence for paragraph in paragraphs for sentence in sentences_of(paragraph)]
+            if "\n" in text:
+                return [sentence for part in paragraphs_of(text) for sentence in cut(part)]
+            return sentences_of(text.strip(), self.language, is_legacy=self.is_legacy)
 
         _utf8(batch.text)  # The splitter would fail on a lone surrogate, with no advice.
         return recut(batch, cut)
@@ -172,6 +219,8 @@ class Preparation:
             return self._normalised_utf8(text).decode()
         if len(text) > MAX_MARKS and (fault := too_many_marks(text)):
             raise LimitError(fault)
+        if self.punctuation:
+            text = self._straightened(text)
         return unicodedata.normalize("NFC", text.lower() if self.lowercase else text)
 
     def strip(self, text: str) -> str:
@@ -220,23 +269,42 @@ class Preparation:
         places = zip(starts[1:].tolist(), lengths[1:].tolist(), strict=True)
         return [str(data.data[start : start + length], "utf-8") for start, length in places]
 
-    def join(self, tokens: Sequence[str], skip: int = 0) -> str:
+    def style_in(self, lines: str, tokens: Spans) -> Counter[int]:
+        """Return the style of some lines, given what `split` made of them."""
+        if not self.punctuation or self.is_legacy:
+            return Counter()
+        from tallygram.text.spacing import style_of
+
+        return style_of(lines, tokens)
+
+    def join(self, tokens: Sequence[str], skip: int = 0, *, is_end: bool = True) -> str:
         """Turn tokens back into text, and leave out the text of the first `skip` of them."""
         if self.punctuation:
-            from tallygram.text.spacing import with_spaces
-
-            return "".join(with_spaces(tokens)[skip:])
+            return "".join(self._spacer.pieces(tokens, is_end)[skip:])
         if skip:
             return self.join(tokens)[len(self.join(tokens[:skip])) :]
         if self.tokenizer is not None:
             return self._subwords().join(tokens)
         return (" " if self.unit == "word" else "").join(tokens)
 
+    @functools.cached_property
+    def _spacer(self) -> "Spacer":
+        from tallygram.text.spacing import Spacer
+
+        return Spacer(self.style)
+
+    def _straightened(self, text: str) -> str:
+        if self.punctuation and not (self.is_legacy or text.isascii()):
+            for curly, straight in CURLY.items():
+                text = text.replace(curly, straight)
+        return text
+
     def _normalised_utf8(self, text: str) -> bytes:
         if self.normalisation == "nfc":
             if text.isascii():
                 return self.normalise(text).encode()
             return b"".join([_utf8(self.normalise(piece)) for piece in _PIECE.findall(text)])
+        text = self._straightened(text)
         if self.normalisation == "none":
             return _utf8(text.lower() if self.lowercase else text)
         from tallygram.text import ccnet
@@ -257,7 +325,7 @@ class Preparation:
             return spans
         from tallygram.text.punctuation import split_punctuation
 
-        return split_punctuation(spans, empty)
+        return split_punctuation(spans, empty, is_legacy=self.is_legacy)
 
     def _subwords(self) -> "Subwords":
         from tallygram.text.subwords import subwords

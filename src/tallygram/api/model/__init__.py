@@ -40,6 +40,8 @@ class Info:
     unit: str
     lowercase: bool
     split: str
+    language: str | None
+    """Whose rules find the sentences, if the text is split into those."""
     punctuation: bool
     normalise: str
     smoothing: str
@@ -106,6 +108,7 @@ class Model(Scoring, Filtering, Predicting, Sampling, Stepping, Tabular):
             model.preparation.unit,
             model.preparation.lowercase,
             model.preparation.split_into,
+            model.preparation.language if model.preparation.split_into == "sentences" else None,
             model.preparation.punctuation,
             model.preparation.normalisation,
             settings.pop("smoothing"),

@@ -62,7 +62,8 @@ def _describe_model(model: "tg.Model", check: bool, json: bool, threads: int | N
         checked = {} if found is None else {"check": {"ok": bool(found), **vars(found)}}
         print_json(facts | checked)
     else:
-        names = [*(name for name in facts if name not in info.settings), *info.settings]
+        names = [name for name in facts if name not in info.settings and facts[name] is not None]
+        names += info.settings
         # Tuned weights are hundreds of numbers, and a blend's parts have a table of their own.
         is_blend = info.smoothing == "blend"
         names = [n for n in names if not (n.endswith("_weights") or (is_blend and n == "parts"))]

@@ -57,13 +57,13 @@ def complete(
     before = typed
     if before is None:
         before = [] if preparation.unit == "char" else preparation.tokens(sequence)
-    skipped = len(preparation.join([*before, begun] if begun else before))
+    skipped = len(preparation.join([*before, begun] if begun else before, is_end=False))
     label = model.vocabulary.label
     ends_in_space = preparation.unit != "char" and text[-1:].isspace()
     completions = []
     for log_prob, ids in best_fillings(model, blank, n):
         words = [*before, *(str(label(token)) for token in ids if token != END)]
-        added = preparation.join(words)[skipped:]
+        added = preparation.join(words, is_end=END in ids)[skipped:]
         whole = text + (added.lstrip(" ") if ends_in_space else added)
         if following:
             whole += _space_before(preparation, words, following, after) + after
@@ -127,5 +127,5 @@ def _space_before(
     """Return the space that goes between a filling and the text after it, unless that has one."""
     if preparation.unit == "char" or after[0].isspace():
         return ""
-    joined = preparation.join([*words, following[0]])[len(preparation.join(words)) :]
+    joined = preparation.join([*words, following[0]], len(words))
     return " " if joined.startswith(" ") else ""

@@ -119,7 +119,8 @@ def entries_of(
         if kind.name == UNBROKEN:
             piece = _SOME_WORDS if kind.is_spaced else _SOME_CHARACTERS
             entries = list(map(str.strip, piece.findall("\n".join(entries))))
-    lines = preparation.normalise("\n".join(entries)).split("\n")
+    keeping_quotes = preparation.with_options({"punctuation": False})
+    lines = keeping_quotes.normalise("\n".join(entries)).split("\n")
     return Passage([line for line in lines if line.strip()], passage.weight)
 
 
