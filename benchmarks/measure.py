@@ -1,9 +1,6 @@
-"""Run commands, and measure their wall time and peak memory.
+"""Measure commands as whole processes, and Python calls in this one."""
 
-Linux counts a parent's memory in its child's peak, so this process must stay small: whatever
-loads a model belongs in `probes.py`.
-"""
-
+import inspect
 import json
 import os
 import shlex
@@ -11,10 +8,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+# Linux counts a parent's memory in its child's peak, so this small process starts each command.
+LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("", time.perf_counter() - start, usage.ru_maxrss, file=sys.stderr)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
 
 
 class CommandError(Exception):
@@ -26,8 +32,8 @@ class Usage:
     """What a run cost, and its standard output. Adding two puts one after the other."""
 
     seconds: float
-    megabytes: float
-    output: str
+    megabytes: float = 0
+    output: str = ""
 
     def __add__(self, later: "Usage") -> "Usage":
         peak = max(self.megabytes, later.megabytes)
@@ -45,37 +51,37 @@ def run(*command: object, stdin: Path | str = os.devnull, stdout: Path | None = 
         open(stdout, "wb") if stdout else tempfile.TemporaryFile() as out,
         tempfile.TemporaryFile() as err,
     ):
-        start = time.perf_counter()
-        with subprocess.Popen(words, stdin=source, stdout=out, stderr=err) as process:
-            _, status, resources = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - start
-            process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            err.seek(0)
-            message = err.read().decode(errors="replace").strip()[-2000:]
-            raise CommandError(f"status {process.returncode} from {shlex.join(words)}\n{message}")
+        launch = sys.executable, "-IS", "-c", LAUNCHER, *words
+        status = subprocess.call(launch, stdin=source, stdout=out, stderr=err)
+        err.seek(0)
+        notes = err.read().decode(errors="replace")
+        if status:
+            raise CommandError(f"status {status} from {shlex.join(words)}\n{notes[-2000:]}")
         out.seek(0)
         output = "" if stdout else out.read().decode()
-    return Usage(seconds, resources.ru_maxrss * 1024 / 1e6, output)
+    seconds, kibibytes = map(float, notes.split()[-2:])
+    return Usage(seconds, kibibytes * 1024 / 1e6, output)
 
 
-def script(name: str, *arguments: object, stdout: Path | None = None) -> Usage:
-    """Run a function of `probes.py` as a whole process."""
-    probes = Path(__file__).with_name("probes.py")
-    return run(sys.executable, probes, name, *arguments, stdout=stdout)
+def script(
+    function: Callable[..., object],
+    *arguments: object,
+    python: Sequence[str] = (sys.executable,),
+    stdout: Path | None = None,
+) -> Usage:
+    """Run a function's source alone, as a whole process, so that it pays only for its own imports.
 
-
-def probe(name: str, *arguments: object) -> Usage:
-    """Run a function of `probes.py` in a fresh process, taking the seconds that it prints."""
-    usage = script(name, *arguments)
-    return replace(usage, seconds=float(usage.output))
-
-
-def race(*contenders: Callable[[], Usage], runs: int) -> list[Usage]:
-    """Run the contenders in turn, `runs` times over, and return the fastest run of each.
-
-    Taking turns spreads the machine's noise over all of them. Taking the fastest leaves out the
-    cold first run, which reads files from disk and compiles kernels.
+    The function must import all that it uses. Paths reach it as strings.
     """
-    rounds = [[contender() for contender in contenders] for _ in range(runs)]
-    return [min(usages, key=lambda usage: usage.seconds) for usages in zip(*rounds, strict=True)]
+    values = tuple(str(value) if isinstance(value, Path) else value for value in arguments)
+    source = f"{inspect.getsource(function)}\n{function.__name__}(*{values!r})"
+    return run(*python, "-c", source, stdout=stdout)
+
+
+def timed(work: Callable[..., object], *arguments: object, warm_up: bool = True) -> Usage:
+    """Time one call in this process, by default after another that is not timed."""
+    if warm_up:
+        work(*arguments)
+    start = time.perf_counter()
+    work(*arguments)
+    return Usage(time.perf_counter() - start)

@@ -11,18 +11,18 @@ PACKAGES = ("tallygram", "numpy", "numba", "kenlm", "nltk", "markovify")
 
 
 class Row(NamedTuple):
-    job: str
+    label: str
     ours: str = ""
     peer: str = ""
     ratio: str = ""
     target: str = ""
     result: str = ""
 
-    def __str__(self) -> str:
-        return "| " + " | ".join(cell.replace("|", r"\|") for cell in self) + " |"
+    def markdown(self, job: str, corpus: str) -> str:
+        return "| " + " | ".join(cell.replace("|", r"\|") for cell in (job, corpus, *self)) + " |"
 
 
-HEADER = f"{Row(*Row._fields)}\n{Row(*['---'] * len(Row._fields))}"
+HEADER = Row(*Row._fields).markdown("job", "corpus") + "\n|" + " --- |" * (2 + len(Row._fields))
 
 
 def show(value: float, unit: str) -> str:
@@ -35,38 +35,42 @@ def verdict(met: bool) -> str:
     return "met" if met else "**missed**"
 
 
-def faster(job: str, ours: float, peer: float, *, times: float) -> Row:
+def faster(label: str, ours: float, peer: float, *, times: float) -> Row:
     """Our seconds should be at least `times` fewer than the peer's."""
     ratio = peer / ours
     figures = show(ours, "s"), show(peer, "s"), f"{ratio:.2f}x faster"
-    return Row(job, *figures, f"{times:g}x faster", verdict(ratio >= times))
+    return Row(label, *figures, f"{times:g}x faster", verdict(ratio >= times))
 
 
-def within(job: str, ours: float, peer: float, unit: str, *, times: float) -> Row:
+def beside(label: str, ours: float, peer: float, unit: str) -> Row:
+    """Show two figures and their ratio, with no target."""
+    return Row(label, show(ours, unit), show(peer, unit), f"{ours / peer:.2f}x as much")
+
+
+def within(label: str, ours: float, peer: float, unit: str, *, times: float) -> Row:
     """Our figure should be at most `times` the peer's."""
-    ratio = ours / peer
-    figures = show(ours, unit), show(peer, unit), f"{ratio:.2f}x as much"
-    return Row(job, *figures, f"at most {times:g}x", verdict(ratio <= times))
+    row = beside(label, ours, peer, unit)
+    return row._replace(target=f"at most {times:g}x", result=verdict(ours <= times * peer))
 
 
-def at_most(job: str, ours: float, limit: float, unit: str, *, peer: float | None = None) -> Row:
+def at_most(label: str, ours: float, limit: float, unit: str, *, peer: float | None = None) -> Row:
     """Our figure should not pass `limit`, whatever the peer's is."""
-    beside = ("", "") if peer is None else (show(peer, unit), f"{ours / peer:.2f}x as much")
-    return Row(job, show(ours, unit), *beside, f"at most {limit:g} {unit}", verdict(ours <= limit))
+    row = Row(label, show(ours, unit)) if peer is None else beside(label, ours, peer, unit)
+    return row._replace(target=f"at most {limit:g} {unit}", result=verdict(ours <= limit))
 
 
-def agrees(job: str, ours: float, peer: float, *, percent: float) -> Row:
+def agrees(label: str, ours: float, peer: float, *, percent: float) -> Row:
     """Our figure should differ from the peer's by at most `percent`."""
     change = 100 * (ours / peer - 1)
     figures = f"{ours:.4f}", f"{peer:.4f}", f"{change:+.4f}%"
-    return Row(job, *figures, f"within {percent:g}%", verdict(abs(change) <= percent))
+    return Row(label, *figures, f"within {percent:g}%", verdict(abs(change) <= percent))
 
 
-def lower(job: str, ours: float, peer: float, *, percent: float) -> Row:
+def lower(label: str, ours: float, peer: float, *, percent: float) -> Row:
     """Our figure should be at least `percent` below the peer's."""
     change = 100 * (ours / peer - 1)
     figures = f"{ours:.4f}", f"{peer:.4f}", f"{change:+.2f}%"
-    return Row(job, *figures, f"{percent:g}% lower", verdict(change <= -percent))
+    return Row(label, *figures, f"{percent:g}% lower", verdict(change <= -percent))
 
 
 def version(package: str) -> str:

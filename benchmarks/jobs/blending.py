@@ -1,64 +1,55 @@
 """What a blend gains, and what it costs."""
 
-import logging
 import math
 import random
-import re
 import sysconfig
 import time
 from pathlib import Path
 
-from bench import KENLM, Bench, Rows, fresh, job, tallygram
+from bench import Bench, Rows, fresh, job, read, tallygram
 from corpora import TOKEN, corpus
-from measure import run
 from report import Row, at_most, lower, show
 
 import tallygram as tg
 
-from .accuracy import kenlm_perplexity, perplexity
-from .training import tokens
+from .accuracy import kenlm_perplexity, perplexities
 
 
-def compare_blend(bench: Bench, name: str, *, percent: float, seconds: float) -> Rows:
-    label, options = f"blend, {name}", ("--valid", corpus(name, "valid"), "--blend")
-    bench.train("kjv", "--valid", corpus("kjv", "valid"), "--blend")  # Compiles the kernels.
-    used = bench.train(name, *options)
-    yield at_most(
-        f"{label}: train on {tokens(name) / 1e6:.1f} M tokens", used.seconds, seconds, "s"
-    )
-    yield at_most(f"{label}: peak memory", used.megabytes, 4000, "MB")
-    yield Row(f"{label}: size of the file", show(bench.model.stat().st_size / 1e6, "MB"))
+def compare_blend(bench: Bench, *, percent: float, seconds: float) -> Rows:
+    bench.train("--valid", corpus("kjv", "valid"), "--blend", text=corpus("kjv"))  # This warms up.
+    used = bench.train("--valid", bench.text("valid"), "--blend")
+    yield at_most(f"train on {bench.tokens() / 1e6:.1f} M tokens", used.seconds, seconds, "s")
+    yield at_most("peak memory", used.megabytes, 4000, "MB")
+    yield Row("size of the file", show(bench.model.stat().st_size / 1e6, "MB"))
 
     model, times = tg.load(bench.model), []
     for part in "valid", "test":  # The first round builds the indexes.
         start = time.process_time()
-        predictions = model.evaluate(corpus(name, part), threads=1).predictions
+        predictions = model.evaluate(bench.text(part), threads=1).predictions
         times.append((time.process_time() - start) / predictions)
-    yield at_most(f"{label}: score a token, one thread", times[-1] * 1e9, 1000, "ns")
+    yield at_most("score a token, one thread", times[-1] * 1e9, 1000, "ns")
 
-    bench.lmplz(name)
-    ours = perplexity(bench.model, name, known=True)
-    peer = kenlm_perplexity(bench.arpa, name, known=True)
-    yield lower(f"{label}: perplexity, known words; lmplz", ours, peer, percent=percent)
+    bench.lmplz()
+    both = perplexities(bench, bench.model, known=True)
+    yield lower("perplexity, known words; lmplz", *both, percent=percent)
 
 
-@job
+@job("kjv")
 def blend_1m(bench: Bench) -> Rows:
-    """A blend of the Bible against lmplz at order 5, with its time, memory and size."""
-    yield from compare_blend(bench, "kjv", percent=13, seconds=round(5 * tokens("kjv") / 1e6, 1))
+    """A blend against lmplz at order 5, with its time, memory and size."""
+    return compare_blend(bench, percent=13, seconds=round(5 * bench.tokens() / 1e6, 1))
 
 
-@job
+@job("gcide")
 def blend_9m(bench: Bench) -> Rows:
-    """The same on GCIDE."""
-    yield from compare_blend(bench, "gcide", percent=22, seconds=60)
+    """The same on 9 M tokens."""
+    return compare_blend(bench, percent=22, seconds=60)
 
 
-@job
+@job("fortunes", "manuals")
 def blend_untuned(bench: Bench) -> Rows:
     """The same on the two corpora that played no part in choosing the views."""
-    for name in "fortunes", "manuals":
-        yield from compare_blend(bench, name, percent=13, seconds=60)
+    return compare_blend(bench, percent=13, seconds=60)
 
 
 def source_files() -> list[str]:
@@ -73,26 +64,21 @@ def source_files() -> list[str]:
     return list(filter(None, documents))
 
 
-@job
+@job()
 def blend_cache(bench: Bench) -> Rows:
     """A blend with a cache against lmplz, on whole source files as documents."""
     documents = source_files()
     train = [document for number, document in enumerate(documents) if number % 10 > 1]
     valid, test = documents[0::10], documents[1::10]
-    paths = bench.scratch / "train.txt", bench.scratch / "test.txt"
-    for path, part in zip(paths, (train, test), strict=True):
-        path.write_text("\n".join(part) + "\n")
-    settings = "-o", 5, "-S", "1G", "-T", bench.scratch
-    run(KENLM / "lmplz", *settings, "--text", paths[0], "--arpa", fresh(bench.arpa))
-    summary = run(KENLM / "query", "-v", "summary", bench.arpa, stdin=paths[1]).output
-    peer = float(re.findall(r"Perplexity excluding OOVs:\s*(\S+)", summary)[0])
+    bench.lmplz(text=bench.write("train.txt", train))
+    peer = kenlm_perplexity(bench.arpa, bench.write("test.txt", test), known=True)
     for cache, percent in (False, 13), (True, 30):
         model = tg.train(train, unit="word", valid=valid, blend=True, cache=cache)
         label = f"blend{' with a cache' * cache}, source files: perplexity, known words; lmplz"
         yield lower(label, model.evaluate(test).perplexity_known, peer, percent=percent)
 
 
-@job
+@job()
 def blend_small(bench: Bench) -> Rows:
     """The test loss on the names, and how a blend of 200 lines compares with tuned Kneser-Ney."""
     train, valid, test = (bench.data(f"names-{part}.txt") for part in ("train", "valid", "test"))
@@ -100,9 +86,8 @@ def blend_small(bench: Bench) -> Rows:
     loss = tallygram("eval", bench.model, test, "--json").json()["loss"]
     yield at_most("blend, names: test loss", loss, 1.935, "nats")
 
-    logging.getLogger("tallygram").setLevel(logging.ERROR)  # Unknown words are expected.
     for unit, path in ("char", bench.data("names.txt")), ("word", corpus("kjv")):
-        lines, changes = path.read_text().splitlines(), []
+        lines, changes = read(path), []
         for seed in range(10):
             drawn = random.Random(seed).sample(lines, 3225)
             tuned, blend = (

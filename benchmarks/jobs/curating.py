@@ -1,4 +1,4 @@
-"""Identifying languages, picking a domain, and tables of surprisal."""
+"""Identifying languages, and picking a domain."""
 
 import base64
 import json
@@ -6,12 +6,9 @@ import random
 import re
 from pathlib import Path
 
-from bench import Bench, Rows, job, tallygram
+from bench import Bench, Rows, job, read, tallygram
 from corpora import TOKEN, corpus, unpack
-from measure import probe, race
-from report import Row, at_most, faster, verdict
-
-from .scoring import build_both, held_out
+from report import Row, at_most, verdict
 
 # Each language's files, in the folder of Debian's `fortunes` packages.
 LANGUAGES = {
@@ -41,18 +38,15 @@ def fortunes(folder: Path) -> dict[str, list[str]]:
     return found
 
 
-@job
+@job()
 def classify(bench: Bench) -> Rows:
     """Name the language of the first 20 characters of held-out fortunes."""
-    tests, truth = bench.scratch / "tests.txt", []
-    with tests.open("w", encoding="utf-8") as file:
-        for name, lines in fortunes(bench.scratch).items():
-            file.writelines(line[:20] + "\n" for line in lines[:TESTS])
-            truth += [name] * TESTS
-            training = "\n".join(lines[TESTS:])[
-                : TRAINING_CHARACTERS // (10 if name == SMALL else 1)
-            ]
-            (bench.scratch / f"{name}.txt").write_text(training, "utf-8")
+    texts = fortunes(bench.scratch)
+    tests = bench.write("tests.txt", (line[:20] for name in texts for line in texts[name][:TESTS]))
+    truth = [name for name in texts for _ in range(TESTS)]
+    for name, lines in texts.items():
+        size = TRAINING_CHARACTERS // (10 if name == SMALL else 1)
+        bench.write(f"{name}.txt", ["\n".join(lines[TESTS:])[:size]])
     for unit, target in ("char", 98), ("word", 97):
         models = []
         for stem in (bench.scratch / name for name in LANGUAGES):
@@ -65,49 +59,29 @@ def classify(bench: Bench) -> Rows:
         yield Row(label, f"{share:.2f}% right", "", "", f"{target}%", verdict(share >= target))
 
 
-@job
+@job()
 def filter_against(bench: Bench) -> Rows:
     """Pick Bible verses out of dictionary entries, foreign text and base64."""
     draw, foreign = random.Random(0), fortunes(bench.scratch)
     documents = {
-        "bible": corpus("kjv", "test").read_text("utf-8").splitlines()[:1000],
-        "dictionary": corpus("gcide", "test").read_text("utf-8").splitlines()[:1000],
+        "bible": read(corpus("kjv", "test"))[:1000],
+        "dictionary": read(corpus("gcide", "test"))[:1000],
         "foreign": [line for name in ("de", "es", "it", "zh") for line in foreign[name][:125]],
         "base64": [
             base64.b64encode(draw.randbytes(draw.randint(30, 600))).decode() for _ in range(500)
         ],
     }
-    records, general = bench.scratch / "records.jsonl", bench.scratch / "general.tally"
-    with records.open("w") as file:
-        for kind, texts in documents.items():
-            for text in texts:
-                print(
-                    json.dumps({"kind": kind, "text": " ".join(TOKEN.findall(text.lower()))}),
-                    file=file,
-                )
-    bench.train("kjv")
-    bench.train("gcide", to=general)
+    lines = (
+        json.dumps({"kind": kind, "text": " ".join(TOKEN.findall(text.lower()))})
+        for kind, texts in documents.items()
+        for text in texts
+    )
+    records, general = bench.write("records.jsonl", lines), bench.scratch / "general.tally"
+    bench.train(text=corpus("kjv"))
+    bench.train(text=corpus("gcide"), to=general)
     options = "--field", "text", "--keep", 1 / 3, "--against", general
     kept = tallygram("filter", bench.model, records, *options).output.splitlines()
     kinds = [json.loads(line)["kind"] for line in kept]
     noise = kinds.count("foreign") + kinds.count("base64")
     label = f"--against, foreign or base64 in the top third ({kinds.count('bible')} are verses)"
     yield at_most(label, noise, 0, "documents")
-
-
-@job
-def token_table(bench: Bench) -> Rows:
-    """The surprisal of each held-out token, on one thread."""
-    build_both(bench)
-    text, lines = bench.scratch / "held-out.txt", held_out()
-    text.write_text("\n".join(lines), "utf-8")
-    plain, with_entropy, peer = race(
-        lambda: probe("token_table", bench.model, text, "plain"),
-        lambda: probe("token_table", bench.model, text, "entropy"),
-        lambda: probe("kenlm_full_scores", bench.binary, text),
-        runs=bench.long_runs,
-    )
-    label = "token_table without entropy; kenlm full_scores loop"
-    yield faster(label, plain.seconds, peer.seconds, times=3)
-    tokens = sum(len(line.split()) + 1 for line in lines)
-    yield at_most("token_table with entropy, a token", with_entropy.seconds / tokens * 1e6, 5, "µs")

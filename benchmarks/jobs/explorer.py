@@ -30,7 +30,7 @@ def move(connection: HTTPConnection, alpha: float) -> list[float]:
     return seconds
 
 
-@job
+@job()
 def explore(bench: Bench) -> Rows:
     """Move alpha on 32 k names, over HTTP. Each value is new, so no model is cached."""
     command = TALLYGRAM, "explore", bench.data("names.txt"), "--no-browser"

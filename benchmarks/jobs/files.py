@@ -1,88 +1,126 @@
-"""Speed and memory of reading and filtering Parquet, CSV and JSON Lines."""
+"""Speed and memory of reading and filtering Parquet, CSV and JSON Lines, as whole processes."""
 
+import json
 import shutil
 import statistics
-import sys
 from functools import partial
 from pathlib import Path
 
-from bench import Bench, Rows, fresh, job, tallygram
-from corpora import corpus
-from measure import Usage, race, run
+from bench import Bench, Rows, job, read, tallygram
+from measure import Usage, script
 from report import faster, within
 
-PROBES = Path(__file__).parents[1] / "file_probes.py"
+import tallygram as tg
 
 
-def script(*arguments: object) -> Usage:
-    return run(sys.executable, PROBES, *arguments)
+def write_table(bench: Bench, name: str, lines: list[str]) -> Path:
+    """Save lines of text as rows with an id, in the format that the name says."""
+    if name.endswith(".jsonl"):
+        return bench.write(name, (json.dumps({"id": n, "text": s}) for n, s in enumerate(lines)))
+    from pyarrow import csv, parquet, table
+
+    write = csv.write_csv if name.endswith(".csv") else parquet.write_table
+    write(table({"id": range(len(lines)), "text": lines}), bench.scratch / name)
+    return bench.scratch / name
 
 
-def shards(bench: Bench, count: int) -> Path:
-    """Make a folder of Parquet files, each with the 1 M tokens of held-out text."""
-    folder = bench.scratch / f"shards-{count}"
-    folder.mkdir()
-    script(
-        "convert", first := folder / "0.parquet", *(corpus("gcide", p) for p in ("valid", "test"))
-    )
-    for number in range(1, count):
-        shutil.copy(first, folder / f"{number}.parquet")
-    return folder
+def median_loss(bench: Bench) -> float:
+    return float(statistics.median(tg.load(bench.model).score_table(bench.text("test"))["loss"]))
 
 
-def filter_shards(bench: Bench, folder: Path, *rule: object) -> Usage:
-    shutil.rmtree(output := bench.scratch / "ours", ignore_errors=True)
-    return tallygram(
-        "filter", bench.model, folder, "--field", "text", *rule, "--output-dir", output
-    )
+def check_kept(ours: int, peer: int) -> None:
+    if abs(ours - peer) > peer / 500:
+        raise ValueError(f"we kept {ours} records, but KenLM kept {peer}")
 
 
-@job
+@job("gcide")
 def train_formats(bench: Bench) -> Rows:
-    """Train on 9 M tokens from plain text, Parquet, CSV and JSON Lines."""
-    paths = [bench.scratch / f"corpus.{name}" for name in ("parquet", "csv", "jsonl")]
-    for path in paths:
-        script("convert", path, corpus("gcide"))
-
-    def train(path: Path) -> Usage:
-        return tallygram(
-            "train", path, "--field", "text", "--unit", "word", "-o", fresh(bench.model)
-        )
-
-    plain, *others = race(
-        lambda: bench.train("gcide"), *(partial(train, path) for path in paths), runs=bench.runs
+    """Train from plain text, Parquet, CSV and JSON Lines."""
+    kinds = "parquet", "csv", "jsonl"
+    paths = [write_table(bench, f"corpus.{kind}", read(bench.text())) for kind in kinds]
+    plain, *others = bench.race(
+        bench.train, *(partial(bench.train, "--field", "text", text=path) for path in paths)
     )
-    for name, usage in zip(("Parquet", "CSV", "JSON Lines"), others, strict=True):
-        label = f"train from {name}, 9 M tokens; ours from plain text"
+    for kind, usage in zip(kinds, others, strict=True):
+        label = f"train from .{kind}; ours from plain text"
         yield within(label, usage.seconds, plain.seconds, "s", times=1.3)
 
 
-@job
+def kenlm_filter_jsonl(path: str, records: str, max_loss: float) -> None:
+    import json
+    import math
+    import sys
+
+    import kenlm
+
+    model, limit = kenlm.Model(path), max_loss / math.log(10)
+    with open(records, encoding="utf-8") as file:
+        for record in file:
+            text = json.loads(record)["text"]
+            if -model.score(text) / (text.count(" ") + 2) <= limit:
+                sys.stdout.write(record)
+
+
+@job("gcide")
+def filter_jsonl(bench: Bench) -> Rows:
+    """Keep the better half of JSON Lines that hold the held-out text 20 times."""
+    bench.build_both()
+    records, limit = write_table(bench, "records.jsonl", bench.held_out() * 20), median_loss(bench)
+    command = "filter", bench.model, records, "--field", "text", "--max-loss", limit
+    theirs = bench.scratch / "peer.jsonl"
+    ours, peer = bench.race(
+        lambda: tallygram(*command, stdout=bench.output),
+        lambda: script(kenlm_filter_jsonl, bench.binary, records, limit, stdout=theirs),
+    )
+    tallygram(*command, "--by", "loss", stdout=bench.output)  # KenLM charges nothing for spelling.
+    check_kept(len(read(bench.output)), len(read(theirs)))
+    label = "filter JSON Lines; json.loads + kenlm score loop"
+    yield faster(label, ours.seconds, peer.seconds, times=2)
+
+
+def kenlm_filter_parquet(path: str, folder: str, max_loss: float, output: str) -> None:
+    import math
+    from pathlib import Path
+
+    import kenlm
+    from pyarrow import parquet
+
+    model, limit = kenlm.Model(path), max_loss / math.log(10)
+    Path(output).mkdir(exist_ok=True)
+    for shard in sorted(Path(folder).glob("*.parquet")):
+        table = parquet.read_table(shard)
+        texts = table["text"].to_pylist()
+        keep = [-model.score(text) / (text.count(" ") + 2) <= limit for text in texts]
+        parquet.write_table(table.filter(keep), Path(output, shard.name))
+
+
+@job("gcide")
 def filter_parquet(bench: Bench) -> Rows:
-    """Keep the better half of 20 Parquet shards, as whole processes."""
-    bench.train("gcide")
-    bench.kenlm("gcide")
-    folder, theirs = shards(bench, 20), bench.scratch / "peer"
-    rows = tallygram("score", bench.model, corpus("gcide", "test")).output.splitlines()
-    limit = statistics.median(float(row.split("\t")[0]) for row in rows)
-    ours, peer = race(
-        lambda: filter_shards(bench, folder, "--max-loss", limit, "--by", "loss"),
-        lambda: script("kenlm_filter", bench.binary, folder, limit, theirs),
-        runs=bench.runs,
+    """The same from 20 Parquet shards, and the peak memory with 5 shards and with 50."""
+    from pyarrow import parquet
+
+    bench.build_both()
+    shard, limit = write_table(bench, "shard.parquet", bench.held_out()), median_loss(bench)
+    outputs = bench.scratch / "ours", bench.scratch / "peer"
+
+    def shards(count: int) -> Path:
+        (folder := bench.scratch / f"shards-{count}").mkdir()
+        for number in range(count):
+            shutil.copy(shard, folder / f"{number}.parquet")
+        return folder
+
+    def filter_shards(folder: Path, *options: object) -> Usage:
+        shutil.rmtree(outputs[0], ignore_errors=True)
+        rule = "--field", "text", "--max-loss", limit, *options
+        return tallygram("filter", bench.model, folder, *rule, "--output-dir", outputs[0])
+
+    twenty = shards(20)
+    ours, peer = bench.race(
+        lambda: filter_shards(twenty, "--by", "loss"),
+        lambda: script(kenlm_filter_parquet, bench.binary, twenty, limit, outputs[1]),
     )
-    kept, peer_kept = (
-        int(script("rows", path).output) for path in (bench.scratch / "ours", theirs)
-    )
-    if abs(kept - peer_kept) > peer_kept / 500:
-        raise ValueError(f"we kept {kept} records, but KenLM kept {peer_kept}")
-    label = "filter Parquet shards, 20 M tokens; pyarrow + kenlm score loop"
+    check_kept(*(parquet.read_table(list(out.glob("*.parquet"))).num_rows for out in outputs))
+    label = "filter 20 Parquet shards; pyarrow + kenlm score loop"
     yield faster(label, ours.seconds, peer.seconds, times=3)
-
-
-@job
-def shard_memory(bench: Bench) -> Rows:
-    """Peak memory of filtering 5 Parquet shards, and 50."""
-    bench.train("gcide")
-    few, many = (filter_shards(bench, shards(bench, n), "--max-loss", 3.4) for n in (5, 50))
-    label = "filter 50 Parquet shards: peak memory; ours with 5"
-    yield within(label, many.megabytes, few.megabytes, "MB", times=1.1)
+    few, many = (filter_shards(shards(count)).megabytes for count in (5, 50))
+    yield within("filter 50 shards: peak memory; ours with 5", many, few, "MB", times=1.1)

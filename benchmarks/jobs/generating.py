@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench import Bench, Rows, job, tallygram
 from corpora import corpus
-from measure import race, script
+from measure import script
 from report import at_most, faster
 
 
@@ -21,15 +21,27 @@ def novel(path: Path) -> Path:
     return path
 
 
-@job
+def markovify_generate(path: str, count: int) -> None:
+    """Print distinct sentences. By default markovify copies at most 15 words, and 70%, in a row."""
+    import markovify
+
+    with open(path, encoding="utf-8") as file:
+        model, found = markovify.Text(file.read()).compile(), set()
+    while len(found) < count:
+        if sentence := model.make_sentence():
+            found.add(sentence)
+    print("\n".join(found))
+
+
+@job()
 def generate(bench: Bench) -> Rows:
     """100 and 10,000 sentences that copy at most 15 words, and 70% of themselves, in a row."""
-    path, output = novel(bench.scratch / "novel.txt"), bench.scratch / "sentences.txt"
+    path = novel(bench.scratch / "novel.txt")
     for count in 100, 10_000:
-        ours, peer = race(
-            partial(tallygram, "generate", path, "-n", count, "--seed", 0, stdout=output),
-            partial(script, "markovify_generate", path, count, stdout=output),
-            runs=bench.runs if count == 100 else 1,
+        ours, peer = bench.race(
+            partial(tallygram, "generate", path, "-n", count, "--seed", 0, stdout=bench.output),
+            partial(script, markovify_generate, path, count, stdout=bench.output),
+            most_runs=None if count == 100 else 1,
         )
         label = f"a 500 KB novel to {count:,} sentences; markovify"
         if count == 100:

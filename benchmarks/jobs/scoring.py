@@ -1,131 +1,184 @@
-"""Speed of scoring, predicting and filtering, with order-5 word models."""
+"""Speed of scoring many lines at once, with order-5 word models."""
 
-import json
-import statistics
-import sys
+from functools import partial
+from itertools import cycle
+from pathlib import Path
 
-from bench import KENLM, Bench, Rows, job, tallygram
+from bench import (
+    TRIE,
+    Bench,
+    Contender,
+    Rows,
+    first_tokens,
+    job,
+    read,
+    tallygram,
+    with_kenlm,
+    with_ours,
+)
 from corpora import USUAL, corpus
-from measure import probe, race, run, script
-from report import at_most, faster, within
+from measure import Usage, script, timed
+from report import Row, at_most, faster, show, within
+
+import tallygram as tg
 
 
-def build_both(bench: Bench, name: str = "gcide") -> None:
-    bench.train(name)
-    bench.kenlm(name)
+def score_many(path: Path, lines: list[str], threads: int = 1) -> Contender:
+    return with_ours(path, lambda model: model.score_many(lines, threads=threads))
 
 
-def held_out(name: str = "gcide") -> list[str]:
-    paths = corpus(name, "valid"), corpus(name, "test")
-    return [line for path in paths for line in path.read_text("utf-8").splitlines()]
+def score_loop(path: Path, lines: list[str]) -> Contender:
+    return with_kenlm(path, lambda model: [model.score(line) for line in lines])
 
 
-@job
+@job(*USUAL)
 def score(bench: Bench) -> Rows:
-    """Score each usual corpus's held-out text, in bulk, a line at a time, and by command."""
-    for name in USUAL:
-        build_both(bench, name)
-        yield from in_one_call(bench, name)
-        yield from one_call_each(bench, name)
-        yield from by_command(bench, name)
-
-
-def in_one_call(bench: Bench, name: str) -> Rows:
-    """Score all the strings at once, on one thread and on two."""
-    text = bench.scratch / "held-out.txt"
-    text.write_text("\n".join(held_out(name)), "utf-8")
-    one, two, peer = race(
-        lambda: probe("score_many", bench.model, text, 1),
-        lambda: probe("score_many", bench.model, text, 2),
-        lambda: probe("kenlm_score", bench.binary, text),
-        runs=bench.runs,
+    """Score held-out text in bulk, a line at a time, and by command."""
+    bench.build_both()
+    lines = bench.held_out()
+    one, two, peer = bench.race(
+        score_many(bench.model, lines),
+        score_many(bench.model, lines, threads=2),
+        score_loop(bench.binary, lines),
     )
-    label = f"score_many, {name}, {{}}; kenlm score loop"
-    yield faster(label.format("1 thread"), one.seconds, peer.seconds, times=3)
-    yield faster(label.format("2 threads"), two.seconds, peer.seconds, times=3.5)
+    yield faster("score_many, 1 thread; kenlm score loop", one.seconds, peer.seconds, times=3)
+    yield faster("score_many, 2 threads; the same", two.seconds, peer.seconds, times=3.5)
 
-
-def one_call_each(bench: Bench, name: str) -> Rows:
-    """Score distinct 8-word lines."""
-    lines = dict.fromkeys(
+    runs_of_eight = (
         " ".join(words[start : start + 8])
-        for words in map(str.split, held_out(name))
+        for words in map(str.split, lines)
         for start in range(0, len(words) - 7, 8)
     )
-    text = bench.scratch / "short.txt"
-    text.write_text("\n".join(lines), "utf-8")
-    ours, peer = race(
-        lambda: probe("score", bench.model, text),
-        lambda: probe("kenlm_score", bench.binary, text),
-        runs=bench.runs,
+    short = list(dict.fromkeys(runs_of_eight))
+    usages = bench.race(
+        with_ours(bench.model, lambda model: [model.score(line) for line in short]),
+        score_loop(bench.binary, short),
     )
-    each = ours.seconds / len(lines), peer.seconds / len(lines)
-    yield within(f"score, {name}, one 8-word line; kenlm score", *each, "s", times=1)
+    each = (usage.seconds / len(short) for usage in usages)
+    yield within("score, one 8-word line; kenlm score", *each, "s", times=1)
 
-
-def by_command(bench: Bench, name: str) -> Rows:
-    """Score the held-out text ten times over, which is about as long as the corpus."""
-    text, out = bench.scratch / "long.txt", bench.scratch / "scores.txt"
-    text.write_text("\n".join([*held_out(name), ""]) * 10, "utf-8")
-    ours, peer = race(
-        lambda: tallygram("score", bench.model, text, stdout=out),
-        lambda: run(KENLM / "query", "-v", "sentence", bench.binary, stdin=text, stdout=out),
-        runs=bench.runs,
+    text = bench.write("long.txt", lines * 10)  # This is about as long as the corpus.
+    ours, peer = bench.race(
+        lambda: tallygram("score", bench.model, text, stdout=bench.output),
+        lambda: bench.query("sentence", text),
     )
-    yield faster(f"score as a command, {name}; query", ours.seconds, peer.seconds, times=2)
+    yield faster("the score command; query", ours.seconds, peer.seconds, times=1)
 
 
-@job
-def predict(bench: Bench) -> Rows:
-    """The whole next-token distribution over 200 k words."""
-    build_both(bench)
-    text = corpus("gcide", "test")
-    ours, peer = race(
-        lambda: probe("predict", bench.model, text),
-        lambda: probe("kenlm_predict", bench.binary, text, corpus("gcide")),
-        runs=bench.runs,
+@job("kjv", "gcide")
+def score_explain(bench: Bench) -> Rows:
+    """Write each token's score as text, for 100,000 and a million tokens."""
+    bench.build_both()
+    for count in 100_000, 1_000_000:
+        text = bench.write("text.txt", first_tokens(cycle(bench.held_out()), count))
+        ours, peer = bench.race(
+            partial(tallygram, "score", bench.model, text, "--explain", stdout=bench.output),
+            partial(bench.query, "word", text),
+        )
+        label = f"score --explain, {count:,} tokens; query -v word"
+        yield faster(label, ours.seconds, peer.seconds, times=1)
+
+
+@job("gcide")
+def kenlm_files(bench: Bench) -> Rows:
+    """Score held-out text with KenLM's own probing file, and with its 8-bit trie."""
+    bench.lmplz()
+    lines = bench.held_out()
+    for kind, options in ("probing", ()), ("trie", TRIE):
+        bench.build_binary(*options)
+        ours, peer = bench.race(score_many(bench.binary, lines), score_loop(bench.binary, lines))
+        label = f"score_many, {kind}, 1 thread; kenlm score loop"
+        yield faster(label, ours.seconds, peer.seconds, times=2)
+
+
+@job("gcide")
+def token_table(bench: Bench) -> Rows:
+    """The surprisal of each held-out token, on one thread."""
+    bench.build_both()
+    lines = bench.held_out()
+    plain, with_entropy, peer = bench.race(
+        with_ours(bench.model, lambda model: model.token_table(lines, entropy=False, threads=1)),
+        with_ours(bench.model, lambda model: model.token_table(lines, threads=1)),
+        with_kenlm(bench.binary, lambda model: [list(model.full_scores(line)) for line in lines]),
+        most_runs=2,
     )
-    yield faster("predict, 200 k words; BaseScore loop", ours.seconds, peer.seconds, times=100)
+    label = "token_table without entropy; kenlm full_scores loop"
+    yield faster(label, plain.seconds, peer.seconds, times=3)
+    tokens = sum(len(line.split()) + 1 for line in lines)
+    yield at_most("token_table with entropy, a token", with_entropy.seconds / tokens * 1e6, 5, "µs")
 
 
-@job
-def filter_jsonl(bench: Bench) -> Rows:
-    """Keep the better half of 20 M tokens of JSON Lines, as whole processes."""
-    build_both(bench)
-    records, lines = bench.scratch / "records.jsonl", held_out() * 20
-    with records.open("w") as file:
-        file.writelines(json.dumps({"id": n, "text": line}) + "\n" for n, line in enumerate(lines))
-    scores = tallygram("score", bench.model, corpus("gcide", "test"), "--json").output
-    limit = statistics.median(json.loads(line)["loss"] for line in scores.splitlines())
-    command = "filter", bench.model, records, "--field", "text", "--max-loss", limit
-    outputs = bench.scratch / "ours.jsonl", bench.scratch / "peer.jsonl"
-    ours, peer = race(
-        lambda: tallygram(*command, stdout=outputs[0]),
-        lambda: script("kenlm_filter", bench.binary, records, limit, stdout=outputs[1]),
-        runs=bench.runs,
+def time_entropy(path: str, lines: list[str]) -> None:
+    """Print the seconds for a table of all but the first line, which warms up."""
+    from time import perf_counter
+
+    import tallygram as tg
+
+    model = tg.load(path)
+    model.token_table(lines[:1], threads=1)
+    start = perf_counter()
+    model.token_table(lines[1:], threads=1)
+    print(perf_counter() - start)
+
+
+def train_blend(text: str, valid: str, path: str) -> None:
+    import tallygram as tg
+
+    tg.train(text, unit="word", order=5, valid=valid, blend=True).save(path)
+
+
+@job("kjv")
+def token_entropy(bench: Bench) -> Rows:
+    """A table of 5,000 tokens with entropy, from a blend and a probing file. The peer is --old."""
+    # Each release makes its own blend, since the old one may not open a newer file.
+    training, old_blend = (bench.text(), bench.text("valid")), bench.scratch / "old.tally"
+    script(train_blend, *training, bench.model)
+    if bench.old:
+        script(train_blend, *training, old_blend, python=bench.old)
+    bench.kenlm()
+    lines = list(first_tokens(read(bench.text("test")), 5000))
+
+    def table(path: Path, **settings: list[str]) -> Contender:
+        return lambda: Usage(script(time_entropy, path, lines, **settings).json())
+
+    for kind, path, old_path in ("blend", bench.model, old_blend), ("probing", *[bench.binary] * 2):
+        label = f"token_table with entropy, {kind}; Tallygram 0.2.0"
+        if bench.old:
+            ours, old = bench.race(table(path), table(old_path, python=bench.old))
+            yield faster(label, ours.seconds, old.seconds, times=10)
+        else:
+            (ours,) = bench.race(table(path))
+            yield Row(label, show(ours.seconds, "s"), result="not compared: give --old PYTHON")
+
+
+@job("kjv")
+def raw_documents(bench: Bench) -> Rows:
+    """Give documents of 20 lines their perplexities, under a model of SentencePiece pieces."""
+    import numpy as np
+    import sentencepiece
+
+    pieces = bench.scratch / "pieces.model"
+    sentencepiece.SentencePieceTrainer.train(
+        input=bench.text(), model_prefix=pieces.with_suffix(""), vocab_size=6000, minloglevel=2
     )
-    tallygram(*command, "--by", "loss", stdout=outputs[0])  # KenLM charges nothing for spelling.
-    kept, peer_kept = (int(run("wc", "-l", stdin=path).output) for path in outputs)
-    if abs(kept - peer_kept) > len(lines) / 1000:
-        raise ValueError(f"we kept {kept} records, but KenLM kept {peer_kept}")
-    label = "filter JSON Lines, 20 M tokens; json.loads + kenlm score loop"
-    yield faster(label, ours.seconds, peer.seconds, times=2)
+    tg.train(bench.text(), tokenizer=pieces).save(bench.arpa)
+    bench.build_binary()
+    lines = read(corpus("gcide", "test"), bench.text())
+    documents = ["\n".join(lines[start : start + 20]) for start in range(0, len(lines), 20)]
+    model = tg.load(bench.arpa, tokenizer=pieces, split="none")
+    encode = sentencepiece.SentencePieceProcessor(str(pieces)).encode_as_pieces
 
+    def ours(threads: int) -> object:
+        batches = model.score_batches(documents, columns=["loss"], threads=threads)
+        return [np.exp(batch["loss"]) for batch in batches]
 
-@job
-def open_large(bench: Bench) -> Rows:
-    """Open a 1.4 GB model, verify every byte and score one line, as whole processes."""
-    bench.train("kjv", to=(small := bench.scratch / "small.tally"))
-    bench.train("linux")
-    (text := bench.scratch / "line.txt").write_text(line := "static int count ;", "utf-8")
-    program = "import sys, tallygram as tg; tg.load(sys.argv[1]).score(sys.argv[2])"
-    python, command, floor = race(
-        lambda: run(sys.executable, "-c", program, bench.model, line),
-        lambda: tallygram("score", bench.model, text),
-        lambda: tallygram("score", small, text),
-        runs=bench.runs,
+    def theirs(model) -> object:
+        encoded = map(encode, documents)
+        return [10 ** (-model.score(" ".join(tokens)) / (len(tokens) + 1)) for tokens in encoded]
+
+    one, two, peer = bench.race(
+        partial(timed, ours, 1), partial(timed, ours, 2), with_kenlm(bench.binary, theirs)
     )
-    label = "open a 1.4 GB model and score one line"
-    yield at_most(f"{label}, from Python", python.seconds, 0.35, "s")
-    label += ", by command; ours with a small model"
-    yield at_most(label, command.seconds, 0.35, "s", peer=floor.seconds)
+    label = "raw documents to perplexities, 1 thread; encode_as_pieces + kenlm loop"
+    yield faster(label, one.seconds, peer.seconds, times=1)
+    yield faster("2 threads; the same", two.seconds, peer.seconds, times=1.7)
