@@ -6,7 +6,7 @@ import json
 import pytest
 
 import tallygram as tg
-from tallygram.records import decoding, packed
+from tallygram.records import decoding
 from tallygram.records.sources import Reading, read
 
 ROWS = (
@@ -72,10 +72,8 @@ def test_a_file_that_is_cut_short_is_never_skipped(write, name, content):
         texts(write(name, content), field=None if name == "a.txt" else "text", skip_bad=True)
 
 
-@pytest.mark.parametrize("worth_a_kernel", [0, 1 << 30])
 @pytest.mark.parametrize("kind", ["txt", "csv", "jsonl", "json", "parquet"])
-def test_a_row_with_too_many_marks(write, monkeypatch, caplog, saved, kind, worth_a_kernel):
-    monkeypatch.setattr(packed, "_WORTH_A_KERNEL", worth_a_kernel)
+def test_a_row_with_too_many_marks(write, caplog, saved, kind):
     rows = ["anna", "z" + "\u0301" * 1001, "mia"]
     objects, lines = [{"text": row} for row in rows], "\n".join(rows)
     as_json = {"json": json.dumps(objects), "jsonl": "\n".join(map(json.dumps, objects))}

@@ -8,8 +8,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.formats.decimals import LONGEST, put_six_places, put_whole
 from tallygram.runtime.arrays import U8, Out
+from tallygram.runtime.decimals import LONGEST, put_six_places, put_whole
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.layout import escaped
 

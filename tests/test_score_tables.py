@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.records.pieces import tabulated
 
 MODEL = tg.train(["a b a", "a d a", "a b b a", "d"], unit="word", order=3)
 TEXTS = st.lists(st.text("abz \n", max_size=9), max_size=6)
@@ -164,9 +163,3 @@ def test_an_annotated_json_array_is_still_an_array(output, cli, write, tmp_path)
     cli("score", "m.tally", "a.json", "--field", "t", "--annotate", "lm", *output)
     rows = json.loads((tmp_path / "out" / "a.json").read_bytes())
     assert [(row["id"], row["lm"]["predictions"]) for row in rows] == [(1, 4), (2, 2)]
-
-
-@given(st.lists(st.floats(allow_nan=False), max_size=5))
-def test_every_number_in_a_csv_file_reads_back_exactly(values):
-    rows = tabulated({"x": np.array(values + values)[::2]}, "csv").rows
-    assert list(map(float, rows)) == (values + values)[::2]

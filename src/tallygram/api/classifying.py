@@ -1,24 +1,22 @@
 """`tg.classify`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import islice
-from typing import Any, TypeVar, Unpack
+from typing import Any, Unpack
 
-from tallygram.api.files import Output, opened, path_or_none
+from tallygram.api.files import Output, write_results
 from tallygram.api.inputs import Text, sources_from
 from tallygram.api.model import Model
 from tallygram.api.model.base import model_of
 from tallygram.api.options import ScoringOptions, with_options
-from tallygram.jobs.scoring.classifying import classified, classified_piece
-from tallygram.jobs.scoring.reports import Report
+from tallygram.backoff.protocol import LanguageModel
+from tallygram.jobs.scoring.classifying import Classes, classified
 from tallygram.jobs.scoring.scored import score_nothing
-from tallygram.jobs.scoring.tables import joined
-from tallygram.records.sources import Source, text_only, written_back
-from tallygram.records.writing import RecordWriter
+from tallygram.jobs.scoring.scorer import Scorer
+from tallygram.records.reports import joined
+from tallygram.records.sources import text_only
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import PathLike
-
-_Result = TypeVar("_Result")
 
 
 @with_options
@@ -44,7 +42,10 @@ def classify_batches(
     models: Mapping[Any, Model | PathLike], texts: Text, **options: Unpack[ScoringOptions]
 ) -> Iterator[dict[str, Any]]:
     """Yield what `classify` returns, a batch of records at a time, for a text of any size."""
-    return _each_batch(classified, models, text_only(sources_from(texts, options)), options)
+    scorer, loaded = _loaded(models, options)
+    batches = scorer.map(classified, text_only(sources_from(texts, options)), loaded, warn=False)
+    yield from list(islice(batches, 1)) or [classified(score_nothing(scorer.model), loaded)]
+    yield from batches
 
 
 @with_options
@@ -65,30 +66,18 @@ def write_classified(
             ends in `.csv`, `.tsv` or `.parquet` gets a table, beside the input's other columns.
         json: Write a JSON object for each record. A path that ends in `.jsonl` implies this.
     """
-    sources = sources_from(texts, options)
-    report = Report(json=json).named(path_or_none(output), sources)
-    sources = written_back(sources, as_one=True) if report.table else text_only(sources)
-    with opened(output, sources) as file, RecordWriter(file, "utf-8", None) as writer:
-        for piece in _each_batch(classified_piece, models, sources, options, report):
-            writer.write(piece)
+    scorer, loaded = _loaded(models, options)
+    write_results(scorer, Classes(loaded), texts, output, options, json=json)
 
 
-def _each_batch(
-    use: Callable[..., _Result],
-    models: Mapping[Any, Model | PathLike],
-    sources: Sequence[Source],
-    options: ScoringOptions,
-    *arguments: object,
-) -> Iterator[_Result]:
-    """Yield use(scored, models, *arguments) for each batch. No text gives one empty batch."""
+def _loaded(
+    models: Mapping[Any, Model | PathLike], options: ScoringOptions
+) -> tuple[Scorer, dict[Any, LanguageModel]]:
+    """Return a scorer for the first model, and all the models."""
     if not isinstance(models, Mapping) or len(models) < 2:
         raise UsageError(
             "give two or more models, each under its label, as in {'en': english, ...}"
         )
     loaded = {label: model_of(model) for label, model in models.items()}
-    arguments = {label: model._model for label, model in loaded.items()}, *arguments
     first = next(iter(loaded.values()))
-    # Most of a text may be unknown to all but one of the models, so that is no cause for a warning.
-    batches = first._scorer(options).map(use, sources, *arguments, warn=False)
-    yield from list(islice(batches, 1)) or [use(score_nothing(first._model), *arguments)]
-    yield from batches
+    return first._scorer(options), {label: model._model for label, model in loaded.items()}

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
+from tallygram.api.inputs import Text, reading_from, sources_from
 from tallygram.formats.container import is_container
 from tallygram.formats.kinds import Kind, check_target, kind_of
 from tallygram.records.sources import DATA_EXTENSIONS, FileSource, Source, paths_in, written_back
@@ -17,6 +18,8 @@ from tallygram.runtime.outputs import check_writable, writing
 
 if TYPE_CHECKING:
     from tallygram.jobs.scoring.receipts import Folder
+    from tallygram.jobs.scoring.reports import Results
+    from tallygram.jobs.scoring.scorer import Scorer
 
 Output: TypeAlias = PathLike | IO[bytes]
 """A path, or a file that is open for writing bytes."""
@@ -64,6 +67,29 @@ def folder_for(
     for name in filter(os.path.lexists, folder.outputs):
         check_output(name, [inputs.get(_identity(name))])
     return folder
+
+
+def write_results(
+    scorer: "Scorer",
+    results: "Results",
+    texts: Text,
+    output: Output | None,
+    options: Mapping[str, Any],
+    **form: Any,
+) -> None:
+    """Write results for some texts to `output` or `output_dir`. `form` is for the `Report`."""
+    from tallygram.jobs.scoring.reports import write_folder, write_stream
+    from tallygram.records.reports import Report
+
+    report = Report(encoding=reading_from(options).encoding, **form)
+    sources = sources_from(texts, options)
+    if folder := folder_for(output, sources, options):
+        with folder.locked():
+            write_folder(scorer, results, report, folder)
+    else:
+        report = report.named(path_or_none(output), sources)
+        with opened(output, sources) as file:
+            write_stream(scorer, results, report, sources, file)
 
 
 def holds_counts(path: PathLike) -> bool:

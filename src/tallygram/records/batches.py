@@ -16,7 +16,7 @@ BATCH_SIZE = 1 << 19
 """Characters in a batch, roughly."""
 
 
-class Columns(NamedTuple):
+class Header(NamedTuple):
     """The columns of the CSV, TSV or Parquet file that a batch is from."""
 
     names: list[str]
@@ -54,7 +54,7 @@ class Batch:
     """What the file has before these records: a byte-order mark, a title, a header."""
     kind: str = "text"
     """The records' format: text, csv, jsonl, json (an array's elements), parquet or strings."""
-    columns: Columns | None = None
+    header: Header | None = None
     wrapper: Wrapper = Wrapper()  # noqa: RUF009  A tuple cannot change.
     table: Any = None
     """From Parquet, the whole rows as an Arrow table, in place of `originals`."""

@@ -1,11 +1,13 @@
 """Read one field of each JSON object in a file with an object a line."""
 
 import contextlib
+import functools
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from typing import Any
 
-import orjson
+import msgspec
 
 from tallygram.records.bad_rows import BadRows, Place, RowError, check_decoded, cut_short
 from tallygram.records.batches import BYTE_ORDER_MARK, Batch
@@ -20,7 +22,6 @@ from tallygram.records.fields import (
     parse_weight,
     steps,
 )
-from tallygram.records.json_scanner import scan_json_lines
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import shown
 
@@ -37,16 +38,33 @@ def read_json_lines(
     for chunk in chunks:
         if field is None and (record := _first_record(chunk)) is not None:
             field = only_field(file, record)
-        can_scan = field is not None and weight_field is None
-        scanned = scan_json_lines(chunk, str(field)) if can_scan else None
-        if scanned and not bad.fault_in(scanned[0].text):
-            batch, lines = scanned
-        else:
-            rows = lines_of(chunk)
-            batch, lines = _parsed(file, rows, done, field, weight_field, bad), len(rows)
-        done += lines
+        lines, batch = lines_of(chunk), None
+        if field is not None and weight_field is None:
+            with contextlib.suppress(ValueError, RecursionError):
+                batch = batch_of_rows(
+                    _decoder(str(field))(lines), [], originals=lines, kind="jsonl"
+                )
+        if batch is None or bad.fault_in(batch.text):
+            batch = _row_by_row(file, lines, done, field, weight_field, bad)
+        done += len(lines)
         if batch.text:
             yield batch
+
+
+@functools.cache
+def _decoder(field: str) -> Callable[[list[str]], list[str]]:
+    """Return a function that gives one field of each line, and builds no other value.
+
+    It fails unless every line has a string or null under just that name.
+    """
+    kind: Any = str | None
+    for depth, name in reversed(list(enumerate(names := field.split(".")))):
+        # A key that is named `meta.title` comes before the path, so it must not be there.
+        whole = [("whole", None, None)] * (depth == 0 and len(names) > 1)
+        keys = {"value": name, "whole": field}
+        kind = msgspec.defstruct("Row", [("value", kind), *whole], rename=keys, gc=False)
+    decode, pick = msgspec.json.Decoder(kind).decode, attrgetter(".".join(["value"] * len(names)))
+    return lambda lines: [text or "" for text in map(pick, map(decode, lines))]
 
 
 def only_field(file: TextFile, first: dict[str, Any]) -> str:
@@ -66,7 +84,7 @@ def _first_record(chunk: str) -> dict[str, Any] | None:
     return None
 
 
-def _parsed(
+def _row_by_row(
     file: TextFile, lines: list[str], done: int, field: Field, weight_field: Field, bad: BadRows
 ) -> Batch:
     texts: list[str] = []
@@ -109,7 +127,7 @@ def parse_record(row: str) -> dict[str, Any]:
     """Parse a row. Python's own parser is slower, but also takes the NaN that it writes."""
     try:
         try:
-            record = orjson.loads(row)
+            record = msgspec.json.decode(row)
         except ValueError:
             record = json.loads(row, strict=False)
     except (ValueError, RecursionError) as error:

@@ -8,20 +8,10 @@ import numpy as np
 
 from tallygram.records.batches import Batch, check_length
 from tallygram.runtime.arrays import I64, U8, Bool, Out
-from tallygram.runtime.kernels import inline, kernel
+from tallygram.runtime.intrinsics import copy_bytes
+from tallygram.runtime.kernels import kernel
 
-LINE_FEED, RETURN, QUOTE, SPACE = b'\n\r" '
-_WORTH_A_KERNEL = 1 << 16  # Python parses fewer characters before a kernel could load.
-
-
-def worth_scanning(text: str) -> U8 | None:
-    """Return a text's bytes for a scanner, unless it is short or some of it did not decode."""
-    if len(text) < _WORTH_A_KERNEL:
-        return None
-    try:
-        return np.frombuffer(text.encode(), np.uint8)
-    except UnicodeEncodeError:
-        return None
+LINE_FEED, RETURN = b"\n\r"
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +38,6 @@ class Packed(Sequence[str]):
         """Return some of the strings."""
         return Packed(self.data, self.starts[chosen], self.stops[chosen])
 
-    def joined(self) -> str:
-        """Return the strings end to end."""
-        joined = np.empty(int((self.stops - self.starts).sum()), np.uint8)
-        _join(self.data, self.starts, self.stops, joined)
-        return str(joined.data, "utf-8")
-
     def batch(self, **about: Any) -> Batch:
         """Make a batch with these texts, as `Batch.of` does. Bad bytes raise UnicodeDecodeError."""
         sizes = self.stops - self.starts
@@ -65,43 +49,6 @@ class Packed(Sequence[str]):
         if documents[-1] == len(self):
             return Batch(text, **about)
         return Batch(text, documents, with_returns=self if RETURN in self.data else None, **about)
-
-
-@inline
-def copy_bytes(data: U8, start: int, stop: int, out: U8, to: int) -> int:
-    """Copy data[start:stop] to out[to:], and return where the copy ends."""
-    for i in range(stop - start):  # With unsigned indexes, the compiler copies many bytes at once.
-        out[np.uint64(to + i)] = data[np.uint64(start + i)]
-    return to + stop - start
-
-
-@inline
-def is_line_end(byte: int) -> bool:
-    """Tell a line feed or a carriage return."""
-    return (byte == LINE_FEED) | (byte == RETURN)
-
-
-@inline
-def after_line_end(data: U8, at: int) -> int:
-    """Return where the next line starts, given where a line's text stops."""
-    is_pair = at + 1 < len(data) and data[at] == RETURN and data[at + 1] == LINE_FEED
-    return min(at + 1 + is_pair, len(data))
-
-
-@inline
-def same_bytes(data: U8, start: int, other: U8, other_start: int, size: int) -> bool:
-    """Compare `size` bytes of two buffers."""
-    i = 0
-    while i < size and data[start + i] == other[other_start + i]:
-        i += 1
-    return i == size
-
-
-@kernel
-def _join(data: U8, starts: I64, stops: I64, out: Out[U8]) -> None:
-    to = 0
-    for i in range(len(starts)):
-        to = copy_bytes(data, starts[i], stops[i], out, to)
 
 
 @kernel
@@ -118,11 +65,10 @@ def _as_lines(data: U8, starts: I64, stops: I64, out: Out[U8], documents: Out[I6
             to = copy_bytes(data, start, stop, out, to)
         else:
             feeds = 0
-            while start < stop:
-                ends = is_line_end(data[start])
-                out[to] = LINE_FEED if ends else data[start]
-                start = after_line_end(data, start) if ends else start + 1
-                to, feeds = to + 1, feeds + ends
+            for at in range(start, stop):
+                if not (data[at] == RETURN and at + 1 < stop and data[at + 1] == LINE_FEED):
+                    out[to] = LINE_FEED if data[at] == RETURN else data[at]
+                    to, feeds = to + 1, feeds + (out[to] == LINE_FEED)
         out[to] = LINE_FEED
         to += 1
         documents[i + 1] = documents[i] + feeds + 1

@@ -10,7 +10,7 @@ import numpy as np
 
 from tallygram.records.arrow import LISTS, column_at, pa, packed_texts, take_rows
 from tallygram.records.bad_rows import BadRows, Place, RowError
-from tallygram.records.batches import BATCH_SIZE, Batch, Columns
+from tallygram.records.batches import BATCH_SIZE, Batch, Header
 from tallygram.records.decoding import TextFile
 from tallygram.records.fields import (
     Field,
@@ -51,7 +51,7 @@ def read_parquet(
         text = names.index(paths[0][0]) if len(paths[0]) == 1 else None
         for before, rows, compression in _reads(parquet, file, wanted, advance):
             options = {**plan.options, "compression": compression} if plan else {}
-            columns = Columns(names, text, options=options)
+            header = Header(names, text, options=options)
             whole = plan and plan.whole_rows(rows, before, file.name)
             texts, *weights = (column_at(rows, path) for path in paths)
             for first, packed in packed_texts(texts, f"{file.name}: the field {shown(field)}"):
@@ -61,7 +61,7 @@ def read_parquet(
                 table = None if whole is None else whole.slice(first, len(packed))
                 if table is not None and good is not None:
                     table = take_rows(table, good)
-                yield dataclasses.replace(batch, kind="parquet", columns=columns, table=table)
+                yield dataclasses.replace(batch, kind="parquet", header=header, table=table)
 
 
 def _reads(

@@ -1,13 +1,19 @@
-"""Join the pieces of an output into one stream of one format."""
+"""Write records as their source has them, joining the pieces of an output into one stream.
+
+A piece is made on the thread or worker that scored its batch, and `RecordWriter` joins the pieces.
+"""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import compress
 from typing import IO, Any, Self
 
-from tallygram.records.batches import BYTE_ORDER_MARK, Wrapper
-from tallygram.records.packed import Packed
-from tallygram.records.pieces import Piece
-from tallygram.records.sources import Source, paths_in
+import numpy as np
+
+from tallygram.records.batches import BYTE_ORDER_MARK, Batch, Wrapper
+from tallygram.records.sources import Source, originals, paths_in
+from tallygram.runtime.arrays import Bool
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike, extension, named_compression
 
@@ -16,6 +22,53 @@ _FORMAT_NAMES = {
     "text": "plain text", "csv": "CSV", "tsv": "TSV", "jsonl": "JSON Lines", "json": "a JSON array",
     "parquet": "Parquet",
 }  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Consecutive rows of an output. It pickles."""
+
+    kind: str
+    """As for a batch."""
+    rows: Any
+    """The text of each row, line end included; or for Parquet, an Arrow table."""
+    preamble: str = ""
+    wrapper: Wrapper = Wrapper()  # noqa: RUF009  A tuple cannot change.
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """For pyarrow's writer."""
+
+    def records(self) -> list[Any]:
+        """Return each row as a string or, from Parquet, as a dict."""
+        return python_list(self.rows)
+
+
+def chosen(batch: Batch, mask: Bool) -> Piece:
+    """Return some of a batch's records, untouched."""
+    if batch.kind == "parquet":
+        from tallygram.records.arrow import take_rows
+
+        return parquet_piece(batch, take_rows(batch.table, np.flatnonzero(mask)))
+    if batch.wrapper.parallel is not None:
+        raise DataError(
+            f"the JSON has an array {batch.wrapper.parallel!r} as long as that of the texts, and "
+            "the two would no longer line up; save it as JSON Lines, with an object for each text"
+        )
+    kept = list(compress(originals(batch), mask.tolist()))
+    return Piece(batch.kind, kept, batch.preamble, batch.wrapper)
+
+
+def parquet_piece(batch: Batch, table: Any) -> Piece:
+    """Return some rows that are to be stored as the batch's own file stores its rows."""
+    return Piece("parquet", table, options=batch.header.options if batch.header else {})
+
+
+def python_list(values: Any) -> list[Any]:
+    """Return the items of any sequence, one of Arrow's included, as Python's objects."""
+    if not hasattr(values, "to_pylist"):
+        return list(values)
+    from tallygram.records.arrow import python_values
+
+    return python_values(values)
 
 
 def named_format(path: PathLike | None) -> str | None:
@@ -88,7 +141,7 @@ class RecordWriter:
             return "".join(text.removesuffix("\n") + "\n" for text in piece.rows)
         if piece.kind == "json":
             return self._elements(piece.rows, piece.wrapper)
-        return piece.rows.joined() if isinstance(piece.rows, Packed) else "".join(piece.rows)
+        return "".join(piece.rows)
 
     def _write_text(self, text: str, preamble: str, kind: str) -> None:
         header = _header(preamble)

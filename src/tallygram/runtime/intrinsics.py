@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from tallygram.runtime.arrays import I64, Array
+from tallygram.runtime.arrays import I64, U8, Array
 from tallygram.runtime.kernels import inline, intrinsic
 
 _AHEAD = 160  # Steps of a short loop that last as long as a read from main memory.
@@ -81,6 +81,14 @@ def eight_bytes_within(data: Any, start: int) -> int:
     `data` must have at least eight.
     """
     return _load_eight(data, np.int64(min(np.uint64(start), np.uint64(len(data) - 8))))  # type: ignore[no-any-return]
+
+
+@inline
+def copy_bytes(data: U8, start: int, stop: int, out: U8, to: int) -> int:
+    """Copy data[start:stop] to out[to:], and return where the copy ends."""
+    for i in range(stop - start):  # With unsigned indexes, the compiler copies many bytes at once.
+        out[np.uint64(to + i)] = data[np.uint64(start + i)]
+    return to + stop - start
 
 
 @intrinsic

@@ -37,9 +37,15 @@ def visible(token: object) -> str:
 
 def json_line(value: object) -> bytes:
     """Return strict JSON, in which an infinite value is null, and a line feed."""
-    import orjson
+    return json_lines([value])
 
-    return orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY)
+
+def json_lines(values: Iterable[object]) -> bytes:
+    """Return the same for many values. NumPy's become Python's, and any other object its text."""
+    import msgspec
+
+    encoder = msgspec.json.Encoder(enc_hook=lambda value: getattr(value, "tolist", value.__str__)())
+    return encoder.encode_lines(values)
 
 
 def table(rows: Iterable[Sequence[str]], align: str) -> str:

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallygram.records.packed import copy_bytes
 from tallygram.runtime.arrays import I32, I64, U8, Out
-from tallygram.runtime.intrinsics import addresses_of, array_at, choose, local, prefetch
+from tallygram.runtime.intrinsics import addresses_of, array_at, choose, copy_bytes, local, prefetch
 from tallygram.runtime.kernels import direct, inline, kernel
 from tallygram.runtime.limits import check_vocabulary
 from tallygram.runtime.resources import HUGE_PAGE, in_own_pages

@@ -9,9 +9,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from tallygram.records.packed import copy_bytes
 from tallygram.runtime.arrays import I32, I64, U8, Bool, Out, offsets_of
-from tallygram.runtime.intrinsics import ahead, halfway_ahead, prefetch, swap_bytes
+from tallygram.runtime.intrinsics import ahead, copy_bytes, halfway_ahead, prefetch, swap_bytes
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import check_vocabulary
 from tallygram.text.lexicon import SPECIAL_OFFSETS, SPECIAL_TEXT, Lexicon

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import orjson
+import msgspec
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
@@ -15,6 +15,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tallygram.runtime.errors import TallygramError
+from tallygram.runtime.layout import json_line
 from tallygram.web.explorer import Explorer
 from tallygram.web.requests import Json, error_json
 
@@ -49,8 +50,8 @@ class _Page(StaticFiles):
 def _route(answer: Callable[[Json], Json], run: str) -> Route:
     async def respond(request: Request) -> Response:
         try:
-            asked = orjson.loads(await request.body())
-        except (orjson.JSONDecodeError, ClientDisconnect):
+            asked = msgspec.json.decode(await request.body())
+        except (ValueError, RecursionError, ClientDisconnect):
             asked = None
         if not isinstance(asked, dict):
             return _refusal(400, "the request must be a JSON object")
@@ -99,5 +100,5 @@ def _refusal(status: int, message: str) -> Response:
 
 def _json(value: Json, status: int = 200) -> Response:
     """Write strict JSON, in which an infinite loss is null."""
-    body = orjson.dumps(value, str, option=orjson.OPT_SERIALIZE_NUMPY)
+    body = json_line(value)
     return Response(body, status, media_type="application/json")

@@ -6,8 +6,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from tallygram.api.files import Output, folder_for, opened, path_or_none
-from tallygram.api.inputs import Text, reading_from, sources_from
+from tallygram.api.files import Output, write_results
+from tallygram.api.inputs import Text, sources_from
 from tallygram.api.model.base import ModelBase
 from tallygram.api.options import ScoreWritingOptions, ScoringOptions, with_options
 from tallygram.backoff.protocol import LanguageModel, LineScorer, no_line_scorer
@@ -17,7 +17,8 @@ from tallygram.jobs.scoring.explanation import TokenScore, labels, token_scores
 from tallygram.jobs.scoring.framing import Framing
 from tallygram.jobs.scoring.scored import Scored, score_batch, score_nothing
 from tallygram.records.batches import Batch
-from tallygram.records.sources import text_only, written_back
+from tallygram.records.reports import Columns, joined
+from tallygram.records.sources import text_only
 from tallygram.runtime.allowance import Allowance
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import UsageError
@@ -47,10 +48,6 @@ class Scoring(ModelBase):
             self._score_line = self._model.line_scorer()
             if self._score_line is not no_line_scorer:
                 return self.score(text, start=start, end=end)
-        model = self._model
-        if start and end and (spans := model.preparation.split_one(text)):
-            log_probs = model.score_ids(model.vocabulary.find(spans)).log_probs
-            return float(np.add.accumulate(log_probs)[-1])  # In order, as a batch adds them.
         return float(self._scored(text, Framing(start, end)).records.log_prob[0])
 
     def explain(self, text: str, *, start: bool = True, end: bool = True) -> list[TokenScore]:
@@ -116,7 +113,7 @@ class Scoring(ModelBase):
         `pandas.DataFrame` and `polars.DataFrame` take the result.
         """
         batches = list(self.score_batches(texts, start=start, end=end, **options))
-        return tables.joined(batches or [tables.record_columns(score_nothing(self._model))])
+        return joined(batches or [tables.record_columns(score_nothing(self._model))])
 
     @with_options
     def token_table(
@@ -140,7 +137,7 @@ class Scoring(ModelBase):
         for columns, records in scorer.map(_tokens, sources, entropy):
             batches.append(columns | {"record": columns["record"] + done})
             done += records
-        return tables.joined(batches or [tables.token_columns(score_nothing(self._model), entropy)])
+        return joined(batches or [tables.token_columns(score_nothing(self._model), entropy)])
 
     @with_options
     def write_scores(
@@ -170,19 +167,10 @@ class Scoring(ModelBase):
             start: If false, the first token of each line has no context.
             end: If false, the end of each line is not predicted.
         """
-        from tallygram.jobs.scoring.reports import Report
+        from tallygram.jobs.scoring.reports import Scores
 
-        report = Report(explain, json, annotate, entropy, reading_from(options).encoding)
-        scorer, sources = self._scorer(options, start, end), sources_from(texts, options)
-        if folder := folder_for(output, sources, options):
-            with folder.locked():
-                report.write_folder(scorer, folder)
-            return
-        report = report.named(path_or_none(output), sources)
-        is_carried = report.table or annotate is not None
-        sources = written_back(sources, as_one=True) if is_carried else text_only(sources)
-        with opened(output, sources) as file:
-            report.write(scorer, sources, file)
+        scorer, scores = self._scorer(options, start, end), Scores(explain, entropy)
+        write_results(scorer, scores, texts, output, options, json=json, annotate=annotate)
 
     @with_options
     def evaluate(self, texts: Text, **options: Unpack[ScoringOptions]) -> Evaluation:
@@ -199,5 +187,5 @@ def _log_probs(scored: Scored) -> F64:
     return scored.records.log_prob
 
 
-def _tokens(scored: Scored, entropy: bool) -> tuple[tables.Columns, int]:
+def _tokens(scored: Scored, entropy: bool) -> tuple[Columns, int]:
     return tables.token_columns(scored, entropy), len(scored.blank)

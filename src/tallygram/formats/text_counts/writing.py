@@ -7,11 +7,11 @@ from tallygram.counts.table import CountTable
 from tallygram.counts.trie import ngram_ids
 from tallygram.formats.arpa.escaping import tokens_to_write
 from tallygram.formats.arpa.writing import preparing_flags, put_tokens, tokens_and_room, write_level
-from tallygram.formats.decimals import put_whole
 from tallygram.formats.kinds import check_target
 from tallygram.formats.mapped import require_unchanged
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import I64, U8, Out
+from tallygram.runtime.decimals import put_whole
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.messages import inform

@@ -1,19 +1,18 @@
 """Find the likeliest of several models for each record."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tallygram.backoff.protocol import LanguageModel
-from tallygram.jobs.scoring.reports import Report
+from tallygram.jobs.scoring.receipts import fingerprint
 from tallygram.jobs.scoring.scored import Scored, score_batch
-from tallygram.jobs.scoring.tables import Columns
 from tallygram.records.batches import Batch
-from tallygram.records.pieces import Piece, tabulated
+from tallygram.records.reports import Columns, Part, Report
 from tallygram.runtime.arrays import F64, I64, U8, Bool, Out
 from tallygram.runtime.kernels import kernel
-from tallygram.runtime.layout import escaped, json_line, plain
 from tallygram.text.characters import CharacterTable
 from tallygram.text.spans import character_at
 
@@ -83,15 +82,19 @@ def _weigh_capitals(data: U8, cases: U8, ends: I64, excess: Out[I64]) -> None:
         excess[record] = total
 
 
-def classified_piece(first: Scored, models: Mapping[Any, LanguageModel], report: Report) -> Piece:
-    """Return the same as part of an output: a table, JSON objects, or rows with tabs between."""
-    columns = classified(first, models)
-    if report.json:
-        rows = zip(*columns.values(), strict=True)
-        lines = [json_line(dict(zip(columns, row, strict=True))).decode() for row in rows]
-        return Piece("jsonl", lines)
-    columns["label"] = ["" if label is None else str(label) for label in columns["label"]]
-    if report.table:
-        return tabulated(columns, report.table, first.batch)
-    rows = zip(*columns.values(), strict=True)
-    return Piece("text", [f"{plain(label)}\t{p:.6f}\t{escaped(text)}\n" for text, label, p in rows])
+@dataclass(frozen=True)
+class Classes:
+    """The results of `classify`. The first of the models is the scorer's."""
+
+    models: Mapping[Any, LanguageModel]
+    warns_of_unknown: bool = False  # Most of a text may be unknown to all but one of the models.
+
+    def part(self, scored: Scored, report: Report) -> Part:
+        """Return a batch's part of the output."""
+        columns = classified(scored, self.models)
+        return report.part(scored.batch, {name: columns[name] for name in ("label", "probability")})
+
+    def settings(self) -> Mapping[str, Any]:
+        """Return the labels and their models."""
+        models = [[label, fingerprint(model)] for label, model in self.models.items()]
+        return {"command": "classify", "set of models": models}

@@ -16,9 +16,8 @@ from tallygram.jobs.scoring.scored import Scored
 from tallygram.jobs.scoring.scorer import Scorer
 from tallygram.jobs.scoring.shards import Shard, each_shard, write_shards
 from tallygram.records.batches import Batch
-from tallygram.records.pieces import Piece, chosen
 from tallygram.records.sources import FileSource, Parsed, Source, describe, read, text_only
-from tallygram.records.writing import RecordWriter
+from tallygram.records.writing import Piece, RecordWriter, chosen
 from tallygram.runtime.arrays import I64, Bool, offsets_of
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.resources import Resources

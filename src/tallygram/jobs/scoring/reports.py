@@ -1,152 +1,137 @@
-"""What `score` writes: a listing, a table of records or tokens, or the input with its figures."""
+"""Write a job's results for every record, as one stream or as one output for each input."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
-from tallygram.jobs.scoring.listings import listing
+from tallygram.jobs.scoring.explanation import Explanation
 from tallygram.jobs.scoring.receipts import Folder, fingerprint
 from tallygram.jobs.scoring.scored import Scored, score_nothing
 from tallygram.jobs.scoring.scorer import Scorer
 from tallygram.jobs.scoring.shards import Shard, write_shards
-from tallygram.jobs.scoring.tables import FIGURES, Columns, record_columns, token_columns
-from tallygram.records.batches import Batch
-from tallygram.records.pieces import Piece, annotated, tabulated
+from tallygram.jobs.scoring.tables import FIGURES, record_columns, token_columns
+from tallygram.records.reports import Columns, Part, Report
 from tallygram.records.sources import Source
-from tallygram.records.writing import ONE_EACH, RecordWriter, named_format, promised_format
-from tallygram.runtime.errors import DataError, UsageError
-from tallygram.runtime.files import PathLike
+from tallygram.runtime.layout import plain, table, visible
 
-_TABLES = "csv", "tsv", "parquet"
+_LISTED = "loss", "log_prob", "predictions", "unknown"
+_NOTES = {"token": "", "end": "", "unknown": "unknown"}
 
 
-@dataclass(frozen=True)
-class Report:
-    """The form of `score`'s output. By default, a row for each record with tabs between."""
-
-    explain: bool = False
-    json: bool = False
-    annotate: str | None = None
-    """The key under which the figures are added to each record."""
-    entropy: bool = True
-    """Whether a table of tokens has that column."""
-    encoding: str = "utf-8"
-    """That of the input, which an annotated CSV file keeps."""
-    form: str | None = None
-    """The format that the output's name asks for."""
-    promised: str | None = None
-    """The format that annotated records must have, to suit that name."""
-
-    def __post_init__(self) -> None:
-        if self.annotate is not None and not self.annotate.isprintable():
-            raise UsageError(f"--annotate needs a printable key, not {self.annotate!a}")
+class Results(Protocol):
+    """What a command works out from scores. It pickles, and runs where the batch was scored."""
 
     @property
-    def table(self) -> str | None:
-        """That format, if it is a table's."""
-        return self.form if self.form in _TABLES else None
+    def warns_of_unknown(self) -> bool:
+        """Whether it is a cause for a warning if the model does not know much of the text."""
 
-    def named(self, output: PathLike | None, sources: Sequence[Source]) -> "Report":
-        """Return the form that the options and the output's name ask for. They must agree."""
-        form = named_format(output)
-        report = replace(self, form=form, promised=promised_format(output, sources))
-        if form not in _TABLES:
-            return replace(report, json=self.json or (form is not None and self.annotate is None))
-        if self.json:
-            raise UsageError(
-                f"{os.fspath(output or '')}: this name asks for {form.upper()}; "
-                "leave out --json, or write to a file that ends in .jsonl"
-            )
-        return report
+    def part(self, scored: Scored, report: Report) -> Part:
+        """Return a batch's part of the output."""
 
-    def write(self, scorer: Scorer, sources: Sequence[Source], file: IO[bytes]) -> None:
-        """Write the scores of all the sources as one stream."""
-        self._write(scorer.map(self._render, sources), scorer, file)
-
-    def write_folder(self, scorer: Scorer, folder: Folder) -> None:
-        """Write the scores of each of a folder's inputs to its own output."""
-        pairs = zip(folder.outputs, folder.sources, strict=True)
-        reports = [self.named(output, [source]) for output, source in pairs]
-        settings = {
-            "command": "score",
-            "model": fingerprint(scorer.model),
-            "--explain": bool(self.explain),
-            "--json": bool(self.json),
-            "--annotate": self.annotate,
-            "--no-entropy": not self.entropy,
-            "--no-start": not scorer.framing.start,
-            "--no-end": not scorer.framing.end,
-        }
-        write_shards(scorer, folder.checked(settings), Report._write_shard, None, reports)
-
-    def _render(self, scored: Scored) -> "Piece | _Tokens | Iterable[bytes]":
-        """Do as much of a batch's work as can be done on the thread or worker that scored it."""
-        batch = scored.batch
-        if self.annotate is not None and (self.table or batch.kind in _TABLES):
-            if self.explain:
-                raise UsageError("a table of tokens is not the input; leave out --annotate")
-            if self.json:
-                raise UsageError(
-                    "--annotate adds columns to a table, and does not turn it into JSON; "
-                    "leave out --json, or leave out --annotate for the figures alone"
-                )
-            return annotated(batch, self.annotate, record_columns(scored, FIGURES))
-        if self.table is None:
-            is_json = self.json or self.annotate is not None
-            text = listing(scored, self.explain, is_json, self.annotate)
-            if self.annotate is not None and batch.kind == self.form == "json":  # Keep the array.
-                return Piece("json", b"".join(text).decode().split("\n")[:-1], "", batch.wrapper)
-            return text
-        if self.explain:
-            return _Tokens(token_columns(scored, self.entropy), batch, self.table)
-        return tabulated(record_columns(scored), self.table, batch)
-
-    @staticmethod
-    def _write_shard(shard: Shard, file: IO[bytes], _: None, report: "Report") -> None:
-        report._write(shard.map(report._render), shard.scorer, file)
-
-    def _write(self, rendered: Iterator[Any], scorer: Scorer, file: IO[bytes]) -> None:
-        first = next(rendered, None)
-        if first is None:
-            if self.table is None or self.annotate is not None:
-                return
-            first = self._render(score_nothing(scorer.model))  # It has the header.
-        parts = _alike(first, rendered)
-        if not isinstance(first, Piece | _Tokens):
-            for text in chain.from_iterable(parts):
-                file.write(text)
-            return
-        is_input = self.annotate is not None and isinstance(first, Piece) and first.kind != "json"
-        encoding, promised = (self.encoding, self.promised) if is_input else ("utf-8", None)
-        with RecordWriter(file, encoding, promised) as writer:
-            for piece in _token_pieces(parts) if isinstance(first, _Tokens) else parts:
-                writer.write(piece)
+    def settings(self) -> Mapping[str, Any]:
+        """Return all that decides the results, besides the scorer and the report."""
 
 
 @dataclass(frozen=True)
-class _Tokens:
-    """A batch's table of tokens, which waits to be told the number of its first record."""
+class Scores:
+    """The results of `score`."""
 
-    columns: Columns
-    batch: Batch
-    form: str
+    explain: bool = False
+    entropy: bool = True
+    """Whether a table of tokens has that column."""
+    warns_of_unknown: bool = True
+
+    def part(self, scored: Scored, report: Report) -> Part:
+        """Return a batch's part of the output."""
+        batch, shape = scored.batch, report.shape(scored.batch)
+        if not self.explain:
+            return report.part(
+                batch, record_columns(scored, _LISTED if shape == "listing" else FIGURES)
+            )
+        if shape == "table":
+            return report.part(batch, token_columns(scored, self.entropy))
+        if shape == "json":
+            tokens = _TokensAsDicts(scored.explanation())
+            return report.part(batch, record_columns(scored, FIGURES) | {"tokens": tokens})
+        return _TokensAsText(record_columns(scored), scored.explanation())
+
+    def settings(self) -> Mapping[str, Any]:
+        """Return the options, by their names in messages."""
+        return {
+            "command": "score",
+            "--explain": bool(self.explain),
+            "--no-entropy": not self.entropy,
+        }
 
 
-def _token_pieces(tables: Iterable[_Tokens]) -> Iterator[Piece]:
-    done = 0
-    for table in tables:
-        records = table.columns["record"]
-        yield tabulated(
-            table.columns | {"record": records + done}, table.form, table.batch, records
-        )
-        done += table.batch.size
+def write_stream(
+    scorer: Scorer, results: Results, report: Report, sources: Sequence[Source], file: IO[bytes]
+) -> None:
+    """Write the results for all the sources as one stream."""
+    warn = results.warns_of_unknown
+    parts = scorer.map(results.part, report.sources(sources), report, warn=warn)
+    _write(parts, scorer, results, report, file)
 
 
-def _alike(first: Any, rest: Iterable[Any]) -> Iterator[Any]:
-    """Yield all the parts of an output, but refuse annotated tables among annotated JSON."""
-    for part in chain([first], rest):
-        if isinstance(part, Piece) != isinstance(first, Piece):
-            raise DataError(f"the files are in different formats; {ONE_EACH}")
-        yield part
+def write_folder(scorer: Scorer, results: Results, report: Report, folder: Folder) -> None:
+    """Write the results for each of a folder's inputs to its own output."""
+    pairs = zip(folder.outputs, folder.sources, strict=True)
+    reports = [report.named(output, [source]) for output, source in pairs]
+    settings = {
+        **results.settings(),
+        "model": fingerprint(scorer.model),
+        "--json": bool(report.json),
+        "--annotate": report.annotate,
+        "--no-start": not scorer.framing.start,
+        "--no-end": not scorer.framing.end,
+    }
+    write_shards(scorer, folder.checked(settings), _write_shard, results, reports)
+
+
+def _write_shard(shard: Shard, file: IO[bytes], results: Results, report: Report) -> None:
+    _write(shard.map(results.part, report), shard.scorer, results, report, file)
+
+
+def _write(
+    parts: Iterator[Part], scorer: Scorer, results: Results, report: Report, file: IO[bytes]
+) -> None:
+    if (first := next(parts, None)) is None:
+        if report.annotate is not None:
+            return
+        first = results.part(score_nothing(scorer.model), report)  # A table still has a header.
+    report.write(chain([first], parts), file)
+
+
+# An explanation is a hundred times the size of its text, so these make it as it is written.
+
+
+@dataclass(frozen=True)
+class _TokensAsDicts:
+    explanation: Explanation
+
+    def pieces(self, record: int) -> Iterator[list[dict[str, Any]]]:
+        return ([token._asdict() for token in piece] for piece in self.explanation.pieces(record))
+
+
+@dataclass(frozen=True)
+class _TokensAsText:
+    figures: Columns
+    explanation: Explanation
+
+    def __iter__(self) -> Iterator[bytes]:
+        names = "text", "loss", "log_prob", "unknown", "loss_spelled"
+        records = zip(*(self.figures[name] for name in names), strict=True)
+        for record, (text, mean_loss, log_prob, unknown, spelled) in enumerate(records):
+            yield f"{plain(text)}\n".encode()
+            rows = [("  token", "probability", "loss", "context", "")]
+            for piece in self.explanation.pieces(record):
+                rows += [
+                    (f"  {visible(token)}", f"{p:.6g}", f"{loss:.4f}", str(context), _NOTES[kind])
+                    for token, kind, p, loss, context in piece
+                ]
+                yield f"{table(rows, '<>>><')}\n".encode()
+                rows = []
+            summary = f"  loss {mean_loss:.6f}, log probability {log_prob:.6f}"
+            summary += f"; with spelling, loss {spelled:.6f}" if unknown else ""
+            yield f"{summary}\n\n".encode()

@@ -2,22 +2,18 @@
 
 import math
 import weakref
-from collections.abc import Iterable, Sequence
-from itertools import chain
-from typing import Any, TypeAlias
+from collections.abc import Sequence
 
 import numpy as np
 
 from tallygram.jobs.scoring.explanation import labels
 from tallygram.jobs.scoring.scored import EMPTY_SEQUENCE, Scored
+from tallygram.records.reports import Columns
 from tallygram.runtime.arrays import I32, Array, offsets_of
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.limits import shown
 from tallygram.text.spans import START, UNKNOWN
 from tallygram.text.vocabulary import Special, Vocabulary
-
-Columns: TypeAlias = dict[str, Any]
-"""Columns by name. A column of text is a list, and any other is an array."""
 
 FIGURES = "log_prob", "loss", "predictions", "unknown", "log_prob_spelled", "loss_spelled"
 COLUMNS = "text", *FIGURES
@@ -86,14 +82,3 @@ def _spelled(scored: Scored, tokens: I32) -> list[str]:
     rows, places = ((ids >= UNKNOWN) & (ids <= last_decoded) for ids in (tokens, scored.ids))
     spelled[rows] = labels(scored.spans, np.flatnonzero(places).astype(np.int32))
     return spelled.tolist()  # type: ignore[no-any-return]
-
-
-def joined(batches: Iterable[Columns]) -> Columns:
-    """Join the columns of one or more batches."""
-    parts = list(batches)
-    return {
-        name: list(chain.from_iterable(part[name] for part in parts))
-        if isinstance(column, list)
-        else np.concatenate([part[name] for part in parts])
-        for name, column in parts[0].items()
-    }

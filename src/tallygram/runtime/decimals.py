@@ -10,7 +10,7 @@ from tallygram.runtime.kernels import inline
 LONGEST = 27
 """The most bytes that a number takes: a sign, 19 digits, a point and six places."""
 _ZERO, _MINUS, _POINT = b"0-."
-_INFINITY = tuple(b"inf")
+_INFINITY, _NOT_A_NUMBER = tuple(b"inf"), tuple(b"nan")
 _MILLION = 1_000_000
 
 
@@ -28,6 +28,9 @@ def put_whole(out: U8, at: int, number: int, least_digits: int) -> int:
 @inline
 def put_six_places(out: U8, at: int, value: float) -> int:
     """Write a number at out[at], and return where it ends. From 2^63 up, it counts as infinite."""
+    if value != value:
+        out[at], out[at + 1], out[at + 2] = _NOT_A_NUMBER
+        return at + 3
     out[at] = _MINUS
     at += math.copysign(1.0, value) < 0
     if abs(value) >= 2.0**63:

@@ -1,4 +1,4 @@
-"""The quick scanners must agree with the Python parsers, on good rows and on damaged ones."""
+"""Where a file is cut into chunks must not matter, for good rows or for damaged ones."""
 
 import csv
 import io
@@ -9,7 +9,7 @@ import random
 import pytest
 
 import tallygram as tg
-from tallygram.records import decoding, json_lines, packed, tables
+from tallygram.records import decoding, tables
 from tallygram.records.sources import Reading, originals
 from tallygram.runtime.errors import DataError
 
@@ -65,12 +65,9 @@ def outcome(path, **options):
     ("name", "field"),
     [("a.jsonl", "文"), ("a.jsonl", "a.文"), ("a.csv", "text"), ("a.tsv", "text")],
 )
-def test_scanners_agree_with_the_parsers(tmp_path, monkeypatch, name, field):
-    path, draw, taken = tmp_path / name, random.Random(1), []
-    is_json = name == "a.jsonl"
-    module, scanner = (json_lines, "scan_json_lines") if is_json else (tables, "scan_table")
-    scan = getattr(module, scanner)
-    monkeypatch.setattr(module, scanner, lambda *given: taken.append(scan(*given)) or taken[-1])
+def test_small_chunks_give_what_one_gives(tmp_path, monkeypatch, name, field):
+    """JSON is decoded in bulk only where a chunk has no odd row, so this compares the two ways."""
+    path, draw, is_json, whole = tmp_path / name, random.Random(1), name == "a.jsonl", 0
     monkeypatch.setattr(tables, "LOOK_AHEAD", 3)
     for _ in range(400):
         separator = "," if name == "a.csv" else "\t"
@@ -80,14 +77,12 @@ def test_scanners_agree_with_the_parsers(tmp_path, monkeypatch, name, field):
             content = content[:at] + draw.choice(DAMAGE) + content[at + draw.randrange(2) :]
         path.write_bytes(content.encode())
         options = {"field": field, "skip_bad": draw.random() < 0.5}
-        monkeypatch.setattr(packed, "_WORTH_A_KERNEL", 1 << 30)
         monkeypatch.setattr(decoding, "BATCH_SIZE", 1 << 20)
-        calls, expected = len(taken), outcome(path, **options)
-        del taken[calls:]
-        monkeypatch.setattr(packed, "_WORTH_A_KERNEL", 0)
-        monkeypatch.setattr(decoding, "BATCH_SIZE", draw.choice([20, 100, 1 << 20]))
+        expected = outcome(path, **options)
+        monkeypatch.setattr(decoding, "BATCH_SIZE", draw.choice([5, 20, 100]))
         assert outcome(path, **options) == expected, content
-    assert sum(map(bool, taken)) > (10 if name == "a.tsv" else 100)
+        whole += not isinstance(expected, str)
+    assert whole > 100
 
 
 @pytest.mark.parametrize(
@@ -100,14 +95,12 @@ def test_scanners_agree_with_the_parsers(tmp_path, monkeypatch, name, field):
         ('{"x": ' + "[" * 70 + "]" * 70 + ', "a": {"b": "deep"}}', "deep"),
     ],
 )
-def test_rows_that_a_scanner_could_misread(tmp_path, monkeypatch, row, expected):
-    monkeypatch.setattr(packed, "_WORTH_A_KERNEL", 0)
+def test_rows_that_could_be_misread_in_bulk(tmp_path, row, expected):
     (tmp_path / "a.jsonl").write_text(row)
     assert outcome(tmp_path / "a.jsonl", field="a.b")[0] == [(expected, row)]
 
 
-def test_scanned_weights(write, monkeypatch, saved):
-    monkeypatch.setattr(packed, "_WORTH_A_KERNEL", 0)
+def test_weights(write, saved):
     options = {"field": "t", "weight_field": "n"}
     counts = tg.count(write("a.csv", 't,n\na,2\n\nb,"1.0"\nc,0\n'), **options)
     assert saved(counts) == saved(tg.count(["a", "a", "b"]))
