@@ -1,25 +1,44 @@
 """A message names the Python keyword in Python, and the flag at the command line."""
 
 import pickle
+import re
+from pathlib import Path
 
 import pytest
 
 import tallygram as tg
-from tallygram.runtime.messages import with_keywords
+from tallygram.runtime.errors import OPTION, Option, worded
 
 
 @pytest.mark.parametrize(
-    ("flags", "keywords"),
+    ("message", "flags", "keywords"),
     [
-        ("--top-k must be 1", "`top_k` must be 1"),
-        ("use --order 2, or --size 1,000.", "use `order=2`, or `size=1_000`."),
-        ("the model's --unit word (--format tabs)", 'the model\'s `unit="word"` (`format="tabs"`)'),
-        ("give --valid text", "give `valid` text"),
-        ("'a --order b' in --old.txt, by `sample --novel`", None),
+        (f"{OPTION.top_k} must be 1", "--top-k must be 1", "`top_k` must be 1"),
+        (f"use {OPTION.order(2)}.", "use --order 2.", "use `order=2`."),
+        (f"({OPTION.format('tabs')})", "(--format tabs)", '(`format="tabs"`)'),
+        (f"give {OPTION.lowercase(True)}", "give --lowercase", "give `lowercase=True`"),
     ],
 )
-def test_flags_become_keywords_and_quoted_text_stays(flags, keywords):
-    assert with_keywords(flags) == (keywords or flags)
+def test_each_front_end_words_an_option(message, flags, keywords):
+    assert worded(message, Option.as_flag) == flags
+    assert str(tg.UsageError(message)) == keywords
+
+
+def test_users_text_stays_as_it_was(cli, write, caplog):
+    name = "my --top-k 5 `order=2` notes.txt"
+    with pytest.raises(tg.DataError) as caught:
+        tg.train(name)
+    assert (str(caught.value).partition(": ")[0], caught.value.options) == (name, ())
+    assert f"error: {name}: " in cli("count", name, "-o", "a.counts", status=1).err
+    tg.count(write(name + ".jsonl", '{"t": "a"}\n{oops\n'), skip_bad=True)
+    assert name in caplog.text
+
+
+def test_every_option_that_a_message_names_exists():
+    source = "".join(path.read_text("utf-8") for path in Path(tg.__file__).parent.rglob("*.py"))
+    named = set(re.findall(r"\bOPTION\.(\w+)", source))
+    assert len(named) > 30
+    assert named <= set(re.findall(r"\b(\w+): (?:Annotated\[|options\.)", source))
 
 
 def test_one_error_in_both_places(cli, names):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from test_sampling import assert_fits
 
 import tallygram as tg
+from tallygram.runtime.errors import Option, worded
 from tallygram.sampling import request
 from tallygram.sampling.rules import patterns
 
@@ -130,7 +131,7 @@ def test_a_sentence_with_a_given_ending(kjv, shaping):
 def test_an_impossible_rule_is_named(model, options, message):
     with pytest.raises(tg.NotEnoughSamplesError) as raised:
         model.sample(**options)
-    assert message in raised.value.with_flags
+    assert message in worded(raised.value.unworded, Option.as_flag)
     assert not raised.value.samples
 
 

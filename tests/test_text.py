@@ -223,7 +223,7 @@ def test_what_is_not_a_corpus_is_named(tmp_path, write):
         (tmp_path / "absent.txt", r"absent\.txt: no such file"),
         (tmp_path / "m.tally", "is a model"),
         (write("a.csv", "id,name\n1,x\n"), "'id', 'name'.*`field`"),
-        (write("a.jsonl", '{"id": 1, "text": "x"}\n'), "'id', 'text'.*`field`"),
+        (write("a.jsonl", '{"id": 1, "body": "x"}\n'), "'id', 'body'.*`field`"),
         (["a", ["b"]], "item 1 is of type list"),
         (["a", "b\ud800"], r"'b\\ud800' holds a lone surrogate"),
         (7, "not int"),

@@ -16,10 +16,9 @@ from tallygram.jobs.counting import count_all
 from tallygram.jobs.shapes import warn_of_shape
 from tallygram.records.decoding import TextFile
 from tallygram.records.sources import Reading, Source, describe, text_only
-from tallygram.runtime.errors import DataError, no_text
+from tallygram.runtime.errors import OPTION, DataError, no_text, warn
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import MAX_ORDER, shown, whole_number
-from tallygram.runtime.messages import warn
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import UNKNOWN
@@ -87,12 +86,12 @@ class CorpusParts:
         """Count the text, and add the counts that were given."""
         if order is None:
             order = max((table.order for _, table in self.tables), default=_DEFAULT_ORDER)
-        order = whole_number("--order", order, 1, MAX_ORDER)
+        order = whole_number(OPTION.order, order, 1, MAX_ORDER)
         for name, table in self.tables:
             if table.order < order:
                 raise DataError(
-                    f"{name} has order {table.order}, too low for order {order}; "
-                    f"count its text again with --order {order}, or use --order {table.order}"
+                    f"{name} has order {table.order}, too low for order {order}; count its text "
+                    f"again with {OPTION.order(order)}, or use {OPTION.order(table.order)}"
                 )
         tables = [table.truncated(order) for _, table in self.tables]
         total = count_all(tables, self.sources, preparation, order, resources, scheduler)
@@ -133,8 +132,9 @@ class FixedVocabulary:
         if _lists_a_full_stop_for_the_boundary(self._fixed, table):
             size = len(self._fixed.predictable(is_open=is_open or table.has_unknown))
             warn(
-                f"--vocab lists a full stop, but {name} has none. It is an ordinary token, not the "
-                f"boundary, which is always there: so V is {size}. Leave it out for V = {size - 1}"
+                f"{OPTION.vocab} lists a full stop, but {name} has none. It is an ordinary token, "
+                f"not the boundary, which is always there: so V is {size}. Leave it out for V = "
+                f"{size - 1}"
             )
         if not (is_open or table.has_unknown):
             _require_covered(table, self._fixed, name)
@@ -154,5 +154,5 @@ def _require_covered(table: CountTable, fixed: Vocabulary, name: str) -> None:
         some = ", ".join(shown(table.vocabulary.label(token)) for token in outside[:5])
         raise DataError(
             f"{name} has {len(outside):,} token(s) outside the closed vocabulary, such as {some}; "
-            "add them to --vocab, or count them as unknown with --open-vocabulary"
+            f"add them to {OPTION.vocab}, or count them as unknown with {OPTION.open_vocabulary}"
         )

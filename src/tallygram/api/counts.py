@@ -17,7 +17,7 @@ from tallygram.formats import kinds, native
 from tallygram.formats.mapped import require_unchanged
 from tallygram.runtime.arrays import I64, offsets_of, spans
 from tallygram.runtime.display import Tabular
-from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.errors import OPTION, DataError, UsageError
 from tallygram.runtime.files import PathLike, check_path
 from tallygram.runtime.limits import shown, whole_number
 from tallygram.runtime.resources import Resources
@@ -91,7 +91,7 @@ class Counts(Tabular):
         if not 1 <= len(ids) <= self.order:
             raise UsageError(
                 f"{shown(ngram)} has {len(ids)} tokens, but these counts hold n-grams of 1 to "
-                f"{self.order}" + f"; count again with --order {len(ids)}" * (len(ids) > 0)
+                f"{self.order}" + f"; count again with {OPTION.order(len(ids))}" * (len(ids) > 0)
             )
         return lookup.count_of(self._counts, ids)
 
@@ -124,14 +124,14 @@ class Counts(Tabular):
         if len(context) >= self.order:
             raise UsageError(
                 f"{shown(after)} has {len(context)} tokens, so what follows it needs counts of "
-                f"order {len(context) + 1}; count again with --order {len(context) + 1}"
+                f"order {len(context) + 1}; count again with {OPTION.order(len(context) + 1)}"
             )
         order = self._checked(order, least=len(context) + 1)
         n = None if n is None else whole_number("n", n, 0)
         return self._listed(order, lookup.commonest(self._counts, context, order, n))
 
     def _checked(self, order: object, least: int = 1) -> int:
-        return whole_number("--order", order, least, self.order)
+        return whole_number(OPTION.order, order, least, self.order)
 
     def _ids(self, ngram: Ngram, *, is_context: bool = False) -> list[int]:
         """Return the ids of an n-gram, with -1 for a token that was never counted."""

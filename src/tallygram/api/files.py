@@ -12,7 +12,7 @@ from tallygram.api.inputs import Text, reading_from, sources_from
 from tallygram.formats.container import is_container
 from tallygram.formats.kinds import Kind, check_target, kind_of
 from tallygram.records.sources import DATA_EXTENSIONS, FileSource, Source, paths_in, written_back
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.files import PathLike, check_path
 from tallygram.runtime.outputs import check_writable, writing
 
@@ -35,7 +35,7 @@ def opened(
 ) -> contextlib.AbstractContextManager[IO[bytes]]:
     """Check where results go, and open it. A path is replaced only once the results are whole."""
     if output is None:
-        raise UsageError("give an output, or --output-dir")
+        raise UsageError(f"give an output, or {OPTION.output_dir}")
     folders = {source.folder for source in inputs if isinstance(source, FileSource)}
     check_output(output, [*paths_in(inputs), *folders])
     if isinstance(output, str | os.PathLike):
@@ -55,10 +55,10 @@ def folder_for(
     path, resume = options.get("output_dir"), bool(options.get("resume"))
     if path is None:
         if resume:
-            raise UsageError("--resume goes with --output-dir")
+            raise UsageError(f"{OPTION.resume} goes with {OPTION.output_dir}")
         return None
     if output is not None:
-        raise UsageError("give --output or --output-dir, not both")
+        raise UsageError(f"give {OPTION.output} or {OPTION.output_dir}, not both")
     from tallygram.jobs.scoring.receipts import Folder
 
     check_path(path)

@@ -15,9 +15,8 @@ from tallygram.jobs.generating.reading import Omissions, Passage, passages_of
 from tallygram.jobs.generating.recipe import Recipe
 from tallygram.jobs.generating.search import Search
 from tallygram.records.sources import describe, paths_in
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import OPTION, DataError, inform, mentions
 from tallygram.runtime.limits import MAX_ORDER, shown, whole_number
-from tallygram.runtime.messages import flag_of, inform
 from tallygram.sampling.request import Request
 from tallygram.sampling.samples import NotEnoughSamplesError, Samples
 from tallygram.text.preparation import Preparation
@@ -60,9 +59,9 @@ def generate(
     checked = Request(n=n, **rules)  # Before the work starts.
     n, rules = checked.n, {name: getattr(checked, name) for name in rules}
     if order is not None:
-        order = whole_number("--order", order, 1, MAX_ORDER)
+        order = whole_number(OPTION.order, order, 1, MAX_ORDER)
     if max_overlap is not None:
-        max_overlap = whole_number("--max-overlap", max_overlap, 1)
+        max_overlap = whole_number(OPTION.max_overlap, max_overlap, 1)
     seed, sources = _whole_seed(seed), sources_from(corpus, options)
     for path in filter(container.is_container, filter(os.path.isfile, paths_in(sources))):
         raise DataError(f"{path} is not text; give the corpus, or use `sample` for a model")
@@ -77,7 +76,11 @@ def generate(
     preparation = preparation_from(_preparing(kind, dict(options)), Preparation())
     passages = [entries_of(passage, kind, preparation, omissions) for passage in passages]
     if not (entries := [text for passage in passages for text in passage.texts]):
-        what = "no sentence that ends; try --split lines" if kind.name == PROSE else "no text"
+        what = (
+            (f"no sentence that ends; try {OPTION.split('lines')}")
+            if kind.name == PROSE
+            else "no text"
+        )
         raise DataError(f"{describe(sources)} has {what}", code="no_text")
 
     if preparation.punctuation:  # So that a prefix's tokens are joined as the entries write them.
@@ -110,9 +113,9 @@ def generate(
     }
     samples.options = {name: value for name, value in chosen.items() if value is not None}
     read = "one entry" if len(entries) == 1 else f"{len(entries):,} {kind.name}"
-    inform(f"read {read}{omissions}, and chose {_flags(samples.options)}")
+    inform(f"read {read}{omissions}, and chose {mentions(samples.options)}")
     if len(texts) < n:
-        remedy = "lower --order" if order and order > 2 else "give more text"
+        remedy = (f"lower {OPTION.order}") if order and order > 2 else "give more text"
         if len(entries) == 1:
             remedy = "if it is a list, put each entry on a line of its own"
         ending = preparation.tokens(request.suffix, is_end=True)[-1:]
@@ -138,7 +141,7 @@ def _whole_seed(seed: int | np.random.Generator | None) -> int:
     """Return a seed that can be shown, and typed in to repeat the draw."""
     if seed is None or isinstance(seed, np.random.Generator):
         return int(np.random.default_rng(seed).integers(10**9))
-    return whole_number("--seed", seed, 0)
+    return whole_number(OPTION.seed, seed, 0)
 
 
 def _preparing(kind: Kind, options: dict[str, Any]) -> dict[str, Any]:
@@ -153,11 +156,6 @@ def _preparing(kind: Kind, options: dict[str, Any]) -> dict[str, Any]:
         is_searched = bool(options.get("suffix") or options.get("contains"))
         options.setdefault("punctuation", is_searched or not kind.is_spaced)
     return options
-
-
-def _flags(options: dict[str, Any]) -> str:
-    flags = {flag_of(name): value for name, value in options.items()}
-    return " ".join(flag if value is True else f"{flag} {value}" for flag, value in flags.items())
 
 
 def _too_few(found: Samples, n: int, name: str, remedy: str) -> NotEnoughSamplesError:

@@ -9,10 +9,9 @@ from typing import Any, TypeAlias, TypeGuard
 from tallygram.api.options import BudgetOptions, PreparingOptions, ReadingOptions, ThreadOptions
 from tallygram.records.frames import column_source
 from tallygram.records.sources import FileSource, Reading, Source, text_only
-from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.errors import DataError, UsageError, warn
 from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path, extension
 from tallygram.runtime.limits import shown
-from tallygram.runtime.messages import warn
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 

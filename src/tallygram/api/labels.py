@@ -7,7 +7,7 @@ import numpy as np
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.runtime.arrays import F64, I32, largest
 from tallygram.runtime.display import Tabular
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.limits import shown, whole_number
 from tallygram.text import spans
 from tallygram.text.preparation import Preparation
@@ -112,7 +112,7 @@ class Prediction(Mapping[Label, float], Tabular):
 
     def top(self, n: int = 10) -> list[tuple[Label, float]]:
         """Return the `n` likeliest tokens with their probabilities; all of them for 0."""
-        n = min(whole_number("--top", n, 0), len(self)) or len(self)
+        n = min(whole_number(OPTION.top, n, 0), len(self)) or len(self)
         ids, probs = self._vocabulary.predictable(is_open=self._is_open), self.probabilities
         best, label = largest(probs, n), labeller(self._vocabulary, n)
         return list(zip(map(label, ids[best].tolist()), probs[best].tolist(), strict=True))

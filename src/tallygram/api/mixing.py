@@ -13,7 +13,7 @@ from tallygram.formats.mapped import require_unchanged
 from tallygram.jobs.mix.loading import load_alike
 from tallygram.jobs.mix.mixing import mix_models
 from tallygram.jobs.mix.weights import scaled_weights
-from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.errors import OPTION, DataError, UsageError
 from tallygram.runtime.files import PathLike
 
 
@@ -42,12 +42,16 @@ def mix(
         valid: Instead of `weights`: held-out text on which to fit them.
     """
     if isinstance(models, Mapping) or (isinstance(models, set) and weights is not None):
-        raise UsageError("give a list of the models to mix, and --weights in the same order")
+        raise UsageError(
+            f"give a list of the models to mix, and {OPTION.weights} in the same order"
+        )
     given = list(models) if isinstance(models, Iterable) and not isinstance(models, str) else []
     if not given or not all(isinstance(model, Model | str | os.PathLike) for model in given):
         raise UsageError("give a list of the models to mix, or of their paths")
     if weights is not None and valid is not None:
-        raise UsageError("give only one of --weights and --valid, text to fit the weights on")
+        raise UsageError(
+            f"give only one of {OPTION.weights} and {OPTION.valid}, text to fit the weights on"
+        )
     shares = scaled_weights(weights, len(given))
     reading, resources = reading_from(options), resources_from(options)
     sources = None if valid is None else sources_of(valid, reading)
@@ -71,7 +75,8 @@ def mix(
             ):
                 raise DataError(
                     f"{name} has words with capitals, which lower-cased text would never match; "
-                    "train the others in its letter case, or give --lowercase to do without them"
+                    f"train the others in its letter case, or give {OPTION.lowercase} to do "
+                    "without them"
                 )
     mixed = mix_models(loaded, names, shares, sources, resources)
     require_unchanged(*stored)

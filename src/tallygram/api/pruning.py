@@ -9,7 +9,7 @@ from tallygram.api.inputs import resources_from
 from tallygram.api.model import Model, load
 from tallygram.api.options import ThreadOptions, with_options
 from tallygram.formats.mapped import require_unchanged
-from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.errors import OPTION, DataError, UsageError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import real_number, whole_number
 
@@ -41,8 +41,8 @@ def prune(
     least = tables.sizes[0]
     if size is not None and size < least:
         raise DataError(
-            f"--size {size:,} is too small: pruning keeps all {least:,} 1-grams of {name}; "
-            f"ask for {least:,} or more, or train again with a smaller --vocab"
+            f"{OPTION.size} {size:,} is too small: pruning keeps all {least:,} 1-grams of {name}; "
+            f"ask for {least:,} or more, or train again with a smaller {OPTION.vocab}"
         )
     normal = normalised(tables, name, resources)
     pruned = pruning.prune(normal, size, threshold, resources)
@@ -53,7 +53,9 @@ def prune(
 def goal(size: int | None, threshold: float | None) -> tuple[int | None, float]:
     """Return `size` and `threshold`, having checked that just one is given, and is in range."""
     if (size is None) == (threshold is None):
-        raise UsageError("give one of --size, the n-grams to keep, and --threshold, such as 1e-7")
+        raise UsageError(
+            f"give one of {OPTION.size}, the n-grams to keep, and {OPTION.threshold}, such as 1e-7"
+        )
     if size is None:
-        return None, real_number("--threshold", threshold, 0)
-    return whole_number("--size", size, 1), 0.0
+        return None, real_number(OPTION.threshold, threshold, 0)
+    return whole_number(OPTION.size, size, 1), 0.0

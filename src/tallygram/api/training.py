@@ -13,7 +13,7 @@ from tallygram.estimate.interpolation import Smoother, estimate
 from tallygram.estimate.kneser_ney import KneserNey
 from tallygram.estimate.smoothers import smoother_of
 from tallygram.jobs.tune.trials import BLEND_ORDER
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.files import PathLike
 
 
@@ -65,13 +65,17 @@ def train(
         smoothing = KneserNey.name if alpha is None else Additive.name
     smoother = smoother_of(smoothing, alpha)
     if valid is not None and not isinstance(smoother, KneserNey):
-        raise UsageError("--valid tunes Kneser-Ney; to choose alpha or a smoother, use tune")
+        raise UsageError(
+            f"{OPTION.valid} tunes Kneser-Ney; to choose alpha or a smoother, use tune"
+        )
     if cache and not blend:
-        raise UsageError("--cache is a part of a blend; add --blend and --valid")
+        raise UsageError(
+            f"{OPTION.cache} is a part of a blend; add {OPTION.blend} and {OPTION.valid}"
+        )
     if blend and valid is None:
         raise UsageError(
-            "--blend fits its weights to held-out text; name some with --valid, "
-            "or let tune --blend split the corpus"
+            f"{OPTION.blend} fits its weights to held-out text; name some with {OPTION.valid}, or "
+            f"let tune {OPTION.blend} split the corpus"
         )
     reading = reading_from(options)
     resources = resources_from(options)

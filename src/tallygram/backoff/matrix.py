@@ -9,7 +9,7 @@ from tallygram.backoff.protocol import LanguageModel
 from tallygram.counts.from_matrix import as_array
 from tallygram.counts.table import CountTable
 from tallygram.runtime.arrays import F64, I32, I64
-from tallygram.runtime.errors import DataError, LimitError, UsageError
+from tallygram.runtime.errors import OPTION, DataError, LimitError, UsageError
 from tallygram.runtime.limits import MAX_MATRIX
 from tallygram.text.spans import END, START
 
@@ -18,8 +18,8 @@ def probability_matrix(model: LanguageModel, ids: I32) -> F64:
     """Return P(column | row) for the given tokens. As a row, END stands for the start."""
     if model.order > 2:
         raise UsageError(
-            f"an order-{model.order} model has no single table; train with --order 2, "
-            "or ask for one row with predict"
+            f"an order-{model.order} model has no single table; train with {OPTION.order(2)}, or "
+            "ask for one row with predict"
         )
     matrix = np.empty(_shape(ids))
     row = np.empty(len(model.vocabulary))
@@ -31,7 +31,7 @@ def probability_matrix(model: LanguageModel, ids: I32) -> F64:
 def count_matrix(table: CountTable, ids: I32) -> I64:
     """Return how often each column follows each row. As a row, END stands for the start."""
     if table.order < 2:
-        raise UsageError("counts of order 1 hold no pairs; count with --order 2")
+        raise UsageError(f"counts of order 1 hold no pairs; count with {OPTION.order(2)}")
     matrix = np.empty(_shape(ids), np.int64)
     for index, context in enumerate(_contexts(ids)):
         pairs = slice(*table.trie.children[0][context : context + 2])

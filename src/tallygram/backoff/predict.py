@@ -8,7 +8,7 @@ import numpy as np
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.backoff.sigma import settle_sigma
 from tallygram.runtime.arrays import F32, F64, I32, spans
-from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.errors import OPTION, DataError, UsageError
 from tallygram.runtime.threads import each
 from tallygram.text.spans import END, UNKNOWN
 from tallygram.text.vocabulary import SPECIALS
@@ -55,8 +55,8 @@ def no_distribution(model: LanguageModel, history: Sequence[int]) -> DataError:
     """Explain that nothing can follow `history`."""
     shown = model.vocabulary.phrase(history[max(len(history) - model.order + 1, 0) :])
     return DataError(
-        f"the model never saw the context {shown!r} and keeps no probability for unseen ones, "
-        "so its row is 0/0; train with --alpha above 0, or give another context",
+        f"the model never saw the context {shown!r} and keeps no probability for unseen ones, so "
+        f"its row is 0/0; train with {OPTION.alpha} above 0, or give another context",
         code="no_distribution",
         context=shown,
     )

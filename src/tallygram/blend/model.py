@@ -15,6 +15,7 @@ from tallygram.blend.gate import Evidence, Gate
 from tallygram.blend.lookup import Found, Lookup
 from tallygram.blend.parts import Coding, Part
 from tallygram.runtime.arrays import F64, I32, U8, spans
+from tallygram.runtime.errors import OPTION
 from tallygram.text.spans import END, START, UNKNOWN
 
 _CHUNK = 1 << 15  # Ids looked up together, so that a table's common rows are fetched once for all.
@@ -41,8 +42,8 @@ class Blend(LanguageModel):
     """A second gate, which also weighs the cache. The model uses it if it has one."""
 
     why_no_tables = (
-        "a blend weighs several models anew for each token, and no one table holds that; "
-        "train without --blend to get the plain model"
+        "a blend weighs several models anew for each token, and no one table holds that; train "
+        f"without {OPTION.blend} to get the plain model"
     )
 
     def __post_init__(self) -> None:

@@ -17,7 +17,7 @@ from tallygram.blend.views import View, counted_windows, views_for
 from tallygram.counts.table import CountTable
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64, I32, Bool, offsets_of
-from tallygram.runtime.messages import warn
+from tallygram.runtime.errors import OPTION, warn
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
 from tallygram.text.spans import START, UNKNOWN
@@ -111,8 +111,8 @@ def train_blend(
     """Blend a table's ordinary model with other views of it. With `documents`, add a cache."""
     if resources.memory is not None:
         warn(
-            "--memory bounds the counting but not the blend, which needs about 200 bytes for each "
-            "word of text; if that is too much, leave out --blend"
+            f"{OPTION.memory} bounds the counting but not the blend, which needs about 200 bytes "
+            f"for each word of text; if that is too much, leave out {OPTION.blend}"
         )
     parts, codings = _estimate_parts(table, base, views_for(table), resources)
     with progress.task("Weighing", None):

@@ -23,8 +23,7 @@ from tallygram.cli.help_pages import Group
 from tallygram.cli.output import note
 from tallygram.cli.parameters import command_of
 from tallygram.runtime import host, outputs, progress
-from tallygram.runtime.errors import TallygramError, UsageError
-from tallygram.runtime.messages import logger
+from tallygram.runtime.errors import Option, TallygramError, UsageError, logger, worded
 
 _HELP = "Count-based language models.\n\nStart with: tallygram train names.txt -o names.tally"
 _SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
@@ -49,7 +48,7 @@ def _command(name: str) -> click.Command:
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         kind = "warning" if record.levelno > logging.INFO else "note"
-        note(f"{kind}: {vars(record)['with_flags']}")
+        note(f"{kind}: {worded(vars(record)['unworded'], Option.as_flag)}")
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -63,14 +62,14 @@ def run(arguments: Sequence[str]) -> int:
         sys.stdout.flush()
         return status
     except TallygramError as error:
-        note(f"error: {error.with_flags}")
+        note(f"error: {worded(error.unworded, Option.as_flag)}")
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         return 1
     except (MemoryError, OSError) as error:
-        note(f"error: {_explained(error)}")
+        note(f"error: {worded(_explained(error), Option.as_flag)}")
         return 1
     finally:
         logger.removeHandler(handler)

@@ -24,8 +24,8 @@ import click
 
 from tallygram.api.options import Help, options_of
 from tallygram.cli.help_pages import Command, heading_of
+from tallygram.runtime import errors
 from tallygram.runtime.errors import UsageError
-from tallygram.runtime.messages import flag_of
 
 _PATH = click.Path(readable=False, path_type=Path)  # Our own errors say more about a bad path.
 _TYPES = {Path: _PATH, os.PathLike[str]: _PATH, Any: str}
@@ -91,7 +91,7 @@ def _parameter(name: str, kind: Any, about: Argument | Option, default: Any) -> 
         usage = usage if "required" in settings else f"[{usage}]"
         return click.Argument([name], nargs=-1 if many else 1, metavar=usage, **settings)
     settings["show_default"] = default != "" and "[default:" not in about.help
-    flags = [*(about.flags or [flag_of(name)]), name]
+    flags = [*(about.flags or [errors.Option(name).as_flag()]), name]
     return click.Option(flags, metavar=about.metavar, help=about.help, multiple=many, **settings)
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from tallygram.counts.table import UNLISTED_SEQUENCES, CountTable
 from tallygram.counts.trie import Trie
 from tallygram.runtime.arrays import I64, Array, offsets_of
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import OPTION, DataError
 from tallygram.runtime.limits import check_count, shown
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END, START
@@ -61,7 +61,8 @@ def _whole_counts(matrix: ArrayLike) -> I64:
     for row, column in np.argwhere(~is_whole)[:1]:
         raise DataError(
             f"row {row}, column {column} is {table[row, column]:g}, but a count is a whole number "
-            "of 0 or more; give the counts N, not the probabilities P, and smooth with --alpha"
+            "of 0 or more; give the counts N, not the probabilities P, and smooth with "
+            f"{OPTION.alpha}"
         )
     if not table[:, 0].any():
         raise DataError("column 0 is all zeros, so no sequence ends; it must be the boundary's")

@@ -6,6 +6,7 @@ import numpy as np
 
 from tallygram.counts.table import CountTable
 from tallygram.estimate.interpolation import CountedRun, Estimator, Masses, Smoother
+from tallygram.runtime.errors import OPTION
 from tallygram.runtime.limits import real_number
 from tallygram.runtime.resources import Resources
 
@@ -20,7 +21,7 @@ class Additive(Smoother):
     always_open = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "alpha", real_number("--alpha", self.alpha, 0, 1e100))
+        object.__setattr__(self, "alpha", real_number(OPTION.alpha, self.alpha, 0, 1e100))
 
     def estimator(self, table: CountTable, vocabulary_size: int, resources: Resources) -> Estimator:
         """Keep the counts of whole contexts, and let alpha V escape to the uniform floor.

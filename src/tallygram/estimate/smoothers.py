@@ -5,7 +5,7 @@ from tallygram.estimate.interpolation import Smoother
 from tallygram.estimate.kneser_ney import KneserNey
 from tallygram.estimate.uniform import Uniform
 from tallygram.estimate.witten_bell import WittenBell
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.limits import shown
 
 SMOOTHERS: dict[str, type[Smoother]] = {
@@ -17,13 +17,16 @@ def smoother_of(smoothing: Smoother | str, alpha: float | None = None) -> Smooth
     """Return the smoother that the options ask for."""
     if alpha is not None:
         if smoothing != Additive.name:
-            raise UsageError("--alpha applies only to additive smoothing; add --smoothing additive")
+            raise UsageError(
+                f"{OPTION.alpha} applies only to additive smoothing; add "
+                f"{OPTION.smoothing('additive')}"
+            )
         return Additive(alpha)
     if isinstance(smoothing, Smoother):
         return smoothing
     name = getattr(smoothing, "name", smoothing)  # A smoother's class will do for its default.
     if not isinstance(name, str) or name not in SMOOTHERS:
         raise UsageError(
-            f"--smoothing must be one of {', '.join(SMOOTHERS)}, not {shown(smoothing)}"
+            f"{OPTION.smoothing} must be one of {', '.join(SMOOTHERS)}, not {shown(smoothing)}"
         )
     return SMOOTHERS[name]()

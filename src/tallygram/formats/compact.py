@@ -12,9 +12,8 @@ from tallygram.backoff.protocol import LanguageModel
 from tallygram.formats import container, kinds, native
 from tallygram.formats.mapped import require_unchanged
 from tallygram.runtime.arrays import Array, offsets_of
-from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.errors import OPTION, DataError, UsageError, inform
 from tallygram.runtime.files import PathLike
-from tallygram.runtime.messages import inform
 from tallygram.text.hashing import SHORT_BITS
 
 
@@ -24,7 +23,8 @@ def write_compact(given: LanguageModel, path: PathLike, threads: int) -> None:
 
     if kinds.names_arpa(path):
         raise UsageError(
-            f"{os.fspath(path)}: ARPA cannot be compact; end the name in .tally, or drop --compact"
+            f"{os.fspath(path)}: ARPA cannot be compact; end the name in .tally, or drop "
+            f"{OPTION.compact}"
         )
     model = (
         given

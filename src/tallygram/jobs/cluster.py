@@ -15,14 +15,13 @@ from tallygram.records.batches import BATCH_SIZE, Batch
 from tallygram.records.decoding import TextFile
 from tallygram.records.sources import FileSource, Source, read, report_skipped
 from tallygram.runtime import progress
-from tallygram.runtime.errors import DataError, MissingExtraError
-from tallygram.runtime.messages import inform
+from tallygram.runtime.errors import OPTION, DataError, MissingExtraError, inform
 from tallygram.runtime.resources import Resources
 
 try:
     import distributed
 except ImportError as error:
-    raise MissingExtraError.of("--scheduler", "dask") from error
+    raise MissingExtraError.of(OPTION.scheduler, "dask") from error
 
 _Result = TypeVar("_Result")
 _Task: TypeAlias = tuple[FileSource, int] | list[Batch]  # A file and its size, or text.
@@ -248,7 +247,7 @@ def _connected(scheduler: Any) -> Iterator[Any]:
             except (OSError, ValueError, TypeError) as error:
                 raise DataError(
                     f"no Dask scheduler answers at {scheduler}; start one with `dask scheduler`, "
-                    "or leave out --scheduler"
+                    f"or leave out {OPTION.scheduler}"
                 ) from error
             stack.enter_context(client)
         # An adaptive cluster has a worker only while a task waits. No worker can run this one.

@@ -9,8 +9,7 @@ from tallygram.counts.table import CountTable
 from tallygram.records.batches import Batch
 from tallygram.records.sources import Source, describe, read
 from tallygram.runtime.arrays import F64, I32, I64, offsets_of
-from tallygram.runtime.errors import no_text
-from tallygram.runtime.messages import warn
+from tallygram.runtime.errors import no_text, warn
 from tallygram.runtime.threads import stream
 from tallygram.text.hashing import are_among, hash_lines
 from tallygram.text.preparation import Preparation

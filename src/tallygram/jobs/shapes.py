@@ -6,7 +6,7 @@ from itertools import chain, repeat
 import numpy as np
 
 from tallygram.counts.table import CountTable
-from tallygram.runtime.messages import warn
+from tallygram.runtime.errors import OPTION, warn
 from tallygram.text.scripts import UNSPACED_SCRIPTS
 from tallygram.text.vocabulary import SPECIALS
 
@@ -33,14 +33,14 @@ def _spaced_symbols(table: CountTable) -> str | None:
     gaps = table.predictions - spaces - 2 * table.sequences  # Between the other characters.
     if spaces >= 4 and 0.95 * gaps <= spaces <= 1.01 * gaps:
         return (
-            "has spaces between its characters, so every second token is a space; "
-            "use --unit word to count the characters alone, or remove the spaces"
+            "has spaces between its characters, so every second token is a space; use "
+            f"{OPTION.unit('word')} to count the characters alone, or remove the spaces"
         )
     if spaces < max(4, table.sequences) or not _are_symbols(table, spaces + table.sequences):
         return None
     return (
         "has spaces between symbols, such as phonemes, syllables or tags, but each letter is "
-        "taken for a token; use --unit word to count whole symbols"
+        f"taken for a token; use {OPTION.unit('word')} to count whole symbols"
     )
 
 
@@ -82,8 +82,9 @@ def _unspaced_words(table: CountTable) -> str | None:
     if not are_lines and letters < _LONG_WORD * len(words):
         return None
     return (
-        "has no spaces between its words, so --unit word takes a whole line or phrase for one "
-        "word; use --unit char or --punctuation, or segment the text first"
+        f"has no spaces between its words, so {OPTION.unit('word')} takes a whole line or phrase "
+        f"for one word; use {OPTION.unit('char')} or {OPTION.punctuation}, or segment the text "
+        "first"
     )
 
 
@@ -95,7 +96,7 @@ def _one_sequence(table: CountTable) -> str | None:
         return None
     return (
         "has only one line of text, so only one sequence was read; if it is prose, use "
-        "--split sentences; if it is a list, put each item on a line of its own"
+        f"{OPTION.split('sentences')}; if it is a list, put each item on a line of its own"
         + (f", not after a {separator[0]!r}" if separator else "")
     )
 

@@ -12,6 +12,7 @@ from tallygram.api.views import BOUNDARY, TABLE_SIZE, most_frequent, token_label
 from tallygram.plots import canvas
 from tallygram.plots.lettering import Lettering
 from tallygram.runtime.arrays import F64, I64
+from tallygram.runtime.errors import OPTION
 from tallygram.runtime.limits import whole_number
 from tallygram.text.vocabulary import Label
 
@@ -46,7 +47,7 @@ def table(
     detail = f"“{BOUNDARY}” is the start as a row and the end as a column"
     if tokens is not None:
         whole_number("the number of tokens", len(tokens), 1, _MOST_TOKENS)
-    elif len(vocabulary) > whole_number("--top", top, 2, _MOST_TOKENS):
+    elif len(vocabulary) > whole_number(OPTION.top, top, 2, _MOST_TOKENS):
         frequencies = source.totals() if isinstance(source, Counts) else source.frequencies()
         tokens = most_frequent(vocabulary, frequencies, top)
         detail += f"\nthe {top} most frequent tokens of {len(vocabulary):,}"

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from tallygram.runtime.messages import warn
+from tallygram.runtime.errors import warn
 
 if TYPE_CHECKING:
     from matplotlib.axis import Axis

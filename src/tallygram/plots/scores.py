@@ -13,7 +13,7 @@ from tallygram.plots import canvas
 from tallygram.plots.lettering import Lettering
 from tallygram.records.sources import describe
 from tallygram.runtime.arrays import F64
-from tallygram.runtime.errors import LimitError, no_text
+from tallygram.runtime.errors import OPTION, LimitError, no_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,8 +27,8 @@ def tokens(model: Model, text: str, *, ax: "Axes | None" = None) -> "Axes":
     scores = model.explain(text)
     if len(scores) > _MOST_TOKENS:
         raise LimitError(
-            f"the text makes {len(scores):,} predictions and a plot holds {_MOST_TOKENS}; "
-            "give a part of it, or list them all with score --explain"
+            f"the text makes {len(scores):,} predictions and a plot holds {_MOST_TOKENS}; give a "
+            f"part of it, or list them all with score {OPTION.explain}"
         )
     ax = canvas.axes(ax, max(7.5, 3 + 0.22 * len(scores)))
     loss = np.array([score.loss for score in scores])

@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 
 from tallygram.records.batches import BATCH_SIZE, check_length, line_feeds
-from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.errors import OPTION, DataError, UsageError
 from tallygram.runtime.files import (
     ARPA_EXTENSIONS,
     STANDARD_INPUT,
@@ -26,7 +26,7 @@ from tallygram.runtime.progress import Advance
 
 UNDECODED = "\udcff"
 """Stands for bytes that did not decode. It is half a surrogate pair, which no text holds."""
-OR_SKIP = ". To leave out such rows, give --skip-bad"
+OR_SKIP = f". To leave out such rows, give {OPTION.skip_bad}"
 _LONG = 10_000  # Characters from which NumPy counts line ends sooner than Python.
 _MARK_ERRORS = "tallygram.mark"
 # A strict decoder fails a whole buffer at once, and so cannot tell the line.
@@ -46,8 +46,8 @@ class TextFile:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except (LookupError, TypeError, ValueError):
             raise UsageError(
-                f"--encoding {shown(self.encoding)} is not known; "
-                "try utf-8, utf-16, gb18030 or cp1252"
+                f"{OPTION.encoding} {shown(self.encoding)} is not known; try utf-8, utf-16, "
+                "gb18030 or cp1252"
             ) from None
 
     @property
@@ -134,8 +134,8 @@ class TextFile:
     def why_undecodable(self) -> str:
         """The message for bytes that do not decode."""
         return (
-            f"not {self.encoding} text. Name its encoding with --encoding, "
-            "such as utf-16, gb18030 or cp1252"
+            f"not {self.encoding} text. Name its encoding with {OPTION.encoding}, such as utf-16, "
+            "gb18030 or cp1252"
         )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from tallygram.records.bad_rows import RowError
 from tallygram.records.batches import Batch
-from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.errors import OPTION, DataError, UsageError
 from tallygram.runtime.limits import MAX_COUNT, shown
 
 _WHOLE = re.compile(r"\+?(\d{1,3}(?:[ \u00a0\u202f']\d{3})+|\d{1,20})(?:[.,]00?)?")
@@ -74,8 +74,8 @@ def listed(names: Iterable[str]) -> str:
 def needs_field(name: str, fields: Iterable[str]) -> DataError:
     """Return the error for a file that has fields, when none was chosen."""
     return DataError(
-        f"{name} has the fields {listed(fields)}; choose the text with --field, "
-        "or read whole lines with --format text"
+        f"{name} has the fields {listed(fields)}; choose the text with {OPTION.field}, or read "
+        f"whole lines with {OPTION.format('text')}"
     )
 
 

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from tallygram.records.fields import listed
-from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.errors import DataError, UsageError, inform, warn
 from tallygram.runtime.files import PathLike, extension, holds_parquet, unreadable
-from tallygram.runtime.messages import inform, warn
 
 RECEIPTS, SUFFIX = ".tallygram", ".receipt"
 """`--output-dir out` says how it made `out/a.txt` in `out/.tallygram/a.txt.receipt`."""

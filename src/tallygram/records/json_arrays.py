@@ -18,7 +18,7 @@ from tallygram.records.json_lines import (
     text_and_weight,
     text_of,
 )
-from tallygram.runtime.errors import DataError, LimitError
+from tallygram.runtime.errors import OPTION, DataError, LimitError
 from tallygram.runtime.limits import MAX_LINE, shown
 
 _FIRST_LINE = re.compile(r"\s*([^\r\n]*)\s*")
@@ -79,7 +79,9 @@ def read_json_array(
                 )
             elif item is not None and (weight_field is not None or field is not None):
                 raise RowError(
-                    f"{shown(item)} has no fields; leave out --field and --weight-field", NO_FIELD
+                    f"{shown(item)} has no fields; leave out {OPTION.field} and "
+                    f"{OPTION.weight_field}",
+                    NO_FIELD,
                 )
             else:
                 text, weight = text_of(item, "text"), [0] * (weight_field is not None)
@@ -114,8 +116,9 @@ def _parse(file: TextFile, chunks: Iterable[str]) -> tuple[str, Any]:
         return (document := "".join(held)), _DECODER.decode(document)
     except json.JSONDecodeError as error:
         raise DataError(
-            f"{file.place(error.lineno)}, column {error.colno}: not valid JSON ({error.msg}); "
-            "give one whole array, or one object a line, or read whole lines with --format text"
+            f"{file.place(error.lineno)}, column {error.colno}: not valid JSON ({error.msg}); give "
+            "one whole array, or one object a line, or read whole lines with "
+            f"{OPTION.format('text')}"
         ) from None
     except (ValueError, RecursionError):
         raise DataError(

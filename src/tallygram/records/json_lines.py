@@ -22,12 +22,12 @@ from tallygram.records.fields import (
     parse_weight,
     steps,
 )
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import OPTION, DataError
 from tallygram.runtime.limits import shown
 
 NO_FIELD, NOT_A_STRING, _BROKEN = "the field missing", "a text that is not a string", "broken JSON"
 _MISSING = object()
-_ONE_A_LINE = "put one whole object on each line, or give --format json for an array"
+_ONE_A_LINE = f"put one whole object on each line, or give {OPTION.format('json')} for an array"
 
 
 def read_json_lines(
@@ -71,7 +71,9 @@ def only_field(file: TextFile, first: dict[str, Any]) -> str:
     """Return the field to read when none was chosen: the first object decides."""
     names = list(dotted_names(first, _inside))
     if not names:
-        raise DataError(f"{file.name} begins with an empty object; choose the text with --field")
+        raise DataError(
+            f"{file.name} begins with an empty object; choose the text with {OPTION.field}"
+        )
     if (field := default_field(names)) is None:
         raise needs_field(file.name, names)
     return field

@@ -15,7 +15,7 @@ from tallygram.records.fields import (
     matching,
     needs_field,
 )
-from tallygram.runtime.errors import DataError, no_text
+from tallygram.runtime.errors import OPTION, DataError, no_text
 from tallygram.runtime.limits import shown
 
 LOOK_AHEAD = 100  # Lines in which to find the header and the separator.
@@ -63,8 +63,8 @@ def only_field(file: TextFile, top: list[str], form: str | None) -> str:
         raise needs_field(file.name, names)
     if not _USUAL_HEADER.fullmatch(field.strip()):
         raise DataError(
-            f"{file.name} begins with {listed(names)}, which could be a header or a text; "
-            "give the column's name with --field or, if it has no header, give --field 1"
+            f"{file.name} begins with {listed(names)}, which could be a header or a text; give the "
+            f"column's name with {OPTION.field} or, if it has no header, give {OPTION.field(1)}"
         )
     return field
 
@@ -75,8 +75,8 @@ def find_layout(file: TextFile, top: list[str], form: str | None, field: str) ->
         best, width = _likeliest_separators(top, "\t" if form == "tsv" else _separators(form), form)
         if len(best) > 1:
             raise DataError(
-                f"{file.name}: its columns could be separated by any of {listed(best)}; "
-                "add a header row and give --field a name"
+                f"{file.name}: its columns could be separated by any of {listed(best)}; add a "
+                f"header row and give {OPTION.field} a name"
             )
         return Layout(best[0], [""] * width, 0)
     starts = [index for index, line in enumerate(top) if line.strip(_BLANK)]
@@ -90,7 +90,7 @@ def find_layout(file: TextFile, top: list[str], form: str | None, field: str) ->
         return following if following and any(following.header[1:]) else header
     raise DataError(
         f"{file.name} has no field {shown(field)} in its first {LOOK_AHEAD} lines, only "
-        f"{listed(_likely_names(top, form))}; give --field one of those, or a column number"
+        f"{listed(_likely_names(top, form))}; give {OPTION.field} one of those, or a column number"
     )
 
 
@@ -140,7 +140,8 @@ def _require_title(
         ):
             raise DataError(
                 f"{file.place(index + 1)}: no field {shown(field)} among {listed(cells)}; give "
-                f"--field one of those or, if line {start + 1} is the header, delete those above it"
+                f"{OPTION.field} one of those or, if line {start + 1} is the header, delete those "
+                "above it"
             )
 
 

@@ -23,7 +23,7 @@ from tallygram.records.fields import (
 )
 from tallygram.records.packed import Packed
 from tallygram.records.parquet_rows import RowPlan, opened
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import OPTION, DataError
 from tallygram.runtime.limits import shown
 from tallygram.runtime.progress import Advance
 
@@ -116,7 +116,9 @@ def _only_field(file: TextFile, schema: Any) -> str:
     """Return the field to read when none was chosen. The index that pandas saves does not count."""
     names = [n for n in dotted_names(schema, _inside) if not n.startswith("__index_level_")]
     if (field := default_field(names)) is None:
-        raise DataError(f"{file.name} has the fields {listed(names)}; choose the text with --field")
+        raise DataError(
+            f"{file.name} has the fields {listed(names)}; choose the text with {OPTION.field}"
+        )
     return field
 
 

@@ -18,7 +18,7 @@ import numpy as np
 from tallygram.records.arrow import numbers, pa, pq
 from tallygram.records.decoding import TextFile
 from tallygram.records.fields import listed
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import OPTION, DataError
 from tallygram.runtime.files import holds_parquet, reading, unreadable
 
 _ROW_GROUP = 1 << 24  # Bytes of rows that are gathered before they are written.
@@ -35,7 +35,9 @@ def opened(file: TextFile, int96_unit: str | None = None) -> Iterator[Any]:
     """Open a Parquet file. A failure to read it becomes a DataError."""
     if not holds_parquet(file.path):
         with reading(file.path):  # This explains a missing file, and Parquet in a pipe.
-            raise DataError(f"{file.name} is not Parquet; get a whole copy, or give its --format")
+            raise DataError(
+                f"{file.name} is not Parquet; get a whole copy, or give its {OPTION.format}"
+            )
     try:
         # Given a name, pyarrow would take one such as s3://a/b for an address.
         with pa.OSFile(file.path) as source:
@@ -81,7 +83,7 @@ class RowPlan(NamedTuple):
             except pa.ArrowException as error:
                 raise DataError(
                     f"{name}: the column {field.name!r} does not fit {field.type}, its type in "
-                    f"another file ({error}); write an output for each with --output-dir"
+                    f"another file ({error}); write an output for each with {OPTION.output_dir}"
                 ) from error
         return pa.Table.from_arrays(columns, schema=self.schema)
 
@@ -277,8 +279,8 @@ class ParquetOutput:
                 for s in (table.schema, self._schema)
             )
             raise DataError(
-                f"the files have different columns, {listed(first)} and {listed(own)}; "
-                "write an output for each with --output-dir"
+                f"the files have different columns, {listed(first)} and {listed(own)}; write an "
+                f"output for each with {OPTION.output_dir}"
             )
         if len(table):
             self._waiting.append(table)

@@ -28,7 +28,7 @@ from tallygram.records.writing import (
 )
 from tallygram.runtime.arrays import F64, I64, U8, Array, Out
 from tallygram.runtime.decimals import LONGEST, put_six_places, put_whole
-from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.errors import OPTION, DataError, UsageError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.layout import escaped, json_line, json_lines
@@ -64,7 +64,7 @@ class Report:
 
     def __post_init__(self) -> None:
         if self.annotate is not None and not self.annotate.isprintable():
-            raise UsageError(f"--annotate needs a printable key, not {self.annotate!a}")
+            raise UsageError(f"{OPTION.annotate} needs a printable key, not {self.annotate!a}")
 
     def named(self, output: PathLike | None, sources: Sequence[Source]) -> "Report":
         """Return the form that the options and the output's name ask for. They must agree."""
@@ -74,8 +74,8 @@ class Report:
             return replace(report, json=self.json or (form is not None and self.annotate is None))
         if self.json:
             raise UsageError(
-                f"{os.fspath(output or '')}: this name asks for {form.upper()}; "
-                "leave out --json, or write to a file that ends in .jsonl"
+                f"{os.fspath(output or '')}: this name asks for {form.upper()}; leave out "
+                f"{OPTION.json}, or write to a file that ends in .jsonl"
             )
         return report
 
@@ -106,11 +106,11 @@ class Report:
             return _table(columns, form, batch) if shape == "table" else _objects(columns)
         if shape == "table":
             if "record" in columns:
-                raise UsageError("a table of tokens is not the input; leave out --annotate")
+                raise UsageError(f"a table of tokens is not the input; leave out {OPTION.annotate}")
             if self.json:
                 raise UsageError(
-                    "--annotate adds columns to a table, and does not turn it into JSON; "
-                    "leave out --json, or leave out --annotate for the figures alone"
+                    f"{OPTION.annotate} adds columns to a table, and does not turn it into JSON; "
+                    f"leave out {OPTION.json}, or leave out {OPTION.annotate} for the figures alone"
                 )
             return _annotated_table(batch, self.annotate, columns)
         text = _annotated_json(batch, self.annotate, columns)
@@ -253,11 +253,11 @@ def _annotated_json(batch: Batch, key: str, columns: Columns) -> Iterable[bytes]
         batch.kind not in ("jsonl", "json") or any(row[0] in '"n' for row in batch.originals)
     ):
         raise UsageError(
-            "--annotate needs CSV, Parquet or the objects of JSON Lines, and --field; "
-            "for other text use --json"
+            f"{OPTION.annotate} needs CSV, Parquet or the objects of JSON Lines, and "
+            f"{OPTION.field}; for other text use {OPTION.json}"
         )
     if any((key in row or "\\u" in row) and key in parse_record(row) for row in batch.originals):
-        raise DataError(f"a record already has the key {key!r}; give --annotate another")
+        raise DataError(f"a record already has the key {key!r}; give {OPTION.annotate} another")
     label, around = b", %b: " % json_line(key)[:-1], []
     for row in batch.originals:
         start, _, end = row.encode().rpartition(b"}")
@@ -269,17 +269,19 @@ def _annotated_table(batch: Batch, key: str, figures: Columns) -> Piece:
     """Return the records of a CSV, TSV or Parquet file, with columns such as `KEY_loss` added."""
     if batch.kind == "jsonl":
         raise UsageError(
-            "--annotate writes JSON Lines back as JSON Lines, so end the output's name in .jsonl; "
-            "for a table of the scores, leave out --annotate"
+            f"{OPTION.annotate} writes JSON Lines back as JSON Lines, so end the output's name in "
+            f".jsonl; for a table of the scores, leave out {OPTION.annotate}"
         )
     if (header := batch.header) is None:
         raise UsageError(
-            "--annotate needs the rows of JSON Lines, CSV or Parquet, and --field; "
-            "for other text use --json"
+            f"{OPTION.annotate} needs the rows of JSON Lines, CSV or Parquet, and {OPTION.field}; "
+            f"for other text use {OPTION.json}"
         )
     added = {f"{key}_{name}": values for name, values in figures.items()}
     if taken := sorted(added.keys() & set(header.names)):
-        raise DataError(f"there is already a column {taken[0]!r}; give --annotate another key")
+        raise DataError(
+            f"there is already a column {taken[0]!r}; give {OPTION.annotate} another key"
+        )
     if batch.kind == "parquet":
         from tallygram.records.arrow import pa
         from tallygram.records.parquet_rows import with_fields

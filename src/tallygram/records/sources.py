@@ -13,10 +13,9 @@ from tallygram.records.batches import BYTE_ORDER_MARK, Batch, batches_of, line_f
 from tallygram.records.decoding import OR_SKIP, UNDECODED, TextFile, count_lines, lines_of
 from tallygram.records.marks import too_many_marks
 from tallygram.runtime import host, progress
-from tallygram.runtime.errors import LimitError, UsageError
+from tallygram.runtime.errors import OPTION, LimitError, UsageError, warn
 from tallygram.runtime.files import STANDARD_INPUT, extension, holds_parquet
 from tallygram.runtime.limits import shown
-from tallygram.runtime.messages import warn
 
 FORMATS = ("text", "csv", "tsv", "tabs", "json", "jsonl", "parquet", "counts")
 _BY_EXTENSION = {
@@ -44,12 +43,14 @@ class Reading:
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):
             raise UsageError(
-                f"--format must be one of {', '.join(FORMATS)}, not {shown(self.format)}"
+                f"{OPTION.format} must be one of {', '.join(FORMATS)}, not {shown(self.format)}"
             )
         if self.weight_field is not None and self.field is None:
-            raise UsageError("--weight-field needs --field, to name the text that it weighs")
+            raise UsageError(
+                f"{OPTION.weight_field} needs {OPTION.field}, to name the text that it weighs"
+            )
         if self.format == "text" and self.field is not None:
-            raise UsageError("--format text has no fields; leave out --field")
+            raise UsageError(f"{OPTION.format('text')} has no fields; leave out {OPTION.field}")
 
     def file(self, path: str) -> "FileSource":
         """Return the source that reads `path` this way."""
@@ -116,7 +117,9 @@ class FileSource:
         bad.skips_marks = bad.skip and self.limits_marks
         bad.decimal_mark = "." if self.shares else None
         if self.format == "counts":
-            raise UsageError(f"--format counts says that {self.name} holds counts, not text")
+            raise UsageError(
+                f"{OPTION.format('counts')} says that {self.name} holds counts, not text"
+            )
         if self.format == "parquet":
             from tallygram.records.parquet import read_parquet
 

@@ -18,7 +18,7 @@ from tallygram.records.layouts import (
     find_layout,
     only_field,
 )
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import OPTION, DataError
 from tallygram.runtime.limits import MAX_LINE
 
 _FENCE = "```"  # Markdown's, around a table that was copied from a page or a chat.
@@ -144,7 +144,7 @@ class _Parser:
     def _meet_bad_quote(self, error: csv.Error, place: Place, is_at_end: bool) -> None:
         remedy = "double each quote inside a quoted cell"
         if self.layout.separator == "\t":
-            remedy += ", or use --format tabs if quotes are plain text"
+            remedy += f", or use {OPTION.format('tabs')} if quotes are plain text"
         message = f"a quoted cell is not closed properly ({error}); {remedy}"
         if is_at_end:
             raise DataError(f"{place}: {message}. If the file is cut short, get a whole copy")

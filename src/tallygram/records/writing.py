@@ -14,10 +14,10 @@ import numpy as np
 from tallygram.records.batches import BYTE_ORDER_MARK, Batch, Wrapper
 from tallygram.records.sources import Source, originals, paths_in
 from tallygram.runtime.arrays import Bool
-from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.errors import OPTION, DataError, UsageError
 from tallygram.runtime.files import PathLike, extension, named_compression
 
-ONE_EACH = "give --output-dir, to write an output for each"
+ONE_EACH = f"give {OPTION.output_dir}, to write an output for each"
 _FORMAT_NAMES = {
     "text": "plain text", "csv": "CSV", "tsv": "TSV", "jsonl": "JSON Lines", "json": "a JSON array",
     "parquet": "Parquet",
@@ -132,7 +132,9 @@ class RecordWriter:
         if self._parquet is None:
             self._check_name("parquet", "")
             if hasattr(self._file, "isatty") and self._file.isatty():
-                raise UsageError("Parquet cannot be shown; name a .parquet file with --output")
+                raise UsageError(
+                    f"Parquet cannot be shown; name a .parquet file with {OPTION.output}"
+                )
             self._parquet = ParquetOutput(self._file, piece.rows.schema, piece.options)
         self._parquet.write(piece.rows)
 

@@ -1,17 +1,93 @@
-"""The errors that Tallygram raises on purpose. Each message names the cause and the remedy."""
+"""Errors, warnings and notes. Each message names the cause and the remedy.
 
-from typing import Any
+A message names an option through `OPTION`, and each front end words it in its own way:
 
-from tallygram.runtime.messages import options_in, with_keywords
+    f"train with {OPTION.unit('word')} or {OPTION.lowercase}"
+    in Python:            train with `unit="word"` or `lowercase`
+    at the command line:  train with --unit word or --lowercase
+"""
+
+import json
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+logger = logging.getLogger("tallygram")
+_AROUND_OPTION = "\ufdd0"  # Unicode sets this code point aside for a program's own use.
+
+
+class Option(NamedTuple):
+    """An option's keyword, and perhaps a value for it."""
+
+    name: str
+    value: str | float | None = None
+
+    def as_keyword(self) -> str:
+        """Word it for Python."""
+        value = f'"{self.value}"' if isinstance(self.value, str) else self.value
+        return f"`{self.name}`" if value is None else f"`{self.name}={value}`"
+
+    def as_flag(self) -> str:
+        """Word it for the command line."""
+        has_value = self.value is not None and self.value is not True
+        return "--" + self.name.replace("_", "-") + f" {self.value}" * has_value
+
+
+class _Mention(str):
+    """An `Option` inside a message, in a form that passes through f-strings and pickles."""
+
+    def __call__(self, value: str | float) -> str:
+        return f"{self[:-1]}={json.dumps(value)}{_AROUND_OPTION}"
+
+
+class _Mentions:
+    def __getattr__(self, name: str) -> _Mention:
+        if name.startswith("_"):  # Tools ask any object for the likes of `__wrapped__`.
+            raise AttributeError(name)
+        return _Mention(_AROUND_OPTION + name + _AROUND_OPTION)
+
+    __getitem__ = __getattr__
+
+
+OPTION = _Mentions()
+
+
+def parts_of(message: str) -> list[str | Option]:
+    """Divide a message into its text and its options."""
+    parts: list[str | Option] = [*message.split(_AROUND_OPTION)]
+    for index in range(1, len(parts) - 1, 2):
+        name, _, value = str(parts[index]).partition("=")
+        parts[index] = Option(name, json.loads(value or "null"))
+    return parts
+
+
+def mentions(options: Mapping[str, Any]) -> str:
+    """Name some options with their values, as a user would give them."""
+    return " ".join(OPTION[name](value) for name, value in options.items())
+
+
+def worded(message: str, word: Callable[[Option], str]) -> str:
+    """Return a message with each option as `word` gives it, and all other text as it is."""
+    return "".join(part if isinstance(part, str) else word(part) for part in parts_of(message))
+
+
+def warn(message: str) -> None:
+    """Log a warning, worded for Python. The record's `unworded` is for other front ends."""
+    logger.warning(worded(message, Option.as_keyword), extra={"unworded": message})
+
+
+def inform(message: str) -> None:
+    """Log a note, in the same way."""
+    logger.info(worded(message, Option.as_keyword), extra={"unworded": message})
 
 
 class TallygramError(Exception):
     """The base of every error that Tallygram raises.
 
-    `str(error)` names Python keywords, and `with_flags` is the same message for the command line.
+    `str(error)` names Python keywords, and `worded` can word its `unworded` in another way.
     A program that words errors itself, as the explorer does, reads `code` and `fields`:
 
-        UsageError("--order must be from 1 to 64", code="whole_number", least=1, most=64)
+        UsageError(f"{OPTION.order} must be from 1 to 64", code="whole_number", least=1, most=64)
 
     Where an error has no code of its own, it has that of its class.
     """
@@ -19,16 +95,14 @@ class TallygramError(Exception):
     code = "error"
 
     def __init__(self, message: str, /, *, code: str | None = None, **fields: Any) -> None:
-        super().__init__(message)
-        self.with_flags, self.code, self.fields = message, code or self.code, fields
-
-    def __str__(self) -> str:
-        return with_keywords(self.with_flags)
+        super().__init__(worded(message, Option.as_keyword))
+        self.unworded, self.code, self.fields = message, code or self.code, fields
 
     @property
     def options(self) -> tuple[str, ...]:
         """The keywords that the message names, as its cause or as a remedy."""
-        return options_in(self.with_flags)
+        options = (part for part in parts_of(self.unworded) if isinstance(part, Option))
+        return tuple(dict.fromkeys(option.name for option in options))
 
 
 class UsageError(TallygramError, ValueError):

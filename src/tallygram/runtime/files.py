@@ -17,7 +17,7 @@ from tallygram.runtime.compression import (
     is_damage,
     peek,
 )
-from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.errors import OPTION, DataError, UsageError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 STANDARD_INPUT = "-"
@@ -37,7 +37,10 @@ _UNREADABLE = {
     rb"7z\xbc\xaf\x27\x1c": f"a 7z archive; {_UNPACK}",
     rb"Rar!\x1a\x07": f"a RAR archive; {_UNPACK}",
     rb"\x04\x22\x4d\x18": "compressed with LZ4; decompress it first",
-    _PARQUET: "a Parquet file; name the file itself, not piped or compressed, and with no --format",
+    _PARQUET: (
+        "a Parquet file; name the file itself, not piped or compressed, and with no "
+        f"{OPTION.format}"
+    ),
     rb"mmap lm http://kheafield.com/code .{0,40}\n": (
         "a KenLM binary; it can only be given as a model, and not piped or compressed"
     ),

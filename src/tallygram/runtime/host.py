@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from tallygram.runtime.errors import OPTION
+
 _ROOT = Path("/")
 _THREAD_ADDRESSES = 384 << 20  # A thread reserves 72 MB for its stack and heap; leave most to data.
 _SCIPY_ROOM = 192 << 20  # Its libraries, and the buffers of its OpenBLAS and of NumPy's.
@@ -68,7 +70,7 @@ def out_of_memory() -> str:
     cause = f": `ulimit -d` allows {limits['-d'] >> 20:,} MB" if limits else ""
     return (
         f"out of memory{cause}. Give the job more; `train`, `count` and `tune` can also make do "
-        "with less under a lower --memory"
+        f"with less under a lower {OPTION.memory}"
     )
 
 
@@ -84,7 +86,7 @@ def make_room_for_scipy() -> None:
     threads = os.environ.get("OPENBLAS_NUM_THREADS", "")
     others = (int(threads) if threads.isdecimal() else os.cpu_count() or 1) - 1
     if min(left) < _SCIPY_ROOM + others * _BLAS_THREAD_ROOM:
-        raise MemoryError(out_of_memory())
+        raise MemoryError
     import numpy as np
     import scipy.linalg
     import scipy.optimize

@@ -4,7 +4,7 @@ import math
 import reprlib
 from numbers import Integral, Real
 
-from tallygram.runtime.errors import LimitError, UsageError
+from tallygram.runtime.errors import OPTION, LimitError, UsageError
 
 MAX_ORDER = 64
 MAX_LINE = 1 << 27  # Characters. The text8 corpus, one line of 100 million, fits.
@@ -47,7 +47,8 @@ def check_ngrams(size: int, order: int) -> None:
     """Refuse an order that holds more n-grams than 32-bit offsets can reach."""
     if size > MAX_NGRAMS:
         raise LimitError(
-            f"more than {MAX_NGRAMS:,} distinct {order}-grams; use a lower --order or less text"
+            f"more than {MAX_NGRAMS:,} distinct {order}-grams; use a lower {OPTION.order} or less "
+            "text"
         )
 
 
@@ -55,8 +56,8 @@ def check_vocabulary(nbytes: int) -> None:
     """Refuse a vocabulary whose text 32-bit offsets cannot reach."""
     if nbytes > MAX_VOCABULARY:
         raise LimitError(
-            f"the distinct tokens take more than {MAX_VOCABULARY:,} bytes; "
-            "split the text into smaller tokens, as --tokenizer does"
+            f"the distinct tokens take more than {MAX_VOCABULARY:,} bytes; split the text into "
+            f"smaller tokens, as {OPTION.tokenizer} does"
         )
 
 

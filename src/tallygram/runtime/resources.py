@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike
 
 from tallygram.runtime import host
 from tallygram.runtime.arrays import Array
-from tallygram.runtime.errors import LimitError, StorageError, UsageError
+from tallygram.runtime.errors import OPTION, LimitError, StorageError, UsageError
 from tallygram.runtime.limits import shown
 from tallygram.runtime.threads import thread_count
 
@@ -45,11 +45,11 @@ class Resources:
         self.memory = None if memory is None else _parse_size(memory)
         if scratch is not None and not os.path.isdir(scratch):
             raise StorageError(
-                f"{shown(os.fspath(scratch))}: no such folder for --scratch; create it"
+                f"{shown(os.fspath(scratch))}: no such folder for {OPTION.scratch}; create it"
             )
         self._scratch = scratch
         # Every command that has --scratch names a folder, so advice never names a missing option.
-        self.how_to_move_scratch = "--scratch" if scratch else "the TMPDIR environment variable"
+        self.how_to_move_scratch = OPTION.scratch if scratch else "the TMPDIR environment variable"
         self._held: dict[int, int] = {}
 
     @functools.cached_property
@@ -132,7 +132,7 @@ def in_own_pages(size: int, dtype: DTypeLike) -> Array:
     try:  # Linux starts a mapping on the edge of a huge page if it is a whole number of them.
         pages = mmap.mmap(-1, nbytes + -nbytes % HUGE_PAGE, mmap.MAP_PRIVATE)
     except OSError as error:
-        raise MemoryError(host.out_of_memory()) from error
+        raise MemoryError from error
     with contextlib.suppress(OSError):  # Not every kernel has them.
         pages.madvise(mmap.MADV_HUGEPAGE, 0, nbytes)
     return np.frombuffer(pages, dtype, size)
@@ -145,5 +145,5 @@ def _parse_size(size: int | str) -> int:
         if nbytes >= _LEAST_BUDGET:
             return nbytes
     raise UsageError(
-        f"--memory must be a size of 1M or more, such as 500M or 4G, not {shown(size)}"
+        f"{OPTION.memory} must be a size of 1M or more, such as 500M or 4G, not {shown(size)}"
     )

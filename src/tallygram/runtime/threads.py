@@ -14,6 +14,7 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from tallygram.runtime import host
+from tallygram.runtime.errors import OPTION
 from tallygram.runtime.limits import MAX_THREADS, whole_number
 
 _Task = TypeVar("_Task")
@@ -25,7 +26,7 @@ _pools_ended: ContextVar[tuple[threading.Event, ...]] = ContextVar("pools_ended"
 def thread_count(threads: int | None) -> int:
     """Check a requested number of threads; None means the cores that this process may use."""
     if threads is not None:
-        return whole_number("--threads", threads, 1, MAX_THREADS)
+        return whole_number(OPTION.threads, threads, 1, MAX_THREADS)
     return host.cores()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from tallygram.backoff.predict import no_distribution
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.runtime.arrays import I32, I64, Bool
-from tallygram.runtime.errors import DataError, LimitError
+from tallygram.runtime.errors import OPTION, DataError, LimitError
 from tallygram.runtime.limits import shown
 from tallygram.runtime.progress import Advance
 from tallygram.sampling.batches import STUCK, TRUNCATED, are_seen, stops_of, texts_of
@@ -67,7 +67,8 @@ class Collection:
         self._refused_in_a_row += len(obeyed)
         if self._refused_in_a_row > _MOST_REFUSED:
             raise LimitError(
-                f"{_MOST_REFUSED:,} samples in a row broke --max-chars or --exclude; loosen them",
+                f"{_MOST_REFUSED:,} samples in a row broke {OPTION.max_chars} or "
+                f"{OPTION.exclude}; loosen them",
                 code="too_rare",
             )
 
@@ -94,8 +95,8 @@ def dead_end(model: LanguageModel, history: I32) -> DataError:
         return no_distribution(model, history.tolist())
     context = model.vocabulary.phrase(history[-model.order :])
     return DataError(
-        f"only the unknown class can follow {shown(context)}, and it is never drawn; "
-        "train with smoothing, or give --max-length to draw only what can end",
+        f"only the unknown class can follow {shown(context)}, and it is never drawn; train with "
+        f"smoothing, or give {OPTION.max_length} to draw only what can end",
         code="only_unknown_follows",
         context=context,
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.backoff.rule import StorageModel
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import OPTION, DataError
 from tallygram.sampling.collection import dead_end, seen_by
 from tallygram.sampling.guided.lookahead import Lookahead
 from tallygram.sampling.guided.planner import Planner
@@ -24,8 +24,9 @@ class Plan:
         model = asked.plain_tables("sampling") if isinstance(asked, StorageModel) else asked
         if request.novel and model.sequence_hashes is None:
             raise DataError(
-                "--novel needs the training sequences, and a model made from an ARPA file or from "
-                "bare counts cannot know them; drop --novel, or train from the text",
+                f"{OPTION.novel} needs the training sequences, and a model made from an ARPA file "
+                f"or from bare counts cannot know them; drop {OPTION.novel}, or train from the "
+                "text",
                 code="novel_unknown",
             )
         rules, self.seen = Rules.of(model, request), seen_by(model)

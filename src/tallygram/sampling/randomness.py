@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.kernels import intrinsic
 from tallygram.runtime.limits import shown
 
@@ -24,8 +24,8 @@ class RandomStream:
         whole = isinstance(seed, Integral) and int(seed) >= 0
         if not (whole or seed is None or isinstance(seed, np.random.Generator)):
             raise UsageError(
-                f"--seed must be a whole number of 0 or more, or a NumPy Generator, "
-                f"not {shown(seed)}",
+                f"{OPTION.seed} must be a whole number of 0 or more, or a NumPy Generator, not "
+                f"{shown(seed)}",
                 code="seed",
             )
         self.generator = np.random.default_rng(seed)

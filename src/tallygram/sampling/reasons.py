@@ -5,9 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from tallygram.backoff.protocol import LanguageModel
-from tallygram.runtime.errors import LimitError, TallygramError
+from tallygram.runtime.errors import OPTION, LimitError, TallygramError, mentions
 from tallygram.runtime.limits import shown
-from tallygram.runtime.messages import flag_of
 from tallygram.sampling.request import Request
 from tallygram.sampling.rules.combined import Rules
 from tallygram.sampling.samples import NotEnoughSamplesError, Samples
@@ -36,13 +35,13 @@ def impossible(request: Request, rules: Rules, found: Samples, *, by_model: bool
     fields = _fields(request, rules, found)
     if not by_model and rules.unbounded().can_be_met():
         fields["rules"]["truncate_at"] = request.truncate_at
-    names, cuts = _names(fields["rules"], rules), _flags(fields["cuts"])
+    names, cuts = _names(fields["rules"], rules), mentions(fields["cuts"])
     unknown = [token for rule in rules.named.values() for token in rule.unknown]
     pattern = rules.named["pattern"].automaton if "pattern" in rules.named else None
     reason, cause = "conflict", ""
     if unknown:
         reason, cause = "unknown_tokens", f": the model does not know {shown(unknown[0])}"
-        cause += ", and only --pattern takes alternatives" * ("|" in unknown)
+        cause += (f", and only {OPTION.pattern} takes alternatives") * ("|" in unknown)
     elif pattern is not None and not len(pattern.accepts):
         reason, cause = "pattern_cannot_match", ": the model's characters cannot complete a match"
     elif "max_chars" in rules.named and len(request.prefix) > (request.max_chars or 0):
@@ -67,7 +66,7 @@ def too_few(request: Request, rules: Rules, found: Samples) -> TallygramError:
     fields = _fields(request, rules, found)
     fields.update(unique=request.unique, novel=request.novel)
     kind = " ".join(word for word in ("unique", "novel") if fields[word])
-    names = [*_names(fields["rules"], rules), *filter(None, [_flags(fields["cuts"])])]
+    names = [*_names(fields["rules"], rules), *filter(None, [mentions(fields["cuts"])])]
     under = f" under {_listed(names)}" if names else ""
     exist = "sample exists" if len(found) == 1 else "samples exist"
     problem = (
@@ -102,12 +101,10 @@ def _names(values: dict[str, Any], rules: Rules) -> list[str]:
             text = f"'{value[:80]}{'...' * (len(value) > 80)}'"
         if keyword == "exclude":
             text = ", ".join(map(shown, value[:3])) + ", ..." * (len(value) > 3)
-        names.append(f"{flag_of(keyword)} {text}")
+        names.append(
+            f"{OPTION[keyword]} {text}" if isinstance(text, str) else OPTION[keyword](text)
+        )
     return [names[0], "the space that ends it", *names[1:]] if "prefix" in rules.named else names
-
-
-def _flags(cuts: dict[str, float]) -> str:
-    return " ".join(f"{flag_of(keyword)} {value:g}" for keyword, value in cuts.items())
 
 
 def _listed(names: list[str]) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from tallygram.runtime.errors import LimitError, UsageError
+from tallygram.runtime.errors import OPTION, LimitError, UsageError
 from tallygram.runtime.limits import real_number, whole_number
 
 MAX_SAMPLES = 100_000_000
@@ -38,23 +38,25 @@ class Request:
     def __post_init__(self) -> None:
         store = partial(object.__setattr__, self)  # As Python's integers, for NumPy's can overflow.
         store("n", whole_number("-n", self.n, 0, MAX_SAMPLES))
-        store("truncate_at", whole_number("--truncate-at", self.truncate_at, 1, MAX_TOKENS))
-        store("min_length", whole_number("--min-length", self.min_length, 0))
-        real_number("--temperature", self.temperature, 0, MAX_TEMPERATURE)
+        store("truncate_at", whole_number(OPTION.truncate_at, self.truncate_at, 1, MAX_TOKENS))
+        store("min_length", whole_number(OPTION.min_length, self.min_length, 0))
+        real_number(OPTION.temperature, self.temperature, 0, MAX_TEMPERATURE)
         if self.max_length is not None:
-            store("max_length", whole_number("--max-length", self.max_length, 0))
+            store("max_length", whole_number(OPTION.max_length, self.max_length, 0))
         if self.max_chars is not None:
-            store("max_chars", whole_number("--max-chars", self.max_chars, 0))
+            store("max_chars", whole_number(OPTION.max_chars, self.max_chars, 0))
         store("exclude", _excluded(self.exclude))
         if self.top_k is not None:
-            store("top_k", whole_number("--top-k", self.top_k, 1))
-        if self.top_p is not None and real_number("--top-p", self.top_p, 0, 1) == 0:
-            message = "--top-p must be above 0; for the likeliest token, use --top-k 1"
+            store("top_k", whole_number(OPTION.top_k, self.top_k, 1))
+        if self.top_p is not None and real_number(OPTION.top_p, self.top_p, 0, 1) == 0:
+            message = (
+                f"{OPTION.top_p} must be above 0; for the likeliest token, use {OPTION.top_k(1)}"
+            )
             raise UsageError(message, code="top_p_zero")
         for keyword in "prefix", "suffix", "contains":
-            _check_text(f"--{keyword}", getattr(self, keyword))
+            _check_text(OPTION[keyword], getattr(self, keyword))
         if self.pattern is not None:
-            _check_text("--pattern", self.pattern)
+            _check_text(OPTION.pattern, self.pattern)
 
 
 def _excluded(given: object) -> tuple[str, ...]:
@@ -62,9 +64,11 @@ def _excluded(given: object) -> tuple[str, ...]:
     is_one = isinstance(given, str | bytes) or not isinstance(given, Iterable)
     texts: tuple[Any, ...] = () if given is None else (given,) if is_one else tuple(given)  # type: ignore[arg-type]
     for text in texts:
-        _check_text("--exclude", text)
+        _check_text(OPTION.exclude, text)
         if not text:
-            raise UsageError("--exclude was given an empty text; leave it out", code="empty_text")
+            raise UsageError(
+                f"{OPTION.exclude} was given an empty text; leave it out", code="empty_text"
+            )
     return texts
 
 

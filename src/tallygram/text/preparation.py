@@ -13,7 +13,7 @@ import numpy as np
 from tallygram.records.batches import BYTE_ORDER_MARK, Batch
 from tallygram.records.marks import too_many_marks
 from tallygram.records.sources import FileSource, Parsed, Source
-from tallygram.runtime.errors import DataError, LimitError, UsageError
+from tallygram.runtime.errors import OPTION, DataError, LimitError, UsageError
 from tallygram.runtime.limits import MAX_LINE, MAX_MARKS, shown
 from tallygram.text.scripts import CURLY
 from tallygram.text.spans import (
@@ -70,21 +70,23 @@ class Preparation:
 
     def __post_init__(self) -> None:
         if self.unit not in UNITS:
-            raise UsageError(f"--unit must be char or word, not {shown(self.unit)}")
+            raise UsageError(f"{OPTION.unit} must be char or word, not {shown(self.unit)}")
         if (self.unit == "subword") != (self.tokenizer is not None):
-            raise UsageError("--tokenizer sets the unit to subword; give it without --unit")
+            raise UsageError(
+                f"{OPTION.tokenizer} sets the unit to subword; give it without {OPTION.unit}"
+            )
         if self.split_into not in SPLITS:
             raise UsageError(
-                f"--split must be lines, sentences or none, not {shown(self.split_into)}"
+                f"{OPTION.split} must be lines, sentences or none, not {shown(self.split_into)}"
             )
         if self.normalisation not in NORMALISATIONS:
             raise UsageError(
-                f"--normalise must be nfc, none or ccnet, not {shown(self.normalisation)}"
+                f"{OPTION.normalise} must be nfc, none or ccnet, not {shown(self.normalisation)}"
             )
         if self.punctuation and self.unit != "word":
             raise UsageError(
-                f"--punctuation splits marks off words, but the unit is {self.unit}; "
-                "give it with --unit word"
+                f"{OPTION.punctuation} splits marks off words, but the unit is {self.unit}; give "
+                f"it with {OPTION.unit('word')}"
             )
 
     def __str__(self) -> str:
@@ -100,7 +102,9 @@ class Preparation:
             from tallygram.text.sequences import language_of
 
             if fields.get("split_into", self.split_into) != "sentences":
-                raise UsageError("--language is for finding sentences; add --split sentences")
+                raise UsageError(
+                    f"{OPTION.language} is for finding sentences; add {OPTION.split('sentences')}"
+                )
             fields["language"] = language_of(fields["language"])
         return replace(self, **fields)
 

@@ -10,7 +10,7 @@ from sentencex import segment
 
 from tallygram.records.batches import Batch
 from tallygram.runtime.arrays import offsets_of
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.limits import shown
 from tallygram.text.scripts import ELISIONS
 
@@ -64,7 +64,8 @@ def language_of(code: object) -> str:
     language = re.split("[-_]", str(code).lower())[0]
     if language not in _LANGUAGES.split():
         raise UsageError(
-            f"--language must be a two-letter ISO code, such as de, ja or zh, not {shown(code)}"
+            f"{OPTION.language} must be a two-letter ISO code, such as de, ja or zh, not "
+            f"{shown(code)}"
         )
     return language
 

@@ -1,7 +1,7 @@
 """Read a fixed vocabulary: one token a line."""
 
 from tallygram.records.sources import Source, describe, read
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import OPTION, DataError
 from tallygram.runtime.limits import shown
 from tallygram.text.preparation import Preparation
 from tallygram.text.vocabulary import Special, Vocabulary
@@ -22,10 +22,10 @@ def read_token_list(source: Source, preparation: Preparation) -> tuple[Vocabular
         if token not in _SPECIAL and preparation.unit != "subword":
             token = preparation.normalise(token)
             if _is_several(token, preparation):
+                marks = f" {OPTION.punctuation}" * preparation.punctuation
                 raise DataError(
                     f"{name}, line {number}: {shown(line)} is more than one token with "
-                    f"--unit {preparation.unit}{' --punctuation' * preparation.punctuation}; "
-                    "list one a line, or change the unit"
+                    f"{OPTION.unit(preparation.unit)}{marks}; list one a line, or change the unit"
                 )
         tokens.append(token)
     ordinary = [token for token in tokens if token and token not in _SPECIAL]

@@ -4,6 +4,7 @@ from typing import Any
 
 import tallygram as tg
 from tallygram.api.views import token_label
+from tallygram.runtime.errors import OPTION
 from tallygram.runtime.limits import whole_number
 from tallygram.text.vocabulary import Label
 from tallygram.web.models import Models
@@ -31,7 +32,7 @@ class Drawing:
 
     def sample(self, request: Request) -> Json:
         """Draw under the rules. If too few exist, give those that do, and the reason."""
-        n = whole_number("--n", request.get("n"), 1, MOST_SAMPLES)
+        n = whole_number(OPTION.n, request.get("n"), 1, MOST_SAMPLES)
         rules: Json = {
             **{rule: text_in(request, rule) for rule in _TEXT_RULES if request.get(rule)},
             **{r: number_in(request, r) for r in _NUMBER_RULES if request.get(r) is not None},
@@ -91,7 +92,7 @@ class Drawing:
         }
 
     def _draw(self, request: Request, n: int, **rules: Any) -> "tg.Samples":
-        seed = whole_number("--seed", request.get("seed"), 0, _MOST_SEED)
+        seed = whole_number(OPTION.seed, request.get("seed"), 0, _MOST_SEED)
         model = self._models.model(Settings.of(request))
         rules.setdefault("truncate_at", MOST_TOKENS)
         return model.sample(n, seed=seed, **rules)

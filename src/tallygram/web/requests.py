@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import tallygram as tg
-from tallygram.runtime.errors import LimitError, TallygramError, UsageError
+from tallygram.runtime.errors import OPTION, LimitError, TallygramError, UsageError
 from tallygram.runtime.limits import whole_number
 
 MOST_ORDER = 8
@@ -25,7 +25,7 @@ class Settings(NamedTuple):
     @staticmethod
     def of(request: Request) -> "Settings":
         """Read the settings. Only additive smoothing has an alpha."""
-        order = whole_number("--order", request.get("order"), 1, MOST_ORDER)
+        order = whole_number(OPTION.order, request.get("order"), 1, MOST_ORDER)
         smoothing = text_in(request, "smoothing")
         alpha = number_in(request, "alpha") if smoothing == tg.Additive.name else None
         return Settings(order, smoothing, alpha)

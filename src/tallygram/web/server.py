@@ -5,7 +5,7 @@ import os
 import socket
 from typing import TYPE_CHECKING
 
-from tallygram.runtime.errors import MissingExtraError, TallygramError
+from tallygram.runtime.errors import OPTION, MissingExtraError, TallygramError
 from tallygram.runtime.limits import whole_number
 
 if TYPE_CHECKING:
@@ -19,11 +19,11 @@ def listen(port: int) -> socket.socket:
     if not all(map(importlib.util.find_spec, ("starlette", "uvicorn"))):
         raise MissingExtraError.of("the explorer", "explore")
     try:
-        listener = socket.create_server((_LOOPBACK, whole_number("--port", port, 0, 65535)))
+        listener = socket.create_server((_LOOPBACK, whole_number(OPTION.port, port, 0, 65535)))
     except OSError as error:
         raise TallygramError(
-            f"cannot listen on port {port}: {os.strerror(error.errno or 0)}; "
-            "choose another --port, or leave it out for any free one"
+            f"cannot listen on port {port}: {os.strerror(error.errno or 0)}; choose another "
+            f"{OPTION.port}, or leave it out for any free one"
         ) from error
     # Connections inherit this. Without it, each answer's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -13,7 +13,7 @@ from tallygram.api.options import (
     with_options,
 )
 from tallygram.records.sources import Source, paths_in, written_back
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.files import STANDARD_INPUT
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def _criterion(
     if "calibrate" in given:
         good, given["calibrate"] = held_out(given["calibrate"], reading_from(options)), True
     if STANDARD_INPUT in paths_in(sources) and STANDARD_INPUT in paths_in(good):
-        raise UsageError("standard input cannot be both the text and --calibrate; save one")
+        raise UsageError(f"standard input cannot be both the text and {OPTION.calibrate}; save one")
     if "against" in given:
         given["against"] = model_of(given["against"])._model
     return Criterion(**given), good

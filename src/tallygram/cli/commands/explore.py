@@ -10,7 +10,7 @@ from tallygram.api.options import PreparingOptions, ReadingOptions
 from tallygram.cli import options
 from tallygram.cli.output import note
 from tallygram.cli.parameters import Argument, Option
-from tallygram.runtime.messages import logger
+from tallygram.runtime.errors import logger
 
 
 def run(

@@ -11,8 +11,7 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 
 from tallygram.runtime.arrays import I32, offsets_of
-from tallygram.runtime.errors import DataError
-from tallygram.runtime.messages import warn
+from tallygram.runtime.errors import OPTION, DataError, warn
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END, START, UNKNOWN, Spans
 from tallygram.text.vocabulary import SPECIALS, Vocabulary, collect
@@ -93,8 +92,9 @@ def warn_if_characters(vocabulary: Vocabulary, name: str) -> None:
         return
     if all(len(_unescaped(str(token), "char")) == 1 for token in vocabulary.labels[SPECIALS:]):
         warn(
-            f"every token of {name} is one character, but it is read as words, with spaces between"
-            " them. Give --unit char for text such as `anna`, or --unit word for `a n n a`"
+            f"every token of {name} is one character, but it is read as words, with spaces between "
+            f"them. Give {OPTION.unit('char')} for text such as `anna`, or {OPTION.unit('word')} "
+            "for `a n n a`"
         )
 
 

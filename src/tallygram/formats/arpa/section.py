@@ -9,9 +9,9 @@ from tallygram.counts.levels import index_bits, pack, unpack
 from tallygram.formats.arpa.layout import Layout
 from tallygram.formats.arpa.tables import Tables, find_offsets, parent_keys, with_room
 from tallygram.runtime.arrays import F32, I32, I64, Out, group_blocks, spans
+from tallygram.runtime.errors import warn
 from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
-from tallygram.runtime.messages import warn
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
 
@@ -99,7 +99,7 @@ class Section:
         for first, again in sorted(self._contradictions)[:1]:
             problem = f"the n-gram of line {self._layout.heading_line + first} again"
             rule = "with other numbers. Of any such rows the first is used, as in KenLM"
-            warn(self._layout.row_error(again, f"{problem}, {rule}").with_flags)
+            warn(self._layout.row_error(again, f"{problem}, {rule}").unworded)
         if len(repeats):
             children -= np.searchsorted(repeats, children).astype(np.int32)
             tokens, log_probs, backoffs = (

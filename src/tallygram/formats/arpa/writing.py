@@ -14,11 +14,10 @@ from tallygram.formats.arpa.numbers import NUMBER_BYTES, put_eight, write_log
 from tallygram.formats.mapped import require_unchanged
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import BLOCK, F32, I32, U8, Out, spans
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import OPTION, DataError, inform, mentions
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.intrinsics import eight_bytes, prefetch
 from tallygram.runtime.kernels import inline, kernel
-from tallygram.runtime.messages import inform
 from tallygram.runtime.outputs import writing
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import stream
@@ -108,16 +107,16 @@ def _format(tokens: Spans, log_probs: F32, backoffs: F32, out: Out[U8]) -> int:
 
 def preparing_flags(preparation: Preparation) -> str:
     """Return the options that prepare text in this way, where words would be the default."""
-    options = {"char": ["--unit char"], "subword": ["--tokenizer FILE"]}.get(preparation.unit, [])
-    options += [f"--{flag}" for flag in ["lowercase"] * preparation.lowercase + preparation.flags]
-    return " ".join(options)
+    unit = {"char": {"unit": "char"}, "subword": {"tokenizer": "FILE"}}.get(preparation.unit, {})
+    case = {"lowercase": True} if preparation.lowercase else {}
+    return mentions({**unit, **case, **preparation.later_options})
 
 
 def _say_what_is_lost(model: BackoffModel, name: str) -> None:
     if options := preparing_flags(model.preparation):
         inform(f"ARPA cannot say how text is prepared: read {name} with {options}")
     if model.sequence_hashes is not None:
-        inform("ARPA does not keep the smoother's settings, or what `sample --novel` needs")
+        inform(f"ARPA does not keep the smoother's settings, or what {OPTION.novel} needs")
     if not model.is_open:
         inform("ARPA has no zero: other toolkits will give unknown tokens the probability 1e-99")
     if model.order == 1:

@@ -17,7 +17,7 @@ from tallygram.formats.arpa.escaping import vocabulary_of_written
 from tallygram.formats.arpa.tables import find_ngrams, find_offsets, parent_keys
 from tallygram.formats.text_counts.reading import CountRows
 from tallygram.runtime.arrays import I32, I64, Array, spans
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import OPTION, DataError
 from tallygram.runtime.limits import check_count, check_ngrams, shown
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
@@ -43,8 +43,8 @@ def table_of(rows: CountRows, preparation: Preparation) -> CountTable:
     np.add.at(unigrams, renaming[rows.by_order[0]["tokens"][:, 0]], rows.by_order[0]["count"])
     if not unigrams[END]:
         raise DataError(
-            f"{rows.name} has no row for </s>, so no sequence in it ends; {_COUNT_AGAIN}. "
-            "For a list of words with their frequencies, use --field 1 --weight-field 2"
+            f"{rows.name} has no row for </s>, so no sequence in it ends; {_COUNT_AGAIN}. For a "
+            f"list of words with their frequencies, use {OPTION.field(1)} {OPTION.weight_field(2)}"
         )
     unigrams[START] = unigrams[END]
     builder = _Builder(rows.name, vocabulary, unigrams, rows.resources)

@@ -12,9 +12,9 @@ from tallygram.formats.mapped import require_unchanged
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import I64, U8, Out
 from tallygram.runtime.decimals import put_whole
+from tallygram.runtime.errors import OPTION, inform
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.kernels import kernel
-from tallygram.runtime.messages import inform
 from tallygram.runtime.outputs import writing
 from tallygram.text.spans import Spans
 
@@ -35,7 +35,7 @@ def write_text_counts(table: CountTable, path: PathLike, threads: int) -> None:
             rows = functools.partial(_rows, table, written, level)
             write_level(file, rows, size, threads, advance)
         require_unchanged(table.vocabulary.text)
-    if (flags := preparing_flags(table.preparation)) not in ("", "--unit char"):
+    if (flags := preparing_flags(table.preparation)) not in ("", OPTION.unit("char")):
         inform(f"text cannot say how it was prepared: train from {os.fspath(path)} with {flags}")
 
 

@@ -9,7 +9,7 @@ from tallygram.backoff.protocol import LanguageModel
 from tallygram.jobs.complete.search import Blank, Budget, best_fillings
 from tallygram.records.batches import Batch
 from tallygram.runtime.arrays import I32
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.limits import whole_number
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END, START
@@ -35,10 +35,10 @@ def complete(
 ) -> list[Completion]:
     """Return the `n` likeliest completions. The arguments are those of `Model.complete`."""
     if not (isinstance(text, str) and isinstance(after, str)):
-        raise UsageError("give the text, and any --after, as one string")
+        raise UsageError(f"give the text, and any {OPTION.after}, as one string")
     n, preparation = whole_number("n", n, 0, _MOST_COMPLETIONS), model.preparation
     if tokens is not None:
-        tokens = whole_number("--tokens", tokens, 1, _MOST_TOKENS)
+        tokens = whole_number(OPTION.tokens, tokens, 1, _MOST_TOKENS)
     sequence = _last_sequence(preparation, text)
     if tokens is None and preparation.tokenizer is not None and not after:
         return _with_a_word(model, text, sequence, n)

@@ -23,7 +23,7 @@ from tallygram.backoff.protocol import LanguageModel
 from tallygram.backoff.rule import StorageModel
 from tallygram.jobs.complete.bound import highest_log_prob
 from tallygram.runtime.arrays import F64, I32, spans
-from tallygram.runtime.errors import LimitError
+from tallygram.runtime.errors import OPTION, LimitError
 from tallygram.text.spans import END
 
 Path: TypeAlias = tuple[int, ...]
@@ -44,8 +44,9 @@ class Budget:
         self.spent += work
         if self.spent > self._limit:
             raise LimitError(
-                "too many continuations are about equally likely for an exact search; "
-                "give a small --tokens or ask for fewer, or draw some with sample and --prefix"
+                "too many continuations are about equally likely for an exact search; give a "
+                f"small {OPTION.tokens} or ask for fewer, or draw some with sample and "
+                f"{OPTION.prefix}"
             )
 
 

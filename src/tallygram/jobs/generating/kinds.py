@@ -10,7 +10,7 @@ import numpy as np
 from tallygram.jobs.generating.checks import ends_as_sentence, is_title
 from tallygram.jobs.generating.reading import Omissions, Passage, spread
 from tallygram.records.batches import batches_of
-from tallygram.runtime.messages import warn
+from tallygram.runtime.errors import warn
 from tallygram.text.paragraphs import paragraphs_of
 from tallygram.text.preparation import Preparation
 from tallygram.text.scripts import UNSPACED_SCRIPTS

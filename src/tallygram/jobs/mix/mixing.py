@@ -11,7 +11,7 @@ from tallygram.adapt.parts import DEFAULT_UNKNOWN_KEPT, Part, parts_of
 from tallygram.backoff.model import BackoffModel
 from tallygram.jobs.mix.weights import WeightFitter
 from tallygram.records.sources import Source
-from tallygram.runtime.messages import warn
+from tallygram.runtime.errors import warn
 from tallygram.runtime.resources import Resources
 from tallygram.text.spans import UNKNOWN
 from tallygram.text.vocabulary import SPECIALS

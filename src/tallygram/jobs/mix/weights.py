@@ -11,9 +11,8 @@ from tallygram.backoff.model import BackoffModel
 from tallygram.jobs.held_out import joined, read_sequences
 from tallygram.records.sources import Source, describe
 from tallygram.runtime.arrays import F64, Bool
-from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.errors import OPTION, DataError, UsageError, warn
 from tallygram.runtime.limits import real_number, shown
-from tallygram.runtime.messages import warn
 from tallygram.runtime.threads import each
 from tallygram.text.spans import START, UNKNOWN
 from tallygram.text.vocabulary import Vocabulary
@@ -28,11 +27,13 @@ def scaled_weights(weights: object, models: int) -> list[float]:
         return [1 / models] * models
     if isinstance(weights, str | set | Mapping) or not isinstance(weights, Iterable):
         raise UsageError(f"give the weights as a list of numbers, not {shown(weights)}")
-    numbers = [real_number("each of --weights", weight, 0, 1e100) for weight in weights]
+    numbers = [real_number(f"each of {OPTION.weights}", weight, 0, 1e100) for weight in weights]
     if len(numbers) != models:
-        raise UsageError(f"--weights has {len(numbers)} for {models} model(s); give one for each")
+        raise UsageError(
+            f"{OPTION.weights} has {len(numbers)} for {models} model(s); give one for each"
+        )
     if not any(numbers):
-        raise UsageError("--weights are all zero; make at least one positive")
+        raise UsageError(f"{OPTION.weights} are all zero; make at least one positive")
     return [number / math.fsum(numbers) for number in numbers]
 
 
@@ -68,8 +69,8 @@ class WeightFitter:
         self._used: Bool = (counts > 0) & (probs > 0).any(axis=0)
         if not self._used.any():
             raise DataError(
-                f"every model gives all of {describe(sources)} probability zero; "
-                "give --valid text that they know, or give --weights"
+                f"every model gives all of {describe(sources)} probability zero; give "
+                f"{OPTION.valid} text that they know, or give {OPTION.weights}"
             )
         if impossible := int(counts[~self._used].sum()):
             warn(

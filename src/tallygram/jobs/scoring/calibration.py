@@ -11,8 +11,7 @@ from tallygram.jobs.scoring.scorer import Scorer
 from tallygram.records.sources import Source, describe, text_only
 from tallygram.runtime import host
 from tallygram.runtime.arrays import F64
-from tallygram.runtime.errors import DataError
-from tallygram.runtime.messages import warn
+from tallygram.runtime.errors import OPTION, DataError, warn
 from tallygram.text.hashing import are_among, hash_lines
 
 _FALSE_ALARMS = 0.01
@@ -39,8 +38,9 @@ def calibrate(scorer: Scorer, good: Sequence[Source], rule: Criterion) -> Cutoff
     total, needed = weights.sum(), math.ceil(1 / false_alarms)
     if total < needed:
         raise DataError(
-            f"{describe(good)} has {total:,.0f} records, and --false-alarms {false_alarms:g} "
-            f"needs at least {needed:,}; give more good text or allow more false alarms"
+            f"{describe(good)} has {total:,.0f} records, and {OPTION.false_alarms} "
+            f"{false_alarms:g} needs at least {needed:,}; give more good text or allow more false "
+            "alarms"
         )
     # A new record is as likely to take any of the total + 1 ranks.
     quantile = min((1 - false_alarms) * (total + 1) / total, 1.0)
@@ -48,7 +48,8 @@ def calibrate(scorer: Scorer, good: Sequence[Source], rule: Criterion) -> Cutoff
     if weights[finite].sum() < quantile * total:
         raise DataError(
             f"the model gives probability zero to over {false_alarms:.2%} of {describe(good)}; "
-            "train it with Kneser-Ney, or with --open-vocabulary and an --alpha above 0"
+            f"train it with Kneser-Ney, or with {OPTION.open_vocabulary} and an {OPTION.alpha} "
+            "above 0"
         )
 
     unequal = None if (weights == 1).all() else weights  # np.quantile is slower with weights.

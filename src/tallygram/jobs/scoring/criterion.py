@@ -10,7 +10,7 @@ import numpy as np
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.jobs.scoring.scored import Scored, score_batch
 from tallygram.runtime.arrays import F64, Bool, offsets_of
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.limits import real_number, shown
 from tallygram.text.spans import UNKNOWN
 
@@ -48,14 +48,15 @@ class Criterion:
 
     def __post_init__(self) -> None:
         if self.by not in ("spelled", "loss"):
-            raise UsageError(f"--by must be spelled or loss, not {shown(self.by)}")
+            raise UsageError(f"{OPTION.by} must be spelled or loss, not {shown(self.by)}")
         given = (self.max_loss is not None) + (self.keep is not None) + self.calibrate
         if given > 1 or (not given and self.min_loss is None):
             raise UsageError(
-                "give exactly one of --max-loss, --keep and --calibrate, or else --min-loss"
+                f"give exactly one of {OPTION.max_loss}, {OPTION.keep} and {OPTION.calibrate}, or "
+                f"else {OPTION.min_loss}"
             )
         least = 0 if self.against is None else -math.inf  # A difference may be negative.
-        for name, limit in ("--max-loss", self.max_loss), ("--min-loss", self.min_loss):
+        for name, limit in (OPTION.max_loss, self.max_loss), (OPTION.min_loss, self.min_loss):
             if limit is not None:
                 real_number(name, limit, least)
         if (
@@ -63,27 +64,32 @@ class Criterion:
             and self.max_loss is not None
             and self.min_loss > self.max_loss
         ):
-            raise UsageError("--min-loss is above --max-loss, so nothing would be kept")
+            raise UsageError(
+                f"{OPTION.min_loss} is above {OPTION.max_loss}, so nothing would be kept"
+            )
         if self.keep is not None:
             if self.min_loss is not None:
-                raise UsageError("--min-loss does not go with --keep; give a band, such as 0.1,0.5")
+                raise UsageError(
+                    f"{OPTION.min_loss} does not go with {OPTION.keep}; give a band, such as "
+                    "0.1,0.5"
+                )
             self.band()
         if self.false_alarms is not None:
-            real_number("--false-alarms", self.false_alarms, 1e-6, 0.99)
+            real_number(OPTION.false_alarms, self.false_alarms, 1e-6, 0.99)
             if not self.calibrate:
-                raise UsageError("--false-alarms goes with --calibrate")
+                raise UsageError(f"{OPTION.false_alarms} goes with {OPTION.calibrate}")
 
     def band(self) -> tuple[float, float]:
         """Return the shares between which `keep` lies: 0.3 is the band from 0 to 0.3."""
         keep = self.keep.tolist() if isinstance(self.keep, np.ndarray) else self.keep
         given = keep if isinstance(keep, list | tuple) else [keep]
-        shares = [real_number("--keep", share, 0, 1) for share in given]
+        shares = [real_number(OPTION.keep, share, 0, 1) for share in given]
         if len(shares) == 1:
             return 0.0, shares[0]
         if len(shares) != 2 or shares[0] >= shares[1]:
             raise UsageError(
-                f"--keep takes one share, or a band of two with the lower first, such as 0.3,0.6; "
-                f"not {','.join(f'{share:g}' for share in shares)}"
+                f"{OPTION.keep} takes one share, or a band of two with the lower first, such as "
+                f"0.3,0.6; not {','.join(f'{share:g}' for share in shares)}"
             )
         return shares[0], shares[1]
 

@@ -19,7 +19,7 @@ from tallygram.records.batches import Batch
 from tallygram.records.sources import FileSource, Parsed, Source, describe, read, text_only
 from tallygram.records.writing import Piece, RecordWriter, chosen
 from tallygram.runtime.arrays import I64, Bool, offsets_of
-from tallygram.runtime.errors import DataError
+from tallygram.runtime.errors import OPTION, DataError
 from tallygram.runtime.resources import Resources
 
 
@@ -86,12 +86,12 @@ class Filter:
         settings = {
             "command": "filter",
             "model": fingerprint(self.scorer.model),
-            "--against": rule.against and fingerprint(rule.against),
-            "--by": rule.by,
-            "--invert": bool(rule.invert),
+            OPTION.against: rule.against and fingerprint(rule.against),
+            OPTION.by: rule.by,
+            OPTION.invert: bool(rule.invert),
             "cut-off": cutoff,
-            "--keep": None if cutoff else rule.band(),
-            "set of inputs for --keep": None if cutoff else file_digest(sources),
+            OPTION.keep: None if cutoff else rule.band(),
+            f"set of inputs for {OPTION.keep}": None if cutoff else file_digest(sources),
         }
         folder = folder.checked(settings)
         choices: Sequence[Cutoff | Band]

@@ -24,12 +24,11 @@ from tallygram.backoff.protocol import LanguageModel
 from tallygram.records.bad_rows import BadRows
 from tallygram.records.folders import RECEIPTS, SUFFIX, read_receipt
 from tallygram.records.sources import FileSource, Source
-from tallygram.runtime.errors import DataError, StorageError, UsageError
+from tallygram.runtime.errors import OPTION, DataError, StorageError, UsageError
 from tallygram.runtime.files import PathLike
-from tallygram.runtime.messages import flag_of
 from tallygram.runtime.outputs import remove_temporaries, writing
 
-_MOVE = "move or delete it, or choose another --output-dir"
+_MOVE = f"move or delete it, or choose another {OPTION.output_dir}"
 
 
 @dataclass(frozen=True)
@@ -73,14 +72,18 @@ class Folder:
         """Name an output for each source."""
         files = [s for s in sources if isinstance(s, FileSource) and s.file.is_regular]
         if len(files) != len(sources):
-            raise UsageError("--output-dir needs files, not a pipe or strings; save the text first")
+            raise UsageError(
+                f"{OPTION.output_dir} needs files, not a pipe or strings; save the text first"
+            )
         if os.path.lexists(path) and not os.path.isdir(path):
-            raise StorageError(f"{os.fspath(path)} is not a folder; give --output-dir another name")
+            raise StorageError(
+                f"{os.fspath(path)} is not a folder; give {OPTION.output_dir} another name"
+            )
         inside = Path(os.path.realpath(path))
         for file in files:  # A folder of outputs is left out when the folder around it is read.
             is_around = file.folder and Path(os.path.realpath(file.folder)) in inside.parents
             if is_around and inside in Path(os.path.realpath(file.file.path)).parents:
-                raise UsageError(f"{file.name} is an input, so give another --output-dir")
+                raise UsageError(f"{file.name} is an input, so give another {OPTION.output_dir}")
         return Folder(Path(path), files, _names(files), resume)
 
     @property
@@ -91,7 +94,7 @@ class Folder:
     def checked(self, settings: Mapping[str, Any]) -> "Folder":
         """Return the folder for a run with these settings. Refuse one that holds another job."""
         reading = dataclasses.asdict(self.sources[0].reading)
-        flags = {flag_of(name): value for name, value in reading.items()}
+        flags: dict[str, Any] = {OPTION[name]: value for name, value in reading.items()}
         everything = {**settings, **flags, "version of Tallygram": __version__}
         folder = dataclasses.replace(self, settings=json.loads(json.dumps(everything, default=str)))
         folder._refuse_other_outputs()
@@ -125,8 +128,8 @@ class Folder:
                 held.enter_context(FileLock(self.path / RECEIPTS / "lock", timeout=0))
             except Timeout:
                 raise StorageError(
-                    f"another run is writing to {self.path}; "
-                    "wait until it ends, or choose another --output-dir"
+                    f"another run is writing to {self.path}; wait until it ends, or choose another "
+                    f"{OPTION.output_dir}"
                 ) from None
             except OSError as error:
                 raise StorageError(
@@ -163,8 +166,8 @@ class Folder:
             if different and (self.resume or name not in inputs):
                 raise DataError(
                     f"{output} was made with another {different[0]}, and a folder holds one job; "
-                    "choose another --output-dir or, to write every output again, give all the "
-                    "inputs and no --resume"
+                    f"choose another {OPTION.output_dir} or, to write every output again, give all "
+                    f"the inputs and no {OPTION.resume}"
                 )
 
 
@@ -180,9 +183,11 @@ def _names(sources: Sequence[FileSource]) -> list[Path]:
     paths = [Path(os.path.abspath(source.file.path)) for source in sources]
     if len(set(paths)) < len(paths):
         twice = next(path for path in paths if paths.count(path) > 1)
-        raise UsageError(f"{twice} is given twice; with --output-dir, give each file once")
+        raise UsageError(f"{twice} is given twice; with {OPTION.output_dir}, give each file once")
     if len({path.drive.casefold() for path in paths}) > 1:
-        raise UsageError("files of one name are on several drives; give each its own --output-dir")
+        raise UsageError(
+            f"files of one name are on several drives; give each its own {OPTION.output_dir}"
+        )
     return [path.relative_to(os.path.commonpath(paths)) for path in paths]
 
 

@@ -13,6 +13,7 @@ from tallygram.jobs.scoring.shards import Shard, write_shards
 from tallygram.jobs.scoring.tables import FIGURES, record_columns, token_columns
 from tallygram.records.reports import Columns, Part, Report
 from tallygram.records.sources import Source
+from tallygram.runtime.errors import OPTION
 from tallygram.runtime.layout import plain, table, visible
 
 _LISTED = "loss", "log_prob", "predictions", "unknown"
@@ -60,8 +61,8 @@ class Scores:
         """Return the options, by their names in messages."""
         return {
             "command": "score",
-            "--explain": bool(self.explain),
-            "--no-entropy": not self.entropy,
+            OPTION.explain: bool(self.explain),
+            OPTION.no_entropy: not self.entropy,
         }
 
 
@@ -81,10 +82,10 @@ def write_folder(scorer: Scorer, results: Results, report: Report, folder: Folde
     settings = {
         **results.settings(),
         "model": fingerprint(scorer.model),
-        "--json": bool(report.json),
-        "--annotate": report.annotate,
-        "--no-start": not scorer.framing.start,
-        "--no-end": not scorer.framing.end,
+        OPTION.json: bool(report.json),
+        OPTION.annotate: report.annotate,
+        OPTION.no_start: not scorer.framing.start,
+        OPTION.no_end: not scorer.framing.end,
     }
     write_shards(scorer, folder.checked(settings), _write_shard, results, reports)
 

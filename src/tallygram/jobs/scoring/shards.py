@@ -12,8 +12,7 @@ from tallygram.records.bad_rows import BadRows
 from tallygram.records.batches import Batch
 from tallygram.records.sources import FileSource, Parsed, report_skipped
 from tallygram.runtime import progress
-from tallygram.runtime.errors import DataError, LimitError
-from tallygram.runtime.messages import inform
+from tallygram.runtime.errors import OPTION, DataError, LimitError, inform
 from tallygram.runtime.outputs import writing
 from tallygram.runtime.threads import stop_if_unwanted, stream
 
@@ -119,17 +118,17 @@ def _work(
     try:
         return work(shard, shared, own), shard.unknown, source.skipped
     except LimitError as error:  # Text is prepared with no thought of the file that it came from.
-        if source.name in error.with_flags:
+        if source.name in error.unworded:
             raise
-        raise LimitError(f"{source.name}: {error.with_flags}") from None
+        raise LimitError(f"{source.name}: {error.unworded}") from None
 
 
 def _write(shard: Shard, job: tuple[Callable[..., Any], Any], task: tuple[Receipt, Any]) -> Any:
     (write, shared), (receipt, own) = job, task
     if not receipt.path.parent.is_dir():
         raise DataError(
-            f"a worker cannot see {receipt.output.parent}; "
-            "put --output-dir on storage that every worker has at that path"
+            f"a worker cannot see {receipt.output.parent}; put {OPTION.output_dir} on storage that "
+            "every worker has at that path"
         )
     with writing(receipt.output) as file:
         result = write(shard, file, shared, own)

@@ -13,8 +13,8 @@ from tallygram.backoff.protocol import LanguageModel
 from tallygram.jobs.scoring.explanation import labels
 from tallygram.records.sources import Source, describe
 from tallygram.runtime.arrays import I32
+from tallygram.runtime.errors import OPTION, warn
 from tallygram.runtime.limits import shown
-from tallygram.runtime.messages import warn
 from tallygram.text.scripts import UNSPACED_SCRIPTS
 from tallygram.text.spans import UNKNOWN, Spans
 from tallygram.text.vocabulary import SPECIALS
@@ -24,8 +24,8 @@ _SAMPLE = 100  # Unknown tokens from which the cause is worked out.
 _GOLDEN = (5**0.5 - 1) / 2  # Its multiples fall evenly between whole numbers.
 _LONGEST = 200  # Characters of each that are looked at.
 _UNSPACED = rf"(?:[{UNSPACED_SCRIPTS}]\W?){{5}}"  # Compiling it now would slow every command.
-_SPLIT_MARKS = "Split it off by giving --punctuation when you train, or open an ARPA file"
-_MATCH_CASE = "Match the case of the training text, or train with --lowercase"
+_SPLIT_MARKS = f"Split it off by giving {OPTION.punctuation} when you train, or open an ARPA file"
+_MATCH_CASE = f"Match the case of the training text, or train with {OPTION.lowercase}"
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ def _causes(model: LanguageModel) -> Iterator[tuple[Callable[[str], bool], str]]
     if is_known("▁"):  # SentencePiece's mark for a space.
         yield (
             lambda token: "▁" not in token,
-            "the model knows subwords. Give its .model file with --tokenizer",
+            f"the model knows subwords. Give its .model file with {OPTION.tokenizer}",
         )
     yield (
         lambda token: all(map(is_known, pieces(token))),
@@ -144,9 +144,10 @@ def _causes(model: LanguageModel) -> Iterator[tuple[Callable[[str], bool], str]]
     if vocabulary.has_text and _most(lambda i: len(str(vocabulary.label(i))) == 1, some, 0.9):
         yield (
             lambda token: all(map(is_known, token)),
-            "the unit. The model reads words, but knows characters; use --unit char",
+            f"the unit. The model reads words, but knows characters; use {OPTION.unit('char')}",
         )
     yield (
         lambda token: bool(re.search(_UNSPACED, token)),
-        "text with no spaces between words. Segment it, or train with --punctuation or --unit char",
+        f"text with no spaces between words. Segment it, or train with {OPTION.punctuation} or "
+        f"{OPTION.unit('char')}",
     )

@@ -14,8 +14,7 @@ from tallygram.jobs.held_out import HeldOut, sample_held_out, warn_of_overlap
 from tallygram.jobs.tune.kneser_ney import tuned_on
 from tallygram.records.sources import Parsed, Source, describe, read
 from tallygram.runtime.arrays import F64
-from tallygram.runtime.errors import DataError, UsageError
-from tallygram.runtime.messages import warn
+from tallygram.runtime.errors import OPTION, DataError, UsageError, warn
 from tallygram.runtime.resources import Resources
 from tallygram.text.spans import END, START, UNKNOWN
 
@@ -43,11 +42,14 @@ def fit_blend(
 def check_blend(table: CountTable, valid: HeldOut, name: str) -> None:
     """Refuse counts or validation text from which no blend can be made."""
     if table.order < 2:
-        raise UsageError("--blend needs some context to look at; use --order 2 or more")
+        raise UsageError(
+            f"{OPTION.blend} needs some context to look at; use {OPTION.order(2)} or more"
+        )
     if not valid.can_tune:
         raise DataError(
             f"every sequence in {name} also occurs in training, so a blend fitted to it would only "
-            "memorise; give --valid text that is held out, or let tune --blend split the corpus"
+            f"memorise; give {OPTION.valid} text that is held out, or let tune {OPTION.blend} "
+            "split the corpus"
         )
     if np.count_nonzero((valid.ids != START) & (valid.ids != UNKNOWN)) < _FEWEST_KNOWN:
         raise DataError(

@@ -16,8 +16,8 @@ from tallygram.jobs.tune.trials import Grid, Trial
 from tallygram.records.sources import Source, describe
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64, spans
+from tallygram.runtime.errors import OPTION, inform
 from tallygram.runtime.limits import MAX_ORDER
-from tallygram.runtime.messages import inform
 from tallygram.runtime.resources import Resources
 from tallygram.text.spans import START, UNKNOWN
 
@@ -132,6 +132,6 @@ def _edges(candidates: Sequence[Candidate], best: Candidate, useful_order: int) 
             side = "lower" if best[name] == tried[0] else "higher"
             inform(
                 f"the best {name}, {best[name]:g}, is at the edge of the range tried; a {side} "
-                f"--{name} may do better"
+                f"{OPTION[name]} may do better"
             )
     return edges

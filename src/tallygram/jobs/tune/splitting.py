@@ -12,7 +12,7 @@ import numpy as np
 from tallygram.records.batches import Batch
 from tallygram.records.sources import Parsed, Source, describe, read
 from tallygram.runtime.arrays import I64, Array, Out
-from tallygram.runtime.errors import LimitError, no_text
+from tallygram.runtime.errors import OPTION, LimitError, no_text
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import whole_number
 from tallygram.runtime.resources import Resources
@@ -75,7 +75,7 @@ class Spool:
 def key_of(seed: int | np.random.Generator) -> int:
     """Return the number that `divide` mixes into every hash, so that each seed splits anew."""
     if not isinstance(seed, np.random.Generator):
-        seed = np.random.default_rng(whole_number("--seed", seed, 0))
+        seed = np.random.default_rng(whole_number(OPTION.seed, seed, 0))
     return int(seed.integers(1 << 63))
 
 

@@ -9,7 +9,7 @@ from tallygram.estimate.interpolation import Smoother
 from tallygram.estimate.kneser_ney import KneserNey
 from tallygram.estimate.smoothers import smoother_of
 from tallygram.estimate.witten_bell import WittenBell
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.limits import MAX_ORDER, whole_number
 
 _HIGHEST_ORDER = {"char": 10, "subword": 6, "word": 5}
@@ -37,9 +37,9 @@ class Grid:
     ) -> None:
         self.blend = blend
         self._orders = sorted(
-            {whole_number("--order", n, 1, MAX_ORDER) for n in _listed("--order", order)}
+            {whole_number(OPTION.order, n, 1, MAX_ORDER) for n in _listed(OPTION.order, order)}
         )
-        alphas, kinds = _listed("--alpha", alpha), _listed("--smoothing", smoothing)
+        alphas, kinds = _listed(OPTION.alpha, alpha), _listed(OPTION.smoothing, smoothing)
         self._is_default = not (self._orders or alphas or kinds)
         kinds = kinds or ([Additive] if alphas else [KneserNey, WittenBell, Additive])
         smoothers: list[Smoother] = []
@@ -51,7 +51,9 @@ class Grid:
             else:
                 smoothers.append(smoother)
         if alphas and Additive(alphas[0]) not in smoothers:
-            raise UsageError("--alpha applies only to additive smoothing; add it to --smoothing")
+            raise UsageError(
+                f"{OPTION.alpha} applies only to additive smoothing; add it to {OPTION.smoothing}"
+            )
         self.smoothers = list(dict.fromkeys(smoothers))
 
     def highest_order(self, unit: str, limit: int) -> int:

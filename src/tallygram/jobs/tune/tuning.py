@@ -25,7 +25,7 @@ from tallygram.jobs.tune.splitting import Spool
 from tallygram.jobs.tune.trials import Grid
 from tallygram.records.sources import Parsed, Source, describe, read
 from tallygram.runtime.arrays import I64
-from tallygram.runtime.errors import DataError, UsageError, no_text
+from tallygram.runtime.errors import OPTION, DataError, UsageError, no_text
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import stream
@@ -50,8 +50,8 @@ def text_of(corpus: TrainingCorpus) -> list[Source]:
     """Return the text of a corpus that is to be split. Refuse one that includes counts."""
     if corpus.tables:
         raise UsageError(
-            f"{corpus.tables[0][0]}: counts cannot be split into sequences; "
-            "give the text, or tune on the counts with held-out text as --valid"
+            f"{corpus.tables[0][0]}: counts cannot be split into sequences; give the text, or tune "
+            f"on the counts with held-out text as {OPTION.valid}"
         )
     return corpus.sources
 
@@ -136,7 +136,7 @@ class Tuner:
             raise DataError(
                 f"{corpus.name} has too few different lines to split into training, validation and "
                 "test parts; give more (50 nearly always do, but a text of several lines stays "
-                "whole and counts as one), name held-out text with --valid, or use train"
+                f"whole and counts as one), name held-out text with {OPTION.valid}, or use train"
             )
         warn_of_shape(table, corpus.name)
         return table

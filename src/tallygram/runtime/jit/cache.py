@@ -11,8 +11,7 @@ from pathlib import Path
 
 import xxhash
 
-from tallygram.runtime.errors import DataError
-from tallygram.runtime.messages import inform
+from tallygram.runtime.errors import DataError, inform
 
 _SUFFIX = ".kernel"
 _CHECKSUM_SIZE = 16

@@ -12,6 +12,7 @@ from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.search import suffix_nodes
 from tallygram.counts.trie import owners
 from tallygram.runtime.arrays import F64, I32, Out, offsets_of
+from tallygram.runtime.errors import OPTION
 from tallygram.runtime.intrinsics import local
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import MAX_ORDER
@@ -132,7 +133,10 @@ class _Search(NamedTuple):
 def explored(model: BackoffModel, maker: RowMaker, history: I32, depth: int) -> Graph:
     """Make the graph of the states within `depth` tokens of `history`, with whole, cut rows."""
     states = 1 + sum(model.trie.sizes[:-1])
-    remedy = "set a low --max-length, or replace --top-k and --top-p by a --temperature like 0.7"
+    remedy = (
+        f"set a low {OPTION.max_length}, or replace {OPTION.top_k} and {OPTION.top_p} by a "
+        f"{OPTION.temperature} like 0.7"
+    )
     check_tables(20 * states, 0, remedy)
     numbers, offsets = np.full(states, _UNMET, np.int32), np.zeros(states + 2, np.int32)
     search = _Search(numbers, offsets, *np.zeros((3, states + 1), np.int32))

@@ -20,6 +20,7 @@ import numpy as np
 
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64, I32, Bool, Out
+from tallygram.runtime.errors import OPTION
 from tallygram.runtime.intrinsics import prefetch
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.sampling.guided.graph import Graph
@@ -33,7 +34,10 @@ _SETTLED = 1e-8  # A value has settled once a sweep changes it by less than this
 _STEADY = 0.002  # Two ratios this close count as the same.
 _NO_SCALE = -1e300  # Stands for ln 0 where minus infinity would give NaN.
 _AHEAD = 24  # Edges or states between a prefetch and its use.
-_REMEDY = "lower --min-length, --max-length and --max-chars, drop a rule, or use a lower order"
+_REMEDY = (
+    f"lower {OPTION.min_length}, {OPTION.max_length} and {OPTION.max_chars}, drop a rule, or use a "
+    "lower order"
+)
 
 
 class Lookahead(NamedTuple):

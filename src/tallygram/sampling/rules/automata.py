@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from tallygram.runtime.arrays import I32, Bool
-from tallygram.runtime.errors import LimitError
+from tallygram.runtime.errors import OPTION, LimitError
 from tallygram.text.vocabulary import SPECIALS
 
 DEAD = -1
@@ -124,7 +124,8 @@ def check_size(states: int, classes: int) -> None:
     if states > MAX_STATES or states * classes > _MAX_MOVES:
         raise LimitError(
             f"these rules need an automaton past the limit of {MAX_STATES:,} states or "
-            f"{_MAX_MOVES:,} moves; shorten --pattern, --contains or --suffix, or the lengths",
+            f"{_MAX_MOVES:,} moves; shorten {OPTION.pattern}, {OPTION.contains} or "
+            f"{OPTION.suffix}, or the lengths",
             code="rules_too_large",
         )
 

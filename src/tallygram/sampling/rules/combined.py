@@ -11,7 +11,7 @@ from tallygram.backoff.predict import context_ids
 from tallygram.backoff.protocol import LanguageModel
 from tallygram.backoff.sigma import settle_sigma
 from tallygram.runtime.arrays import I32
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.sampling.batches import follow_a_space, stem_of
 from tallygram.sampling.request import Request
 from tallygram.sampling.rules.automata import DEAD, MAX_STATES, Automaton, finding, over_drawable
@@ -121,8 +121,8 @@ def _named(model: LanguageModel, request: Request, stem: str) -> Iterator[tuple[
 
         if preparation.unit != "char":
             raise UsageError(
-                f"--pattern is for character models, and this one has unit {preparation.unit}; "
-                "use --prefix, --contains and --suffix",
+                f"{OPTION.pattern} is for character models, and this one has unit "
+                f"{preparation.unit}; use {OPTION.prefix}, {OPTION.contains} and {OPTION.suffix}",
                 code="pattern_unit",
                 unit=preparation.unit,
             )

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tallygram.runtime.arrays import I32, Bool
-from tallygram.runtime.errors import LimitError, UsageError
+from tallygram.runtime.errors import OPTION, LimitError, UsageError
 from tallygram.runtime.limits import shown
 from tallygram.sampling.rules.automata import Automaton, minimised, over_drawable, reachable
 from tallygram.text.vocabulary import SPECIALS, Vocabulary
@@ -49,7 +49,9 @@ def matching(pattern: str, prefix: str, vocabulary: Vocabulary) -> Automaton:
     except UsageError:
         raise
     except (re.error, Warning, ValueError, OverflowError, RecursionError) as error:
-        message = f"--pattern {shown(pattern)} is not a regular expression in Python's syntax"
+        message = (
+            f"{OPTION.pattern} {shown(pattern)} is not a regular expression in Python's syntax"
+        )
         raise UsageError(f"{message}: {error}", code="pattern_syntax", detail=str(error)) from None
     characters = [*map(str, vocabulary.labels[SPECIALS:]), *prefix]
     matched = np.zeros((len(characters), len(nodes.atoms) + 1), np.bool_)
@@ -123,8 +125,8 @@ class _Nodes:
                     name = value.name if name == "AT" and value.name in _REFUSED else name
                     feature = _REFUSED.get(name, "a look-ahead or look-behind")
                     raise UsageError(
-                        f"--pattern uses {feature}, which cannot be made into an automaton here; "
-                        "write it with characters, classes, groups, | and repeats",
+                        f"{OPTION.pattern} uses {feature}, which cannot be made into an automaton "
+                        "here; write it with characters, classes, groups, | and repeats",
                         code="pattern_feature",
                         feature=feature,
                     )
@@ -162,10 +164,10 @@ class _Nodes:
         self._steps += steps
         if self._steps > _MAX_STEPS:
             raise _too_large(
-                "needs too large an automaton; use fewer alternatives or smaller repeats, "
-                "and set lengths with --min-length and --max-length"
+                "needs too large an automaton; use fewer alternatives or smaller repeats, and set "
+                f"lengths with {OPTION.min_length} and {OPTION.max_length}"
             )
 
 
 def _too_large(why: str) -> LimitError:
-    return LimitError(f"--pattern {why}", code="pattern_too_large")
+    return LimitError(f"{OPTION.pattern} {why}", code="pattern_too_large")
