@@ -27,7 +27,7 @@ from conftest import CACHE
 
 import tallygram as tg
 from tallygram.cli.app import run
-from tallygram.counts.trie import sum_by
+from tallygram.counts.table import sum_by
 from tallygram.formats import container
 
 LINES = ["a b", "b a c a", "a a b é", "c", "extraordinarily long b"]

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.formats.arpa import layout
+from tallygram.formats.arpa import parsing
 
 LN_10 = math.log(10)
 
@@ -112,7 +112,7 @@ DIALECTS = {
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_dialects_give_the_same_model(dialect, chunk, load, saved, monkeypatch):
     expected = saved(load(T))
-    monkeypatch.setattr(layout, "_CHUNK", chunk)
+    monkeypatch.setattr(parsing, "_CHUNK", chunk)
     assert saved(load(DIALECTS[dialect])) == expected
 
 
@@ -186,7 +186,7 @@ def test_unusual_words_are_kept_and_turn_normalising_off(load, caplog):
 def test_of_rows_that_differ_the_first_is_used(
     content, message, chunk, load, saved, caplog, monkeypatch
 ):
-    monkeypatch.setattr(layout, "_CHUNK", chunk)
+    monkeypatch.setattr(parsing, "_CHUNK", chunk)
     assert saved(load(content, unit="word")) == saved(load(T, unit="word"))
     (warning,) = caplog.messages
     assert re.search(rf"t\.arpa, {message}", warning)
@@ -232,7 +232,7 @@ FAULTS = [
 @pytest.mark.parametrize("chunk", [1, 1 << 20])
 @pytest.mark.parametrize(("content", "message"), FAULTS, ids=range(len(FAULTS)))
 def test_faults_are_named_with_their_line(content, message, chunk, load, monkeypatch):
-    monkeypatch.setattr(layout, "_CHUNK", chunk)
+    monkeypatch.setattr(parsing, "_CHUNK", chunk)
     with pytest.raises(tg.TallygramError, match=rf"t\.arpa.*{message}"):
         load(content)
 

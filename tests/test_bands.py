@@ -33,7 +33,7 @@ def test_blank_lines_do_not_change_what_is_kept(write):
 
 
 def test_ties_are_split_exactly_among_many_records(monkeypatch):
-    monkeypatch.setattr("tallygram.jobs.scoring.ranking._STEP", 7)
+    monkeypatch.setattr("tallygram.filtering.ranking._STEP", 7)
     texts = ["aba" + " " * n for n in range(100)]
     assert list(MODEL.filter(texts, keep=(0.3, 0.6))) == texts[30:60]
 

@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.blend import cache
-from tallygram.blend.classes import find_classes
+from tallygram.blend import model
 from tallygram.blend.gate import Evidence
 from tallygram.blend.lookup import Lookup
 from tallygram.blend.parts import Part, estimate_part
+from tallygram.blend.training import find_classes
 from tallygram.blend.views import POSITION, View, counted_windows
 from tallygram.formats import container
 from tallygram.runtime.resources import Resources
@@ -79,10 +79,10 @@ def test_a_long_document_scores_the_same_in_chunks_and_by_steps(cached, monkeypa
     monkeypatch.setattr("tallygram.blend.model._CHUNK", 4096)
     engine = cached._model
     ids = engine.vocabulary.find(engine.preparation.split("\n".join(documents(55, 2)) + "\n"))
-    assert len(ids) > 2 * cache.MEMORY
+    assert len(ids) > 2 * model.MEMORY
     scores = engine.score_ids(ids).log_probs
     for at in (*range(2044, 2056), *range(4094, 4102)):
-        state = ids[max(at - cache.MEMORY, 0) : at].tobytes()
+        state = ids[max(at - model.MEMORY, 0) : at].tobytes()
         assert engine.step(state, int(ids[at]))[0] == pytest.approx(scores[at])
         if ids[at] != START:
             assert engine.next_probs(ids[:at])[ids[at]] == pytest.approx(np.exp(scores[at]), 1e-4)
@@ -140,7 +140,7 @@ def test_the_cache_weighs_what_followed_the_same_context():
     a, x, y = 3, 4, 5
     ids = np.array([START, a, x, UNKNOWN, a, y, a, y], np.int32)
     nothing = Evidence(*np.empty((3, 0, 1), np.float32))
-    _, shares, masses = cache.with_cache(nothing, ids, np.zeros(1, np.int32), len(ids))
+    _, shares, masses = model.with_cache(nothing, ids, np.zeros(1, np.int32), len(ids))
     weight = {distance: 1 / (31 + distance) for distance in (1, 2, 3, 5, 6)}  # Of known tokens.
     expected = [weight[2] / sum(weight.values()), weight[2] / (weight[2] + weight[5]), 0, 0]
     assert shares[:, 0] == pytest.approx(expected, rel=1e-4)

@@ -191,7 +191,7 @@ def test_a_closed_pipe_is_quiet(write):
 
 
 def test_bars_are_drawn_only_on_a_terminal(cli, monkeypatch, zipf):
-    monkeypatch.setattr("tallygram.cli.bars._PATIENCE", 0)
+    monkeypatch.setattr("tallygram.cli.output._PATIENCE", 0)
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")
     assert "Counting" not in cli("train", zipf, "-o", "m.tally", "--unit", "word").err

@@ -170,7 +170,7 @@ def test_workers_write_shards_though_one_is_killed(
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 @pytest.mark.parametrize("workers", [2, 1])
 def test_the_job_outlives_the_last_copy_of_its_model(own_client, zipf, model, workers, monkeypatch):
-    monkeypatch.setattr("tallygram.jobs.cluster._SHIPPED", BATCH_SIZE)
+    monkeypatch.setattr("tallygram.records.cluster._SHIPPED", BATCH_SIZE)
     client, killed = own_client, []
 
     def holders(dask_scheduler):
@@ -214,7 +214,7 @@ def test_a_worker_refuses_another_file_of_the_same_name(client, names, monkeypat
 
 def test_no_scheduler_is_a_clear_error(monkeypatch):
     require(distributed, "needs the dask extra")
-    monkeypatch.setattr("tallygram.jobs.cluster._PATIENCE", 0.3)
+    monkeypatch.setattr("tallygram.records.cluster._PATIENCE", 0.3)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(tg.DataError, match="no Dask scheduler answers"):
@@ -233,7 +233,7 @@ def test_an_adaptive_cluster_starts_workers_for_the_job(given, model, zipf, monk
     with cluster_of(0) as connected:
         connected.cluster.adapt(minimum=0, maximum=1, interval="20ms")
         if given == "client":  # The worker takes longer than this to start.
-            monkeypatch.setattr("tallygram.jobs.cluster._PATIENCE", 0.3)
+            monkeypatch.setattr("tallygram.records.cluster._PATIENCE", 0.3)
         scheduler = connected if given == "client" else connected.scheduler.address
         assert np.array_equal(model.score_many(zipf, scheduler=scheduler), model.score_many(zipf))
         deadline = time.monotonic() + 60
@@ -243,6 +243,6 @@ def test_an_adaptive_cluster_starts_workers_for_the_job(given, model, zipf, monk
 
 
 def test_a_cluster_that_will_have_no_workers_is_a_clear_error(monkeypatch):
-    monkeypatch.setattr("tallygram.jobs.cluster._PATIENCE", 0.3)
+    monkeypatch.setattr("tallygram.records.cluster._PATIENCE", 0.3)
     with cluster_of(0) as connected, pytest.raises(tg.DataError, match="has no workers"):
         tg.count(["a"], scheduler=connected)

@@ -13,10 +13,8 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.backoff.compact import columns
-from tallygram.backoff.compact.deflating import PackedHashes
-from tallygram.backoff.compact.model import CompactModel
-from tallygram.backoff.compact.packing import compact
-from tallygram.backoff.compact.quantising import quantise
+from tallygram.backoff.compact.model import CompactModel, PackedHashes
+from tallygram.backoff.compact.packing import compact, quantise
 from tallygram.formats import container
 from tallygram.text.hashing import are_among
 

@@ -54,7 +54,7 @@ def ahead():
 def test_it_leaves_nothing_for_our_own_models_to_compile(ahead):
     script = ASKED + "tg.train(['ab', 'ac']).sample(3, seed=0)"
     asked = entries(script, *sorted((ROOT / "tests" / "stored").glob("*.tally")))
-    assert sum(name.startswith("_score_ids-") for name in asked) == 2  # Plain and compact.
+    assert sum(name.startswith("score_batch_of_ids-") for name in asked) == 2  # Plain and compact.
     assert asked <= ahead
 
 
@@ -64,7 +64,7 @@ def test_it_leaves_nothing_for_kenlm_binaries_to_compile(ahead, kenlm_bin, write
         command = [kenlm_bin / "build_binary", *options, kind, arpa, tmp_path / kind]
         subprocess.run(command, capture_output=True, check=True)
     asked = entries(ASKED, tmp_path / "probing", tmp_path / "trie")
-    assert sum(name.startswith("_score_ids-") for name in asked) == 2
+    assert sum(name.startswith("score_batch_of_ids-") for name in asked) == 2
     assert asked <= ahead
 
 

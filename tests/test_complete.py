@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.jobs.complete import search
-from tallygram.jobs.complete.bound import highest_log_prob
+from tallygram.predicting import search
+from tallygram.predicting.search import highest_log_prob
 
 WORDS = ["a", "ab", "abc", "b", "ba", "é"]
 SMOOTHERS = st.sampled_from([tg.KneserNey(), tg.WittenBell(), tg.Additive(0.3), tg.Additive(0)])

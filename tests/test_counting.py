@@ -12,9 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.counts import levels
-from tallygram.counts.trie import owners
-from tallygram.jobs import counting
+from tallygram.counts import corpus, levels
+from tallygram.counts.table import owners
 from tallygram.records.batches import BATCH_SIZE, batches_of
 from tallygram.runtime import limits
 from tallygram.runtime.resources import Resources
@@ -67,7 +66,7 @@ def test_the_same_bytes_however_the_work_is_divided(zipf, tmp_path, saved, monke
 
     spills, spill = [], Resources.spill
     monkeypatch.setattr(Resources, "spill", lambda *given: spills.append(1) or spill(*given))
-    monkeypatch.setattr(counting, "_MERGE_WIDTH", 3)
+    monkeypatch.setattr(corpus, "_MERGE_WIDTH", 3)
     (tmp_path / "scratch").mkdir()
     model = tg.train(zipf, unit="word", memory="2M", scratch=tmp_path / "scratch", threads=1)
     assert saved(model) == expected
@@ -85,8 +84,8 @@ def test_a_fixed_vocabulary_over_many_blocks(zipf):
 
 @pytest.mark.parametrize("repeats_first", [True, False])
 def test_lines_get_weights_only_while_the_text_so_far_is_repetitive(repeats_first, monkeypatch):
-    weighed, weigh = [], counting._weighted
-    monkeypatch.setattr(counting, "_weighted", lambda lines: weighed.append(1) or weigh(lines))
+    weighed, weigh = [], corpus._weighted
+    monkeypatch.setattr(corpus, "_weighted", lambda lines: weighed.append(1) or weigh(lines))
     varied, repeated = [f"line {n}" for n in range(150_000)], ["line 7"] * 160_000
     lines = repeated + varied if repeats_first else varied + repeated
     counts = tg.count(lines, order=2, unit="word", threads=1)

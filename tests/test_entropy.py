@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.backoff import entropy
+from tallygram.predicting import entropy
 
 
 def ids_of(model, lines):

@@ -64,10 +64,10 @@ def results_of(script, *arguments):
     "place",
     [
         "numpy.<module>",
-        "backoff.entropy.<module>",
+        "predicting.entropy.<module>",
         "jit.loader.load",
         "backoff.model.addresses",
-        "backoff.entropy._tables",
+        "predicting.entropy._tables",
     ],
 )
 def test_a_child_finishes_what_a_thread_was_in_the_middle_of(place, names):

@@ -15,10 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.jobs.generating.bridges import bridges
-from tallygram.jobs.generating.checks import Copies, is_balanced
-from tallygram.jobs.generating.lists import one_a_line
-from tallygram.jobs.generating.reading import Omissions
+from tallygram.generating.checks import Copies, is_balanced
+from tallygram.generating.reading import Omissions, one_a_line
+from tallygram.generating.search import bridges
 from tallygram.text.preparation import Preparation
 
 STORY = ROOT / "examples" / "story.txt"

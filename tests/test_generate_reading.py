@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.jobs.generating.chats import chat_in
-from tallygram.jobs.generating.reading import Omissions
+from tallygram.generating.chats import chat_in
+from tallygram.generating.reading import Omissions
 
 MESSAGES = [
     " ".join(parts)

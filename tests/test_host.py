@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import tallygram as tg
-from tallygram.runtime import host
+from tallygram.runtime import resources
 from tallygram.runtime.resources import Resources
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these limits are Linux's")
@@ -66,25 +66,25 @@ def test_control_groups_set_the_defaults(tree, tmp_path, monkeypatch):
     for name, text in {"proc/self/cgroup": groups, "proc/self/mountinfo": mounts, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(host, "_ROOT", tmp_path)
+    monkeypatch.setattr(resources, "_ROOT", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
-    assert min(host._memory_limits(tmp_path)) == GB
+    assert min(resources._memory_limits(tmp_path)) == GB
     assert 0 < Resources().budget < GB // 2
     assert Resources().threads == threads
 
 
 def test_a_system_without_control_groups_has_its_own_cores(tmp_path, monkeypatch):
-    monkeypatch.setattr(host, "_ROOT", tmp_path)
+    monkeypatch.setattr(resources, "_ROOT", tmp_path)
     assert Resources().threads == len(os.sched_getaffinity(0))
     assert Resources().budget > 0
 
 
 def test_available_memory_agrees_with_psutil(tmp_path, monkeypatch):
     psutil = pytest.importorskip("psutil")
-    monkeypatch.setattr(host, "_ROOT", tmp_path)
-    assert host.available_memory() == pytest.approx(psutil.virtual_memory().available, abs=GB)
+    monkeypatch.setattr(resources, "_ROOT", tmp_path)
+    assert resources.available_memory() == pytest.approx(psutil.virtual_memory().available, abs=GB)
     used = psutil.Process().memory_info()
-    ours = [host._bytes_in_proc("self/status", name) for name in ("VmRSS", "VmSize")]
+    ours = [resources._bytes_in_proc("self/status", name) for name in ("VmRSS", "VmSize")]
     assert ours == pytest.approx([used.rss, used.vms], rel=0.1)
 
 

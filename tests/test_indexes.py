@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.api.model import scoring
-from tallygram.text import stored_vocabulary
+from tallygram.text import vocabulary
 
 LINES = ["wörd1 wörd2 wörd1", "wörd49999 wörd wörd10x", "! <unk> a <s> </s> 中", "", "wörd1\0 wörd"]
 
@@ -35,7 +35,7 @@ def test_a_small_job_builds_no_index_and_a_large_one_builds_both(path, zipf):
 
 
 def test_bisection_finds_what_the_hash_table_finds(path, monkeypatch):
-    monkeypatch.setattr(stored_vocabulary, "_ENTRIES_PER_BISECTION", 1)
+    monkeypatch.setattr(vocabulary, "_ENTRIES_PER_BISECTION", 1)
     words = tg.load(path)._model.vocabulary
     tokens = [*words.labels[3::50], words.labels[-1], "", *" ".join(LINES).split()]
     bisected = words.ids(tokens)

@@ -426,7 +426,7 @@ def test_other_threads_run_while_a_kernel_does():
 def test_an_index_out_of_bounds_is_an_error_when_they_are_checked():
     script = """if True:
         import numpy as np
-        from tallygram.counts.trie import sum_by
+        from tallygram.counts.table import sum_by
         sum_by(np.array([1], np.int32), np.ones(1), 1)
     """
     for _ in "compiled", "cached":

@@ -156,6 +156,10 @@ def stepping(model, case):
             assert score.token in model
             assert step == close(-score.loss)
     assert "zebra" not in model
+    if case.path.suffix == ".tally" and model.info().unit == "char":
+        with pytest.raises(OSError, match="--unit word"):
+            kenlm.Model(case.path)
+        return
     line = LINES[0] if case.path.suffix == ".tally" else as_in_arpa(model.tokenize(LINES[0]))
     as_kenlm, expected = kenlm.Model(case.path), model.score(LINES[0]) / math.log(10)
     assert as_kenlm.score(line) == close(expected)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.formats import container
-from tallygram.text.sequences import sentences_of
+from tallygram.text.sentences import sentences_of
 
 STORED = Path(__file__).parent / "stored"
 MARKS = {"unit": "word", "punctuation": True}

@@ -16,7 +16,6 @@ from tallygram.runtime.errors import OPTION, Option, worded
         (f"{OPTION.top_k} must be 1", "--top-k must be 1", "`top_k` must be 1"),
         (f"use {OPTION.order(2)}.", "use --order 2.", "use `order=2`."),
         (f"({OPTION.format('tabs')})", "(--format tabs)", '(`format="tabs"`)'),
-        (f"give {OPTION.lowercase(True)}", "give --lowercase", "give `lowercase=True`"),
     ],
 )
 def test_each_front_end_words_an_option(message, flags, keywords):

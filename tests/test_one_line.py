@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.jobs.scoring.framing import WHOLE
+from tallygram.scoring.scored import WHOLE
 
 LINES = ["a b, a.", "b a b", "A é!", "a. B a"]
 OPTIONS = [

@@ -14,9 +14,8 @@ from hypothesis import strategies as st
 import tallygram as tg
 from tallygram.formats import container
 from tallygram.records.batches import Batch
-from tallygram.text.paragraphs import as_paragraphs, paragraphs_of
 from tallygram.text.preparation import Preparation
-from tallygram.text.sequences import sentences_of
+from tallygram.text.sentences import as_paragraphs, paragraphs_of, sentences_of
 
 MARKS = Preparation("word", punctuation=True)
 PROSE = {"unit": "word", "split": "sentences", "punctuation": True, "order": 3}

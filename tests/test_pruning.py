@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.adapt import expected_counts
-from tallygram.adapt.normalising import as_draft, normalised, to_log_tables
-from tallygram.adapt.pruning import keep_only
+from tallygram import pruning
+from tallygram.backoff.normalising import as_draft, normalised, to_log_tables
 from tallygram.backoff.predict import distribution
-from tallygram.counts.trie import Trie, owners
+from tallygram.counts.table import Trie, owners
+from tallygram.pruning import keep_only
 from tallygram.runtime.resources import Resources
 from tallygram.text.spans import END, START, UNKNOWN
 
@@ -109,11 +109,11 @@ def test_t_without_a_b(t):
 
 @pytest.mark.parametrize("smoothing", [tg.KneserNey(), tg.Additive(0.5), tg.Additive(0)])
 def test_expected_counts_are_those_of_the_whole_chain(smoothing, monkeypatch):
-    monkeypatch.setattr(expected_counts, "_EXTRA_ROUNDS", 200)
+    monkeypatch.setattr(pruning, "_EXTRA_ROUNDS", 200)
     model, resources = tg.train(SMALL, order=4, smoothing=smoothing), Resources()
     draft = as_draft(normalised(model._backoff, "", resources), resources)
     counts, shares = (
-        expected_counts.expected_counts(draft, model._backoff.backoffs, resources),
+        pruning.expected_counts(draft, model._backoff.backoffs, resources),
         stationary(model),
     )
     for n, level in enumerate(ngrams(model)):

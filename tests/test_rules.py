@@ -13,8 +13,7 @@ from test_sampling import assert_fits
 
 import tallygram as tg
 from tallygram.runtime.errors import Option, worded
-from tallygram.sampling import request
-from tallygram.sampling.rules import patterns
+from tallygram.sampling import automata, request
 
 
 def unsmoothed(text, unit="word"):
@@ -263,20 +262,20 @@ def test_what_no_automaton_expresses_is_refused(model, pattern, feature):
 
 
 def test_a_pattern_that_blows_up_is_refused(model, monkeypatch):
-    monkeypatch.setattr(patterns, "_MAX_STEPS", 100_000)
+    monkeypatch.setattr(automata, "_MAX_STEPS", 100_000)
     with pytest.raises(tg.LimitError, match="`pattern`"):
         model.sample(pattern=".*a.{30}")
 
 
 def test_a_huge_repeat_of_nothing_is_refused(model, monkeypatch):
-    monkeypatch.setattr(patterns, "_MAX_STEPS", 1000)
+    monkeypatch.setattr(automata, "_MAX_STEPS", 1000)
     with pytest.raises(tg.LimitError, match="too large"):
         model.sample(pattern="(){4000000000}")
 
 
 def test_states_that_accept_the_same_texts_are_merged():
     vocabulary = unsmoothed("abc", "char")._backoff.vocabulary
-    assert len(patterns.matching("(ab|cb)(ab|cb)*", "", vocabulary).accepts) == 3
+    assert len(automata.matching("(ab|cb)(ab|cb)*", "", vocabulary).accepts) == 3
 
 
 def test_many_alternatives_after_a_counted_repeat(model):

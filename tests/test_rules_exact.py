@@ -13,11 +13,11 @@ from test_sampling import SMOOTHERS, assert_fits, step
 import tallygram as tg
 from tallygram.sampling import drawing
 from tallygram.sampling.distribution import RowMaker
-from tallygram.sampling.guided import graph, planner
+from tallygram.sampling.guided import graph, lookahead
+from tallygram.sampling.guided.graph import stages_of
 from tallygram.sampling.guided.lookahead import look_ahead
-from tallygram.sampling.guided.stages import stages_of
 from tallygram.sampling.request import Request
-from tallygram.sampling.rules.combined import Rules
+from tallygram.sampling.rules import Rules
 
 PATTERNS = ["a.*", "(ab|c)+", "[^a]*a[^a]*", ".?b{1,2}c?", "(..)*", "a*b*c*", ".*(ab|ba).*"]
 
@@ -30,11 +30,11 @@ def method(request, monkeypatch):
     if request.param == "large":
         monkeypatch.setattr(graph, "_SMALL_GRAPH", 0)
     if request.param in ("uncounted", "large"):
-        monkeypatch.setattr(planner, "_NEAR", -1)
-        settle = planner.look_ahead
-        monkeypatch.setattr(planner, "look_ahead", lambda graph, s, *_: settle(graph, s, 500))
+        monkeypatch.setattr(lookahead, "_NEAR", -1)
+        settle = lookahead.look_ahead
+        monkeypatch.setattr(lookahead, "look_ahead", lambda graph, s, *_: settle(graph, s, 500))
     if request.param == "bounded":
-        monkeypatch.setattr(planner, "_LONG_ROWS", 0)
+        monkeypatch.setattr(lookahead, "_LONG_ROWS", 0)
 
 
 def enumerated(model, lines, *, truncate_at, prefix="", novel=False, **options):

@@ -10,8 +10,7 @@ from test_rules_exact import method  # noqa: F401
 from test_sampling import assert_fits
 
 import tallygram as tg
-from tallygram.sampling import collection
-from tallygram.sampling.rules import spelling
+from tallygram.sampling import collection, rules
 from tallygram.text.spans import START
 
 LINES = ['a cat, "a dog"', "cat sat (a dog).", "a 猫狗 catalog.", "dog sat", "sat, a café"]
@@ -70,8 +69,8 @@ def test_subwords(seed, write):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_rules_too_large_for_an_automaton_hold_all_the_same(seed, monkeypatch):
-    monkeypatch.setattr(spelling, "_MOST_ROOM", 0)
-    monkeypatch.setattr(spelling, "_MOST_EXCLUDED", 0)
+    monkeypatch.setattr(rules, "_MOST_ROOM", 0)
+    monkeypatch.setattr(rules, "_MOST_EXCLUDED", 0)
     check(tg.train(LINES, unit="word", order=2, alpha=0), seed)
 
 

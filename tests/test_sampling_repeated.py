@@ -12,9 +12,9 @@ import pytest
 from test_sampling import word_lines
 
 import tallygram as tg
-from tallygram.sampling import plan, repeated
+from tallygram.sampling import drawing, repeated
 from tallygram.sampling.drawing import draw
-from tallygram.sampling.guided import planner
+from tallygram.sampling.guided import lookahead
 from tallygram.sampling.randomness import stream_of
 from tallygram.sampling.request import Request
 
@@ -36,7 +36,7 @@ OPTIONS = [
 
 def afresh(model, n, seed, **options):
     """Draw with nothing kept from before."""
-    return draw(plan.Plan(model._model, Request(n=n, **options)), stream_of(seed))
+    return draw(drawing.Plan(model._model, Request(n=n, **options)), stream_of(seed))
 
 
 def calls_of(monkeypatch, owner, name):
@@ -75,8 +75,8 @@ def test_a_call_of_several_rounds(model):
 def test_tables_are_made_once_if_there_is_room(monkeypatch, seed, room, times):
     model = tg.train(["abcdefgh"], order=3)
     monkeypatch.setattr(repeated, "_MOST_PLAN_BYTES", room)
-    rules = calls_of(monkeypatch, plan.Rules, "of")
-    tables = calls_of(monkeypatch, planner, "look_ahead")
+    rules = calls_of(monkeypatch, drawing.Rules, "of")
+    tables = calls_of(monkeypatch, lookahead, "look_ahead")
     for _ in range(3):
         samples = model.sample(1, seed=seed, suffix="hgfedcba", max_length=8, exclude=["aa"])
         assert samples.texts == ["hgfedcba"]
@@ -88,7 +88,7 @@ def test_what_is_kept_adds_no_bias(monkeypatch):
     stream = stream_of(0)
     monkeypatch.setattr(repeated, "stream_of", lambda _: stream)
     monkeypatch.setattr("tallygram.sampling.drawing._TRIAL", 0)
-    tables = calls_of(monkeypatch, planner, "look_ahead")
+    tables = calls_of(monkeypatch, lookahead, "look_ahead")
     texts = [model.sample(1, suffix="b").texts[0] for _ in range(2000)]
     assert texts.count("ab") == pytest.approx(1500, abs=60)  # Three standard deviations.
     assert len(tables) == 1

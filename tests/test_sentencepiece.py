@@ -11,7 +11,7 @@ from test_normalising import like_ccnet
 
 import tallygram as tg
 from tallygram.formats import container
-from tallygram.jobs.scoring.explanation import labels
+from tallygram.scoring.scored import labels
 from tallygram.text.preparation import Preparation
 
 sentencepiece = pytest.importorskip("sentencepiece")

@@ -6,7 +6,7 @@ import pickle
 import pytest
 
 import tallygram as tg
-from tallygram.api.model import stepping
+from tallygram.api.model import base
 
 
 def walk(model, state, tokens):
@@ -66,7 +66,7 @@ def test_what_is_not_one_token_is_refused(token, message):
 
 
 def test_unknown_tokens_are_not_remembered_for_ever(monkeypatch):
-    monkeypatch.setattr(stepping, "_REMEMBERED", 10)
+    monkeypatch.setattr(base, "_REMEMBERED", 10)
     model = tg.train(["red fox"], unit="word")
     before = model.advance(model.start(), tg.END)
     walk(model, model.start(), map(str, range(100)))

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.backoff import entropy
-from tallygram.backoff.rule import StorageModel
+from tallygram.backoff.model import StorageModel
 from tallygram.backoff.search import MISSING
-from tallygram.counts.trie import ngram_ids
+from tallygram.counts.table import ngram_ids
+from tallygram.predicting import entropy
 from tallygram.runtime.arrays import F32, I64
 from tallygram.runtime.errors import UsageError
 from tallygram.text.spans import END, START, UNKNOWN

@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from reference import END, Reference
 
 import tallygram as tg
-from tallygram.jobs.held_out import sample_held_out
-from tallygram.jobs.tune import splitting
 from tallygram.records.batches import Batch
 from tallygram.records.sources import read
 from tallygram.runtime.resources import Resources
+from tallygram.tuning import splitting
+from tallygram.tuning.held_out import sample_held_out
 
 QUICK = {"order": [2, 3], "smoothing": "kneser-ney"}
 

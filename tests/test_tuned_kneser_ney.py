@@ -12,11 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.estimate.tuned.features import PerMass
-from tallygram.estimate.tuned.fitting import Fitter
-from tallygram.estimate.tuned.held_out import _DRAWS
-from tallygram.jobs.held_out import sample_held_out
+from tallygram.estimate.fitting import _DRAWS, Fitter
+from tallygram.estimate.kneser_ney import PerMass
 from tallygram.runtime.resources import Resources
+from tallygram.tuning.held_out import sample_held_out
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +59,7 @@ def test_factors_by_hand():
 
 @pytest.mark.parametrize(("draws", "tolerance"), [(10**6, 1e-4), (_DRAWS, 0.01)])
 def test_the_fit_sees_the_model_that_is_saved(verses, monkeypatch, draws, tolerance):
-    monkeypatch.setattr("tallygram.estimate.tuned.held_out._DRAWS", np.int64(draws))
+    monkeypatch.setattr("tallygram.estimate.fitting._DRAWS", np.int64(draws))
     counts = tg.count(verses[:4000], order=4, unit="word")  # Several blocks in each level.
     fitter, held_out = fitter_of(counts, verses[4000:4200])
     fit = dataclasses.replace(fitter.fit(held_out.weights), unknown_boost=0.0)

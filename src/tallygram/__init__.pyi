@@ -19,17 +19,14 @@ from .api.training import train as train
 from .api.tuning import Tuning as Tuning
 from .api.tuning import split as split
 from .api.tuning import tune as tune
-from .backoff.check import Check as Check
 from .backoff.matrix import check_matrix as check_matrix
-from .estimate.additive import Additive as Additive
+from .backoff.normalising import Check as Check
 from .estimate.kneser_ney import KneserNey as KneserNey
-from .estimate.uniform import Uniform as Uniform
-from .estimate.witten_bell import WittenBell as WittenBell
-from .jobs.complete.completions import Completion as Completion
-from .jobs.scoring.evaluation import Evaluation as Evaluation
-from .jobs.scoring.explanation import TokenScore as TokenScore
-from .jobs.scoring.filtering import FilterSummary as FilterSummary
-from .jobs.tune.report import Candidate as Candidate
+from .estimate.smoothers import Additive as Additive
+from .estimate.smoothers import Uniform as Uniform
+from .estimate.smoothers import WittenBell as WittenBell
+from .filtering.filtering import FilterSummary as FilterSummary
+from .predicting.completions import Completion as Completion
 from .runtime.errors import DataError as DataError
 from .runtime.errors import LimitError as LimitError
 from .runtime.errors import MissingExtraError as MissingExtraError
@@ -39,5 +36,8 @@ from .runtime.errors import UsageError as UsageError
 from .sampling.samples import NotEnoughSamplesError as NotEnoughSamplesError
 from .sampling.samples import Sample as Sample
 from .sampling.samples import Samples as Samples
+from .scoring.evaluation import Evaluation as Evaluation
+from .scoring.scored import TokenScore as TokenScore
+from .tuning.search import Candidate as Candidate
 
 __version__: str

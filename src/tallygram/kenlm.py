@@ -21,16 +21,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
-from tallygram.api.model.stepping import TokenIds, foreign_state
-from tallygram.backoff import protocol
+from tallygram.api.model.base import TokenIds
+from tallygram.api.model.predicting import foreign_state
+from tallygram.backoff import model
 from tallygram.backoff.model import BackoffModel
 from tallygram.formats.arpa.numbers import LN_10, ZERO
-from tallygram.formats.container import is_container
 from tallygram.formats.kenlm.model import KenlmModel
-from tallygram.formats.mapped import FileVersion
+from tallygram.formats.kinds import is_container
 from tallygram.formats.models import read_model
 from tallygram.runtime.arrays import F32, I32, U8
 from tallygram.runtime.errors import MissingExtraError, TallygramError, UsageError
+from tallygram.runtime.files import FileVersion
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END, START, UNKNOWN, Spans, check_room
@@ -304,7 +305,7 @@ def _split(sentence: bytes) -> Spans:
     return Spans(data, edges[::2] + 1, edges[1::2] - edges[::2], edges[:0])
 
 
-def _without_zeros(model: protocol.LanguageModel) -> protocol.LanguageModel:
+def _without_zeros(model: model.LanguageModel) -> model.LanguageModel:
     """Give impossible n-grams KenLM's finite scores, with which a decoder can still rank them."""
     if not isinstance(model, BackoffModel):
         return model

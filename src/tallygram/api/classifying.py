@@ -9,14 +9,14 @@ from tallygram.api.inputs import Text, sources_from
 from tallygram.api.model import Model
 from tallygram.api.model.base import model_of
 from tallygram.api.options import ScoringOptions, with_options
-from tallygram.backoff.protocol import LanguageModel
-from tallygram.jobs.scoring.classifying import Classes, classified
-from tallygram.jobs.scoring.scored import score_nothing
-from tallygram.jobs.scoring.scorer import Scorer
+from tallygram.backoff.model import LanguageModel
 from tallygram.records.reports import joined
 from tallygram.records.sources import text_only
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import PathLike
+from tallygram.scoring.classifying import Classes, classified
+from tallygram.scoring.scored import score_nothing
+from tallygram.scoring.scorer import Scorer
 
 
 @with_options

@@ -8,20 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tallygram.api.labels import labeller, prepared_id, table_ids, table_labels
-from tallygram.backoff.matrix import count_matrix
-from tallygram.counts import lookup
-from tallygram.counts.from_matrix import counts_of_matrix
+from tallygram.backoff.matrix import count_matrix, counts_of_matrix
 from tallygram.counts.merging import merge
-from tallygram.counts.table import CountTable
+from tallygram.counts.table import CountTable, commonest, count_of, ids_at
 from tallygram.formats import kinds, native
-from tallygram.formats.mapped import require_unchanged
 from tallygram.runtime.arrays import I64, offsets_of, spans
 from tallygram.runtime.display import Tabular
 from tallygram.runtime.errors import OPTION, DataError, UsageError
-from tallygram.runtime.files import PathLike, check_path
+from tallygram.runtime.files import PathLike, check_path, require_unchanged
 from tallygram.runtime.limits import shown, whole_number
-from tallygram.runtime.resources import Resources
-from tallygram.runtime.threads import thread_count
+from tallygram.runtime.resources import Resources, thread_count
 from tallygram.text.spans import END, START
 from tallygram.text.vocabulary import Label, Special
 
@@ -93,7 +89,7 @@ class Counts(Tabular):
                 f"{shown(ngram)} has {len(ids)} tokens, but these counts hold n-grams of 1 to "
                 f"{self.order}" + f"; count again with {OPTION.order(len(ids))}" * (len(ids) > 0)
             )
-        return lookup.count_of(self._counts, ids)
+        return count_of(self._counts, ids)
 
     def __contains__(self, ngram: Ngram) -> bool:
         return self[ngram] > 0
@@ -128,7 +124,7 @@ class Counts(Tabular):
             )
         order = self._checked(order, least=len(context) + 1)
         n = None if n is None else whole_number("n", n, 0)
-        return self._listed(order, lookup.commonest(self._counts, context, order, n))
+        return self._listed(order, commonest(self._counts, context, order, n))
 
     def _checked(self, order: object, least: int = 1) -> int:
         return whole_number(OPTION.order, order, least, self.order)
@@ -155,7 +151,7 @@ class Counts(Tabular):
     def _listed(self, order: int, nodes: I64) -> list[tuple[tuple[Label, ...], int]]:
         table = self._counts
         label = labeller(table.vocabulary, len(nodes))
-        columns = (map(label, ids.tolist()) for ids in lookup.ids_at(table.trie, order, nodes))
+        columns = (map(label, ids.tolist()) for ids in ids_at(table.trie, order, nodes))
         ngrams = zip(*columns, strict=True)
         return list(zip(ngrams, table.counts[order - 1][nodes].tolist(), strict=True))
 
@@ -211,7 +207,7 @@ class Counts(Tabular):
         """Write a file that `tg.count` and `tg.train` take as a corpus: text if it is a `.tsv`."""
         check_path(path)
         if kinds.names_text_counts(path):
-            from tallygram.formats.text_counts.writing import write_text_counts
+            from tallygram.formats.text_counts import write_text_counts
 
             write_text_counts(self._counts, path, thread_count(None))
         else:

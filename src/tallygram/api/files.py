@@ -9,17 +9,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from tallygram.api.inputs import Text, reading_from, sources_from
-from tallygram.formats.container import is_container
-from tallygram.formats.kinds import Kind, check_target, kind_of
+from tallygram.formats.kinds import Kind, check_target, is_container, kind_of
 from tallygram.records.sources import DATA_EXTENSIONS, FileSource, Source, paths_in, written_back
 from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.files import PathLike, check_path
 from tallygram.runtime.outputs import check_writable, writing
 
 if TYPE_CHECKING:
-    from tallygram.jobs.scoring.receipts import Folder
-    from tallygram.jobs.scoring.reports import Results
-    from tallygram.jobs.scoring.scorer import Scorer
+    from tallygram.scoring.reports import Results
+    from tallygram.scoring.scorer import Scorer
+    from tallygram.scoring.shards import Folder
 
 Output: TypeAlias = PathLike | IO[bytes]
 """A path, or a file that is open for writing bytes."""
@@ -59,7 +58,7 @@ def folder_for(
         return None
     if output is not None:
         raise UsageError(f"give {OPTION.output} or {OPTION.output_dir}, not both")
-    from tallygram.jobs.scoring.receipts import Folder
+    from tallygram.scoring.shards import Folder
 
     check_path(path)
     folder = Folder.of(path, written_back(sources), resume)
@@ -78,8 +77,8 @@ def write_results(
     **form: Any,
 ) -> None:
     """Write results for some texts to `output` or `output_dir`. `form` is for the `Report`."""
-    from tallygram.jobs.scoring.reports import write_folder, write_stream
     from tallygram.records.reports import Report
+    from tallygram.scoring.reports import write_folder, write_stream
 
     report = Report(encoding=reading_from(options).encoding, **form)
     sources = sources_from(texts, options)

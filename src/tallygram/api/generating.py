@@ -7,13 +7,11 @@ import numpy as np
 
 from tallygram.api.inputs import Text, given_in, preparation_from, resources_from, sources_from
 from tallygram.api.options import DrawingOptions, GeneratingOptions, RuleOptions, with_options
-from tallygram.formats import container
-from tallygram.jobs.generating.chats import chat_in
-from tallygram.jobs.generating.kinds import PROSE, Kind, entries_of, kind_of
-from tallygram.jobs.generating.lists import one_a_line
-from tallygram.jobs.generating.reading import Omissions, Passage, passages_of
-from tallygram.jobs.generating.recipe import Recipe
-from tallygram.jobs.generating.search import Search
+from tallygram.formats.kinds import is_container
+from tallygram.generating.chats import chat_in
+from tallygram.generating.kinds import PROSE, Kind, entries_of, kind_of
+from tallygram.generating.reading import Omissions, Passage, one_a_line, passages_of
+from tallygram.generating.search import Recipe, Search
 from tallygram.records.sources import describe, paths_in
 from tallygram.runtime.errors import OPTION, DataError, inform, mentions
 from tallygram.runtime.limits import MAX_ORDER, shown, whole_number
@@ -63,7 +61,7 @@ def generate(
     if max_overlap is not None:
         max_overlap = whole_number(OPTION.max_overlap, max_overlap, 1)
     seed, sources = _whole_seed(seed), sources_from(corpus, options)
-    for path in filter(container.is_container, filter(os.path.isfile, paths_in(sources))):
+    for path in filter(is_container, filter(os.path.isfile, paths_in(sources))):
         raise DataError(f"{path} is not text; give the corpus, or use `sample` for a model")
 
     # How to split is not yet chosen, but how to normalise decides which rows are bad.

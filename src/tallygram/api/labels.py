@@ -1,11 +1,12 @@
 """Convert between labels (a token's text, tg.END or tg.UNKNOWN) and the engine's ids."""
 
+import unicodedata
 from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
 
 import numpy as np
 
-from tallygram.backoff.protocol import LanguageModel
-from tallygram.runtime.arrays import F64, I32, largest
+from tallygram.backoff.model import LanguageModel
+from tallygram.runtime.arrays import F64, I32, I64, largest
 from tallygram.runtime.display import Tabular
 from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.limits import shown, whole_number
@@ -116,3 +117,27 @@ class Prediction(Mapping[Label, float], Tabular):
         ids, probs = self._vocabulary.predictable(is_open=self._is_open), self.probabilities
         best, label = largest(probs, n), labeller(self._vocabulary, n)
         return list(zip(map(label, ids[best].tolist()), probs[best].tolist(), strict=True))
+
+
+TABLE_SIZE = 30
+"""The number of rows and columns that are shown by default."""
+BOUNDARY = "."
+
+
+def token_label(token: Label) -> str:
+    """Write the boundary as `.` and a space as `␣`. Quote a token that could pass for another."""
+    if not isinstance(token, str):
+        return BOUNDARY if token in (START, END) else str(token)
+    text = token.replace(" ", "␣")
+    if token == BOUNDARY or "␣" in token or not token.isprintable():
+        return repr(token)
+    # Alone, a combining mark has nothing to sit on.
+    return f"◌{text}" if unicodedata.category(token[0]).startswith("M") else text
+
+
+def most_frequent(vocabulary: Sequence[Label], frequencies: I64 | F64, top: int) -> list[Label]:
+    """Return at most `top` labels: all of them if they fit, or else END and the commonest."""
+    if len(vocabulary) <= top:
+        return list(vocabulary)
+    best = np.argsort(-frequencies[1:], kind="stable")[: top - 1] + 1
+    return [END, *(vocabulary[index] for index in best)]

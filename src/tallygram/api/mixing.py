@@ -8,13 +8,11 @@ from typing import Unpack
 from tallygram.api.inputs import Text, preparation_from, reading_from, resources_from, sources_of
 from tallygram.api.model import Model, load
 from tallygram.api.options import LoadingOptions, ReadingOptions, with_options
-from tallygram.formats.container import is_container
-from tallygram.formats.mapped import require_unchanged
-from tallygram.jobs.mix.loading import load_alike
-from tallygram.jobs.mix.mixing import mix_models
-from tallygram.jobs.mix.weights import scaled_weights
+from tallygram.formats.kinds import is_container
+from tallygram.mixing.mixing import load_alike, mix_models
+from tallygram.mixing.weights import scaled_weights
 from tallygram.runtime.errors import OPTION, DataError, UsageError
-from tallygram.runtime.files import PathLike
+from tallygram.runtime.files import PathLike, require_unchanged
 
 
 class MixingOptions(LoadingOptions, ReadingOptions):

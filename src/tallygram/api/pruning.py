@@ -3,14 +3,13 @@
 import os
 from typing import Unpack
 
-from tallygram.adapt import pruning
-from tallygram.adapt.normalising import normalised
+from tallygram import pruning
 from tallygram.api.inputs import resources_from
 from tallygram.api.model import Model, load
 from tallygram.api.options import ThreadOptions, with_options
-from tallygram.formats.mapped import require_unchanged
+from tallygram.backoff.normalising import normalised
 from tallygram.runtime.errors import OPTION, DataError, UsageError
-from tallygram.runtime.files import PathLike
+from tallygram.runtime.files import PathLike, require_unchanged
 from tallygram.runtime.limits import real_number, whole_number
 
 

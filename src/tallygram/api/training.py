@@ -1,20 +1,211 @@
 """Count a corpus and train a model."""
 
-from collections.abc import Iterable
-from typing import Unpack
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypeAlias, Unpack
 
-from tallygram.api.corpus import Corpus, CorpusParts, FixedVocabulary
+import numpy as np
+
 from tallygram.api.counts import Counts
-from tallygram.api.inputs import Text, held_out, reading_from, resources_from
+from tallygram.api.inputs import (
+    Text,
+    held_out,
+    items_of,
+    path_of,
+    preparation_from,
+    reading_from,
+    resources_from,
+    source_of,
+    sources_of,
+)
 from tallygram.api.model import Model
 from tallygram.api.options import CountingOptions, with_options
-from tallygram.estimate.additive import Additive
+from tallygram.counts.corpus import count_all
+from tallygram.counts.merging import restrict
+from tallygram.counts.shapes import warn_of_shape
+from tallygram.counts.table import CountTable
 from tallygram.estimate.interpolation import Smoother, estimate
 from tallygram.estimate.kneser_ney import KneserNey
-from tallygram.estimate.smoothers import smoother_of
-from tallygram.jobs.tune.trials import BLEND_ORDER
-from tallygram.runtime.errors import OPTION, UsageError
+from tallygram.estimate.smoothers import Additive, smoother_of
+from tallygram.formats import kinds, native
+from tallygram.formats.kinds import is_container
+from tallygram.records.decoding import TextFile
+from tallygram.records.sources import Reading, Source, describe, read, text_only
+from tallygram.runtime.errors import OPTION, DataError, UsageError, no_text, warn
 from tallygram.runtime.files import PathLike
+from tallygram.runtime.limits import MAX_ORDER, shown, whole_number
+from tallygram.runtime.resources import Resources
+from tallygram.text.preparation import Preparation
+from tallygram.text.spans import UNKNOWN
+from tallygram.text.vocabulary import SPECIALS, Special, Vocabulary
+from tallygram.tuning.search import BLEND_ORDER
+
+_SPECIAL = {str(special) for special in Special}
+
+
+def read_token_list(source: Source, preparation: Preparation) -> tuple[Vocabulary, bool]:
+    """Return the vocabulary, and whether the list names the unknown class.
+
+    Lines `<s>` and `</s>`, which other toolkits list, name the boundaries and add nothing.
+    """
+    name, tokens = describe([source]), []
+    lines = (line for batch in read([source]) for line in batch.texts())
+    for number, line in enumerate(lines, 1):
+        # A line of one space lists the space itself.
+        token = line if preparation.unit == "char" and len(line) == 1 else preparation.strip(line)
+        if token not in _SPECIAL and preparation.unit != "subword":
+            token = preparation.normalise(token)
+            if _is_several(token, preparation):
+                marks = f" {OPTION.punctuation}" * preparation.punctuation
+                raise DataError(
+                    f"{name}, line {number}: {shown(line)} is more than one token with "
+                    f"{OPTION.unit(preparation.unit)}{marks}; list one a line, or change the unit"
+                )
+        tokens.append(token)
+    ordinary = [token for token in tokens if token and token not in _SPECIAL]
+    if not ordinary:
+        raise DataError(f"{name} lists no tokens; put one on each line")
+    return Vocabulary.of(ordinary), str(Special.UNKNOWN) in tokens
+
+
+def _is_several(token: str, preparation: Preparation) -> bool:
+    if preparation.unit == "char":
+        return len(token) > 1
+    is_plain = token.isascii() and token.isalnum()  # Most words are, and this test is far quicker.
+    return not is_plain and len(preparation.tokens(token)) > 1
+
+
+Corpus: TypeAlias = Text | Counts | Iterable[Counts | os.PathLike[str]]
+"""Text, counts, a counts file, or a list of `Path` objects and counts."""
+_DEFAULT_ORDER = 5
+
+
+class CorpusParts:
+    """A corpus, divided into the counts that it holds and the text that is still to be counted."""
+
+    def __init__(self, corpus: object, reading: Reading, resources: Resources) -> None:
+        self._resources = resources
+        self.tables: list[tuple[str, CountTable]] = []
+        self.sources: list[Source] = []
+        self._text_counts: list[TextFile] = []
+        for item in items_of(corpus, Counts | os.PathLike):
+            if isinstance(item, Counts):
+                self.tables.append(("the counts given", item._counts))
+            elif isinstance(item, str | os.PathLike) and is_container(path_of(item)):
+                self.tables.append((os.fspath(item), native.read_counts(item, resources)))
+            elif isinstance(item, str | os.PathLike) and _is_text_counts(item, reading):
+                self._text_counts.append(TextFile(os.fspath(item), reading.encoding))
+            else:
+                self.sources += text_only(sources_of(item, reading))
+        names = [*(name for name, _ in self.tables), *(file.name for file in self._text_counts)]
+        self.name = describe(self.sources) or names[0]
+
+    def preparation_from(self, options: Mapping[str, Any]) -> Preparation:
+        """Return the preparation that all parts share. Any counts supply the defaults."""
+        default = self.tables[0][1].preparation if self.tables else Preparation()
+        if self._text_counts:
+            preparation = self._read_text_counts(options, default)
+        else:
+            preparation = preparation_from(options, default)
+        for name, table in self.tables:
+            preparation.require(table.preparation, name)
+        return preparation
+
+    def _read_text_counts(self, options: Mapping[str, Any], default: Preparation) -> Preparation:
+        """Add the counts given as text to `tables`, and return the preparation that they get.
+
+        Text cannot store its unit, so the tokens decide it unless other counts or the options do.
+        """
+        from tallygram.formats.text_counts import read_rows, table_of
+
+        files = [read_rows(file, self._resources) for file in self._text_counts]
+        if not self.tables and any(rows.unit == "word" for rows in files):
+            default = Preparation("word")
+        preparation, self._text_counts = preparation_from(options, default), []
+        tables = [table_of(rows, preparation) for rows in files]
+        for table in tables:
+            preparation = preparation.suited_to(table.vocabulary)
+        for rows, table in zip(files, tables, strict=True):
+            self.tables.append((rows.name, replace(table, preparation=preparation.with_styles([]))))
+        return preparation
+
+    def count(
+        self, preparation: Preparation, order: int | None, resources: Resources, scheduler: Any
+    ) -> CountTable:
+        """Count the text, and add the counts that were given."""
+        if order is None:
+            order = max((table.order for _, table in self.tables), default=_DEFAULT_ORDER)
+        order = whole_number(OPTION.order, order, 1, MAX_ORDER)
+        for name, table in self.tables:
+            if table.order < order:
+                raise DataError(
+                    f"{name} has order {table.order}, too low for order {order}; count its text "
+                    f"again with {OPTION.order(order)}, or use {OPTION.order(table.order)}"
+                )
+        tables = [table.truncated(order) for _, table in self.tables]
+        total = count_all(tables, self.sources, preparation, order, resources, scheduler)
+        if not total.sequences:
+            raise no_text(self.name, "count")
+        if not self.tables:
+            warn_of_shape(total, self.name)
+        return total
+
+
+def _is_text_counts(path: PathLike, reading: Reading) -> bool:
+    """Tell counts as text by the option or, as we and SRILM write them, by their first row."""
+    if reading.format is None and reading.field is None:
+        return kinds.kind_of(path) == "counts"
+    return reading.format == "counts"
+
+
+class FixedVocabulary:
+    """The tokens that `vocab` lists. With no `vocab`, `apply` changes nothing."""
+
+    def __init__(
+        self, vocab: PathLike | Iterable[str] | None, encoding: str, preparation: Preparation
+    ) -> None:
+        self._fixed, self.has_unknown = None, False
+        if vocab is not None:
+            if isinstance(vocab, Iterable) and not isinstance(vocab, str | bytes):
+                # Accept another model's `vocabulary`, which holds tg.END and tg.UNKNOWN.
+                vocab = (str(token) if isinstance(token, Special) else token for token in vocab)
+            source = source_of(vocab, Reading(encoding, format="text"))
+            self._fixed, self.has_unknown = read_token_list(source, preparation)
+
+    def apply(
+        self, table: CountTable, name: str, resources: Resources, is_open: bool
+    ) -> CountTable:
+        """Return the counts over exactly those tokens. A closed vocabulary must cover them."""
+        if self._fixed is None:
+            return table
+        if _lists_a_full_stop_for_the_boundary(self._fixed, table):
+            size = len(self._fixed.predictable(is_open=is_open or table.has_unknown))
+            warn(
+                f"{OPTION.vocab} lists a full stop, but {name} has none. It is an ordinary token, "
+                f"not the boundary, which is always there: so V is {size}. Leave it out for V = "
+                f"{size - 1}"
+            )
+        if not (is_open or table.has_unknown):
+            _require_covered(table, self._fixed, name)
+        return restrict(table, self._fixed, resources)
+
+
+def _lists_a_full_stop_for_the_boundary(fixed: Vocabulary, table: CountTable) -> bool:
+    """Notice the textbook's habit of writing the boundary as a full stop."""
+    listed, counted = (known.ids(["."])[0] != UNKNOWN for known in (fixed, table.vocabulary))
+    return table.preparation.unit == "char" and listed and not counted
+
+
+def _require_covered(table: CountTable, fixed: Vocabulary, name: str) -> None:
+    ids = fixed.find(table.vocabulary.spans())
+    outside = np.flatnonzero(ids[SPECIALS:] == UNKNOWN) + SPECIALS
+    if len(outside):
+        some = ", ".join(shown(table.vocabulary.label(token)) for token in outside[:5])
+        raise DataError(
+            f"{name} has {len(outside):,} token(s) outside the closed vocabulary, such as {some}; "
+            f"add them to {OPTION.vocab}, or count them as unknown with {OPTION.open_vocabulary}"
+        )
 
 
 @with_options
@@ -88,11 +279,11 @@ def train(
     table = parts.count(preparation, order, resources, options.get("scheduler"))
     table = listed.apply(table, parts.name, resources, open_vocabulary or smoother.always_open)
     if valid is not None and blend:
-        from tallygram.jobs.tune.blend import fit_blend
+        from tallygram.tuning.fitting import fit_blend
 
         return Model(fit_blend(table, held_out(valid, reading), resources, cache=cache))
     if valid is not None:
-        from tallygram.jobs.tune.kneser_ney import fit_kneser_ney
+        from tallygram.tuning.fitting import fit_kneser_ney
 
         smoother = fit_kneser_ney(table, held_out(valid, reading), resources)
     # The caller may still hold counts that were given, and a fitted smoother reads every level.

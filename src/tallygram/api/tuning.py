@@ -6,16 +6,15 @@ from typing import TypeAlias, Unpack
 
 import numpy as np
 
-from tallygram.api.corpus import Corpus, CorpusParts, FixedVocabulary
 from tallygram.api.inputs import Text, held_out, reading_from, resources_from
 from tallygram.api.model import Model
 from tallygram.api.options import CountingOptions, TextOptions, with_options
+from tallygram.api.training import Corpus, CorpusParts, FixedVocabulary
 from tallygram.estimate.interpolation import Smoother
-from tallygram.jobs.tune import splitting
-from tallygram.jobs.tune.report import TuningReport
-from tallygram.jobs.tune.trials import Grid
-from tallygram.jobs.tune.tuning import Tuner, text_of
 from tallygram.runtime.files import PathLike
+from tallygram.tuning import splitting
+from tallygram.tuning.search import Grid, TuningReport
+from tallygram.tuning.tuning import Tuner, text_of
 
 Seed: TypeAlias = int | np.random.Generator
 

@@ -1,24 +1,221 @@
-"""The plain tables: the form that training, mixing, pruning and reading ARPA all give."""
+"""What every kind of model answers, and the back-off models that answer by `rule.py`."""
 
+import abc
 import dataclasses
 import functools
-from collections.abc import Mapping
+import math
+import struct
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tallygram.backoff.chain import fill_probs
-from tallygram.backoff.rule import StorageModel
+from tallygram.backoff.plain_tables import TrieStorage, fill_probs
+from tallygram.backoff.rows import Rows
+from tallygram.backoff.rule import Storage, score_batch_of_ids, score_last_id, score_line_of_text
 from tallygram.backoff.search import index_rows
-from tallygram.backoff.trie_storage import TrieStorage
-from tallygram.counts.trie import Trie
-from tallygram.runtime.allowance import Allowance
-from tallygram.runtime.arrays import F32, F64, I32, I64
+from tallygram.counts.table import Trie
+from tallygram.records.batches import BYTE_ORDER_MARK
+from tallygram.runtime.arrays import F32, F64, I32, I64, U8
+from tallygram.runtime.errors import UsageError
 from tallygram.runtime.intrinsics import addresses_of
+from tallygram.runtime.kernels import direct
+from tallygram.runtime.resources import Allowance
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import START, UNKNOWN
 from tallygram.text.vocabulary import Vocabulary
+
+LineScorer: TypeAlias = Callable[[str, bool, bool], float]
+
+
+def no_line_scorer(text: str, start: bool, end: bool) -> float:
+    """Leave every line to `score_ids`."""
+    return math.nan
+
+
+class TokenScores(NamedTuple):
+    """One entry for each id. START is not predicted: it has 0 for both."""
+
+    log_probs: F64
+    matched: U8
+    """How many tokens of context the longest stored n-gram had."""
+
+
+class LanguageModel(abc.ABC):
+    """What the scoring jobs and the public `Model` may ask. A model never changes, and pickles."""
+
+    preparation: Preparation
+    vocabulary: Vocabulary
+    is_open: bool
+    """Whether the unknown class is one of the things predicted."""
+    settings: Mapping[str, Any]
+    """How it was made, as JSON values. `smoothing` names the method."""
+    sequence_hashes: I64 | None
+    """The sorted hashes of its training sequences; None if it cannot know them."""
+    why_no_tables = "this kind of model does not store them"
+    """Ends the refusal of `plain_tables`. It should say how to get a model that has them."""
+
+    @property
+    @abc.abstractmethod
+    def sizes(self) -> list[int]:
+        """The number of n-grams of each order. The first includes the three special tokens."""
+
+    @abc.abstractmethod
+    def score_ids(self, ids: I32, records: I32 | None = None) -> TokenScores:
+        """Score each id, given those before it.
+
+        `START a b END START c END` is two sequences: no context reaches back past a START or an
+        END. A fragment may lack either. Record i has the ids from records[i] to records[i + 1],
+        and None means one record. Only a model that remembers a whole document needs them.
+        """
+
+    @abc.abstractmethod
+    def step(self, state: Any, token: int) -> tuple[float, int, Hashable]:
+        """Return what `score_ids` gives for one more id, and the state after it.
+
+        A state is immutable and hashable. `b""` is the state with no context, and a step from it
+        by START begins a sequence. Nothing is checked: pass only this model's own ids and states.
+        """
+
+    @abc.abstractmethod
+    def next_probs(self, history: I32, out: F64 | None = None) -> F64:
+        """Return the probability of every id after `history`, as stored: not renormalised."""
+
+    @abc.abstractmethod
+    def line_scorer(self) -> LineScorer:
+        """Return a quick function from one line, `start` and `end` to its log probability.
+
+        It returns NaN for any text that it leaves to `score_ids`, such as a long line.
+        """
+
+    @abc.abstractmethod
+    def build_indexes(self) -> None:
+        """Build now what scoring would build on first use, so that threads do not each do it."""
+
+    def without_cache(self) -> "LanguageModel":
+        """Return the model with no memory of the document so far, which would reward repetition."""
+        return self
+
+    def plain_tables(self, purpose: str) -> "BackoffModel":
+        """Return the model as one trie, for a purpose such as "pruning", or refuse.
+
+        A kind of model that can list its n-grams overrides this to unpack them.
+        """
+        raise UsageError(f"{purpose} needs a model's n-gram tables, but {self.why_no_tables}")
+
+    @functools.cached_property
+    def stored(self) -> U8:
+        """Some of its bytes, which lie in its file if that is mapped: see `require_unchanged`."""
+        return self.vocabulary.text
+
+    @property
+    def order(self) -> int:
+        """The length of the longest n-grams."""
+        return len(self.sizes)
+
+    @property
+    def vocabulary_size(self) -> int:
+        """V: the ordinary tokens, the end and, if the model is open, the unknown class."""
+        return len(self.vocabulary) - len((START, UNKNOWN)) + self.is_open
+
+    @property
+    def summary(self) -> str:
+        """The settings that belong beside any figure from this model."""
+        alpha = f", alpha {self.settings['alpha']:g}" if "alpha" in self.settings else ""
+        tuned = "tuned " if self.settings.get("tuned") else ""
+        kind = "open" if self.is_open else "closed"
+        return (
+            f"order {self.order}, {self.preparation}, {tuned}{self.settings['smoothing']}{alpha}, "
+            f"{kind} vocabulary of {self.vocabulary_size:,}"
+        )
+
+
+LineKernel: TypeAlias = Callable[[Storage, I64, bytes, int, bool, bool], float]
+_pack_id = struct.Struct("<i").pack
+
+
+class StorageModel(LanguageModel):
+    """A back-off model in any layout. Given its `storage`, it answers every question.
+
+    A subclass needs a `__reduce__` that leaves out what is cached: addresses and machine code.
+    """
+
+    @property
+    @abc.abstractmethod
+    def storage(self) -> Storage:
+        """The n-grams. It is read on every call, so cache it."""
+
+    def score_ids(self, ids: I32, records: I32 | None = None) -> TokenScores:
+        """Score each id, given those before it."""
+        scores = TokenScores(np.empty(len(ids), np.float64), np.empty(len(ids), np.uint8))
+        score_batch_of_ids(self._storage_for(ids), ids, *scores)
+        return scores
+
+    @functools.cached_property
+    def step(self) -> Callable[[bytes, int], tuple[float, int, bytes]]:
+        """Score one id. A state holds the last few ids that can still matter, four bytes each."""
+        storage, score_last = self.storage, direct(score_last_id, self.storage)
+
+        def step(state: bytes, token: int) -> tuple[float, int, bytes]:
+            ids = state + _pack_id(token)
+            log_prob, matched, dropped = score_last(storage, ids)
+            return log_prob, matched, ids[dropped:]
+
+        return step  # A closure looks up no attributes, which shows in so short a call.
+
+    @functools.cached_property
+    def rows(self) -> Rows:
+        """The tokens that each context stores, found by looking them up and then remembered."""
+        return Rows(self.storage, len(self.vocabulary))
+
+    def next_probs(self, history: I32, out: F64 | None = None) -> F64:
+        """Read the `rows` of the contexts that end `history`."""
+        probs, state = np.empty(len(self.vocabulary)) if out is None else out, b""
+        for token in history[-self.order :].tolist():
+            state = self.step(state, token)[2]
+        self.rows.fill_probs(state, probs)
+        return probs
+
+    def line_scorer(self) -> LineScorer:
+        """Split, look up and score a line in one kernel, as a call costs as much as a few words."""
+        if not self.preparation.is_simple:
+            return no_line_scorer
+        storage, (score_line, lexicon) = self.storage, self._line_kernel()
+        run = direct(score_line, storage)
+        normalise, mode = self.preparation.normalise, self.preparation.mode
+        keeps_ascii, is_words = not self.preparation.lowers, self.preparation.unit == "word"
+
+        def score(text: str, start: bool, end: bool) -> float:
+            try:
+                line = text if keeps_ascii and text.isascii() else normalise(text)
+                # The kernel would strip a space at a fragment's open side, where it is a character.
+                if "\r" in text or (not (is_words or (start and end)) and _is_padded(line)):
+                    return np.nan
+                return run(storage, lexicon, line.encode(), mode, start, end)
+            except (TypeError, AttributeError, UnicodeError):
+                return np.nan
+
+        return score
+
+    def build_indexes(self) -> None:
+        """Build the storage and the table of tokens."""
+        _ = self.storage
+        self.vocabulary.build_index()
+
+    def _storage_for(self, ids: I32) -> Storage:
+        """Return the storage with which to score some ids. A few may not be worth an index."""
+        return self.storage
+
+    def _line_kernel(self) -> tuple[LineKernel, I64]:
+        """Return the kernel that scores one line, and the table in which it finds the tokens."""
+        return score_line_of_text, self.vocabulary.lexicon.addresses()
+
+
+def _is_padded(line: str) -> bool:
+    line = line.removeprefix(BYTE_ORDER_MARK)
+    return line != line.strip()
+
 
 _NOTHING = np.empty(0, np.int32)
 _NGRAMS_PER_SEARCH = 200  # Indexing so many takes longer than to score one id with no index.

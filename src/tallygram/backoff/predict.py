@@ -5,13 +5,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tallygram.backoff.protocol import LanguageModel
-from tallygram.backoff.sigma import settle_sigma
+from tallygram.backoff.model import LanguageModel
 from tallygram.runtime.arrays import F32, F64, I32, spans
 from tallygram.runtime.errors import OPTION, DataError, UsageError
 from tallygram.runtime.threads import each
 from tallygram.text.spans import END, UNKNOWN
 from tallygram.text.vocabulary import SPECIALS
+
+
+def settle_sigma(model: LanguageModel, context: str) -> str:
+    """Choose the lower case of a Σ that ends `context`, by which the model matches further back.
+
+    "ΟΔΟΣ" may be the whole word "οδος" or the start of "οδοσ…". A tie leaves the context as it is.
+    """
+    preparation = model.preparation
+    if not (preparation.lowers and preparation.unit != "word" and context.endswith("Σ")):
+        return context
+
+    def matched(text: str) -> int:
+        ids = model.vocabulary.find(preparation.begin(text))
+        return int(model.score_ids(ids).matched[-1])
+
+    return max(context, context[:-1] + "ς", key=matched)
 
 
 def context_ids(model: LanguageModel, context: str) -> I32:

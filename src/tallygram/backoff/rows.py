@@ -9,15 +9,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.entropy_sums import backed_off, entropy_terms
-from tallygram.backoff.rule import score_window
+from tallygram.backoff.rule import Lanes, Storage, score_window
 from tallygram.backoff.search import LANES, MISSING
-from tallygram.backoff.storage import Lanes, Storage
 from tallygram.runtime.arrays import F64, I32, Out
 from tallygram.runtime.intrinsics import local
-from tallygram.runtime.kernels import kernel
+from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.text.spans import START
+
+
+@inline
+def entropy_terms(log_prob: float) -> tuple[float, float]:
+    """Return p and p ln p, which is 0 where p is."""
+    p = math.exp(np.float64(log_prob))
+    return p, p * log_prob if p > 0 else 0.0
+
+
+@inline
+def backed_off(z: float, s: float, log_backoff: float) -> tuple[float, float]:
+    """Return Z and S for some tokens, once each p is multiplied by a back-off weight."""
+    weight, weight_term = entropy_terms(log_backoff if z > 0 else -np.inf)
+    return weight * z, weight * s + weight_term * z
+
 
 _ID = 4  # Bytes of a context for each id.
 _FIELDS = 3  # For each child: its last token, its node, and the layout's note.

@@ -1,4 +1,4 @@
-"""The back-off rule, for any layout, and the kinds of model that are scored by it.
+"""The back-off rule, for any layout of the n-grams in memory.
 
     ln p(c | a b) = log_prob(a b c)                 if `a b c` is stored
                   = backoff(a b) + ln p(c | b)      if only `a b` is
@@ -7,114 +7,72 @@
 `score_window` applies it. A batch, one line and one step are three ways to call that.
 """
 
-import abc
-import functools
-import struct
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tallygram.backoff.protocol import LanguageModel, LineScorer, TokenScores, no_line_scorer
 from tallygram.backoff.search import LANES, MISSING
-from tallygram.backoff.storage import Lanes, Storage
-from tallygram.records.batches import BYTE_ORDER_MARK
 from tallygram.runtime.arrays import F64, I32, I64, U8, Out
 from tallygram.runtime.intrinsics import choose, eight_bytes, local
-from tallygram.runtime.kernels import direct, inline, kernel
+from tallygram.runtime.kernels import compiled_methods, inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.text.lexicon import find_line
 from tallygram.text.spans import END, START
 
-if TYPE_CHECKING:
-    from tallygram.backoff.rows import Rows
-
-LineKernel: TypeAlias = Callable[[Storage, I64, bytes, int, bool, bool], float]
-_pack_id = struct.Struct("<i").pack
-
-
-class StorageModel(LanguageModel):
-    """A back-off model in any layout. Given its `storage`, it answers every question.
-
-    A subclass needs a `__reduce__` that leaves out what is cached: addresses and machine code.
-    """
-
-    @property
-    @abc.abstractmethod
-    def storage(self) -> Storage:
-        """The n-grams. It is read on every call, so cache it."""
-
-    def score_ids(self, ids: I32, records: I32 | None = None) -> TokenScores:
-        """Score each id, given those before it."""
-        scores = TokenScores(np.empty(len(ids), np.float64), np.empty(len(ids), np.uint8))
-        _score_ids(self._storage_for(ids), ids, *scores)
-        return scores
-
-    @functools.cached_property
-    def step(self) -> Callable[[bytes, int], tuple[float, int, bytes]]:
-        """Score one id. A state holds the last few ids that can still matter, four bytes each."""
-        storage, score_last = self.storage, direct(_score_last, self.storage)
-
-        def step(state: bytes, token: int) -> tuple[float, int, bytes]:
-            ids = state + _pack_id(token)
-            log_prob, matched, dropped = score_last(storage, ids)
-            return log_prob, matched, ids[dropped:]
-
-        return step  # A closure looks up no attributes, which shows in so short a call.
-
-    @functools.cached_property
-    def rows(self) -> "Rows":
-        """The tokens that each context stores, found by looking them up and then remembered."""
-        from tallygram.backoff.rows import Rows
-
-        return Rows(self.storage, len(self.vocabulary))
-
-    def next_probs(self, history: I32, out: F64 | None = None) -> F64:
-        """Read the `rows` of the contexts that end `history`."""
-        probs, state = np.empty(len(self.vocabulary)) if out is None else out, b""
-        for token in history[-self.order :].tolist():
-            state = self.step(state, token)[2]
-        self.rows.fill_probs(state, probs)
-        return probs
-
-    def line_scorer(self) -> LineScorer:
-        """Split, look up and score a line in one kernel, as a call costs as much as a few words."""
-        if not self.preparation.is_simple:
-            return no_line_scorer
-        storage, (score_line, lexicon) = self.storage, self._line_kernel()
-        run = direct(score_line, storage)
-        normalise, mode = self.preparation.normalise, self.preparation.mode
-        keeps_ascii, is_words = not self.preparation.lowers, self.preparation.unit == "word"
-
-        def score(text: str, start: bool, end: bool) -> float:
-            try:
-                line = text if keeps_ascii and text.isascii() else normalise(text)
-                # The kernel would strip a space at a fragment's open side, where it is a character.
-                if "\r" in text or (not (is_words or (start and end)) and _is_padded(line)):
-                    return np.nan
-                return run(storage, lexicon, line.encode(), mode, start, end)
-            except (TypeError, AttributeError, UnicodeError):
-                return np.nan
-
-        return score
-
-    def build_indexes(self) -> None:
-        """Build the storage and the table of tokens."""
-        _ = self.storage
-        self.vocabulary.build_index()
-
-    def _storage_for(self, ids: I32) -> Storage:
-        """Return the storage with which to score some ids. A few may not be worth an index."""
-        return self.storage
-
-    def _line_kernel(self) -> tuple[LineKernel, I64]:
-        """Return the kernel that scores one line, and the table in which it finds the tokens."""
-        return _score_line, self.vocabulary.lexicon.addresses()
+# How the back-off rule reads n-grams, whatever their layout in memory.
+#
+# A layout is a NamedTuple of arrays and numbers that has the methods of `Storage`. Numba compiles
+# them into the scoring kernels, so they follow the rules of `@inline`. `TrieStorage` is one layout,
+# and tests/test_storage.py has a hash table.
+#
+# Level n holds the n-grams of n + 1 tokens. A *node* is a 32-bit number, not negative, by which a
+# layout names an n-gram in its level. In level 0, the node is the token's id. The prefix and the
+# suffix of every stored n-gram must be stored too. `MISSING` and `LANES` come from `search.py`.
 
 
-def _is_padded(line: str) -> bool:
-    line = line.removeprefix(BYTE_ORDER_MARK)
-    return line != line.strip()
+class Lanes(NamedTuple):
+    """Searches for n-grams of one length. Here, lane i looks for `a b c`."""
+
+    positions: I32
+    """ids[positions[i]] is `c`, and `a b` are the ids before it."""
+    contexts: I32
+    """contexts[i] is the node of `a b`. Our trie starts from it."""
+    suffixes: I32
+    """suffixes[positions[i]] is the node of `b c`, or MISSING. KenLM's layouts start from it."""
+    nodes: I32
+    """nodes[i] receives the node of `a b c`, or MISSING, as it must be wherever the suffix is."""
+    notes: I32
+    """notes[positions[i]] is the layout's own: what it wrote there when it found `b c`."""
+
+
+@compiled_methods
+class Storage(Protocol):
+    """The methods of a layout. Logarithms are natural."""
+
+    def count_levels(self) -> int:
+        """Return the number of levels."""
+
+    def find_longer(self, level: int, ids: I32, lanes: Lanes, count: int) -> None:
+        """Fill lanes.nodes[:count] with nodes of `level`, which is 1 or more.
+
+        The caller then reads the back-off of the context of each n-gram that was not found. So this
+        is the place to prefetch those.
+        """
+
+    def prefetch_log_prob(self, level: int, node: int) -> None:
+        """Start to load what `read_log_prob` will read, unless `find_longer` has loaded it."""
+
+    def read_log_prob(self, level: int, node: int) -> float:
+        """Return the log probability of an n-gram's last token, given the others."""
+
+    def read_backoff(self, level: int, node: int) -> float:
+        """Return the log back-off weight of an n-gram below the top level."""
+
+    def has_children(self, level: int, node: int) -> bool:
+        """Tell whether a longer n-gram begins with this one, which is below the top level.
+
+        It serves only to keep states short, so True is always a safe answer.
+        """
 
 
 @inline
@@ -172,7 +130,8 @@ def score_window(storage: Storage, ids: I32, log_probs: F64, matched: U8, last_n
 
 
 @kernel
-def _score_ids(storage: Storage, ids: I32, log_probs: Out[F64], matched: Out[U8]) -> None:
+def score_batch_of_ids(storage: Storage, ids: I32, log_probs: Out[F64], matched: Out[U8]) -> None:
+    """Score any number of ids, in windows that overlap by the length of a context."""
     window_log_probs, window_matched = local(LANES, np.float64), local(LANES, np.uint8)
     last_nodes, done = local(MAX_ORDER, np.int32), 0
     while done < len(ids):
@@ -203,15 +162,16 @@ def score_sequence(storage: Storage, ids: I32, start: bool, end: bool) -> float:
 
 
 @kernel
-def _score_line(
+def score_line_of_text(
     storage: Storage, lexicon: I64, line: bytes, mode: int, start: bool, end: bool
 ) -> float:
+    """Split a line, find its ids and score them. Return NaN if the line is too long."""
     ids = local(LANES, np.int32)
     return score_sequence(storage, ids[: find_line(lexicon, line, mode, ids)], start, end)
 
 
 @kernel
-def _score_last(storage: Storage, packed: bytes) -> tuple[float, int, int]:
+def score_last_id(storage: Storage, packed: bytes) -> tuple[float, int, int]:
     """Score the last of some packed ids. Also return how many bytes the next state can drop."""
     ids, nodes = local(MAX_ORDER, np.int32), local(MAX_ORDER, np.int32)
     log_probs, matched = local(MAX_ORDER, np.float64), local(MAX_ORDER, np.uint8)

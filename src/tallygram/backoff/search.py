@@ -5,8 +5,7 @@ A search halves its range until 16 candidates are left, and then compares those 
 
 import numpy as np
 
-from tallygram.counts.runs import Run, each_run
-from tallygram.counts.trie import Trie
+from tallygram.counts.table import Run, Trie, each_run
 from tallygram.runtime.arrays import I32, Out
 from tallygram.runtime.intrinsics import (
     choose,

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.estimate.tuned.fitting import effective_size
+from tallygram.estimate.fitting import effective_size
 from tallygram.runtime.arrays import F32, F64, Array, Out, spans
 from tallygram.runtime.kernels import kernel
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.chain import contexts_of, ngrams_of, order_of, row_index_of
+from tallygram.backoff.plain_tables import contexts_of, ngrams_of, order_of, row_index_of
 from tallygram.backoff.search import LANES, MISSING, find_together
 from tallygram.blend.gate import Evidence
 from tallygram.blend.parts import Coding, Part

@@ -18,30 +18,38 @@ from typing import Any, TextIO
 import click
 
 import tallygram
-from tallygram.cli import bars
-from tallygram.cli.help_pages import Group
+from tallygram.cli import output
 from tallygram.cli.output import note
-from tallygram.cli.parameters import command_of
-from tallygram.runtime import host, outputs, progress
+from tallygram.cli.parameters import Group, command_of
+from tallygram.runtime import outputs, progress
 from tallygram.runtime.errors import Option, TallygramError, UsageError, logger, worded
 
 _HELP = "Count-based language models.\n\nStart with: tallygram train names.txt -o names.tally"
 _SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 _INTERRUPTED = 128 + signal.SIGINT
 _GRACE = 1  # Seconds that a command has, after Ctrl-C, to stop by itself.
-# Each is `run` in the module of its name: a function, or a Group of commands.
+# For each heading of `--help`, the module in `commands` that has each command under it.
 _COMMANDS = {
-    "Make a model": ("train", "tune", "count"),
-    "Score and filter text": ("eval", "score", "filter", "classify"),
-    "Generate and predict": ("generate", "sample", "predict", "complete"),
-    "Change a model": ("convert", "mix", "prune"),
-    "Look inside a model or a corpus": ("info", "explore", "plot"),
-    "Set up": ("compile",),
+    "Make a model": dict.fromkeys(("train", "tune", "count"), "training"),
+    "Score and filter text": dict.fromkeys(("eval", "score", "filter", "classify"), "scoring"),
+    "Generate and predict": dict.fromkeys(
+        ("generate", "sample", "predict", "complete"), "generating"
+    ),
+    "Change a model": dict.fromkeys(("convert", "mix", "prune"), "changing"),
+    "Look inside a model or a corpus": {
+        "info": "inspecting",
+        "explore": "inspecting",
+        "plot": "plot",
+    },
+    "Set up": {"compile": "compile"},
 }
 
 
 def _command(name: str) -> click.Command:
-    run = importlib.import_module(f"tallygram.cli.commands.{name}").run
+    """Return a command. It is the function `run_NAME`, or `run` in a module of its own."""
+    home = next(modules[name] for modules in _COMMANDS.values() if name in modules)
+    module = importlib.import_module(f"tallygram.cli.commands.{home}")
+    run = module.run if home == name else getattr(module, f"run_{name}")
     return run if isinstance(run, Group) else command_of(run)
 
 
@@ -57,7 +65,7 @@ def run(arguments: Sequence[str]) -> int:
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
-        with bars.shown() as listener, progress.reported_to(listener):
+        with output.shown() as listener, progress.reported_to(listener):
             status = _status(arguments)
         sys.stdout.flush()
         return status
@@ -92,7 +100,9 @@ def _status(arguments: Sequence[str]) -> int:
 
 def _explained(error: MemoryError | OSError) -> str:
     if isinstance(error, MemoryError) or error.errno == errno.ENOMEM:
-        return host.out_of_memory()
+        from tallygram.runtime.resources import out_of_memory
+
+        return out_of_memory()
     if error.errno == errno.EBADF and not error.filename:
         return "standard output is closed; send it to a file, or to /dev/null"
     return f"{error.filename or 'standard output'}: {error.strerror or error}"

@@ -1,10 +1,11 @@
 """The arguments and flags that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-from tallygram.api.options import CountingOptions
+import tallygram as tg
+from tallygram.api.options import CountingOptions, LoadingOptions
 from tallygram.cli.parameters import Argument, Option
 from tallygram.runtime.errors import UsageError
 
@@ -70,3 +71,17 @@ def scratch_beside(output: Path, counting: CountingOptions) -> CountingOptions:
     from tallygram.runtime.outputs import is_stream
 
     return counting if is_stream(output) else {"scratch": output.resolve().parent, **counting}
+
+
+def load_all(paths: Sequence[Path], loading: LoadingOptions) -> "list[tg.Model]":
+    """Open models. The options for preparing text are for the files that do not store their own.
+
+    If every file does, the options must agree with them, as for a single model.
+    """
+    from tallygram.api.files import stores_preparation
+
+    stores = [stores_preparation(path) for path in paths]
+    return [
+        tg.load(path) if has_its_own and not all(stores) else tg.load(path, **loading)
+        for path, has_its_own in zip(paths, stores, strict=True)
+    ]

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.counts.levels import Block, Level, Levels, Occurrences, index_bits, pack, unpack
-from tallygram.counts.table import CountTable
-from tallygram.counts.trie import owners
-from tallygram.runtime import host, progress
+from tallygram.counts.table import CountTable, owners
+from tallygram.runtime import progress
 from tallygram.runtime.arrays import I32, I64, Array, Out, offsets_of, spans
 from tallygram.runtime.intrinsics import ahead, choose, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import check_count
-from tallygram.runtime.resources import Resources
+from tallygram.runtime.resources import Resources, return_freed_memory
 from tallygram.runtime.threads import each
 from tallygram.text.lexicon import Lexicon
 from tallygram.text.preparation import Preparation
@@ -136,7 +135,7 @@ class _Positions(Occurrences):
         parts = spans(size, 1 << 17)
         each(lambda part: _look_up(below, suffixes[part], tokens[part]), parts, resources.threads)
         if size > 1 << 19:
-            host.return_freed_memory()
+            return_freed_memory()
         return Level(tokens, level.counts, suffixes)
 
     def gather(self, first: int, stop: int, block: Block) -> None:

@@ -12,8 +12,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tallygram.counts.table import CountTable
-from tallygram.counts.trie import Trie
+from tallygram.counts.table import CountTable, Trie
 from tallygram.runtime.arrays import BLOCK, I32, I64, Array, Out, group_blocks, spans
 from tallygram.runtime.intrinsics import choose
 from tallygram.runtime.kernels import inline, kernel

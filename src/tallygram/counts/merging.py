@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.counts.levels import Block, Levels, Occurrences, index_bits, pack
-from tallygram.counts.table import CountTable
-from tallygram.counts.trie import Trie, owners
+from tallygram.counts.table import CountTable, Trie, owners
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import I32, I64, Array, Out, spans
 from tallygram.runtime.intrinsics import ahead, prefetch
@@ -21,8 +20,6 @@ from tallygram.text.vocabulary import Vocabulary, union
 
 def merge(tables: Sequence[CountTable], resources: Resources) -> CountTable:
     """Return the counts of all the tables' text. They share an order and a preparation."""
-    if len(tables) == 1:
-        return tables[0]
     vocabulary, renamings = union([table.vocabulary for table in tables])
     return _combine(tables, vocabulary, renamings, resources)
 
@@ -35,7 +32,9 @@ def restrict(table: CountTable, vocabulary: Vocabulary, resources: Resources) ->
 def unite(tables: Sequence[CountTable], resources: Resources) -> CountTable:
     """Merge tables of any orders. Each adds nothing to the orders above its own."""
     order = max(table.order for table in tables)
-    return merge([_padded(table, order) for table in tables], resources)
+    return (
+        merge([_padded(table, order) for table in tables], resources) if tables[1:] else tables[0]
+    )
 
 
 def _padded(table: CountTable, order: int) -> CountTable:

@@ -1,16 +1,153 @@
-"""Raw counts of every order: all that an estimator reads."""
+"""The trie of n-grams, and the table that gives each of them a count."""
 
 import dataclasses
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.counts.trie import Trie
-from tallygram.runtime.arrays import I32, I64, Array
+from tallygram.runtime.arrays import F64, I32, I64, Array, Out, group_blocks, largest
+from tallygram.runtime.intrinsics import ahead, prefetch
+from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
+from tallygram.runtime.threads import each
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END, START, UNKNOWN
 from tallygram.text.vocabulary import Vocabulary
+
+_STRIDE = 8  # Items that `owners` writes at once.
+
+
+@dataclass(frozen=True, eq=False)
+class Trie:
+    """N-grams in flat arrays. Level n holds the (n + 1)-grams, sorted by their tokens' ids.
+
+    A node is an index into a level. Level 0 has one for every id, so there the node is the token.
+    Every n-gram's prefix and suffix are present. The n-grams that share a context are its "row".
+
+    With the ids a = 0, b = 1 and c = 2 (real ids begin with the special tokens), the bigrams
+    ab, ac and cb are tokens[1] = [1, 2, 1] and children[0] = [0, 2, 2, 3].
+    """
+
+    tokens: tuple[I32, ...]
+    """tokens[n][node] is the n-gram's last token."""
+    children: tuple[I32, ...]
+    """Nodes children[n][node] to children[n][node + 1] of level n + 1 extend it by one token."""
+
+    @property
+    def order(self) -> int:
+        """The length of the longest n-grams."""
+        return len(self.tokens)
+
+    @property
+    def sizes(self) -> list[int]:
+        """The number of n-grams in each level."""
+        return [len(tokens) for tokens in self.tokens]
+
+    def rows(self, level: int) -> I32:
+        """Return the offsets that group a level by context. Level 0 has one, the empty context."""
+        return self.children[level - 1] if level else np.array([0, self.sizes[0]], np.int32)
+
+    def anchored(self, level: int) -> int:
+        """Count the n-grams that begin with START. They come first in their level."""
+        stop = START + 1
+        for children in self.children[:level]:
+            stop = int(children[stop])
+        return stop
+
+    def truncated(self, order: int) -> "Trie":
+        """Keep the n-grams of up to `order` tokens."""
+        return Trie(self.tokens[:order], self.children[: order - 1])
+
+
+def owners(offsets: I32) -> I32:
+    """Return the group of each item, counted from 0: offsets [5, 7, 7, 8] give [0, 0, 2]."""
+    groups = np.empty(offsets[-1] - offsets[0] + _STRIDE, np.int32)
+    _owners(offsets, groups)
+    return groups[:-_STRIDE]
+
+
+def ngram_ids(trie: Trie, level: int, nodes: slice) -> I32:
+    """Return the ids of some consecutive n-grams, a column for each."""
+    ids = np.empty((level + 1, nodes.stop - nodes.start), np.int32)
+    ids[level] = trie.tokens[level][nodes]
+    ends, ancestors = np.array([nodes.start, nodes.stop - 1], np.int32), None
+    for below in reversed(range(level)):
+        parents = trie.children[below].searchsorted(ends, side="right").astype(np.int32) - 1
+        offsets = trie.children[below][parents[0] : parents[1] + 2]
+        groups = owners(offsets.clip(ends[0], ends[1] + 1))
+        ancestors = groups if ancestors is None else groups.take(ancestors)
+        trie.tokens[below][parents[0] :].take(ancestors, out=ids[below], mode="clip")
+        ends = parents
+    return ids
+
+
+def sum_by(groups: I32, values: F64, size: int) -> F64:
+    """Add up values by their group, for `size` groups. Unlike `np.bincount`, it frees the GIL."""
+    sums = np.zeros(size)
+    add_by(sums, groups, values)
+    return sums
+
+
+@kernel
+def add_by(sums: Out[F64], groups: I32, values: F64) -> None:
+    """Add each values[i] to sums[groups[i]]."""
+    for i in range(len(groups)):
+        prefetch(sums, ahead(groups, i))
+        sums[groups[i]] += values[i]
+
+
+@kernel
+def _owners(offsets: I32, groups: Out[I32]) -> None:
+    # A group overwrites what the one before wrote past its end. Stopping exactly at each end would
+    # be slower, as the processor would mispredict it.
+    first = offsets[0]
+    for group in range(len(offsets) - 1):
+        at, stop = offsets[group] - first, offsets[group + 1] - first
+        while True:
+            for i in range(_STRIDE):
+                groups[np.uint64(at + i)] = group
+            at += _STRIDE
+            if at >= stop:
+                break
+
+
+@dataclass(frozen=True)
+class Run:
+    """Consecutive contexts of one length, with all the n-grams that extend them.
+
+    A run of the contexts a and b, with the n-grams ab, ac and ba, has the owners [0, 0, 1].
+    """
+
+    level: int
+    """The n-grams' level, which is also the length of the contexts."""
+    contexts: slice
+    """The contexts' nodes in the level below."""
+    nodes: slice
+    owners: I32
+    """Each n-gram's context, counted from the first of these."""
+
+    @property
+    def size(self) -> int:
+        """The number of contexts."""
+        return int(self.contexts.stop - self.contexts.start)
+
+    def sum(self, values: F64) -> F64:
+        """Add up a value of each n-gram by context."""
+        return sum_by(self.owners, values, self.size)
+
+
+def each_run(work: Callable[[Run], None], trie: Trie, level: int, threads: int) -> None:
+    """Call `work` on every run of a level. The runs do not depend on the thread count."""
+    rows = trie.rows(level)
+
+    def start(block: tuple[int, int]) -> None:
+        offsets = rows[block[0] : block[1] + 1]
+        work(Run(level, slice(*block), slice(*offsets[[0, -1]].tolist()), owners(offsets)))
+
+    each(start, group_blocks(rows), threads)
+
 
 UNLISTED_SEQUENCES = np.array([-(1 << 63)])
 """Stands for the hashes of sequences that are not known, as when counts come with no text.
@@ -91,3 +228,45 @@ class CountTable:
     def _arrays(self) -> list[tuple[Array, ...]]:
         words = self.vocabulary.text, self.vocabulary.offsets, self.sequence_hashes
         return [words, self.trie.tokens, self.trie.children, self.counts, self.suffixes]
+
+
+def nodes_after(trie: Trie, context: Sequence[int], order: int) -> range:
+    """Return the nodes of the n-grams of `order` ids that begin with `context`.
+
+    They lie side by side. If `context` itself has `order` ids, that is its own node or none.
+    """
+    first, stop = 0, len(trie.tokens[0])
+    if context:  # A 1-gram's node is its id.
+        first, stop = max(context[0], 0), context[0] + 1
+    for level in range(1, order):
+        children = trie.children[level - 1]
+        first, stop = children.item(first), children.item(stop)
+        if level < len(context):
+            tokens = trie.tokens[level].data  # For one search, Python is quicker than NumPy.
+            first = bisect_left(tokens, context[level], first, stop)
+            stop = first + (first < stop and tokens[first] == context[level])
+    return range(first, stop)
+
+
+def count_of(table: CountTable, ngram: Sequence[int]) -> int:
+    """Return how often some ids occur. START alone occurs once in each sequence."""
+    if len(ngram) == 1 and ngram[0] == START:
+        return table.sequences
+    nodes = nodes_after(table.trie, ngram, len(ngram))
+    return table.counts[len(ngram) - 1].item(nodes.start) if nodes else 0
+
+
+def commonest(table: CountTable, context: Sequence[int], order: int, n: int | None) -> I64:
+    """Return the nodes of the `n` commonest of `nodes_after`. Of equals, the first comes first."""
+    nodes = nodes_after(table.trie, context, order)
+    counts = table.counts[order - 1][nodes.start : nodes.stop]
+    return largest(counts, n, above=0) + nodes.start
+
+
+def ids_at(trie: Trie, order: int, nodes: I64) -> list[I32]:
+    """Return the ids of some n-grams of one order: all their first ids, all their second, ..."""
+    columns = [trie.tokens[order - 1][nodes]]
+    for level in reversed(range(order - 1)):
+        nodes = trie.children[level].searchsorted(nodes.astype(np.int32), side="right") - 1
+        columns.insert(0, trie.tokens[level][nodes])
+    return columns

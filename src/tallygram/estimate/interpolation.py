@@ -16,8 +16,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.counts.runs import Run, each_run
-from tallygram.counts.table import CountTable
+from tallygram.counts.table import CountTable, Run, each_run
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F32, F64, I32, Array, Out
 from tallygram.runtime.intrinsics import ahead, prefetch

@@ -1,12 +1,72 @@
-"""The smoothers, by the names that options give them."""
+"""The simple smoothers, and the names by which options choose any smoother."""
 
-from tallygram.estimate.additive import Additive
-from tallygram.estimate.interpolation import Smoother
+from dataclasses import dataclass
+
+import numpy as np
+
+from tallygram.counts.table import CountTable
+from tallygram.estimate.interpolation import CountedRun, Estimator, Masses, Smoother
 from tallygram.estimate.kneser_ney import KneserNey
-from tallygram.estimate.uniform import Uniform
-from tallygram.estimate.witten_bell import WittenBell
 from tallygram.runtime.errors import OPTION, UsageError
-from tallygram.runtime.limits import shown
+from tallygram.runtime.limits import real_number, shown
+from tallygram.runtime.resources import Resources
+
+
+@dataclass(frozen=True)
+class Additive(Smoother):
+    """p(w|h) = (c(hw) + alpha) / (c(h) + alpha V). With alpha 0, it is the relative frequency."""
+
+    alpha: float = 1.0
+
+    name = "additive"
+    always_open = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "alpha", real_number(OPTION.alpha, self.alpha, 0, 1e100))
+
+    def estimator(self, table: CountTable, vocabulary_size: int, resources: Resources) -> Estimator:
+        """Keep the counts of whole contexts, and let alpha V escape to the uniform floor.
+
+        A context is whole if it has the full length or begins at the start. Others keep nothing.
+        """
+
+        def masses(run: CountedRun) -> Masses:
+            kept = run.counts.astype(np.float64)
+            if run.level < table.order - 1:
+                kept[max(table.trie.anchored(run.level) - run.nodes.start, 0) :] = 0
+            return Masses(kept, np.full(run.size, self.alpha * vocabulary_size))
+
+        return Estimator(masses, {"alpha": self.alpha}, has_floor=self.alpha > 0)
+
+
+@dataclass(frozen=True)
+class Uniform(Smoother):
+    """p(w|h) = 1 / V."""
+
+    name = "uniform"
+    always_open = False
+
+    def estimator(self, table: CountTable, vocabulary_size: int, resources: Resources) -> Estimator:
+        """Keep nothing."""
+        return Estimator(lambda run: Masses(np.zeros(len(run.counts)), np.ones(run.size)))
+
+
+@dataclass(frozen=True)
+class WittenBell(Smoother):
+    """p(w|h) = (c(hw) + T(h) p(w|shorter h)) / (c(h) + T(h)); T counts the tokens seen after h."""
+
+    name = "witten-bell"
+    always_open = True
+
+    def estimator(self, table: CountTable, vocabulary_size: int, resources: Resources) -> Estimator:
+        """Keep the counts, and let one more escape for each distinct token."""
+
+        def masses(run: CountedRun) -> Masses:
+            kept = run.counts.astype(np.float64)
+            return Masses(kept, run.sum(np.sign(kept)))
+
+        return Estimator(masses)
+
 
 SMOOTHERS: dict[str, type[Smoother]] = {
     kind.name: kind for kind in (KneserNey, WittenBell, Additive, Uniform)

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.blend import cache
+from tallygram.blend import model
 from tallygram.blend.gate import Gate
 from tallygram.blend.model import Blend, Weighing
-from tallygram.blend.parts import Coding, Part, symbol_count, vocabulary_of
+from tallygram.blend.parts import Coding, ContextRows, Part, symbol_count, vocabulary_of
 from tallygram.blend.views import POSITION, View
-from tallygram.counts.contexts import ContextRows
-from tallygram.counts.trie import Trie
+from tallygram.counts.table import Trie
 from tallygram.formats import container, native
 from tallygram.runtime.arrays import Array, within
 from tallygram.runtime.files import PathLike
@@ -61,7 +60,7 @@ def read_blend(file: native.File) -> Blend:
         means = file.header["blend"]["mean_weights"]
         plain = _weighing(file, "plain", means, contexts, 0)
         has_cache = "cached" in means
-        cached = _weighing(file, "cached", means, contexts, cache.COMPONENTS) if has_cache else None
+        cached = _weighing(file, "cached", means, contexts, model.COMPONENTS) if has_cache else None
     except (LookupError, TypeError, ValueError) as error:
         raise container.damaged(file.path) from error
     file.require(base.order > 1 and base.is_open)

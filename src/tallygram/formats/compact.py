@@ -4,16 +4,21 @@ import os
 
 import numpy as np
 
-from tallygram.backoff.check import quantising_errors
-from tallygram.backoff.compact import deflating
-from tallygram.backoff.compact.model import CompactModel
+from tallygram.backoff.compact.model import (
+    CompactModel,
+    PackedHashes,
+    deflate,
+    deflate_numbers,
+    inflate,
+    inflate_numbers,
+)
 from tallygram.backoff.compact.storage import CompactStorage
-from tallygram.backoff.protocol import LanguageModel
+from tallygram.backoff.model import LanguageModel
+from tallygram.backoff.normalising import quantising_errors
 from tallygram.formats import container, kinds, native
-from tallygram.formats.mapped import require_unchanged
 from tallygram.runtime.arrays import Array, offsets_of
 from tallygram.runtime.errors import OPTION, DataError, UsageError, inform
-from tallygram.runtime.files import PathLike
+from tallygram.runtime.files import PathLike, require_unchanged
 from tallygram.text.hashing import SHORT_BITS
 
 
@@ -33,8 +38,8 @@ def write_compact(given: LanguageModel, path: PathLike, threads: int) -> None:
     )
     layout, data, values = model.storage
     arrays: dict[str, Array] = {"columns": data, "values": values}
-    arrays["vocabulary.text"] = deflating.deflate(model.vocabulary.text)
-    arrays["vocabulary.lengths"] = deflating.deflate_numbers(np.diff(model.vocabulary.offsets))
+    arrays["vocabulary.text"] = deflate(model.vocabulary.text)
+    arrays["vocabulary.lengths"] = deflate_numbers(np.diff(model.vocabulary.offsets))
     header = native.model_header(model)
     header |= {"compact": layout.tolist(), "version": native.COMPACT_VERSION}
     if model.hashes is not None:
@@ -69,14 +74,14 @@ def read_compact(file: native.File) -> CompactModel:
     )
     file.require_logs([storage.values])
     try:
-        text = deflating.inflate(file.array("vocabulary.text", np.uint8))
-        lengths = deflating.inflate_numbers(file.array("vocabulary.lengths", np.uint8))
+        text = inflate(file.array("vocabulary.text", np.uint8))
+        lengths = inflate_numbers(file.array("vocabulary.lengths", np.uint8))
     except DataError as error:
         raise container.damaged(file.path) from error
     hashes = None
     if (bits := file.header.get("hash_bits")) is not None:
         file.require(type(bits) is int and bits in SHORT_BITS)
-        hashes = deflating.PackedHashes(bits, file.array("hash_gaps", np.uint8))
+        hashes = PackedHashes(bits, file.array("hash_gaps", np.uint8))
     model = CompactModel(
         file.preparation,
         file.vocabulary_of(text, offsets_of(lengths)),

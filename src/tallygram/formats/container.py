@@ -10,12 +10,17 @@ import safetensors
 import safetensors.numpy
 import xxhash
 
-from tallygram.formats.mapped import FileVersion, MappedFile, require_unchanged
 from tallygram.runtime.arrays import Array, rises, spans
 from tallygram.runtime.errors import DataError
-from tallygram.runtime.files import PathLike, first_bytes
+from tallygram.runtime.files import (
+    FileVersion,
+    MappedFile,
+    PathLike,
+    require_unchanged,
+)
 from tallygram.runtime.outputs import replacing
-from tallygram.runtime.threads import each, thread_count
+from tallygram.runtime.resources import thread_count
+from tallygram.runtime.threads import each
 from tallygram.text.spans import Allocate
 
 _Result = TypeVar("_Result")
@@ -27,7 +32,6 @@ MAPPED_FROM = 1 << 28
 _SHARED_FROM = 1 << 24  # Bytes. Fewer are not worth a second thread.
 _STRETCH = 1 << 20  # Bytes that are examined while they are still in the cache.
 _KEY = "tallygram"
-_SIGNATURE = b'{"__metadata__":{"' + _KEY.encode()
 _DTYPES = {"U8": np.uint8, "I32": np.int32, "I64": np.int64, "F32": np.float32}
 
 
@@ -47,16 +51,6 @@ class Contents(NamedTuple):
     header: dict[str, Any]
     arrays: dict[str, Array]
     summaries: dict[str, Summary]
-
-
-def has_signature(head: bytes) -> bool:
-    """Tell whether these are the first bytes of a `.tally` or `.counts` file."""
-    return head.startswith(_SIGNATURE, 8)
-
-
-def is_container(path: PathLike) -> bool:
-    """Tell a `.tally` or `.counts` file, whatever its name. A pipe is not opened."""
-    return has_signature(first_bytes(path))
 
 
 def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:

@@ -8,7 +8,6 @@ import os
 import re
 from typing import Literal, TypeAlias
 
-from tallygram.formats.container import has_signature
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import (
     ARPA_EXTENSIONS,
@@ -23,6 +22,7 @@ from tallygram.runtime.outputs import check_writable, is_stream
 Kind: TypeAlias = Literal["model", "counts", "results"]
 """Results are the records and tables that `score` and `filter` write."""
 
+_SIGNATURE = b'{"__metadata__":{"tallygram'  # It follows the length of the header.
 MOST_PROSE = 1 << 20
 """Bytes that may come before an ARPA file's header."""
 KENLM_SIGNATURE = b"mmap lm http://kheafield.com/code "
@@ -113,3 +113,13 @@ def check_target(path: PathLike, kind: Kind) -> None:
             f"{name}: only text can be compressed; drop the last extension"
             + f", or put {'.arpa' if kind == 'model' else '.tsv'} before it"
         )
+
+
+def has_signature(head: bytes) -> bool:
+    """Tell whether these are the first bytes of a `.tally` or `.counts` file."""
+    return head.startswith(_SIGNATURE, 8)
+
+
+def is_container(path: PathLike) -> bool:
+    """Tell a `.tally` or `.counts` file, whatever its name. A pipe is not opened."""
+    return has_signature(first_bytes(path))

@@ -2,13 +2,11 @@
 
 from dataclasses import replace
 
-from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.protocol import LanguageModel
-from tallygram.backoff.rule import StorageModel
-from tallygram.formats import container, kinds, native
-from tallygram.formats.mapped import require_unchanged
+from tallygram.backoff.model import BackoffModel, LanguageModel, StorageModel
+from tallygram.formats import kinds, native
+from tallygram.formats.kinds import is_container
 from tallygram.runtime.errors import UsageError
-from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path
+from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path, require_unchanged
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 
@@ -29,7 +27,7 @@ def read_model(
     check_path(path)
     if str(path) == STANDARD_INPUT:
         raise UsageError("a model cannot be read from -, which is kept for text; name a file")
-    if container.is_container(path):
+    if is_container(path):
         file = native.File(path, "model")
         if file.header.get("compact"):
             from tallygram.formats.compact import read_compact

@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.protocol import LanguageModel
-from tallygram.counts.table import CountTable
-from tallygram.counts.trie import Trie
+from tallygram.backoff.model import BackoffModel, LanguageModel
+from tallygram.counts.table import CountTable, Trie
 from tallygram.formats import container, kinds
 from tallygram.runtime.arrays import I64, U8, Array, is_offsets, within
 from tallygram.runtime.errors import DataError, UsageError
@@ -22,8 +20,7 @@ from tallygram.text.hashing import has_short_hashes
 from tallygram.text.lexicon import SPECIAL_OFFSETS
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END, START, Allocate
-from tallygram.text.stored_vocabulary import StoredVocabulary
-from tallygram.text.vocabulary import Vocabulary
+from tallygram.text.vocabulary import StoredVocabulary, Vocabulary
 
 COMPACT_VERSION = 3
 _RULES_VERSION = 5  # Earlier files split sentences and punctuation by the legacy rules.

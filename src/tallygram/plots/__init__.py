@@ -4,8 +4,7 @@ Each function draws on the axes given as `ax`, or on a new figure, and returns t
 """
 
 from tallygram.plots.canvas import save
-from tallygram.plots.curves import tuning
 from tallygram.plots.heat_map import table
-from tallygram.plots.scores import losses, tokens
+from tallygram.plots.scores import losses, tokens, tuning
 
 __all__ = ["losses", "save", "table", "tokens", "tuning"]

@@ -1,15 +1,22 @@
 """What all the plots share: a figure, colours, the baseline, and a file."""
 
+import contextlib
+import copy
+import functools
 import math
 import os
+import unicodedata
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from tallygram.runtime.errors import MissingExtraError, UsageError
+from tallygram.runtime.errors import MissingExtraError, UsageError, warn
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.outputs import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+
 
 BLUE, ORANGE, RED, GREY = "#2166ac", "#d9730d", "#b2182b", "#5f6670"
 LOSS = "loss (nats)"
@@ -83,3 +90,102 @@ def save(ax: "Axes", path: PathLike) -> None:
         ax.figure.figure.savefig(
             temporary, format=format, dpi=150, bbox_inches="tight", metadata=_METADATA[format]
         )
+
+
+_LONGEST = 20
+# Tried first, in this order. Any other installed font may serve after them.
+_PREFERRED = (
+    "Noto Sans CJK SC", "Source Han Sans SC", "Noto Sans SC", "PingFang SC", "Hiragino Sans GB",
+    "Microsoft YaHei", "Noto Sans CJK JP", "WenQuanYi Micro Hei", "SimHei",
+)  # fmt: skip
+
+
+class Lettering:
+    """Labels made ready to draw. A character that no font has is written as its code point."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        labels = [text if len(text) <= _LONGEST else f"{text[: _LONGEST - 1]}…" for text in labels]
+        self._families, missing = _fonts_for({ord(c) for text in labels for c in text})
+        if missing:
+            some = " ".join(map(chr, sorted(missing)[:5])) + " ..." * (len(missing) > 5)
+            warn(
+                f"no installed font has {some}, so code points are shown instead. Install Noto "
+                "Sans CJK for Chinese, Japanese or Korean (Debian and Ubuntu: apt install "
+                "fonts-noto-cjk), or the Noto font of another script"
+            )
+        spelled = {
+            code: f"\\u{code:04x}" if code < 1 << 16 else f"\\U{code:08x}" for code in missing
+        }
+        self.labels = [text.translate(spelled) for text in labels]
+
+    @property
+    def width(self) -> int:
+        """The width of the longest label, in Latin letters."""
+        return max(map(_width, self.labels))
+
+    def after(self, prefix: str, where: Sequence[bool]) -> "Lettering":
+        """Return these labels with a prefix before some of them."""
+        other = copy.copy(self)
+        other.labels = [
+            f"{prefix} " * on + text for text, on in zip(self.labels, where, strict=True)
+        ]
+        return other
+
+    def put(self, axis: "Axis") -> None:
+        """Label the positions 0, 1, 2 and so on. Long labels stand upright on an x axis."""
+        positions = range(len(self.labels))
+        axis.set_ticks(
+            positions, self.labels, family=self._families, parse_math=False, usetex=False
+        )
+        axis.set_tick_params(length=0)
+        if axis is axis.axes.xaxis:
+            wide = sum(_width(text) > 3 for text in self.labels)
+            for label in axis.get_ticklabels():
+                text = label.get_text()
+                is_word = wide > 1 and len(text) > 1 and text.isalnum()
+                label.set_rotation(90 if is_word or _width(text) > 3 else 0)
+
+
+def _width(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def _fonts_for(characters: set[int]) -> tuple[list[str], set[int]]:
+    """Return font families that between them have the characters, and those that none has."""
+    from matplotlib import font_manager, rcParams
+
+    families = list(rcParams["font.family"])
+    missing = characters - _characters_of(font_manager.findfont(font_manager.FontProperties()))
+    for family, path in _installed() if missing else ():
+        if found := missing & _characters_of(path):
+            families.append(family)
+            missing -= found
+            if not missing:
+                break
+    return families, missing
+
+
+def _installed() -> Iterator[tuple[str, str]]:
+    """Yield each upright, regular font family with its file, the preferred ones first."""
+    from matplotlib import font_manager
+
+    # Matplotlib lists the fonts once and keeps the list, so it misses those installed since.
+    manager = font_manager.fontManager
+    for path in sorted(set(font_manager.findSystemFonts()) - {f.fname for f in manager.ttflist}):
+        with contextlib.suppress(OSError, RuntimeError, ValueError):
+            manager.addfont(path)
+    names = {f.name for f in manager.ttflist if f.style == "normal" and f.weight in (400, "normal")}
+    for name in [*(name for name in _PREFERRED if name in names), *sorted(names)]:
+        # Last Resort claims every character and draws boxes; TeX's fonts have their own encodings.
+        if not name.replace(" ", "").lstrip(".").startswith(("LastResort", "cm", "STIXNonUni")):
+            yield name, manager.findfont(font_manager.FontProperties(family=[name]))
+
+
+@functools.lru_cache(maxsize=8)
+def _characters_of(path: str) -> frozenset[int]:
+    from matplotlib import font_manager
+
+    try:
+        return frozenset(font_manager.get_font(path).get_charmap())
+    except (OSError, RuntimeError):
+        return frozenset()

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tallygram.api.counts import Counts
-from tallygram.api.labels import END
+from tallygram.api.labels import BOUNDARY, END, TABLE_SIZE, most_frequent, token_label
 from tallygram.api.model import Model
-from tallygram.api.views import BOUNDARY, TABLE_SIZE, most_frequent, token_label
 from tallygram.plots import canvas
-from tallygram.plots.lettering import Lettering
+from tallygram.plots.canvas import Lettering
 from tallygram.runtime.arrays import F64, I64
 from tallygram.runtime.errors import OPTION
 from tallygram.runtime.limits import whole_number

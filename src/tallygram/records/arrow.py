@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.records.batches import BATCH_SIZE
-from tallygram.records.packed import Packed
+from tallygram.records.batches import BATCH_SIZE, Packed
 from tallygram.runtime.arrays import Array, offsets_of
 from tallygram.runtime.errors import DataError, MissingExtraError
 

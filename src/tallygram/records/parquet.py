@@ -10,7 +10,7 @@ import numpy as np
 
 from tallygram.records.arrow import LISTS, column_at, pa, packed_texts, take_rows
 from tallygram.records.bad_rows import BadRows, Place, RowError
-from tallygram.records.batches import BATCH_SIZE, Batch, Header
+from tallygram.records.batches import BATCH_SIZE, Batch, Header, Packed
 from tallygram.records.decoding import TextFile
 from tallygram.records.fields import (
     Field,
@@ -21,7 +21,6 @@ from tallygram.records.fields import (
     parse_weight,
     steps,
 )
-from tallygram.records.packed import Packed
 from tallygram.records.parquet_rows import RowPlan, opened
 from tallygram.runtime.errors import OPTION, DataError
 from tallygram.runtime.limits import shown

@@ -15,8 +15,8 @@ from typing import IO, Any, TypeAlias
 import numpy as np
 
 from tallygram.records.batches import Batch, Header
-from tallygram.records.layouts import cell_reader
 from tallygram.records.sources import Source, text_only, written_back
+from tallygram.records.tables import cell_reader
 from tallygram.records.writing import (
     ONE_EACH,
     Piece,
@@ -247,7 +247,7 @@ def _objects(
 
 def _annotated_json(batch: Batch, key: str, columns: Columns) -> Iterable[bytes]:
     """Put the results before each object's closing brace, so that the rest stays as it was."""
-    from tallygram.records.json_lines import parse_record
+    from tallygram.records.json_records import parse_record
 
     if batch.text and (
         batch.kind not in ("jsonl", "json") or any(row[0] in '"n' for row in batch.originals)

@@ -8,11 +8,17 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any, TypeAlias, TypeVar
 
-from tallygram.records.bad_rows import BadRows, Place, RowError, check_decoded, cut_short
+from tallygram.records.bad_rows import (
+    BadRows,
+    Place,
+    RowError,
+    check_decoded,
+    cut_short,
+    too_many_marks,
+)
 from tallygram.records.batches import BYTE_ORDER_MARK, Batch, batches_of, line_feeds
 from tallygram.records.decoding import OR_SKIP, UNDECODED, TextFile, count_lines, lines_of
-from tallygram.records.marks import too_many_marks
-from tallygram.runtime import host, progress
+from tallygram.runtime import progress, resources
 from tallygram.runtime.errors import OPTION, LimitError, UsageError, warn
 from tallygram.runtime.files import STANDARD_INPUT, extension, holds_parquet
 from tallygram.runtime.limits import shown
@@ -150,8 +156,11 @@ class FileSource:
         if form == "text":
             return map(_plain, self._without_bad_lines(chunks) if self.skipped.skip else chunks)
         if form in ("json", "jsonl"):
-            from tallygram.records.json_arrays import is_json_lines, read_json_array
-            from tallygram.records.json_lines import read_json_lines
+            from tallygram.records.json_records import (
+                is_json_lines,
+                read_json_array,
+                read_json_lines,
+            )
 
             ahead = list(islice(chunks, 1 if form == "jsonl" else 2))  # One line can fill a chunk.
             is_lines = form == "jsonl" or is_json_lines("".join(ahead), self.reading.field)
@@ -259,7 +268,7 @@ def describe(sources: Sequence[Source]) -> str:
 
 def read(sources: Sequence[Source], label: str = "Reading") -> Iterator[Batch]:
     """Yield every source's records in turn, reporting progress under `label`."""
-    host.reuse_freed_memory()
+    resources.reuse_freed_memory()
     sizes = [s.file.size if isinstance(s, FileSource) else None for s in sources]
     with progress.task(label, None if None in sizes else sum(filter(None, sizes))) as advance:
         for source in sources:

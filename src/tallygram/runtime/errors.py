@@ -29,8 +29,8 @@ class Option(NamedTuple):
 
     def as_flag(self) -> str:
         """Word it for the command line."""
-        has_value = self.value is not None and self.value is not True
-        return "--" + self.name.replace("_", "-") + f" {self.value}" * has_value
+        flag = ("-" if len(self.name) == 1 else "--") + self.name.replace("_", "-")
+        return flag if self.value is None else f"{flag} {self.value}"
 
 
 class _Mention(str):
@@ -44,7 +44,7 @@ class _Mentions:
     def __getattr__(self, name: str) -> _Mention:
         if name.startswith("_"):  # Tools ask any object for the likes of `__wrapped__`.
             raise AttributeError(name)
-        return _Mention(_AROUND_OPTION + name + _AROUND_OPTION)
+        return vars(self).setdefault(name, _Mention(_AROUND_OPTION + name + _AROUND_OPTION))  # type: ignore[no-any-return]
 
     __getitem__ = __getattr__
 
@@ -63,7 +63,8 @@ def parts_of(message: str) -> list[str | Option]:
 
 def mentions(options: Mapping[str, Any]) -> str:
     """Name some options with their values, as a user would give them."""
-    return " ".join(OPTION[name](value) for name, value in options.items())
+    named = ((OPTION[name], value) for name, value in options.items())
+    return " ".join(option if value is True else option(value) for option, value in named)
 
 
 def worded(message: str, word: Callable[[Option], str]) -> str:

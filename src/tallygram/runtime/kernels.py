@@ -19,7 +19,7 @@ import marshal
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
-from tallygram.runtime import forking, host
+from tallygram.runtime import forking, resources
 from tallygram.runtime.jit import cache, loader
 from tallygram.runtime.jit.signatures import argument_of, hints_of
 from tallygram.runtime.jit.stamps import stamp
@@ -127,7 +127,7 @@ def _compile(function: Callable[..., Any], first_class: Any) -> Callable[..., An
     ]
     name = f"{function.__name__}-{stamp(function, arguments)}"
     if (code := cache.load(name)) is None:
-        host.make_room_for_scipy()  # The compiler imports it.
+        resources.make_room_for_scipy()  # The compiler imports it.
         cache.announce_compiling()
         from tallygram.runtime.jit import compiler
 

@@ -13,21 +13,10 @@ from contextvars import ContextVar
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-from tallygram.runtime import host
-from tallygram.runtime.errors import OPTION
-from tallygram.runtime.limits import MAX_THREADS, whole_number
-
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 _GRACE = 0.5  # Seconds that Ctrl-C waits for threads. Any still in a kernel are left to finish it.
 _pools_ended: ContextVar[tuple[threading.Event, ...]] = ContextVar("pools_ended", default=())
-
-
-def thread_count(threads: int | None) -> int:
-    """Check a requested number of threads; None means the cores that this process may use."""
-    if threads is not None:
-        return whole_number(OPTION.threads, threads, 1, MAX_THREADS)
-    return host.cores()
 
 
 def stop_if_unwanted() -> None:

@@ -6,16 +6,15 @@ from itertools import compress
 
 import numpy as np
 
+from tallygram.backoff.model import LanguageModel
 from tallygram.backoff.predict import no_distribution
-from tallygram.backoff.protocol import LanguageModel
 from tallygram.runtime.arrays import I32, I64, Bool
 from tallygram.runtime.errors import OPTION, DataError, LimitError
 from tallygram.runtime.limits import shown
 from tallygram.runtime.progress import Advance
-from tallygram.sampling.batches import STUCK, TRUNCATED, are_seen, stops_of, texts_of
 from tallygram.sampling.request import Request
-from tallygram.sampling.rules.spelling import obey
-from tallygram.sampling.samples import Samples
+from tallygram.sampling.rules import obey
+from tallygram.sampling.samples import STUCK, TRUNCATED, Samples, are_seen, stops_of, texts_of
 
 _MOST_REFUSED = 50_000
 

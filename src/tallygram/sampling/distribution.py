@@ -13,8 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.chain import chain_weights, find_contexts, ngrams_of, order_of, stored_after
 from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.plain_tables import (
+    chain_weights,
+    find_contexts,
+    ngrams_of,
+    order_of,
+    stored_after,
+)
 from tallygram.backoff.search import find_child
 from tallygram.runtime.arrays import F64, I32, I64, Bool, Out
 from tallygram.runtime.intrinsics import local

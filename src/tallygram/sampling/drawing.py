@@ -14,17 +14,15 @@ import numpy as np
 from tallygram.backoff.model import BackoffModel
 from tallygram.runtime import progress
 from tallygram.runtime.errors import LimitError
-from tallygram.sampling.batches import stops_of
 from tallygram.sampling.collection import Collection
 from tallygram.sampling.distribution import RowMaker
 from tallygram.sampling.free.sampler import FreeSampler
-from tallygram.sampling.guided.planner import Planner, is_near
+from tallygram.sampling.guided.lookahead import Planner, is_near
 from tallygram.sampling.guided.sampler import GuidedSampler
-from tallygram.sampling.plan import Plan
+from tallygram.sampling.plan import Plan, at_fault, impossible, too_few
 from tallygram.sampling.randomness import RandomStream
-from tallygram.sampling.reasons import at_fault, impossible, too_few
-from tallygram.sampling.rules.combined import Rules
-from tallygram.sampling.samples import Samples
+from tallygram.sampling.rules import Rules
+from tallygram.sampling.samples import Samples, stops_of
 from tallygram.sampling.stepwise import draw_stepwise
 
 # Work is counted in steps of free sampling, not in seconds, so that a seed repeats a draw.

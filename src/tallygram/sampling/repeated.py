@@ -13,9 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.backoff.protocol import LanguageModel
-from tallygram.backoff.rule import StorageModel
-from tallygram.sampling.batches import STUCK, TRUNCATED, stops_of, texts_of
+from tallygram.backoff.model import LanguageModel, StorageModel
 from tallygram.sampling.collection import check_not_stuck
 from tallygram.sampling.distribution import RowMaker
 from tallygram.sampling.drawing import draw
@@ -23,7 +21,7 @@ from tallygram.sampling.free.sampler import ONE_BY_ONE, FreeSampler
 from tallygram.sampling.plan import Plan
 from tallygram.sampling.randomness import RandomStream, stream_of
 from tallygram.sampling.request import Request
-from tallygram.sampling.samples import Samples
+from tallygram.sampling.samples import STUCK, TRUNCATED, Samples, stops_of, texts_of
 
 _MOST_PLANS, _MOST_PLAN_BYTES = 64, 1 << 27
 _MOST_SAMPLERS = 4  # Each serves one thread at a time, and one temperature, top-k and top-p.

@@ -37,7 +37,7 @@ class Request:
 
     def __post_init__(self) -> None:
         store = partial(object.__setattr__, self)  # As Python's integers, for NumPy's can overflow.
-        store("n", whole_number("-n", self.n, 0, MAX_SAMPLES))
+        store("n", whole_number(OPTION.n, self.n, 0, MAX_SAMPLES))
         store("truncate_at", whole_number(OPTION.truncate_at, self.truncate_at, 1, MAX_TOKENS))
         store("min_length", whole_number(OPTION.min_length, self.min_length, 0))
         real_number(OPTION.temperature, self.temperature, 0, MAX_TEMPERATURE)

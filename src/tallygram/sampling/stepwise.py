@@ -6,17 +6,17 @@ rule that is seldom met would take too long, and is refused.
 
 import numpy as np
 
-from tallygram.backoff.protocol import LanguageModel
+from tallygram.backoff.model import LanguageModel
 from tallygram.runtime.arrays import F64, I32
 from tallygram.runtime.errors import LimitError
-from tallygram.sampling.batches import ENDED, TRUNCATED
+from tallygram.sampling.automata import DEAD
 from tallygram.sampling.collection import Collection
 from tallygram.sampling.distribution import ROUNDING
 from tallygram.sampling.plan import Plan
 from tallygram.sampling.randomness import RandomStream
 from tallygram.sampling.request import Request
-from tallygram.sampling.rules.automata import DEAD
-from tallygram.sampling.rules.combined import Rules
+from tallygram.sampling.rules import Rules
+from tallygram.sampling.samples import ENDED, TRUNCATED
 from tallygram.text.spans import END, START, UNKNOWN
 
 # Work is counted in ids listed, not in seconds, so that a seed repeats a draw.

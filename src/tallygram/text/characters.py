@@ -1,4 +1,4 @@
-"""A table with an entry for each character, for kernels to read."""
+"""Classes of characters: as ranges for regular expressions, and as tables for kernels to read."""
 
 from collections.abc import Callable
 
@@ -7,6 +7,21 @@ import numpy as np
 from tallygram.runtime.arrays import U8, Out
 from tallygram.runtime.kernels import kernel
 from tallygram.text.spans import character_at
+
+IDEOGRAPHS = (
+    "\u3005-\u3007\u3040-\u30ff\u31f0-\u31ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\uff66-\uff9d"
+    "\U00020000-\U0003ffff"
+)
+"""Chinese characters and kana."""
+UNSPACED = IDEOGRAPHS + "\u3001-\u303f\uff01-\uff65"
+"""Those, with the full-width marks that are written among them."""
+UNSPACED_SCRIPTS = IDEOGRAPHS + "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+"""The scripts that put no spaces between words: Chinese, kana, Thai, Lao, Burmese and Khmer."""
+CURLY = {"„": '"', "“": '"', "”": '"', "‚": "'", "‘": "'", "’": "'"}
+"""The low, left and right forms of each straight quote."""
+ELISIONS = r"(?i:em|tis|twas|twere|til|cause|bout|\d0s)"
+"""Words that begin with an apostrophe, as in "give 'em" and "the '90s"."""
+
 
 CODE_POINTS = 0x110000
 

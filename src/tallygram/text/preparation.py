@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tallygram.records.bad_rows import too_many_marks
 from tallygram.records.batches import BYTE_ORDER_MARK, Batch
-from tallygram.records.marks import too_many_marks
 from tallygram.records.sources import FileSource, Parsed, Source
 from tallygram.runtime.errors import OPTION, DataError, LimitError, UsageError
 from tallygram.runtime.limits import MAX_LINE, MAX_MARKS, shown
-from tallygram.text.scripts import CURLY
+from tallygram.text.characters import CURLY
 from tallygram.text.spans import (
     ASCII_SPACES,
     KEEP_LEADING,
@@ -89,6 +89,9 @@ class Preparation:
                 f"it with {OPTION.unit('word')}"
             )
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}  # Nothing cached.
+
     def __str__(self) -> str:
         parts = [f"unit {self.unit}", *["lower-cased"] * self.lowercase, *self.flags]
         return ", ".join(parts + ["the splitting of release 0.2.0"] * self.is_legacy)
@@ -99,7 +102,7 @@ class Preparation:
         for switch in {"lowercase", "punctuation"} & fields.keys():
             fields[switch] = bool(fields[switch])
         if "language" in fields:
-            from tallygram.text.sequences import language_of
+            from tallygram.text.sentences import language_of
 
             if fields.get("split_into", self.split_into) != "sentences":
                 raise UsageError(
@@ -193,8 +196,7 @@ class Preparation:
         """Return the same records, with no line break inside a sequence."""
         if self.split_into == "lines" or batch.documents is None:
             return batch
-        from tallygram.text.paragraphs import paragraphs_of
-        from tallygram.text.sequences import recut
+        from tallygram.text.sentences import paragraphs_of, recut
 
         if self.split_into == "sentences":
             return recut(batch, paragraphs_of)
@@ -206,8 +208,7 @@ class Preparation:
         """Return the same records, with one sequence on each line of the batch's `text`."""
         if self.split_into != "sentences":
             return self.unwrapped(batch)
-        from tallygram.text.paragraphs import paragraphs_of
-        from tallygram.text.sequences import recut, sentences_of
+        from tallygram.text.sentences import paragraphs_of, recut, sentences_of
 
         def cut(text: str) -> list[str]:
             if "\n" in text:
@@ -338,7 +339,7 @@ class Preparation:
 
 
 def _paragraphs_in(source: FileSource) -> Iterator[Batch]:
-    from tallygram.text.paragraphs import as_paragraphs
+    from tallygram.text.sentences import as_paragraphs
 
     return as_paragraphs(source.batches())
 

@@ -12,8 +12,7 @@ import numpy as np
 from tallygram.runtime.arrays import I32, I64, U8, Out
 from tallygram.runtime.intrinsics import bytes_in_ranges, trailing_zeros
 from tallygram.runtime.kernels import inline, kernel
-from tallygram.text.characters import CharacterTable
-from tallygram.text.scripts import IDEOGRAPHS
+from tallygram.text.characters import IDEOGRAPHS, CharacterTable
 from tallygram.text.spans import Allocate, Spans, character_at, check_room, head
 
 # What a character does. Those from _IDEOGRAPH on are tokens of their own, except that _IN_WORDS

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tallygram.text.characters import CURLY, ELISIONS, UNSPACED
 from tallygram.text.punctuation import gaps_in, shape_of
-from tallygram.text.scripts import CURLY, ELISIONS, UNSPACED
 from tallygram.text.spans import Spans
 
 WORD, OPENING, CLOSING, JOINING, HYPHEN, ELIDING = range(6)

@@ -1,5 +1,6 @@
 """The tokens that a model knows, numbered in code-point order."""
 
+import bisect
 import enum
 import functools
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +14,7 @@ from tallygram.runtime.arrays import I32, I64, U8, Bool, Out, offsets_of
 from tallygram.runtime.intrinsics import ahead, copy_bytes, halfway_ahead, prefetch, swap_bytes
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import check_vocabulary
+from tallygram.runtime.resources import Allowance
 from tallygram.text.lexicon import SPECIAL_OFFSETS, SPECIAL_TEXT, Lexicon
 from tallygram.text.spans import END, START, UNKNOWN, Spans, head
 
@@ -219,3 +221,31 @@ def _number(given: _Tokens, order: I64, differs: Bool, merged: _Tokens, ids: Out
             merged_offsets[size] = copy_bytes(text, start, stop, merged_text, used)
         ids[order[i]] = size - 1
     return size
+
+
+_ENTRIES_PER_BISECTION = 1000  # Entering so many in a hash table takes longer than one bisection.
+
+
+class StoredVocabulary(Vocabulary):
+    """Tokens that are known to be sorted. A table of millions would take most of a short run."""
+
+    def find(self, spans: Spans) -> I32:
+        """Return each token's id, or UNKNOWN."""
+        if "lexicon" in vars(self) or not self._bisections.covers(len(spans.starts)):
+            return super().find(spans)
+        ids = [
+            ~length if length < 0 else self._bisect(spans.data[start : start + length].tobytes())
+            for start, length in zip(spans.starts.tolist(), spans.lengths.tolist(), strict=True)
+        ]
+        return np.array(ids, np.int32)
+
+    @functools.cached_property
+    def _bisections(self) -> Allowance:
+        return Allowance(len(self) // _ENTRIES_PER_BISECTION)
+
+    def _bisect(self, token: bytes) -> int:
+        found = bisect.bisect_left(range(len(self)), token, lo=SPECIALS, key=self._bytes)
+        return found if found < len(self) and self._bytes(found) == token else UNKNOWN
+
+    def _bytes(self, token: int) -> bytes:
+        return self.text[self.offsets[token] : self.offsets[token + 1]].tobytes()

@@ -3,7 +3,7 @@
 from typing import Any
 
 import tallygram as tg
-from tallygram.api.views import token_label
+from tallygram.api.labels import token_label
 from tallygram.runtime.errors import OPTION
 from tallygram.runtime.limits import whole_number
 from tallygram.text.vocabulary import Label

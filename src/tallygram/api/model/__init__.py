@@ -13,21 +13,17 @@ from typing import Any, Unpack
 
 from tallygram.api.inputs import preparation_from, resources_from
 from tallygram.api.labels import table_labels
-from tallygram.api.model.filtering import Filtering
-from tallygram.api.model.predicting import Predicting
-from tallygram.api.model.sampling import Sampling
-from tallygram.api.model.scoring import Scoring
-from tallygram.api.model.stepping import Stepping
+from tallygram.api.model.predicting import Predicting, Sampling, Stepping
+from tallygram.api.model.scoring import Filtering, Scoring
 from tallygram.api.options import LoadingOptions, with_options
-from tallygram.backoff.check import Check, check
 from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.normalising import Check, check
 from tallygram.formats import container
-from tallygram.formats.mapped import FileVersion
+from tallygram.formats.kinds import is_container
 from tallygram.formats.models import read_model, write_model
 from tallygram.runtime.display import Tabular
-from tallygram.runtime.files import PathLike
-from tallygram.runtime.resources import Resources
-from tallygram.runtime.threads import thread_count
+from tallygram.runtime.files import FileVersion, PathLike
+from tallygram.runtime.resources import Resources, thread_count
 from tallygram.text.preparation import Preparation
 from tallygram.text.vocabulary import Label
 
@@ -148,7 +144,7 @@ def load(path: PathLike, **options: Unpack[LoadingOptions]) -> Model:
     )
     preparation_from(options, model.preparation).require(model.preparation, os.fspath(path))
     loaded = Model(model)
-    if container.is_container(path) and os.path.getsize(path) >= container.MAPPED_FROM:
+    if is_container(path) and os.path.getsize(path) >= container.MAPPED_FROM:
         from multiprocessing.reduction import ForkingPickler
 
         loaded._mapped = FileVersion.of(path)

@@ -1,22 +1,28 @@
-"""The methods of `Model` that ask what comes next."""
+"""The methods of `Model` that go a token at a time: predicting, sampling and stepping."""
 
 import contextlib
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 import numpy as np
 
 from tallygram.api.labels import Prediction, table_ids
 from tallygram.api.model.base import ModelBase
+from tallygram.api.options import SamplingOptions, with_options
 from tallygram.backoff import predict
 from tallygram.backoff.matrix import check_matrix, probability_matrix
-from tallygram.jobs.complete.completions import Completion, complete
+from tallygram.predicting.completions import Completion, complete
 from tallygram.runtime.arrays import F32, F64
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.limits import shown
-from tallygram.runtime.resources import Resources
-from tallygram.runtime.threads import thread_count
+from tallygram.runtime.resources import Resources, thread_count
 from tallygram.text.spans import END, START, UNKNOWN
 from tallygram.text.vocabulary import Label, Special
+
+if TYPE_CHECKING:
+    from tallygram.sampling.repeated import Samplers
+    from tallygram.sampling.samples import Samples
 
 
 class Predicting(ModelBase):
@@ -86,9 +92,9 @@ class Predicting(ModelBase):
         It follows the model for a few steps, which is enough to rank tokens. The figures are rough
         for a model that leaves little to chance, such as one of a few lines with alpha 0.
         """
-        from tallygram.adapt.expected_counts import expected_counts
-        from tallygram.adapt.normalising import as_draft, normalised
+        from tallygram.backoff.normalising import as_draft, normalised
         from tallygram.blend.model import Blend
+        from tallygram.pruning import expected_counts
 
         ranker = self._model.base if isinstance(self._model, Blend) else self._model
         model, resources = ranker.plain_tables("finding token frequencies"), Resources()
@@ -115,3 +121,99 @@ class Predicting(ModelBase):
             elif token is not Special.END:
                 raise UsageError(f"{shown(token)} has no text; give each token as a string")
         return self._model.preparation.join(texts)
+
+
+class Sampling(ModelBase):
+    """Generate text."""
+
+    @with_options
+    def sample(
+        self,
+        n: int = 10,
+        *,
+        seed: "int | np.random.Generator | None" = None,
+        **options: Unpack[SamplingOptions],
+    ) -> "Samples":
+        """Draw `n` sequences from the model, conditioned exactly on any rules, such as `suffix`.
+
+        If fewer than `n` exist, this raises NotEnoughSamplesError, whose `samples` holds them.
+
+        Args:
+            n: How many samples to draw.
+            seed: An integer or a NumPy generator. One seed repeats a draw within a release.
+        """
+        return self._samplers.draw(n, options, seed)
+
+    @functools.cached_property
+    def _samplers(self) -> "Samplers":
+        from tallygram.sampling.repeated import Samplers
+
+        check = self._context_check
+        return Samplers(self._model, lambda prefix: check.warn_if_unknown(prefix, "the prefix"))
+
+
+State: TypeAlias = tuple[int, Hashable]
+"""The mark of the model that made it, and the engine's state. A class would slow every step."""
+
+
+def foreign_state(beginnings: str) -> UsageError:
+    """Refuse a state that lacks the model's mark."""
+    return UsageError(f"the state did not come from this model; begin with its {beginnings}")
+
+
+class Stepping(ModelBase):
+    """Score a sequence as it grows, as a decoder does.
+
+    state = model.start()
+    for token in ["e", "m", "m", "a", tg.END]:
+        log_prob, state = model.advance(state, token)
+    """
+
+    def start(self) -> State:
+        """Return the state at the start of a sequence. States are immutable and hashable."""
+        return self._mark, self._model.step(b"", START)[2]
+
+    def empty_state(self) -> State:
+        """Return the state with no context, from which to score a fragment."""
+        return self._mark, b""
+
+    def advance(self, state: State, token: Label) -> tuple[float, State]:
+        """Return the log probability of one token, which may be `tg.END`, and the state after it.
+
+        Histories that the model cannot tell apart give equal states, so a decoder can merge them.
+        """
+        try:
+            mark, context = state
+            number = self._ids[token]
+        except (TypeError, ValueError):
+            raise _misuse(token) from None
+        if mark != self._mark:
+            raise _misuse(token)
+        if number == UNKNOWN:
+            self._require_one(token)
+        log_prob, _, context = self._model.step(context, number)
+        return log_prob, (mark, context)
+
+    def __contains__(self, token: object) -> bool:
+        if token is Special.UNKNOWN:
+            return self._model.is_open
+        return (
+            isinstance(token, Label) and token is not Special.START and self._ids[token] != UNKNOWN
+        )
+
+    def _require_one(self, token: Label) -> None:
+        """Refuse what would be scored as one unknown token, but cannot be meant as one."""
+        unit = self._model.preparation.unit
+        if token == "</s>" and unit != "subword":
+            raise UsageError("to end a sequence, advance by tg.END, not by '</s>'")
+        if isinstance(token, str) and (len(token) > 1 if unit == "char" else " " in token):
+            raise UsageError(
+                f"{shown(token)} is not one token of a {unit} model; "
+                "advance by each of model.tokenize(text) in turn"
+            )
+
+
+def _misuse(token: object) -> UsageError:
+    if not isinstance(token, Label) or token is Special.START:
+        return UsageError(f"give a token as a string or tg.END, not {shown(token)}")
+    return foreign_state("start() or empty_state()")

@@ -2,14 +2,14 @@
 
 import dataclasses
 import functools
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tallygram.backoff.compact import columns
-from tallygram.backoff.compact.deflating import PackedHashes, damaged
 from tallygram.backoff.compact.storage import (
     BACKOFFS,
     CHILDREN,
@@ -22,13 +22,71 @@ from tallygram.backoff.compact.storage import (
     CompactStorage,
     fill_probs,
 )
-from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.rule import StorageModel
-from tallygram.counts.trie import Trie
-from tallygram.runtime.arrays import F32, F64, I32, I64, is_offsets, within
+from tallygram.backoff.model import BackoffModel, StorageModel
+from tallygram.counts.table import Trie
+from tallygram.runtime.arrays import F32, F64, I32, I64, U8, is_offsets, within
+from tallygram.runtime.errors import DataError
+from tallygram.text.hashing import SHORT_BITS, bits_kept, short_hashes
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import START
 from tallygram.text.vocabulary import Vocabulary
+
+_LEVEL = 4
+_SPARE_BITS = 14  # Kept of a hash, beyond those that it takes to number the sequences.
+
+
+def damaged() -> DataError:
+    """Say that a part which is unpacked only on demand cannot be trusted."""
+    return DataError("the compact model is damaged; copy it again or make it again")
+
+
+def deflate(data: U8) -> U8:
+    """Compress bytes."""
+    return np.frombuffer(zlib.compress(data.tobytes(), _LEVEL), np.uint8)
+
+
+def inflate(data: U8) -> U8:
+    """Undo `deflate`."""
+    try:
+        return np.frombuffer(zlib.decompress(data.data), np.uint8)
+    except zlib.error as error:
+        raise damaged() from error
+
+
+def deflate_numbers(numbers: I64) -> U8:
+    """Compress all the lowest bytes, then all the second bytes and so on, as those are alike."""
+    return deflate(numbers.view(np.uint8).reshape(-1, 8).T)
+
+
+def inflate_numbers(data: U8) -> I64:
+    """Undo `deflate_numbers`."""
+    planes = inflate(data)
+    if len(planes) % 8:
+        raise damaged()
+    return planes.reshape(8, -1).T.flatten().view(np.int64)
+
+
+class PackedHashes(NamedTuple):
+    """The top `bits` of the training sequences' hashes, in about two bytes each.
+
+    A training sequence always matches its short hash. A new sequence matches one by chance, less
+    than once in 16,000 times.
+    """
+
+    bits: int
+    gaps: U8
+    """The difference between each and the one before, deflated."""
+
+    @staticmethod
+    def of(hashes: I64) -> "PackedHashes":
+        """Pack sorted hashes, of which some may be short already."""
+        wanted = min(len(hashes).bit_length() + _SPARE_BITS, bits_kept(hashes))
+        bits = max(wanted, SHORT_BITS[0])
+        return PackedHashes(bits, deflate_numbers(np.diff(hashes >> 64 - bits, prepend=0)))
+
+    def unpack(self) -> I64:
+        """Return the sorted short hashes."""
+        return short_hashes(np.cumsum(inflate_numbers(self.gaps)), self.bits)
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,14 +17,15 @@ import numpy as np
 from tallygram.backoff.compact.columns import (
     Column,
     bits_at,
+    find_together,
     locate,
     locate_even,
     prefetch_entry,
     read,
+    read_rows,
 )
-from tallygram.backoff.compact.search import find_together, read_rows
+from tallygram.backoff.rule import Lanes
 from tallygram.backoff.search import LANES, MISSING
-from tallygram.backoff.storage import Lanes
 from tallygram.runtime.arrays import F32, F64, I32, I64, U8, Out
 from tallygram.runtime.intrinsics import local, prefetch
 from tallygram.runtime.kernels import inline, kernel

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import tallygram as tg
 from tallygram.api.options import CountingOptions, LoadingOptions, ScoringOptions
 from tallygram.cli import options
-from tallygram.cli.help_pages import Group
 from tallygram.cli.output import check_output, note
-from tallygram.cli.parameters import Argument, Option, command_of
+from tallygram.cli.parameters import Argument, Group, Option, command_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,11 +12,9 @@ from tallygram.formats.arpa.escaping import (
     vocabulary_of_written,
     warn_if_characters,
 )
-from tallygram.formats.arpa.layout import REMEDY, Chunk, Layout
 from tallygram.formats.arpa.numbers import LN_10
-from tallygram.formats.arpa.rows import ParsedRows, parse
-from tallygram.formats.arpa.section import PlacedRows, Section
-from tallygram.formats.arpa.tables import Tables
+from tallygram.formats.arpa.parsing import REMEDY, Chunk, Layout, ParsedRows, parse
+from tallygram.formats.arpa.section import PlacedRows, Section, Tables
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F32, I32, Array
 from tallygram.runtime.files import PathLike, display_name, reading

@@ -8,14 +8,13 @@ from typing import IO
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.counts.trie import ngram_ids
+from tallygram.counts.table import ngram_ids
 from tallygram.formats.arpa.escaping import tokens_to_write
 from tallygram.formats.arpa.numbers import NUMBER_BYTES, put_eight, write_log
-from tallygram.formats.mapped import require_unchanged
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import BLOCK, F32, I32, U8, Out, spans
-from tallygram.runtime.errors import OPTION, DataError, inform, mentions
-from tallygram.runtime.files import PathLike
+from tallygram.runtime.errors import DataError, inform, mentions
+from tallygram.runtime.files import PathLike, require_unchanged
 from tallygram.runtime.intrinsics import eight_bytes, prefetch
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.outputs import writing
@@ -116,7 +115,7 @@ def _say_what_is_lost(model: BackoffModel, name: str) -> None:
     if options := preparing_flags(model.preparation):
         inform(f"ARPA cannot say how text is prepared: read {name} with {options}")
     if model.sequence_hashes is not None:
-        inform(f"ARPA does not keep the smoother's settings, or what {OPTION.novel} needs")
+        inform("ARPA does not keep the smoother's settings, or what `sample --novel` needs")
     if not model.is_open:
         inform("ARPA has no zero: other toolkits will give unknown tokens the probability 1e-99")
     if model.order == 1:

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallygram.backoff.rule import Lanes
 from tallygram.backoff.search import LANES, MISSING
-from tallygram.backoff.storage import Lanes
-from tallygram.formats.kenlm.file import BinaryFile
-from tallygram.formats.kenlm.values import (
+from tallygram.formats.kenlm.file import (
     FILE,
     SHAPE,
+    BinaryFile,
     backoff_of,
     bits_at,
     is_extended,

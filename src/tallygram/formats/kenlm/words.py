@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from tallygram.formats.arpa.escaping import escapes_of
-from tallygram.formats.kenlm.file import BinaryFile
-from tallygram.formats.kenlm.values import (
+from tallygram.formats.kenlm.file import (
     FILE,
     LOW_32,
     MOST_PROBES,
     SHAPE,
+    BinaryFile,
     bucket_of,
     id_of,
     numbering,

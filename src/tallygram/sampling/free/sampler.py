@@ -1,24 +1,131 @@
 """Draw from the model as it is, and drop the samples that break a rule."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.chain import order_of
-from tallygram.runtime.arrays import I32, I64, Bool, Out
+from tallygram.backoff.plain_tables import ngrams_of, order_of, stored_after
+from tallygram.runtime.arrays import F32, I32, I64, Bool, Out
 from tallygram.runtime.intrinsics import local, prefetch
-from tallygram.runtime.kernels import direct, kernel
+from tallygram.runtime.kernels import direct, inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
-from tallygram.sampling.batches import ENDED, STUCK, TRUNCATED
-from tallygram.sampling.distribution import RowMaker, contexts_after
+from tallygram.sampling.automata import DEAD
+from tallygram.sampling.distribution import RowMaker, can_draw, contexts_after
 from tallygram.sampling.free import cache as records
-from tallygram.sampling.free import layers
-from tallygram.sampling.free.cache import NONE, OPENING, WORK, Cache, link_at, pick, token_at
-from tallygram.sampling.free.cutters import Cutter, Ranked, cutter_for
+from tallygram.sampling.free.cache import (
+    LAYER,
+    LIST,
+    NONE,
+    OPENING,
+    WORK,
+    Cache,
+    add_list,
+    add_record,
+    holds,
+    link_at,
+    pick,
+    set_cell,
+    slot_of,
+    token_at,
+)
+from tallygram.sampling.free.ranking import Cutter, Ranked, cutter_for
 from tallygram.sampling.randomness import RandomStream, uniform
-from tallygram.sampling.rules.automata import DEAD
-from tallygram.sampling.rules.combined import Rules
+from tallygram.sampling.rules import Rules
+from tallygram.sampling.samples import ENDED, STUCK, TRUNCATED
 from tallygram.text.vocabulary import SPECIALS
+
+# A draw through layers gives up, and its row is listed instead, after so many tries in all, or
+# after so many whose token was cut.
+_ATTEMPTS, _MOST_CUT = 100, 12
+
+
+@inline
+def list_of(
+    cutter: Cutter, cache: Cache, maker: RowMaker, nodes: I32, depth: int, layer: int
+) -> int:
+    """Return the list for the contexts nodes[:depth], making it if it is new.
+
+    `layer` is theirs, if the cache has rankings.
+    """
+    slot = slot_of(cache.table, nodes, depth, LIST)
+    if cache.table[slot] == NONE:
+        size, reads = cutter.list_row(cache, maker, layer, nodes, depth)
+        add_list(cache, slot, maker.row, size, reads)
+    return cache.table[slot]  # type: ignore[no-any-return]
+
+
+@inline
+def layer_of(cutter: Cutter, cache: Cache, maker: RowMaker, nodes: I32, depth: int) -> int:
+    """Return the layer of the longest of the contexts nodes[:depth], making the shorter ones too.
+
+    mass(h) = sum of p(w|h)^(1/T) over stored w + backoff(h)^(1/T) mass(h without its first token)
+    """
+    layer, power, addresses, table = NONE, maker.power, maker.addresses, cache.table
+    size = len(ngrams_of(addresses, 0)[0])
+    for level in range(depth + 1):
+        slot = slot_of(table, nodes, level, LAYER)
+        if table[slot] == NONE:
+            tokens, log_probs = ngrams_of(addresses, level)
+            first, stop, log_backoff = stored_after(addresses, nodes, level)
+            inherited = power * log_backoff + cache.sums[2 * layer]
+            stop = min(stop, first + size)  # Only a damaged file has more.
+            record = add_record(cache, slot, stop - first, layer, stop - first)
+            _fill_layer(cache, record, tokens[first:stop], log_probs[first:stop], power, inherited)
+            cutter.finish_layer(cache, maker, record, nodes, level)
+        layer = table[slot]
+    return layer
+
+
+@inline
+def _fill_layer(
+    cache: Cache, record: int, tokens: I32, log_probs: F32, power: float, inherited: float
+) -> None:
+    """Write a layer's cells. `inherited` is ln of the mass that goes to the suffix's layer."""
+    largest = inherited
+    for i in range(len(tokens)):
+        if can_draw(tokens[i], log_probs[i]):
+            largest = max(largest, power * log_probs[i])
+    total = 0.0
+    for i in range(len(tokens)):
+        if can_draw(tokens[i], log_probs[i]):
+            total += math.exp(power * log_probs[i] - largest)
+        set_cell(cache, record + 1 + i, total, tokens[i], NONE)
+    total += math.exp(inherited - largest) if inherited > -np.inf else 0.0
+    cache.sums[2 * record] = largest + math.log(total)
+    for cell in range(record + 1, record + 1 + len(tokens)):
+        cache.sums[2 * cell] /= total if total > 0 else 1.0
+
+
+@inline
+def through_layers(cutter: Cutter, cache: Cache, maker: RowMaker, top: int, stream: I64) -> int:
+    """Draw a cell from the layer `top` or those of its suffixes, or give up and return NONE.
+
+    Suppose that the context "a b" stores "c", and the draw backs off to "b", which also offers "c".
+    That would count "c" twice, so the draw starts again. What is left is the model's distribution.
+    The draw also starts again if top-k or top-p cuts its token.
+    """
+    cut = 0
+    for _ in range(_ATTEMPTS):
+        layer, cell = top, NONE
+        while layer != NONE:
+            cell = pick(cache, layer, uniform(stream))
+            if cell != NONE:
+                break
+            layer = link_at(cache, layer)
+        if cell == NONE:
+            break
+        longer = top
+        while longer != layer and not holds(cache, longer, token_at(cache, cell)):
+            longer = link_at(cache, longer)
+        if longer == layer:
+            if cutter.keeps_cell(cache, maker, top, layer, cell):
+                return cell
+            cut += 1
+            if cut == _MOST_CUT:
+                break
+    return NONE
+
 
 ONE_BY_ONE = 1000
 """Up to this many samples are drawn one by one, so that asking for more only adds to them."""
@@ -117,15 +224,15 @@ def _draw(
                                 cells[other] = NONE
                         depth = contexts_after(addresses, history, drawn[at - length : at], nodes)
                         if records.has_rankings(cache) or not (listed or is_retry):
-                            record = layers.layer_of(cutter, cache, maker, nodes, depth)
+                            record = layer_of(cutter, cache, maker, nodes, depth)
                         if listed or is_retry:
-                            record = layers.list_of(cutter, cache, maker, nodes, depth, record)
+                            record = list_of(cutter, cache, maker, nodes, depth, record)
                         if cells[lane] != NONE and not is_retry:
                             records.set_link(cache, cells[lane], record)
                     if listed or is_retry:
                         cell = pick(cache, record, uniform(stream))
                     else:
-                        cell = layers.through_layers(cutter, cache, maker, record, stream)
+                        cell = through_layers(cutter, cache, maker, record, stream)
                     if cell != NONE:
                         break
                 token = STUCK if cell == NONE else token_at(cache, cell)

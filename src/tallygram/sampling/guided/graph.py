@@ -4,22 +4,121 @@ In a trigram model, "a b c" is an edge from the state "a b" to the state "b c". 
 no edge from "a b" is looked up in the state of its suffix, "b".
 """
 
+from graphlib import TopologicalSorter
 from typing import NamedTuple
 
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.search import suffix_nodes
-from tallygram.counts.trie import owners
-from tallygram.runtime.arrays import F64, I32, Out, offsets_of
+from tallygram.counts.table import owners
+from tallygram.runtime import resources
+from tallygram.runtime.arrays import F64, I32, Bool, Out, offsets_of
 from tallygram.runtime.errors import OPTION
 from tallygram.runtime.intrinsics import local
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import MAX_ORDER
-from tallygram.runtime.threads import thread_count
+from tallygram.runtime.resources import thread_count
+from tallygram.sampling.automata import DEAD, check_size
 from tallygram.sampling.distribution import RowMaker, contexts_after, fill_row
 from tallygram.sampling.request import check_tables
+from tallygram.sampling.rules import Rules
 from tallygram.text.spans import END, START, UNKNOWN
+
+# Fold the bounds on length into the rules' automaton.
+#
+# A *stage* is how far a sample has come in obeying the rules: a state of the automaton, together
+# with the length so far where that matters. Under "ends with a, at most 3 tokens", one stage is
+# "two tokens drawn, and the last was not a". From there only "a" and then the end are allowed.
+
+
+DONE = 0
+"""The stage after the end."""
+
+
+class Stages(NamedTuple):
+    """An automaton whose states are stages. It also reads the end token."""
+
+    classes: I32
+    """The class of each id. The end has the last class to itself."""
+    moves: I32
+    """moves[stage, class] is the next stage, or DEAD."""
+    start: int
+    groups: list[list[int]]
+    """Stages that form a cycle share a group. A group leads to itself, earlier ones or DONE."""
+    entrances: Bool
+    """entrances[stage, class] tells whether that class can lead to the stage."""
+
+    def allows_anything(self, stage: int) -> bool:
+        """Tell whether a sample in this stage may go on with any tokens, and end at any time."""
+        return bool((self.moves[stage, :-1] == stage).all() and self.moves[stage, -1] == DONE)
+
+
+def stages_of(rules: Rules, *, counted: bool) -> Stages:
+    """Count lengths up to the longest allowed or, if not `counted`, only up to the shortest.
+
+    Stages with the same moves are merged, and those that cannot end in time are left out.
+    """
+    automaton = rules.automaton
+    size, width = automaton.moves.shape
+    distances = automaton.distances()
+    # reached[n] lists the states that n tokens can lead to, and that can still end in time.
+    reached, total = [np.zeros(1, np.int32)], 0
+    while len(reached) <= (rules.longest if counted else rules.shortest) and len(reached[-1]):
+        states = np.setdiff1d(automaton.moves[reached[-1]], [DEAD])
+        reached.append(states[distances[states] <= rules.longest - len(reached)])
+        total += len(reached[-1])
+        check_size(total, width)
+
+    def rows(states: I32, following: I32, length: int) -> list[list[int]]:
+        """Return the moves of `states`, where `following` is each state's stage a token later."""
+        ends = np.where(automaton.accepts[states] & (length >= rules.shortest), DONE, DEAD)
+        return list(np.column_stack([following[automaton.moves[states]], ends]).tolist())
+
+    moves, groups = [[DEAD] * (width + 1)], []
+    stage_of = np.full(size + 1, DEAD, np.int32)  # The last stands for DEAD itself.
+    if not counted:  # Past the shortest length, each state is one stage whatever the length.
+        states = np.arange(size, dtype=np.int32)
+        stage_of[:size] = states + 1
+        moves += rows(states, stage_of, rules.shortest)
+        groups = [(group + 1).tolist() for group in _cycles(automaton.moves, distances)]
+        reached.pop()
+    numbers = {tuple(moves[DONE]): DEAD}
+    for length, states in reversed(list(enumerate(reached))):
+        following, stage_of = stage_of, np.full(size + 1, DEAD, np.int32)
+        for state, row in zip(states, rows(states, following, length), strict=True):
+            stage_of[state] = numbers.setdefault(tuple(row), len(moves))
+            if stage_of[state] == len(moves):
+                groups.append([len(moves)])
+                moves.append(row)
+    classes = automaton.classes.copy()
+    classes[END] = width
+    table, entrances = np.array(moves, np.int32), np.zeros((len(moves) + 1, width + 1), np.bool_)
+    entrances[table, np.arange(width + 1)] = True  # The last row stands for DEAD.
+    return Stages(classes, table, int(stage_of[0]), groups, entrances)
+
+
+def _cycles(moves: I32, distances: I32) -> list[I32]:
+    """Return the strongly connected components, each after those that it leads to.
+
+    Within one, the states nearest to acceptance come first.
+    """
+    if len(moves) == 1:
+        return [np.zeros(1, np.int32)]
+    resources.make_room_for_scipy()
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    sources, targets = np.nonzero(moves != DEAD)[0], moves[moves != DEAD]
+    graph = csr_array((np.ones(len(sources)), (sources, targets)), shape=(len(moves),) * 2)
+    count, labels = connected_components(graph, connection="strong")
+    sorter = TopologicalSorter[int](dict.fromkeys(range(count), ()))
+    for source, target in np.unique([labels[sources], labels[targets]], axis=1).T.tolist():
+        if source != target:
+            sorter.add(source, target)
+    nearest = np.argsort(distances, kind="stable").astype(np.int32)
+    return [nearest[labels[nearest] == label] for label in sorter.static_order()]
+
 
 _UNMET = -1
 _STEEPEST = 50  # Above this power, a whole row can underflow beside the tokens that it overrides.
@@ -190,3 +289,67 @@ def _explore(
         offsets[done + 1] = offsets[done] + used - first
         done += 1
     return done, met, reads
+
+
+# Help the values of a large model to settle where the model is in a rut.
+#
+# After "- - - -", a model of manuals may give "-" a probability of 0.99. A sweep carries a change
+# in the values back by one token, so that state takes over a thousand sweeps to settle, and a
+# notice that the corpus repeats takes one for each of its words. Such states are few. So after each
+# sweep, a small linear system gives what all later sweeps would carry along their edges. This only
+# hastens the values: a whole sweep still decides whether they have settled.
+
+
+_LIKELY = 0.02  # The least probability of an edge that is followed.
+# A state is in a rut if the next so many tokens all take likely edges, with at least this chance.
+_RUT_LENGTH, _RUT_CHANCE = 8, 0.03
+_MOST_RUTS = 0.05  # As a share of the states.
+_LEAK = 1e-6  # Keeps the system solvable when a loop has no way out.
+_LEAST_SCALE = -600  # A natural log that does not underflow.
+
+
+class Ruts:
+    """The likely edges between states that are in a rut, for the stages of one cycle."""
+
+    def __init__(self, graph: Graph, normalisers: F64, stages: Stages, group: list[int]) -> None:
+        resources.make_room_for_scipy()
+        from scipy.sparse import csc_array, csr_array, identity
+        from scipy.sparse.linalg import spilu
+
+        sources, (tokens, targets, weights) = owners(graph.offsets), graph.edges
+        probs = weights * normalisers[sources]
+        edges = np.flatnonzero(probs > _LIKELY)
+        chances = np.ones(len(normalisers))
+        likely = csr_array((probs[edges], (sources[edges], targets[edges])), (len(chances),) * 2)
+        for _ in range(_RUT_LENGTH):
+            chances = likely @ chances
+        in_rut = chances > max(_RUT_CHANCE, np.quantile(chances, 1 - _MOST_RUTS))
+        edges = edges[in_rut[sources[edges]] & in_rut[targets[edges]]]
+        self._states, places = np.flatnonzero(in_rut), in_rut.cumsum() - 1
+        self._cells = np.ix_(np.array(group), self._states)
+
+        # The system has an unknown for each pair of a stage in `group` and a state in a rut.
+        size = len(group) * len(self._states)
+        firsts = np.full(len(stages.moves) + 1, -1)  # The last stands for DEAD.
+        firsts[group] = np.arange(len(group)) * len(self._states)
+        after = firsts[stages.moves[group]][:, stages.classes[tokens[edges]]]
+        members, staying = np.nonzero(after >= 0)
+        before, after, edges = firsts[group][members], after[members, staying], edges[staying]
+        cells = before + places[sources[edges]], after + places[targets[edges]]
+        system = identity(size) * (1 + _LEAK) - csr_array((probs[edges], cells), (size, size))
+        self._solve = spilu(csc_array(system), 1e-6, fill_factor=5, diag_pivot_thresh=0).solve
+        # A sweep has already passed each stage's changes on to the stages later in `group`.
+        self._not_passed_on = csr_array((probs[edges] * (after >= before), cells), (size, size))
+
+    def carry(self, values: F64, changes: F64, scales: F64) -> None:
+        """Add to `values`, and to a sweep's `changes`, what later sweeps would bring along ruts.
+
+        `changes` and `scales` have an entry for each stage of the cycle.
+        """
+        units = np.exp(np.maximum(scales - scales.max(), _LEAST_SCALE))[:, None]
+        carried = self._solve(self._not_passed_on @ (changes[:, self._states] * units).ravel())
+        old = values[self._cells]
+        # A positive value must stay positive, and a zero must stay zero.
+        added = np.maximum(carried.reshape(old.shape) / units, -old / 2) * (old > 0)
+        values[self._cells] += added
+        changes[:, self._states] += added

@@ -1,0 +1,195 @@
+"""Count a corpus of any size: count pieces that fit the memory budget, and merge their tables."""
+
+import copy
+import queue
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from tallygram.counts.counting import Encoded, bytes_per_token, count
+from tallygram.counts.merging import merge
+from tallygram.counts.table import CountTable
+from tallygram.records.batches import BATCH_SIZE, Batch
+from tallygram.records.sources import Source, read
+from tallygram.runtime.arrays import I32, I64
+from tallygram.runtime.files import require_unchanged
+from tallygram.runtime.resources import Resources, in_own_pages
+from tallygram.runtime.threads import stream
+from tallygram.text.hashing import hash_lines
+from tallygram.text.lexicon import Lexicon
+from tallygram.text.preparation import Preparation
+from tallygram.text.spans import Allocate
+
+_SMALLEST_PIECE = 1000  # Tokens. Finding the budget takes longer than counting this many.
+_LARGEST_PIECE = 1 << 30  # Tokens. With one more batch, positions still fit in 32 bits.
+_PART = 1 << 28  # Bytes of a file that one task on a cluster counts.
+_SLAB = 1 << 21  # Ids that are allocated at once.
+_MERGE_WIDTH = 32  # Tables in one merge. Each spilled one holds a file open.
+# While lines occur more often than this in their batch, on average, each is kept once, with a
+# weight. That does not pay for one batch among others, as every id of the piece then needs one.
+_REPETITIVE = 4
+
+
+def count_all(
+    tables: Sequence[CountTable],
+    sources: Sequence[Source],
+    preparation: Preparation,
+    order: int,
+    resources: Resources,
+    scheduler: object = None,
+) -> CountTable:
+    """Add the counts of some text to tables of the same order and preparation."""
+    pending, sources = _PendingTables(resources), preparation.records(sources)
+    if scheduler is not None:
+        from tallygram.records.cluster import map_on_cluster
+
+        shared = preparation, order, resources.memory
+        for table in map_on_cluster(
+            _count_part, shared, sources, scheduler, _PART, whole_files=True
+        ):
+            pending.add_or_spill(table)
+    elif sources:
+        pending.add_text(read(sources), preparation, order)
+    for table in tables:
+        pending.add(table)
+    total = pending.merged(preparation, order)
+    require_unchanged(*(table.vocabulary.text for table in tables))
+    return total
+
+
+def _count_part(
+    batches: Iterable[Batch], shared: tuple[Preparation, int, int | None]
+) -> CountTable:
+    from tallygram.records.cluster import worker_resources
+
+    preparation, order, memory = shared
+    pending = _PendingTables(worker_resources(memory))
+    pending.add_text(batches, preparation, order)
+    return pending.merged(preparation, order)
+
+
+class _PendingTables:
+    """Count tables that are waiting to be merged.
+
+    New tables go in layer 0. A full layer is merged into one table of the next layer, so that each
+    n-gram takes part in only a few merges.
+    """
+
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._layers: defaultdict[int, list[CountTable]] = defaultdict(list)
+        self._in_memory = 0
+
+    def add(self, table: CountTable, layer: int = 0) -> None:
+        """Add a table as it is."""
+        self._layers[layer].append(table)
+        if len(self._layers[layer]) == _MERGE_WIDTH:
+            self.add_or_spill(merge(self._layers.pop(layer), self._resources), layer + 1)
+
+    def add_or_spill(self, table: CountTable, layer: int = 0) -> None:
+        """Add a table, and move it to scratch space if it would crowd out the next."""
+        if self._in_memory + table.nbytes > self._resources.budget // 16:
+            self.add(table.spilled(self._resources), layer)
+        else:
+            self._in_memory += table.nbytes
+            self.add(copy.deepcopy(table), layer)  # The copy drops its arrays' spare room.
+
+    def add_text(self, batches: Iterable[Batch], preparation: Preparation, order: int) -> None:
+        """Count text, in as many pieces as the budget calls for."""
+        batches, exhausted = iter(batches), False
+        while not exhausted:
+            texts, exhausted = _encode_piece(batches, preparation, order, self._resources)
+            keep = self.add if exhausted and not self._layers else self.add_or_spill
+            keep(count(preparation, texts, order, self._resources))
+
+    def merged(self, preparation: Preparation, order: int) -> CountTable:
+        """Merge all the waiting tables into one."""
+        tables = [table for layer in self._layers.values() for table in layer]
+        self._layers.clear()
+        if not tables:
+            return count(preparation, [], order, self._resources)
+        return tables[0] if len(tables) == 1 else merge(tables, self._resources)
+
+
+def _encode_piece(
+    batches: Iterator[Batch], preparation: Preparation, order: int, resources: Resources
+) -> tuple[list[Encoded], bool]:
+    """Encode batches until a piece is full. Also tell whether they ran out."""
+    idle: queue.LifoQueue[_Encoder] = queue.LifoQueue()
+    for _ in range(resources.threads):
+        idle.put(_Encoder(preparation, resources))
+    texts: list[Encoded] = []
+    size, exhausted = 0, False
+
+    def largest_piece() -> int:
+        return min(resources.budget // bytes_per_token(order), _LARGEST_PIECE)
+
+    def until_full() -> Iterator[Batch]:
+        nonlocal exhausted
+        for batch in batches:
+            yield batch
+            if size >= _SMALLEST_PIECE and size >= largest_piece():
+                return
+        exhausted = True
+
+    def work(batch: Batch) -> Encoded:
+        encoder = idle.get()
+        try:
+            return encoder.encode(preparation.sequences(batch))
+        finally:
+            idle.put(encoder)
+
+    for text in stream(work, until_full(), resources.threads):
+        texts.append(text)
+        size += len(text.ids)
+    return texts, exhausted
+
+
+class _Encoder:
+    """Turns batches into token ids, with a lexicon of its own. One thread uses it at a time."""
+
+    def __init__(self, preparation: Preparation, resources: Resources) -> None:
+        self._preparation, self._resources = preparation, resources
+        self._lexicon, self._room = Lexicon(), np.empty(0, np.int32)
+        self._repeats = 0  # Above 0 if the batches so far, taken together, are repetitive.
+
+    def encode(self, batch: Batch) -> Encoded:
+        """Encode a batch with a sequence on each line."""
+        weights = batch.line_weights()
+        if weights is not None and not weights.all():
+            return self.encode(_weighted(zip(_lines(batch), weights, strict=True)))
+        # Only a very long line makes a batch large enough to matter to the budget.
+        empty: Allocate = self._resources.empty if len(batch.text) > 4 * BATCH_SIZE else np.empty
+        spans = self._preparation.split(batch.text, empty)
+        sizes, style = np.diff(spans.lines), self._preparation.style_in(batch.text, spans)
+        sequences = np.sort(hash_lines(spans)[sizes > 0])
+        distinct = sequences[np.r_[True, sequences[1:] != sequences[:-1]][: len(sequences)]]
+        if weights is None:
+            repeats = len(sequences) - _REPETITIVE * len(distinct)
+            self._repeats += repeats
+            if repeats > 0 and self._repeats > 0:
+                return self.encode(_weighted(Counter(_lines(batch)).items()))._replace(style=style)
+        ids = self._lexicon.add(spans, self._ids_for(len(spans.starts), empty))
+        each_id: I64 | None = None if weights is None else np.repeat(weights, sizes)
+        return Encoded(self._lexicon, ids, each_id, distinct, style)
+
+    def _ids_for(self, size: int, empty: Allocate) -> I32:
+        """Return room for some ids. Batches of a usual size share huge pages."""
+        if not _SLAB // 64 < size <= _SLAB // 2:
+            return empty(size, np.int32)
+        if size > len(self._room):
+            self._room = in_own_pages(_SLAB, np.int32)
+        ids, self._room = self._room[:size], self._room[size:]
+        return ids
+
+
+def _lines(batch: Batch) -> list[str]:
+    return batch.text.split("\n")[:-1]
+
+
+def _weighted(lines: Iterable[tuple[str, int]]) -> Batch:
+    """Make a batch of the lines whose weight is not zero."""
+    kept = [(line, weight) for line, weight in lines if weight]
+    text = "".join(line + "\n" for line, _ in kept)
+    return Batch(text, weights=np.array([weight for _, weight in kept], np.int64))

@@ -1,0 +1,195 @@
+"""Keep the records that a model finds likely."""
+
+import contextlib
+import pickle
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from tallygram.filtering.criterion import Criterion, Cutoff, calibrate
+from tallygram.filtering.ranking import Band, find_band, keys_and_weights
+from tallygram.records.batches import Batch
+from tallygram.records.sources import FileSource, Parsed, Source, describe, read, text_only
+from tallygram.records.writing import Piece, RecordWriter, chosen
+from tallygram.runtime.arrays import I64, Bool, offsets_of
+from tallygram.runtime.errors import OPTION, DataError
+from tallygram.runtime.resources import Resources
+from tallygram.scoring.scored import Scored
+from tallygram.scoring.scorer import Scorer
+from tallygram.scoring.shards import (
+    Folder,
+    Shard,
+    each_shard,
+    file_digest,
+    fingerprint,
+    write_shards,
+)
+
+
+class Kept(NamedTuple):
+    """What a filter made of one batch."""
+
+    piece: Piece
+    """The records to write, each exactly as its source has it."""
+    read: int
+    passed: int
+    blank: int
+
+
+class FilterSummary(NamedTuple):
+    """What a filter did."""
+
+    read: int
+    kept: int
+    """The records that passed. With `invert`, these are the ones that were not written."""
+    blank: int
+    """The records with no tokens, which are always rejected."""
+    cutoff: Cutoff
+    """The cut-off that was given, that `calibrate` fitted, or that `keep` came to."""
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A model and a rule, with the cut-off unless it depends on the text to be filtered."""
+
+    scorer: Scorer
+    rule: Criterion
+    cutoff: Cutoff | None
+
+    @staticmethod
+    def of(scorer: Scorer, rule: Criterion, good: Sequence[Source]) -> "Filter":
+        """Make a filter, fitting its cut-off to the text `good` if the rule says so."""
+        # A cache rewards repetition, so with one the best text would be spam.
+        scorer = replace(scorer, model=scorer.model.without_cache())
+        if rule.against is not None:
+            rule = replace(rule, against=rule.against.without_cache())
+        if rule.keep is not None:
+            return Filter(scorer, rule, None)
+        if rule.calibrate:
+            cutoff = calibrate(scorer, good, rule)
+        else:
+            cutoff = Cutoff(np.inf if rule.max_loss is None else float(rule.max_loss))
+        above = -np.inf if rule.min_loss is None else float(rule.min_loss)
+        return Filter(scorer, rule, cutoff._replace(above=above))
+
+    def records(self, sources: Sequence[Source]) -> Iterator[Any]:
+        """Yield the chosen records."""
+        with self._applied(sources) as (_, batches):
+            for kept in batches:
+                yield from kept.piece.records()
+
+    def write(self, sources: Sequence[Source], writer: RecordWriter) -> FilterSummary:
+        """Write the chosen records of all the sources as one stream."""
+        with self._applied(sources) as (cutoff, batches):
+            return FilterSummary(*_write(batches, writer), cutoff)
+
+    def write_folder(self, folder: Folder) -> FilterSummary:
+        """Write the chosen records of each of a folder's inputs to its own output."""
+        rule, cutoff, sources = self.rule, self.cutoff, folder.sources
+        settings = {
+            "command": "filter",
+            "model": fingerprint(self.scorer.model),
+            OPTION.against: rule.against and fingerprint(rule.against),
+            OPTION.by: rule.by,
+            OPTION.invert: bool(rule.invert),
+            "cut-off": cutoff,
+            OPTION.keep: None if cutoff else rule.band(),
+            f"set of inputs for {OPTION.keep}": None if cutoff else file_digest(sources),
+        }
+        folder = folder.checked(settings)
+        choices: Sequence[Cutoff | Band]
+        if cutoff is None:
+            choices, cutoff = self._rank_shards(sources)
+        else:
+            choices = [cutoff] * len(sources)
+        counts = write_shards(self.scorer, folder, _filter_shard, rule, choices)
+        total, passed, blank = map(sum, zip(*counts, strict=True))
+        return FilterSummary(total, passed, blank, cutoff)
+
+    @contextlib.contextmanager
+    def _applied(self, sources: Sequence[Source]) -> Iterator[tuple[Cutoff, Iterator[Kept]]]:
+        """Give the cut-off, and what each batch keeps. To rank the text, it is read twice."""
+        if self.cutoff is not None:
+            yield self.cutoff, self.scorer.map(_by_cutoff, sources, self.rule, self.cutoff)
+            return
+        with contextlib.ExitStack() as files:
+            records = self.scorer.model.preparation.records(sources)
+            sources = [_rereadable(source, files) for source in records]
+            rows = self.scorer.map(keys_and_weights, text_only(sources), self.rule)
+            band, cutoff = find_band(rows, self.rule)
+            yield cutoff, _by_rank(read(sources, "Writing"), band, self.rule, describe(sources))
+
+    def _rank_shards(self, sources: Sequence[FileSource]) -> tuple[list[Band], Cutoff]:
+        """Rank the records of all the files together, and return each file's part of the band."""
+        sizes = []
+
+        def rows() -> Iterator[I64]:
+            tasks = [(replace(source, text_only=True), None) for source in sources]
+            for part in each_shard(self.scorer, _keys_of_shard, self.rule, tasks, "Scoring"):
+                sizes.append(len(part))
+                yield part
+
+        band, cutoff = find_band(rows(), self.rule)
+        return list(map(band.part, offsets_of(np.array(sizes)).tolist(), sizes)), cutoff
+
+
+def _kept(batch: Batch, passes: Bool, blank: Bool, rule: Criterion) -> Kept:
+    piece = chosen(batch, passes != bool(rule.invert))
+    return Kept(piece, len(passes), int(passes.sum()), int(blank.sum()))
+
+
+def _by_cutoff(scored: Scored, rule: Criterion, cutoff: Cutoff) -> Kept:
+    return _kept(scored.batch, cutoff.passes(rule.losses(scored), scored), scored.blank, rule)
+
+
+def _by_rank(batches: Iterable[Batch], band: Band, rule: Criterion, name: str) -> Iterator[Kept]:
+    done = 0
+    for batch in batches:
+        start, done = done, done + batch.size
+        if done > len(band.keys):
+            break
+        yield _kept(batch, *band.part(start, done - start).verdicts(), rule)
+    if done != len(band.keys):
+        raise DataError(f"{name} changed while it was being read; run this again")
+
+
+def _write(batches: Iterable[Kept], writer: RecordWriter) -> tuple[int, int, int]:
+    """Write what was kept. Return how many records were read, passed and had no tokens."""
+    total = passed = blank = 0
+    with writer:
+        for kept in batches:
+            writer.write(kept.piece)
+            total, passed, blank = total + kept.read, passed + kept.passed, blank + kept.blank
+    return total, passed, blank
+
+
+def _keys_of_shard(shard: Shard, rule: Criterion, _: None) -> I64:
+    return np.vstack([np.empty((0, 2), np.int64), *shard.map(keys_and_weights, rule)])
+
+
+def _filter_shard(
+    shard: Shard, file: IO[bytes], rule: Criterion, choice: Cutoff | Band
+) -> tuple[int, int, int]:
+    if isinstance(choice, Band):
+        batches = _by_rank(shard.batches(), choice, rule, shard.source.name)
+    else:
+        batches = shard.map(_by_cutoff, rule, choice)
+    return _write(batches, RecordWriter(file, shard.source.reading.encoding, None))
+
+
+def _rereadable(source: Source, files: contextlib.ExitStack) -> Source:
+    """Copy a pipe or an iterator to scratch space, so that it can be read twice."""
+    if source.file.is_regular if isinstance(source, FileSource) else isinstance(source, Collection):
+        return source
+    file, batches = files.enter_context(Resources(1).scratch_file()), 0
+    for batch in read([source]):
+        pickle.dump(batch, file)
+        batches += 1
+
+    def replay() -> Iterator[Batch]:
+        file.seek(0)
+        return (pickle.load(file) for _ in range(batches))
+
+    return Parsed(describe([source]), replay)

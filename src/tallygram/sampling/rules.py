@@ -1,0 +1,257 @@
+"""What a sample must obey: one automaton, bounds on its length, and rules about its characters."""
+
+import functools
+import operator
+import re
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tallygram.backoff.model import LanguageModel
+from tallygram.backoff.predict import context_ids, settle_sigma
+from tallygram.runtime.arrays import I32, Bool
+from tallygram.runtime.errors import OPTION, UsageError
+from tallygram.sampling.automata import DEAD, MAX_STATES, Automaton, finding, over_drawable
+from tallygram.sampling.request import Request
+from tallygram.sampling.samples import follow_a_space, pieces_of, stem_of
+from tallygram.text.preparation import Preparation
+from tallygram.text.spans import UNKNOWN
+from tallygram.text.vocabulary import SPECIALS
+
+# Rules about a sample's characters, whatever its tokens: `max_chars` and `exclude`.
+#
+# How tokens are spelled can depend on their neighbours: a comma takes no space before it, and two
+# subwords can share one character. So each rule has two parts. An automaton refuses the tokens that
+# are sure to break it, which lets guided sampling look ahead. `obey` then judges the finished text.
+# The automaton never refuses a good text, so the draw is exact.
+
+
+# Past these sizes an automaton costs more than it saves, and `obey` does the work alone.
+_MOST_ROOM = 500  # Characters left after the prefix.
+_MOST_EXCLUDED = 2000  # Characters in all the excluded texts.
+
+
+def obey(preparation: Preparation, request: Request, texts: list[str]) -> Bool:
+    """Tell whether each text is within `max_chars` and holds nothing in `exclude`."""
+    good = np.ones(len(texts), np.bool_)
+    if request.max_chars is not None:
+        good &= np.fromiter(map(len, texts), np.int64, len(texts)) <= request.max_chars
+    if request.exclude:
+        search = _any_of(preparation, tuple(request.exclude)).search
+        good &= np.array([not search(preparation.normalise(text)) for text in texts], np.bool_)
+    return good
+
+
+@functools.lru_cache(1)
+def _any_of(preparation: Preparation, texts: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(re.escape(preparation.normalise(text)) for text in texts))
+
+
+def fitting(model: LanguageModel, room: int, *, after_word: bool) -> Automaton | None:
+    """Accept the words or subwords that may fit in `room` characters.
+
+    A state is the characters used, and whether the last token was a word. A token costs its length,
+    and one more if it follows a word and is then sure to take a space.
+    """
+    if not 0 <= room <= _MOST_ROOM:
+        return None
+    preparation, pieces = model.preparation, _pieces(model)
+    lengths = [min(len(piece.strip().replace("\ufffd", "")), room + 1) for piece in pieces]
+    if preparation.tokenizer is not None:
+        are_words = [length > 0 for length in lengths]
+        take_space = [piece.startswith(" ") and bool(piece.strip()) for piece in pieces]
+    elif preparation.punctuation:
+        are_words = take_space = [
+            piece[0].isalnum() and " " in preparation.join([piece, piece]) for piece in pieces
+        ]
+    else:
+        are_words = take_space = [True] * len(pieces)
+    codes = 4 * np.array(lengths) + 2 * np.array(take_space) + are_words
+    kinds, classes = np.unique(codes, return_inverse=True)
+    used, was_word = np.divmod(np.arange(2 * room + 2)[:, None], 2)
+    used = used + kinds // 4 + (was_word & kinds // 2)
+    moves = np.where(used <= room, 2 * used + kinds % 2, DEAD).astype(np.int32)
+    padded = np.pad(classes.astype(np.int32), (SPECIALS, 0))
+    return over_drawable(padded, moves, np.ones(len(moves), np.bool_), int(after_word))
+
+
+def avoiding(model: LanguageModel, texts: Sequence[str], prefix: str) -> Automaton | None:
+    """Refuse the characters that complete one of `texts`, or the longer tokens that hold one."""
+    preparation = model.preparation
+    search, pieces = _any_of(preparation, tuple(texts)).search, _pieces(model)
+    prefix = preparation.normalise(prefix)
+    if search(prefix):
+        nothing = np.zeros(len(model.vocabulary), np.int32)
+        return over_drawable(nothing, np.zeros((1, 1), np.int32), np.zeros(1, np.bool_), 0)
+    if sum(map(len, texts)) > _MOST_EXCLUDED:
+        return None
+    start = 0
+    if preparation.unit == "char":
+        symbols, moves = _searching([preparation.normalise(text) for text in texts])
+        classes = [symbols.get(piece, 0) for piece in pieces]
+        for character in prefix:
+            start = int(moves[start, symbols.get(character, 0)])
+    else:
+        moves = np.array([[0, DEAD]], np.int32)
+        classes = [any(map(search, piece.strip().split("\ufffd"))) for piece in pieces]
+    padded = np.pad(np.array(classes, np.int32), (SPECIALS, 0))
+    return over_drawable(padded, moves, np.ones(len(moves), np.bool_), start)
+
+
+def _searching(texts: Sequence[str]) -> tuple[dict[str, int], I32]:
+    """Return the class of each character, and moves that are DEAD once a text has been read.
+
+    This is Aho and Corasick's search. A state is the longest beginning of a text that was just
+    read. It moves as its fallback does, the next longest, except where it can be made longer.
+    """
+    symbols = {character: i for i, character in enumerate(dict.fromkeys("".join(texts)), 1)}
+    children: list[dict[int, int]] = [{}]
+    for text in sorted(texts, key=len):
+        state = 0
+        for place, character in enumerate(text, 1):
+            new = DEAD if place == len(text) else len(children)
+            state = children[state].setdefault(symbols[character], new)
+            if state == DEAD:
+                break
+            if state == new:
+                children.append({})
+    moves = np.zeros((len(children), len(symbols) + 1), np.int32)
+    waiting = deque([(0, 0)])
+    while waiting:
+        state, fallback = waiting.popleft()
+        moves[state] = moves[fallback]
+        for symbol, child in children[state].items():
+            if moves[state, symbol] != DEAD:
+                if child != DEAD:
+                    waiting.append((child, int(moves[state, symbol])))
+                moves[state, symbol] = child
+    return symbols, moves
+
+
+def _pieces(model: LanguageModel) -> list[str]:
+    return pieces_of(model.preparation, list(map(str, model.vocabulary.labels[SPECIALS:])))
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One option's demand. Its lengths count the prefix."""
+
+    automaton: Automaton | None = None
+    shortest: int = 0
+    longest: int | None = None
+    unknown: tuple[str, ...] = ()
+    """The tokens that it asks for and the model does not know."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    """All the rules of a request, and what they come to together."""
+
+    named: Mapping[str, Rule]
+    """By keyword, such as "suffix". The prefix is a rule only if a word must begin after it."""
+    history: I32
+    """START and the ids of the prefix."""
+    truncate_at: int
+    vocabulary_size: int
+    can_reject: bool
+    """Whether a sample can break a rule. If so it must end, and is never truncated."""
+
+    @staticmethod
+    def of(model: LanguageModel, request: Request) -> "Rules":
+        """Read the rules of a request."""
+        stem = settle_sigma(model, stem_of(model, request.prefix))
+        named, history = dict(_named(model, request, stem)), context_ids(model, stem)
+        return Rules(named, history, int(request.truncate_at), len(model.vocabulary), bool(named))
+
+    @functools.cached_property
+    def automaton(self) -> Automaton:
+        """What all the rules accept, whatever its length."""
+        each = [rule.automaton for rule in self.named.values() if rule.automaton is not None]
+        return functools.reduce(operator.and_, each or [Automaton.anything(self.vocabulary_size)])
+
+    @functools.cached_property
+    def shortest(self) -> int:
+        """The fewest tokens to draw."""
+        least = max((rule.shortest for rule in self.named.values()), default=0)
+        return max(least - len(self.history) + 1, 0)
+
+    @functools.cached_property
+    def longest(self) -> int:
+        """The most tokens to draw. It is negative if the prefix alone breaks a rule."""
+        bounds = [rule.longest for rule in self.named.values() if rule.longest is not None]
+        room = min([self.truncate_at, *bounds]) - len(self.history) + 1
+        return room if self.can_reject else max(room, 0)
+
+    def can_be_met(self) -> bool:
+        """Tell whether some sequence of known tokens obeys the rules, however unlikely it is."""
+        if not self.can_reject:
+            return True
+        automaton = self.automaton
+        if self.shortest > self.longest or not len(automaton.accepts):
+            return False
+        states, length = np.zeros(1, np.int32), 0
+        met: dict[bytes, int] = {}
+        while length < self.shortest and len(states):
+            # Once the reachable states repeat, whole periods can be skipped.
+            period = length - met.setdefault(states.tobytes(), length)
+            if period and self.shortest - length >= period:
+                length += (self.shortest - length) // period * period
+                met.clear()
+                continue
+            states = np.setdiff1d(automaton.moves[states], [DEAD])
+            length += 1
+        return bool((automaton.distances()[states] <= self.longest - length).any())
+
+    def unbounded(self) -> "Rules":
+        """Return the same rules with the truncation limit out of the way."""
+        return replace(self, truncate_at=len(self.history) + self.shortest + MAX_STATES)
+
+    def at_fault(self, is_possible: Callable[["Rules"], bool]) -> "Rules":
+        """Narrow impossible rules down to a set from which none can be dropped."""
+        rules = self
+        for name in self.named:
+            fewer = replace(rules, named={k: v for k, v in rules.named.items() if k != name})
+            rules = rules if is_possible(fewer) else fewer
+        return rules
+
+
+def _named(model: LanguageModel, request: Request, stem: str) -> Iterator[tuple[str, Rule]]:
+    preparation, vocabulary = model.preparation, model.vocabulary
+    prefix = preparation.tokens(stem)
+    ends_in_space = prefix and len(stem) < len(request.prefix)
+    if ends_in_space and (spaced := follow_a_space(model, stem)).any():
+        moves = np.array([[DEAD, 1], [1, 1]], np.int32)  # The first token must begin a word.
+        automaton = over_drawable(spaced.astype(np.int32), moves, np.array([False, True]), 0)
+        yield "prefix", Rule(automaton)
+    for option, text in ("suffix", request.suffix), ("contains", request.contains):
+        if wanted := preparation.tokens(text, is_end=option == "suffix"):
+            ids = vocabulary.ids(wanted)
+            automaton = finding(wanted, ids, prefix, len(vocabulary), at_end=option == "suffix")
+            unknown = tuple(wanted[i] for i in np.flatnonzero(ids == UNKNOWN))
+            yield option, Rule(automaton, unknown=unknown)
+    if request.pattern is not None:
+        from tallygram.sampling.automata import matching
+
+        if preparation.unit != "char":
+            raise UsageError(
+                f"{OPTION.pattern} is for character models, and this one has unit "
+                f"{preparation.unit}; use {OPTION.prefix}, {OPTION.contains} and {OPTION.suffix}",
+                code="pattern_unit",
+                unit=preparation.unit,
+            )
+        yield "pattern", Rule(matching(request.pattern, request.prefix, vocabulary))
+    if request.min_length:
+        yield "min_length", Rule(shortest=int(request.min_length))
+    if request.max_length is not None:
+        yield "max_length", Rule(longest=int(request.max_length))
+    if request.max_chars is not None:
+        room = int(request.max_chars) - len(stem if preparation.unit == "char" else stem.rstrip())
+        if preparation.unit == "char" or room < 0:
+            yield "max_chars", Rule(longest=len(prefix) + room)
+        else:
+            after_word = stem.isascii() and stem.rstrip()[-1:].isalnum()
+            yield "max_chars", Rule(fitting(model, room, after_word=after_word))
+    if request.exclude:
+        yield "exclude", Rule(avoiding(model, request.exclude, request.prefix))

@@ -1,0 +1,136 @@
+"""Write a job's results for every record, as one stream or as one output for each input."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import IO, Any, Protocol
+
+from tallygram.records.reports import Columns, Part, Report
+from tallygram.records.sources import Source
+from tallygram.runtime.errors import OPTION
+from tallygram.runtime.layout import plain, table, visible
+from tallygram.scoring.scored import Explanation, Scored, score_nothing
+from tallygram.scoring.scorer import Scorer
+from tallygram.scoring.shards import Folder, Shard, fingerprint, write_shards
+from tallygram.scoring.tables import FIGURES, record_columns, token_columns
+
+_LISTED = "loss", "log_prob", "predictions", "unknown"
+_NOTES = {"token": "", "end": "", "unknown": "unknown"}
+
+
+class Results(Protocol):
+    """What a command works out from scores. It pickles, and runs where the batch was scored."""
+
+    @property
+    def warns_of_unknown(self) -> bool:
+        """Whether it is a cause for a warning if the model does not know much of the text."""
+
+    def part(self, scored: Scored, report: Report) -> Part:
+        """Return a batch's part of the output."""
+
+    def settings(self) -> Mapping[str, Any]:
+        """Return all that decides the results, besides the scorer and the report."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The results of `score`."""
+
+    explain: bool = False
+    entropy: bool = True
+    """Whether a table of tokens has that column."""
+    warns_of_unknown: bool = True
+
+    def part(self, scored: Scored, report: Report) -> Part:
+        """Return a batch's part of the output."""
+        batch, shape = scored.batch, report.shape(scored.batch)
+        if not self.explain:
+            return report.part(
+                batch, record_columns(scored, _LISTED if shape == "listing" else FIGURES)
+            )
+        if shape == "table":
+            return report.part(batch, token_columns(scored, self.entropy))
+        if shape == "json":
+            tokens = _TokensAsDicts(scored.explanation())
+            return report.part(batch, record_columns(scored, FIGURES) | {"tokens": tokens})
+        return _TokensAsText(record_columns(scored), scored.explanation())
+
+    def settings(self) -> Mapping[str, Any]:
+        """Return the options, by their names in messages."""
+        return {
+            "command": "score",
+            OPTION.explain: bool(self.explain),
+            OPTION.no_entropy: not self.entropy,
+        }
+
+
+def write_stream(
+    scorer: Scorer, results: Results, report: Report, sources: Sequence[Source], file: IO[bytes]
+) -> None:
+    """Write the results for all the sources as one stream."""
+    warn = results.warns_of_unknown
+    parts = scorer.map(results.part, report.sources(sources), report, warn=warn)
+    _write(parts, scorer, results, report, file)
+
+
+def write_folder(scorer: Scorer, results: Results, report: Report, folder: Folder) -> None:
+    """Write the results for each of a folder's inputs to its own output."""
+    pairs = zip(folder.outputs, folder.sources, strict=True)
+    reports = [report.named(output, [source]) for output, source in pairs]
+    settings = {
+        **results.settings(),
+        "model": fingerprint(scorer.model),
+        OPTION.json: bool(report.json),
+        OPTION.annotate: report.annotate,
+        OPTION.no_start: not scorer.framing.start,
+        OPTION.no_end: not scorer.framing.end,
+    }
+    write_shards(scorer, folder.checked(settings), _write_shard, results, reports)
+
+
+def _write_shard(shard: Shard, file: IO[bytes], results: Results, report: Report) -> None:
+    _write(shard.map(results.part, report), shard.scorer, results, report, file)
+
+
+def _write(
+    parts: Iterator[Part], scorer: Scorer, results: Results, report: Report, file: IO[bytes]
+) -> None:
+    if (first := next(parts, None)) is None:
+        if report.annotate is not None:
+            return
+        first = results.part(score_nothing(scorer.model), report)  # A table still has a header.
+    report.write(chain([first], parts), file)
+
+
+# An explanation is a hundred times the size of its text, so these make it as it is written.
+
+
+@dataclass(frozen=True)
+class _TokensAsDicts:
+    explanation: Explanation
+
+    def pieces(self, record: int) -> Iterator[list[dict[str, Any]]]:
+        return ([token._asdict() for token in piece] for piece in self.explanation.pieces(record))
+
+
+@dataclass(frozen=True)
+class _TokensAsText:
+    figures: Columns
+    explanation: Explanation
+
+    def __iter__(self) -> Iterator[bytes]:
+        names = "text", "loss", "log_prob", "unknown", "loss_spelled"
+        records = zip(*(self.figures[name] for name in names), strict=True)
+        for record, (text, mean_loss, log_prob, unknown, spelled) in enumerate(records):
+            yield f"{plain(text)}\n".encode()
+            rows = [("  token", "probability", "loss", "context", "")]
+            for piece in self.explanation.pieces(record):
+                rows += [
+                    (f"  {visible(token)}", f"{p:.6g}", f"{loss:.4f}", str(context), _NOTES[kind])
+                    for token, kind, p, loss, context in piece
+                ]
+                yield f"{table(rows, '<>>><')}\n".encode()
+                rows = []
+            summary = f"  loss {mean_loss:.6f}, log probability {log_prob:.6f}"
+            summary += f"; with spelling, loss {spelled:.6f}" if unknown else ""
+            yield f"{summary}\n\n".encode()

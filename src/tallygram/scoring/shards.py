@@ -1,0 +1,338 @@
+"""Write one output for each input file, on threads or on a cluster, so that it can be resumed."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import pickle
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tallygram import __version__
+from tallygram.backoff.model import LanguageModel
+from tallygram.records.bad_rows import BadRows
+from tallygram.records.batches import Batch
+from tallygram.records.folders import RECEIPTS, SUFFIX, read_receipt
+from tallygram.records.sources import FileSource, Parsed, Source, report_skipped
+from tallygram.runtime import progress
+from tallygram.runtime.errors import OPTION, DataError, LimitError, StorageError, UsageError, inform
+from tallygram.runtime.files import PathLike
+from tallygram.runtime.outputs import remove_temporaries, writing
+from tallygram.runtime.threads import stop_if_unwanted, stream
+from tallygram.scoring.scorer import Scorer
+from tallygram.scoring.unknown import UnknownShare
+
+# A folder with one output for each input, and the receipts that let a run be resumed.
+#
+# The receipt for `out/a.jsonl` is `out/.tallygram/a.jsonl.receipt`. It says which input, model and
+# options made the output. It is written just before the output is renamed into place, and again, as
+# finished, just after. So whenever a run is killed, no output passes for something that it is not.
+
+
+_MOVE = f"move or delete it, or choose another {OPTION.output_dir}"
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """The record of how one output is made. It pickles, so that a worker can write it."""
+
+    output: Path
+    path: Path
+    facts: Mapping[str, Any]
+
+    def write(self, **more: Any) -> None:
+        """Store the facts, and some more."""
+        with writing(self.path) as file:
+            file.write(json.dumps({**self.facts, **more}, indent=1).encode() + b"\n")
+
+    def finish(self, result: Any, skipped: BadRows) -> None:
+        """Say that the output is in place, with its job's result and the rows that it left out."""
+        self.write(bytes=self.output.stat().st_size, result=result, skipped=skipped.as_json())
+
+    def finished(self) -> dict[str, Any] | None:
+        """Return what `finish` stored, if the output and its input are still as they were."""
+        stored = read_receipt(self.path)
+        size = self.output.stat().st_size if self.output.is_file() else -1
+        is_current = all(stored.get(name) == fact for name, fact in self.facts.items())
+        return stored if is_current and stored.get("bytes") == size else None
+
+
+@dataclass(frozen=True)
+class Folder:
+    """Where each input's output goes, and whether finished outputs are kept."""
+
+    path: Path
+    sources: Sequence[FileSource]
+    names: Sequence[Path]
+    resume: bool
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Everything but its input that decides an output's bytes, by its name in messages."""
+
+    @staticmethod
+    def of(path: PathLike, sources: Sequence[Source], resume: bool) -> "Folder":
+        """Name an output for each source."""
+        files = [s for s in sources if isinstance(s, FileSource) and s.file.is_regular]
+        if len(files) != len(sources):
+            raise UsageError(
+                f"{OPTION.output_dir} needs files, not a pipe or strings; save the text first"
+            )
+        if os.path.lexists(path) and not os.path.isdir(path):
+            raise StorageError(
+                f"{os.fspath(path)} is not a folder; give {OPTION.output_dir} another name"
+            )
+        inside = Path(os.path.realpath(path))
+        for file in files:  # A folder of outputs is left out when the folder around it is read.
+            is_around = file.folder and Path(os.path.realpath(file.folder)) in inside.parents
+            if is_around and inside in Path(os.path.realpath(file.file.path)).parents:
+                raise UsageError(f"{file.name} is an input, so give another {OPTION.output_dir}")
+        return Folder(Path(path), files, _names(files), resume)
+
+    @property
+    def outputs(self) -> list[Path]:
+        """The path of each output."""
+        return [self.path / name for name in self.names]
+
+    def checked(self, settings: Mapping[str, Any]) -> "Folder":
+        """Return the folder for a run with these settings. Refuse one that holds another job."""
+        reading = dataclasses.asdict(self.sources[0].reading)
+        flags: dict[str, Any] = {OPTION[name]: value for name, value in reading.items()}
+        everything = {**settings, **flags, "version of Tallygram": __version__}
+        folder = dataclasses.replace(self, settings=json.loads(json.dumps(everything, default=str)))
+        folder._refuse_other_outputs()
+        return folder
+
+    def receipts(self) -> list[Receipt]:
+        """Return the receipt that each output will have."""
+        return [
+            Receipt(
+                (self.path / name).absolute(),
+                _receipt_path(self.path, name).absolute(),
+                {
+                    "input": self._locate(source),
+                    "state": file_digest([source]),
+                    "settings": self.settings,
+                },
+            )
+            for source, name in zip(self.sources, self.names, strict=True)
+        ]
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Create the folders that the outputs and their receipts go in, and keep other runs out."""
+        from filelock import FileLock, Timeout
+
+        with contextlib.ExitStack() as held:
+            try:
+                for parent in {name.parent for name in self.names}:
+                    (self.path / parent).mkdir(parents=True, exist_ok=True)
+                    (self.path / RECEIPTS / parent).mkdir(parents=True, exist_ok=True)
+                held.enter_context(FileLock(self.path / RECEIPTS / "lock", timeout=0))
+            except Timeout:
+                raise StorageError(
+                    f"another run is writing to {self.path}; wait until it ends, or choose another "
+                    f"{OPTION.output_dir}"
+                ) from None
+            except OSError as error:
+                raise StorageError(
+                    f"{error.filename}: cannot be made: {error.strerror}; choose another folder"
+                ) from error
+            yield
+
+    def tidy(self) -> None:
+        """Remove what killed runs and workers had half written."""
+        remove_temporaries([*self.outputs, *(_receipt_path(self.path, n) for n in self.names)])
+
+    def _locate(self, source: FileSource) -> str:
+        """Give an input's path from the folder, so that the two can be moved together."""
+        path = os.path.realpath(source.file.path)
+        with contextlib.suppress(ValueError):  # On Windows, they may be on different drives.
+            path = os.path.relpath(path, os.path.realpath(self.path))
+        return path
+
+    def _refuse_other_outputs(self) -> None:
+        """Look at this run's outputs, and at every other one in the folder that has a receipt."""
+        inputs = dict(zip(self.names, map(self._locate, self.sources), strict=True))
+        root = self.path / RECEIPTS
+        others = (path.relative_to(root).with_suffix("") for path in root.rglob(f"*{SUFFIX}"))
+        for name in sorted({*inputs, *others}):
+            if not (output := self.path / name).exists():
+                continue
+            stored = read_receipt(_receipt_path(self.path, name))
+            if not isinstance(theirs := stored.get("settings"), dict):
+                raise DataError(f"{output} has no receipt to say how it was made; {_MOVE}")
+            if name in inputs and stored.get("input") != inputs[name]:
+                made_from = os.path.realpath(self.path / str(stored.get("input")))
+                raise DataError(f"{output} was made from another input, {made_from}; {_MOVE}")
+            different = [key for key, value in self.settings.items() if theirs.get(key) != value]
+            if different and (self.resume or name not in inputs):
+                raise DataError(
+                    f"{output} was made with another {different[0]}, and a folder holds one job; "
+                    f"choose another {OPTION.output_dir} or, to write every output again, give all "
+                    f"the inputs and no {OPTION.resume}"
+                )
+
+
+def _receipt_path(folder: Path, name: Path) -> Path:
+    return folder / RECEIPTS / f"{name}{SUFFIX}"
+
+
+def _names(sources: Sequence[FileSource]) -> list[Path]:
+    """Name each output as its input. If two would be alike, all keep their folders' names too."""
+    names = [Path(source.relative) for source in sources]
+    if len({str(name).casefold() for name in names}) == len(names):
+        return names
+    paths = [Path(os.path.abspath(source.file.path)) for source in sources]
+    if len(set(paths)) < len(paths):
+        twice = next(path for path in paths if paths.count(path) > 1)
+        raise UsageError(f"{twice} is given twice; with {OPTION.output_dir}, give each file once")
+    if len({path.drive.casefold() for path in paths}) > 1:
+        raise UsageError(
+            f"files of one name are on several drives; give each its own {OPTION.output_dir}"
+        )
+    return [path.relative_to(os.path.commonpath(paths)) for path in paths]
+
+
+def file_digest(sources: Sequence[FileSource]) -> str:
+    """Return a digest that changes if any of some files does, going by its size and its date."""
+    found = [os.stat(source.file.path) for source in sources]
+    return hashlib.sha256(repr([(f.st_size, f.st_mtime_ns) for f in found]).encode()).hexdigest()
+
+
+def fingerprint(model: LanguageModel) -> str:
+    """Return a digest of a model, which is the same wherever its file is kept.
+
+    Pickling hands over each of its arrays without a copy. A kind of model might pickle as only a
+    path, so the digest also covers the score of every token.
+    """
+    sums: list[int] = []
+    pickle.dumps(model, 5, buffer_callback=lambda array: sums.append(zlib.crc32(array.raw())))
+    scores = model.score_ids(np.arange(len(model.vocabulary), dtype=np.int32)).log_probs
+    facts = model.preparation, model.sizes, sums, zlib.crc32(scores.astype(np.float32).data)
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+_Result = TypeVar("_Result")
+
+
+@dataclass
+class Shard:
+    """One input file, in the process that works on it."""
+
+    scorer: Scorer
+    source: FileSource
+    unknown: UnknownShare = field(default_factory=UnknownShare)
+
+    def batches(self) -> Iterator[Batch]:
+        """Read the records."""
+        (source,) = self.scorer.model.preparation.records([self.source])
+        assert isinstance(source, FileSource | Parsed)
+        for batch in source.batches():
+            stop_if_unwanted()
+            yield batch
+
+    def map(self, use: Callable[..., _Result], *arguments: Any) -> Iterator[_Result]:
+        """Yield use(scored, *arguments) for each batch."""
+        for result, more in self.scorer.scan(use, self.batches(), *arguments):
+            self.unknown += more
+            yield result
+
+
+def each_shard(
+    scorer: Scorer,
+    work: Callable[[Shard, Any, Any], _Result],
+    shared: object,
+    tasks: Sequence[tuple[FileSource, Any]],
+    label: str,
+) -> Iterator[_Result]:
+    """Yield work(shard, shared, own) for each task, which is a file and an argument of its own."""
+    results: Iterable[tuple[_Result, UnknownShare, BadRows]]
+    if scorer.scheduler is None:
+        results = _on_threads(scorer, work, shared, tasks)
+    else:
+        from tallygram.records.cluster import map_files_on_cluster
+
+        job = scorer.for_worker(), work, shared
+        results = map_files_on_cluster(_work, job, tasks, scorer.scheduler)
+    unknown, sources = UnknownShare(), [source for source, _ in tasks]
+    with progress.task(label, len(tasks)) as advance:
+        for source, (result, more, skipped) in zip(sources, results, strict=True):
+            unknown += more
+            if skipped is not source.skipped:  # It is a worker's copy.
+                source.skipped.clear()
+                source.skipped.add(skipped)
+            yield result
+            advance(1)
+    unknown.warn(scorer.model, sources)
+
+
+def write_shards(
+    scorer: Scorer, folder: Folder, write: Callable[..., Any], shared: object, own: Sequence[Any]
+) -> list[Any]:
+    """Call write(shard, file, shared, own[i]) for each output that is not finished.
+
+    Return the results for all of them, which must be JSON values, since the receipts keep them.
+    """
+    results, tasks = [], []
+    for source, receipt, argument in zip(folder.sources, folder.receipts(), own, strict=True):
+        if folder.resume and (stored := receipt.finished()):
+            results.append(stored["result"])
+            source.skipped.restore(stored["skipped"], source.file)
+        else:
+            tasks.append((source, (receipt, argument)))
+    if results:
+        inform(f"{len(results):,} of {len(own):,} outputs in {folder.path} were already finished")
+    if tasks:
+        results += each_shard(scorer, _write, (write, shared), tasks, "Writing")
+    folder.tidy()
+    report_skipped(folder.sources)
+    return results
+
+
+def _on_threads(
+    scorer: Scorer,
+    work: Callable[..., _Result],
+    shared: object,
+    tasks: Sequence[tuple[FileSource, Any]],
+) -> Iterator[tuple[_Result, UnknownShare, BadRows]]:
+    """Give each file a thread, so that reading and writing are spread over the cores too.
+
+    If a few files hold most of the text, fewer are taken at once, and each gets more threads.
+    """
+    sizes = [os.path.getsize(source.file.path) + 1 for source, _ in tasks]
+    at_once = min(scorer.threads, sum(sizes) // max(sizes))
+    job = replace(scorer, threads=scorer.threads // at_once), work, shared
+    scorer.model.build_indexes()
+    return stream(lambda task: _work(task, job), tasks, at_once)
+
+
+def _work(
+    task: tuple[FileSource, Any], job: tuple[Scorer, Callable[..., _Result], Any]
+) -> tuple[_Result, UnknownShare, BadRows]:
+    (source, own), (scorer, work, shared) = task, job
+    shard = Shard(scorer, source)
+    try:
+        return work(shard, shared, own), shard.unknown, source.skipped
+    except LimitError as error:  # Text is prepared with no thought of the file that it came from.
+        if source.name in error.unworded:
+            raise
+        raise LimitError(f"{source.name}: {error.unworded}") from None
+
+
+def _write(shard: Shard, job: tuple[Callable[..., Any], Any], task: tuple[Receipt, Any]) -> Any:
+    (write, shared), (receipt, own) = job, task
+    if not receipt.path.parent.is_dir():
+        raise DataError(
+            f"a worker cannot see {receipt.output.parent}; put {OPTION.output_dir} on storage that "
+            "every worker has at that path"
+        )
+    with writing(receipt.output) as file:
+        result = write(shard, file, shared, own)
+        receipt.write()
+    receipt.finish(result, shard.source.skipped)
+    return result

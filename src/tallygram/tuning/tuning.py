@@ -1,0 +1,165 @@
+"""The steps of `tune`: set text aside, count, search, score the winner, and perhaps refit it."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from tallygram.backoff.model import BackoffModel, LanguageModel
+from tallygram.blend.model import Blend
+from tallygram.blend.parts import Part
+from tallygram.blend.training import retrained
+from tallygram.counts.corpus import count_all
+from tallygram.counts.levels import sorted_distinct
+from tallygram.counts.shapes import warn_of_shape
+from tallygram.counts.table import CountTable
+from tallygram.estimate.interpolation import estimate
+from tallygram.records.sources import Parsed, Source, describe, read
+from tallygram.runtime.arrays import I64
+from tallygram.runtime.errors import OPTION, DataError, UsageError, no_text
+from tallygram.runtime.limits import MAX_ORDER
+from tallygram.runtime.resources import Resources
+from tallygram.runtime.threads import stream
+from tallygram.scoring.evaluation import evaluate
+from tallygram.scoring.scorer import Scorer
+from tallygram.text.preparation import Preparation
+from tallygram.tuning import splitting
+from tallygram.tuning.held_out import sample_held_out
+from tallygram.tuning.search import Grid, HeldOutPart, SearchResult, TuningReport, search
+from tallygram.tuning.splitting import Spool
+
+
+class TrainingCorpus(Protocol):
+    """Text, counts that were made earlier, or both."""
+
+    name: str
+    sources: list[Source]
+    tables: list[tuple[str, CountTable]]
+    """Each table, with its name for messages."""
+
+    def count(
+        self, preparation: Preparation, order: int, resources: Resources, scheduler: Any
+    ) -> CountTable:
+        """Count the text and add the tables."""
+
+
+def text_of(corpus: TrainingCorpus) -> list[Source]:
+    """Return the text of a corpus that is to be split. Refuse one that includes counts."""
+    if corpus.tables:
+        raise UsageError(
+            f"{corpus.tables[0][0]}: counts cannot be split into sequences; give the text, or tune "
+            f"on the counts with held-out text as {OPTION.valid}"
+        )
+    return corpus.sources
+
+
+def _with_hashes(model: LanguageModel, hashes: I64) -> LanguageModel:
+    """Return the model with another list of the sequences that it has seen."""
+    if isinstance(model, Blend):
+        ordinary = Part.ordinary(dataclasses.replace(model.base, sequence_hashes=hashes))
+        return dataclasses.replace(model, parts=(ordinary, *model.parts[1:]))
+    assert isinstance(model, BackoffModel)
+    return dataclasses.replace(model, sequence_hashes=hashes)
+
+
+@dataclass(frozen=True)
+class Tuner:
+    """The settings that stay the same through all the steps."""
+
+    grid: Grid
+    preparation: Preparation
+    fix_vocabulary: Callable[[CountTable, str, Resources, bool], CountTable]
+    """Applies `--vocab` to a table, given its name and whether unknown tokens are allowed."""
+    is_open: bool
+    resources: Resources
+    scheduler: Any
+
+    def tune(
+        self,
+        corpus: TrainingCorpus,
+        valid: Sequence[Source] | None,
+        test: Sequence[Source] | None,
+        key: int,
+        *,
+        refit: bool,
+    ) -> tuple[LanguageModel, TuningReport]:
+        """Return the best model and its figures. With no `valid`, split the corpus by `key`."""
+        grid, preparation, resources = self.grid, self.preparation, self.resources
+        limit = min((table.order for _, table in corpus.tables), default=MAX_ORDER)
+        order = grid.highest_order(preparation.unit, limit)
+        spools = Spool("the validation part", resources), Spool("the test part", resources)
+        for spool, text in zip(spools, (valid, test), strict=True):
+            if text is not None:
+                spool.fill(text, preparation)
+        if valid is None:
+            table = self._split_and_count(corpus, key, spools, order)
+        else:
+            table = corpus.count(preparation, order, resources, self.scheduler)
+        can_be_open = self.is_open or any(smoother.always_open for smoother in grid.smoothers)
+        table = self.fix_vocabulary(table, corpus.name, resources, can_be_open)
+
+        held_out = [spool.source for spool in spools if spool]  # Validation text, then any test.
+        found = search(table, grid, held_out[:1], resources, is_open=self.is_open)
+        model, report = found.best.model, self._report(table, found, held_out, refit)
+        if refit:
+            table, order = table.truncated(model.order), model.order
+            table = count_all([table], held_out, preparation, order, resources, self.scheduler)
+            table = self.fix_vocabulary(table, describe(held_out), resources, model.is_open)
+            plain = estimate(table, found.best.smoother, resources, is_open=model.is_open)
+            model = retrained(model, table, plain, resources) if isinstance(model, Blend) else plain
+        elif valid is None:
+            # `sample --novel` must avoid every line of the corpus, also those that were held out.
+            split_off = held_out if test is None else held_out[:1]
+            hashes = count_all([], split_off, preparation, 1, resources).sequence_hashes
+            hashes = sorted_distinct([table.sequence_hashes, hashes], resources)
+            model = _with_hashes(model, hashes)
+        return model, report
+
+    def _split_and_count(
+        self, corpus: TrainingCorpus, key: int, spools: tuple[Spool, Spool], order: int
+    ) -> CountTable:
+        """Count the training part, and put the other parts in the spools that are empty."""
+        slots = splitting.NINETY_TEN if spools[1] else splitting.EIGHTY_TEN_TEN
+        divided = stream(
+            lambda batch: splitting.divide(batch, self.preparation, key, slots),
+            read(self.preparation.records(text_of(corpus))),
+            self.resources.threads,
+        )
+        source = Parsed(corpus.name, lambda: splitting.training_part(divided, *spools))
+        table = count_all([], [source], self.preparation, order, self.resources, self.scheduler)
+        if not (table.sequences or any(spools)):
+            raise no_text(corpus.name, "count")
+        if len(table.sequence_hashes) < splitting.FEWEST_SEQUENCES or not all(spools):
+            raise DataError(
+                f"{corpus.name} has too few different lines to split into training, validation and "
+                "test parts; give more (50 nearly always do, but a text of several lines stays "
+                f"whole and counts as one), name held-out text with {OPTION.valid}, or use train"
+            )
+        warn_of_shape(table, corpus.name)
+        return table
+
+    def _report(
+        self, table: CountTable, found: SearchResult, held_out: Sequence[Source], refit: bool
+    ) -> TuningReport:
+        """Score the best model on the whole validation text, and on the test text if any."""
+        threads, has_test = self.resources.threads, len(held_out) > 1
+        scores = [evaluate(Scorer(found.best.model, threads), [text]) for text in held_out]
+        overlaps = [found.overlap]
+        overlaps += [sample_held_out(table, [test], threads, 0).overlap for test in held_out[1:]]
+        sizes = [
+            HeldOutPart(score.sequences, score.predictions, score.unknown, overlap)
+            for score, overlap in zip(scores, overlaps, strict=True)
+        ]
+        return TuningReport(
+            best=found.best.candidate,
+            train_loss=found.best.candidate.train_loss,
+            valid_loss=scores[0].loss_known,
+            test_loss=scores[1].loss_known if has_test else None,
+            uniform_loss=scores[0].uniform_loss,
+            candidates=found.candidates,
+            train_sequences=table.sequences,
+            valid=sizes[0],
+            test=sizes[1] if has_test else None,
+            at_edge=found.at_edge,
+            refit=bool(refit),
+        )
