@@ -27,7 +27,7 @@ def as_dictionary(counts):
     labels = [reference.START, reference.END, reference.UNKNOWN, *table.vocabulary.labels[3:]]
     found, below = {}, [()]
     for level, tokens in enumerate(table.trie.tokens):
-        parents = owners(table.trie.rows(level)).tolist()
+        parents = owners(table.trie.offsets(level)).tolist()
         grams = [(*below[p], labels[t]) for p, t in zip(parents, tokens.tolist(), strict=True)]
         assert [below[node] for node in table.suffixes[level]] == [gram[1:] for gram in grams]
         found |= {g: c for g, c in zip(grams, table.counts[level].tolist(), strict=True) if c}

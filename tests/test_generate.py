@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.generating.checks import Copies, is_balanced
+from tallygram.generating.composing import bridges
 from tallygram.generating.reading import Omissions, one_a_line
-from tallygram.generating.search import bridges
 from tallygram.text.preparation import Preparation
 
 STORY = ROOT / "examples" / "story.txt"

@@ -57,7 +57,7 @@ def ngrams(model):
     """List each level's n-grams, as tuples of ids."""
     trie, levels = model._backoff.trie, [[()]]
     for level, tokens in enumerate(trie.tokens):
-        pairs = zip(owners(trie.rows(level)), tokens.tolist(), strict=True)
+        pairs = zip(owners(trie.offsets(level)), tokens.tolist(), strict=True)
         levels.append([(*levels[-1][parent], token) for parent, token in pairs])
     return levels[1:]
 

@@ -182,7 +182,7 @@ _PRIOR = 1e-30  # A count given to the old probabilities, so that contexts never
 def refit(probs: Draft, counts: Draft, resources: Resources) -> Draft:
     """Return better probabilities than `probs`, given the expected counts of the same n-grams."""
     trie, suffixes = probs.trie, probs.suffixes
-    contexts = [owners(trie.rows(level)) for level in range(trie.order)]
+    contexts = [owners(trie.offsets(level)) for level in range(trie.order)]
     masses = [c + _PRIOR * p for c, p in zip(counts.masses, probs.masses, strict=True)]
     escapes = [c + _PRIOR * p for c, p in zip(counts.escapes, probs.escapes, strict=True)]
     # How often each context occurs.

@@ -9,9 +9,9 @@ from tallygram.api.inputs import Text, given_in, preparation_from, resources_fro
 from tallygram.api.options import DrawingOptions, GeneratingOptions, RuleOptions, with_options
 from tallygram.formats.kinds import is_container
 from tallygram.generating.chats import chat_in
+from tallygram.generating.composing import Composer, Recipe
 from tallygram.generating.kinds import PROSE, Kind, entries_of, kind_of
 from tallygram.generating.reading import Omissions, Passage, one_a_line, passages_of
-from tallygram.generating.search import Recipe, Search
 from tallygram.records.sources import describe, paths_in
 from tallygram.runtime.errors import OPTION, DataError, inform, mentions
 from tallygram.runtime.limits import MAX_ORDER, shown, whole_number
@@ -88,10 +88,10 @@ def generate(
     recipe = Recipe(kind, entries, preparation)
     rules, max_overlap = recipe.rules(rules), max_overlap or recipe.max_overlap
     request = Request(n=n, unique=unique, novel=novel, **rules)
-    search = Search(passages, kind, preparation, request, max_overlap, resources_from(options))
+    composer = Composer(passages, kind, preparation, request, max_overlap, resources_from(options))
     found: dict[int, list[str]] = {}
     for tried in [order] if order else recipe.orders(request):
-        found[tried] = search.at_order(tried, seed)
+        found[tried] = composer.at_order(tried, seed)
         if len(found[tried]) == n:
             break
     best = max(found, key=lambda tried: len(found[tried]))

@@ -117,9 +117,9 @@ class CorpusParts:
 
         Text cannot store its unit, so the tokens decide it unless other counts or the options do.
         """
-        from tallygram.formats.text_counts import read_rows, table_of
+        from tallygram.formats.text_counts import read_text_counts, table_of
 
-        files = [read_rows(file, self._resources) for file in self._text_counts]
+        files = [read_text_counts(file, self._resources) for file in self._text_counts]
         if not self.tables and any(rows.unit == "word" for rows in files):
             default = Preparation("word")
         preparation, self._text_counts = preparation_from(options, default), []

@@ -184,7 +184,7 @@ def _divided(model: BackoffModel, suffixes: Sequence[I32], sums: Sequence[F64]) 
     """p(w|h) becomes p(w|h) / sum(h), so backoff(h) becomes backoff(h) sum(h') / sum(h)."""
     logs = [np.log(np.where(level > 0, level, 1)) for level in sums]
     log_probs = tuple(
-        (stored - logs[level].repeat(np.diff(model.trie.rows(level)))).astype(np.float32)
+        (stored - logs[level].repeat(np.diff(model.trie.offsets(level)))).astype(np.float32)
         for level, stored in enumerate(model.log_probs)
     )
     backoffs = tuple(

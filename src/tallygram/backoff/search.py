@@ -121,7 +121,7 @@ def index_rows(trie: Trie) -> list[I32]:
     ends = np.cumsum([0, *(size >> _INDEX_SHIFT for size in trie.sizes[1:])])
     built = np.split(np.empty(ends[-1], np.int32), ends[:-1])  # One array gets huge pages sooner.
     for level in range(1, trie.order):
-        _fill_index(trie.rows(level), trie.tokens[level], trie.sizes[0], built[level])
+        _fill_index(trie.offsets(level), trie.tokens[level], trie.sizes[0], built[level])
     return built
 
 
@@ -153,7 +153,7 @@ def find_children(trie: Trie, level: int, parents: I32, tokens: I32) -> I32:
     It is MISSING where there is none, or where the parent is MISSING.
     """
     nodes = np.empty(len(parents), np.int32)
-    _find_children(trie.rows(level), trie.tokens[level], parents, tokens, nodes)
+    _find_children(trie.offsets(level), trie.tokens[level], parents, tokens, nodes)
     return nodes
 
 

@@ -52,7 +52,7 @@ class _Side(NamedTuple):
 def find_classes(table: CountTable, wanted: int) -> I32:
     """Return each id's class. A special id is its own class, and at most `wanted` others follow."""
     types, size = len(table.vocabulary), wanted + SPECIALS
-    first, second, counts = owners(table.trie.rows(1)), table.trie.tokens[1], table.counts_of(1)
+    first, second, counts = owners(table.trie.offsets(1)), table.trie.tokens[1], table.counts_of(1)
     by_frequency = np.argsort(-table.counts[0][SPECIALS:], kind="stable") + SPECIALS
     classes = np.arange(types, dtype=np.int32)
     classes[by_frequency] = np.arange(types - SPECIALS) % wanted + SPECIALS

@@ -45,7 +45,7 @@ class Trie:
         """The number of n-grams in each level."""
         return [len(tokens) for tokens in self.tokens]
 
-    def rows(self, level: int) -> I32:
+    def offsets(self, level: int) -> I32:
         """Return the offsets that group a level by context. Level 0 has one, the empty context."""
         return self.children[level - 1] if level else np.array([0, self.sizes[0]], np.int32)
 
@@ -140,7 +140,7 @@ class Run:
 
 def each_run(work: Callable[[Run], None], trie: Trie, level: int, threads: int) -> None:
     """Call `work` on every run of a level. The runs do not depend on the thread count."""
-    rows = trie.rows(level)
+    rows = trie.offsets(level)
 
     def start(block: tuple[int, int]) -> None:
         offsets = rows[block[0] : block[1] + 1]

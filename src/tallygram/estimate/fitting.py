@@ -55,7 +55,7 @@ def held_out_levels(table: CountTable, ids: I32, resources: Resources) -> Iterat
     features = Features(table, AdjustedCounts(table, resources), resources)
     parents = np.zeros(len(ids), np.int32)
     for level in range(table.order):
-        offsets = table.trie.rows(level)
+        offsets = table.trie.offsets(level)
         nodes = find_children(table.trie, level, parents, ids)
         seen = (parents != MISSING) & (offsets[1:][parents] > offsets[:-1][parents])
         if not seen.any():

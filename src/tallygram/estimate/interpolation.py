@@ -105,7 +105,7 @@ def estimate(
             if overwrite and level:
                 backoffs.append(floats_for(table.suffixes[level - 1]))
             else:
-                backoffs.append(resources.empty(len(table.trie.rows(level)) - 1, np.float32))
+                backoffs.append(resources.empty(len(table.trie.offsets(level)) - 1, np.float32))
             each_run(work, table.trie, level, resources.threads)
             log_probs[0][[START] if is_open else [START, UNKNOWN]] = -np.inf
 

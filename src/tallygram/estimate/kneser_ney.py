@@ -176,7 +176,7 @@ class Features:
         self._totals = [self._sum_rows(level, resources) for level in range(table.order - 1)]
         if table.order > 1:
             self._frequency = _log(table.counts[0])
-            self._variety = _log(np.diff(table.trie.rows(1)))
+            self._variety = _log(np.diff(table.trie.offsets(1)))
         # For each level, where the n-grams that begin with each token begin.
         self._by_first = [np.arange(len(table.vocabulary) + 1, dtype=np.int32)]
         for children in table.trie.children[:-1]:
@@ -185,7 +185,7 @@ class Features:
     def _sum_rows(self, level: int, resources: Resources) -> F32:
         """Return S(h) for every context of a level."""
         trie = self._table.trie
-        totals = resources.empty(len(trie.rows(level)) - 1, np.float32)
+        totals = resources.empty(len(trie.offsets(level)) - 1, np.float32)
 
         def work(run: Run) -> None:
             totals[run.contexts] = run.sum(self.adjusted.of(level, run.nodes).astype(np.float64))
@@ -200,7 +200,7 @@ class Features:
         of the context of nodes[i]. Stored weights follow the order of the two lists below.
         """
         table, trie = self._table, self._table.trie
-        types = trie.rows(level)[1:][contexts] - trie.rows(level)[:-1][contexts]
+        types = trie.offsets(level)[1:][contexts] - trie.offsets(level)[:-1][contexts]
 
         def summed(values: Array) -> F32:
             return sum_by(groups, values.astype(np.float64), len(types)).astype(np.float32)
@@ -227,7 +227,7 @@ class Features:
         shorter_contexts = table.suffixes[level - 1][contexts]
         shorter_mass = np.maximum(self._totals[level - 1].take(shorter_contexts), 1)
         shorter_total = np.log(shorter_mass)
-        shorter_rows = trie.rows(level - 1)
+        shorter_rows = trie.offsets(level - 1)
         first, last = self._first_tokens(level - 1, contexts), trie.tokens[level - 1][contexts]
         singletons = summed(a == 1)
         of_context = [

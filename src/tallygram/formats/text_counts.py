@@ -43,7 +43,7 @@ _REMEDY = "a row of counts is the tokens with spaces between, a tab, and a whole
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t\n]|"")*)"(?=[\t\n])')
 
 
-class CountRows(NamedTuple):
+class TextCounts(NamedTuple):
     """The rows of a file, by the length of their n-grams."""
 
     name: str
@@ -64,7 +64,7 @@ class CountRows(NamedTuple):
         return "char" if all(is_character) else "word"
 
 
-def read_rows(file: TextFile, resources: Resources) -> CountRows:
+def read_text_counts(file: TextFile, resources: Resources) -> TextCounts:
     """Read a file. Blank lines and rows that count 0 are passed over."""
     lexicon, done = Lexicon(), 0
     by_order = [
@@ -96,7 +96,7 @@ def read_rows(file: TextFile, resources: Resources) -> CountRows:
         raise DataError(f"{file.name} holds no counts; {_REMEDY}")
     written, (renaming,) = union([lexicon])
     by_order = [by_order[n][:size] for n, size in enumerate(sizes) if any(sizes[n:])]
-    return CountRows(file.name, written, renaming, by_order, resources)
+    return TextCounts(file.name, written, renaming, by_order, resources)
 
 
 def _unquoted(text: str) -> str:
@@ -143,7 +143,7 @@ def _numbers(fields: Spans) -> I64:
 _COUNT_AGAIN = "count the text again, keeping every n-gram of every order"
 
 
-def table_of(rows: CountRows, preparation: Preparation) -> CountTable:
+def table_of(rows: TextCounts, preparation: Preparation) -> CountTable:
     """Return the counts. The rows of one n-gram are added up, as in files that were joined.
 
     The rows are used up, to make room for the table.
@@ -171,7 +171,7 @@ def table_of(rows: CountRows, preparation: Preparation) -> CountTable:
     return CountTable(preparation, vocabulary, builder.trie, *levels, UNLISTED_SEQUENCES)
 
 
-def _vocabulary(rows: CountRows, preparation: Preparation) -> tuple[Vocabulary, I32]:
+def _vocabulary(rows: TextCounts, preparation: Preparation) -> tuple[Vocabulary, I32]:
     """Return the vocabulary, and the id in it of each token of the rows."""
     has_unk = UNKNOWN in rows.by_order[0]["tokens"]
     vocabulary, ids = vocabulary_of_written(rows.written, preparation, rows.name, has_unk=has_unk)

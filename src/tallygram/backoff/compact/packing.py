@@ -176,7 +176,7 @@ def _quantised(model: BackoffModel, threads: int) -> dict[_Key, Codes]:
     for level, log_probs in enumerate(model.log_probs):
         use = np.exp(log_probs.clip(np.log(np.float32(_LEAST_USE)), 0) * np.float32(_FLATTENING))
         if level:
-            use *= uses[-1].repeat(np.diff(model.trie.rows(level)))
+            use *= uses[-1].repeat(np.diff(model.trie.offsets(level)))
         else:
             use[START] = use[END]  # It is never predicted, but begins as many sequences as end.
         uses.append(use.clip(_LEAST_USE, out=use))
@@ -246,5 +246,5 @@ def _packed(
 
 def _ranks(trie: Trie, suffixes: Sequence[I32], level: int) -> I32:
     """Return the place of each n-gram's suffix in its own row."""
-    suffix_rows = trie.rows(level - 1).take(suffixes[level - 1])
-    return suffixes[level] - suffix_rows.repeat(np.diff(trie.rows(level)))
+    suffix_rows = trie.offsets(level - 1).take(suffixes[level - 1])
+    return suffixes[level] - suffix_rows.repeat(np.diff(trie.offsets(level)))

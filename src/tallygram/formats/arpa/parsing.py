@@ -62,7 +62,7 @@ class Layout:
         """Say what is wrong with a line."""
         return DataError(f"{self.name}, line {line}: {message}")
 
-    def row_error(self, line: int, message: str) -> DataError:
+    def section_error(self, line: int, message: str) -> DataError:
         """Do the same for a line that is counted from the latest section's heading."""
         return self.error(self.heading_line + int(line), message)
 
@@ -172,7 +172,7 @@ _TOKEN_ENDS = (_TAB, _NEWLINE), (_RETURN, _RETURN), (_SPACE, _SPACE)
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 
 
-class ParsedRows(NamedTuple):
+class ParsedLines(NamedTuple):
     """The rows of a chunk, with natural logarithms."""
 
     tokens: Spans
@@ -198,7 +198,7 @@ class _Columns(NamedTuple):
     lines: Out[I32]
 
 
-def parse(layout: Layout, chunk: Chunk, order: int) -> ParsedRows:
+def parse(layout: Layout, chunk: Chunk, order: int) -> ParsedLines:
     """Parse rows of `order` tokens.
 
     The order settles what a number is: in `-1.5 route 66`, it is a token in a 2-gram's row and a
@@ -225,7 +225,7 @@ def parse(layout: Layout, chunk: Chunk, order: int) -> ParsedRows:
         )
     tokens = Spans(chunk.data, starts[: size * order], lengths[: size * order], lines[:0])
     lines = lines[:size] + (chunk.line - layout.heading_line)
-    return ParsedRows(tokens, log_probs[:size], backoffs[:size], lines)
+    return ParsedLines(tokens, log_probs[:size], backoffs[:size], lines)
 
 
 @kernel

@@ -13,8 +13,8 @@ from tallygram.formats.arpa.escaping import (
     warn_if_characters,
 )
 from tallygram.formats.arpa.numbers import LN_10
-from tallygram.formats.arpa.parsing import REMEDY, Chunk, Layout, ParsedRows, parse
-from tallygram.formats.arpa.section import PlacedRows, Section, Tables
+from tallygram.formats.arpa.parsing import REMEDY, Chunk, Layout, ParsedLines, parse
+from tallygram.formats.arpa.section import PlacedLines, Section, Tables
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F32, I32, Array
 from tallygram.runtime.files import PathLike, display_name, reading
@@ -27,7 +27,7 @@ from tallygram.text.vocabulary import Vocabulary
 
 _ROUNDING = 1e-3 * LN_10  # A log probability up to this is a probability of 1, badly rounded.
 _UNK = np.frombuffer(b"<unk>", np.uint8)
-_Part = TypeVar("_Part", ParsedRows, PlacedRows)
+_Part = TypeVar("_Part", ParsedLines, PlacedLines)
 
 
 def read_arpa(
@@ -104,7 +104,9 @@ class _Reader:
         )
         ids = self._ids[indexes]
         if END not in ids:
-            raise layout.row_error(0, "the 1-grams have no </s>, so no sequence could end; add it")
+            raise layout.section_error(
+                0, "the 1-grams have no </s>, so no sequence could end; add it"
+            )
         unknown = np.flatnonzero(ids == UNKNOWN)  # Of these rows alone, KenLM uses the last.
         log_probs[unknown], backoffs[unknown] = log_probs[unknown[-1:]], backoffs[unknown[-1:]]
         section = Section(layout, len(vocabulary), self._resources)
@@ -119,7 +121,7 @@ class _Reader:
     def read_ngrams(self, order: int) -> None:
         layout = self._layout
 
-        def work(chunk: Chunk) -> PlacedRows:
+        def work(chunk: Chunk) -> PlacedLines:
             rows = parse(layout, chunk, order)
             indexes = self._written.find(rows.tokens)
             self._check_listed(rows, np.flatnonzero(indexes == UNKNOWN), order)
@@ -146,23 +148,23 @@ class _Reader:
                 f"If none is lost, correct it to `ngram {order}={found}`",
             )
 
-    def _placed(self, ngrams: I32, log_probs: F32, backoffs: F32, lines: I32) -> PlacedRows:
+    def _placed(self, ngrams: I32, log_probs: F32, backoffs: F32, lines: I32) -> PlacedLines:
         log_probs[ngrams[-1] == START] = -np.inf
         for row in np.flatnonzero(log_probs > _ROUNDING)[:1]:
-            raise self._layout.row_error(
+            raise self._layout.section_error(
                 lines[row],
                 f"the log probability {log_probs[row] / LN_10:.6g} is above 0, which no "
                 "probability gives; correct it, or make the model again",
             )
-        return PlacedRows.of(self.tables, ngrams, np.minimum(log_probs, 0), backoffs, lines)
+        return PlacedLines.of(self.tables, ngrams, np.minimum(log_probs, 0), backoffs, lines)
 
-    def _check_listed(self, rows: ParsedRows, unknown: Array, order: int) -> None:
+    def _check_listed(self, rows: ParsedLines, unknown: Array, order: int) -> None:
         """Refuse a token that no 1-gram lists. It was found as UNKNOWN, as `<unk>` itself is."""
         data, starts, lengths, _ = rows.tokens
         spelled = data.take(starts[unknown, None] + np.arange(len(_UNK)), mode="clip")
         for i in unknown[(lengths[unknown] != len(_UNK)) | (spelled != _UNK).any(axis=1)][:1]:
             token = data[starts[i] :][: min(lengths[i], 60)].tobytes().decode(errors="replace")
-            raise self._layout.row_error(
+            raise self._layout.section_error(
                 rows.lines[i // order],
                 f"{token!r} is not among the 1-grams. {REMEDY}",
             )

@@ -129,7 +129,7 @@ _TOKEN, _LOG_PROB, _BACKOFF, _LINE = range(_FIELDS)
 """The 32-bit fields of a row. They lie together, as the sort reads rows in random order."""
 
 
-class PlacedRows(NamedTuple):
+class PlacedLines(NamedTuple):
     """Some rows, each with the node of its context."""
 
     parents: I32
@@ -145,12 +145,12 @@ class PlacedRows(NamedTuple):
         return len(self.parents)
 
     @staticmethod
-    def of(tables: Tables, ngrams: I32, log_probs: F32, backoffs: F32, lines: I32) -> "PlacedRows":
+    def of(tables: Tables, ngrams: I32, log_probs: F32, backoffs: F32, lines: I32) -> "PlacedLines":
         """Look up the contexts of n-grams that are one longer than any in `tables`."""
         parents = tables.find(ngrams[:-1]) if tables.tokens else np.zeros(len(lines), np.int32)
         columns = ngrams[-1], log_probs.view(np.int32), backoffs.view(np.int32), lines
         missing_contexts = ngrams[:-1].take(np.flatnonzero(parents == MISSING), axis=1)
-        return PlacedRows(parents, np.stack(columns, axis=1).ravel(), missing_contexts)
+        return PlacedLines(parents, np.stack(columns, axis=1).ravel(), missing_contexts)
 
 
 class _Nodes(NamedTuple):
@@ -172,7 +172,7 @@ class Section:
         self._size = 0
         self._contradictions: list[list[int]] = []  # The line of a row, and of one that repeats it.
 
-    def add(self, rows: PlacedRows) -> None:
+    def add(self, rows: PlacedLines) -> None:
         """Take the next rows."""
         start, stop = self._size, self._size + rows.size
         self._keys = with_room(self._keys, start, stop, self._resources)
@@ -207,7 +207,7 @@ class Section:
         for first, again in sorted(self._contradictions)[:1]:
             problem = f"the n-gram of line {self._layout.heading_line + first} again"
             rule = "with other numbers. Of any such rows the first is used, as in KenLM"
-            warn(self._layout.row_error(again, f"{problem}, {rule}").unworded)
+            warn(self._layout.section_error(again, f"{problem}, {rule}").unworded)
         if len(repeats):
             children -= np.searchsorted(repeats, children).astype(np.int32)
             tokens, log_probs, backoffs = (

@@ -19,7 +19,7 @@ from tallygram.formats.arpa.escaping import vocabulary_of_written
 from tallygram.formats.arpa.section import Tables, parent_keys
 from tallygram.formats.kenlm.file import BinaryFile, id_of
 from tallygram.formats.kenlm.probing import read_probing
-from tallygram.formats.kenlm.trie import KenlmTrieStorage, find_rows, read_trie, read_word
+from tallygram.formats.kenlm.trie import KenlmTrieStorage, find_child_ranges, read_trie, read_word
 from tallygram.formats.kenlm.words import HashedVocabulary, find_words
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F32, I32, I64, Out, is_offsets, offsets_of, spans, within
@@ -157,7 +157,7 @@ def _backwards(model: KenlmModel, file: BinaryFile, storage: KenlmTrieStorage, i
             for part in spans(size):
                 records = np.arange(part.start, part.stop)
                 firsts, stops = np.empty_like(records), np.empty_like(records)
-                _find_rows(storage.addresses, level, records, firsts, stops)
+                _find_child_ranges(storage.addresses, level, records, firsts, stops)
                 offsets[1:][part] = stops
             file.require(is_offsets(offsets, size, file.counts[level + 1]))
             children.append(offsets)
@@ -171,8 +171,10 @@ def _read_tokens(addresses: I64, level: int, tokens: Out[I32]) -> None:
 
 
 @kernel
-def _find_rows(addresses: I64, level: int, records: I64, firsts: Out[I64], stops: Out[I64]) -> None:
-    find_rows(addresses, level, records, firsts, stops)
+def _find_child_ranges(
+    addresses: I64, level: int, records: I64, firsts: Out[I64], stops: Out[I64]
+) -> None:
+    find_child_ranges(addresses, level, records, firsts, stops)
 
 
 @kernel

@@ -150,7 +150,7 @@ def _weight(addresses: I64, level: int, node: int, which: int) -> int:
 
 
 @inline
-def find_rows(addresses: I64, level: int, parents: I64, firsts: I64, stops: I64) -> None:
+def find_child_ranges(addresses: I64, level: int, parents: I64, firsts: I64, stops: I64) -> None:
     """Find where in the next level the row of each of some records starts and stops."""
     data, records = array_at(addresses, FILE, np.uint8), _records(addresses, level)
     pointer, size = _field(addresses, level, _POINTER), _records(addresses, level + 1).size
@@ -206,7 +206,7 @@ class KenlmTrieStorage(NamedTuple):
             searching[np.uint32(size)] = lane
             records[np.uint32(size)] = word_of(addresses, suffix) if level == 1 else suffix
             size += suffix != MISSING
-        find_rows(addresses, level - 1, records[:size], firsts, stops)
+        find_child_ranges(addresses, level - 1, records[:size], firsts, stops)
         word_bits = _field(addresses, level, _WORD).width
         last_word, kept = _records(addresses, 0).size, 0
         for i in range(size):

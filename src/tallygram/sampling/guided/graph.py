@@ -190,7 +190,7 @@ def backed_off(model: BackoffModel, maker: RowMaker) -> Graph:
     offsets, suffixes, weights, backoffs = [], [], [], []
     largest = np.zeros(1)
     for level in range(model.order):
-        log_probs, bounds = model.log_probs[level].astype(np.float64), trie.rows(level)
+        log_probs, bounds = model.log_probs[level].astype(np.float64), trie.offsets(level)
         log_probs[(trie.tokens[level] == START) | (trie.tokens[level] == UNKNOWN)] = -np.inf
         inherited = np.full(1, -np.inf)
         if level:

@@ -163,7 +163,7 @@ _LAST_SMALL_WORD = re.compile(_SMALL_WORD.pattern + "$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Search:
+class Composer:
     """Looks for the samples of one request. Its `unique` and `novel` apply to what is returned."""
 
     passages: Sequence[Passage]
