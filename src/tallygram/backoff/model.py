@@ -21,7 +21,7 @@ from tallygram.runtime.arrays import F32, F64, I32, I64, U8
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.intrinsics import addresses_of
 from tallygram.runtime.kernels import direct
-from tallygram.runtime.resources import Allowance
+from tallygram.runtime.resources import LookupBudget
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import START, UNKNOWN
 from tallygram.text.vocabulary import Vocabulary
@@ -287,8 +287,8 @@ class BackoffModel(StorageModel):
         return TrieStorage(self.addresses)
 
     @functools.cached_property
-    def _unindexed_searches(self) -> Allowance:
-        return Allowance(sum(self.sizes) // _NGRAMS_PER_SEARCH)
+    def _unindexed_searches(self) -> LookupBudget:
+        return LookupBudget(sum(self.sizes) // _NGRAMS_PER_SEARCH)
 
     def _addresses(self, row_indexes: list[I32]) -> I64:
         children, backoffs = (*self.trie.children, _NOTHING), (*self.backoffs, _NOTHING)

@@ -11,8 +11,8 @@ import numpy as np
 from tallygram.filtering.criterion import Criterion, Cutoff, calibrate
 from tallygram.filtering.ranking import Band, find_band, keys_and_weights
 from tallygram.records.batches import Batch
-from tallygram.records.sources import FileSource, Parsed, Source, describe, read, text_only
-from tallygram.records.writing import Piece, RecordWriter, chosen
+from tallygram.records.sources import BatchSource, FileSource, Source, describe, read, text_only
+from tallygram.records.writing import OutputBatch, RecordWriter, chosen
 from tallygram.runtime.arrays import I64, Bool, offsets_of
 from tallygram.runtime.errors import OPTION, DataError
 from tallygram.runtime.resources import Resources
@@ -28,10 +28,10 @@ from tallygram.scoring.shards import (
 )
 
 
-class Kept(NamedTuple):
+class FilteredBatch(NamedTuple):
     """What a filter made of one batch."""
 
-    piece: Piece
+    piece: OutputBatch
     """The records to write, each exactly as its source has it."""
     read: int
     passed: int
@@ -109,7 +109,9 @@ class Filter:
         return FilterSummary(total, passed, blank, cutoff)
 
     @contextlib.contextmanager
-    def _applied(self, sources: Sequence[Source]) -> Iterator[tuple[Cutoff, Iterator[Kept]]]:
+    def _applied(
+        self, sources: Sequence[Source]
+    ) -> Iterator[tuple[Cutoff, Iterator[FilteredBatch]]]:
         """Give the cut-off, and what each batch keeps. To rank the text, it is read twice."""
         if self.cutoff is not None:
             yield self.cutoff, self.scorer.map(_by_cutoff, sources, self.rule, self.cutoff)
@@ -135,16 +137,18 @@ class Filter:
         return list(map(band.part, offsets_of(np.array(sizes)).tolist(), sizes)), cutoff
 
 
-def _kept(batch: Batch, passes: Bool, blank: Bool, rule: Criterion) -> Kept:
+def _kept(batch: Batch, passes: Bool, blank: Bool, rule: Criterion) -> FilteredBatch:
     piece = chosen(batch, passes != bool(rule.invert))
-    return Kept(piece, len(passes), int(passes.sum()), int(blank.sum()))
+    return FilteredBatch(piece, len(passes), int(passes.sum()), int(blank.sum()))
 
 
-def _by_cutoff(scored: Scored, rule: Criterion, cutoff: Cutoff) -> Kept:
+def _by_cutoff(scored: Scored, rule: Criterion, cutoff: Cutoff) -> FilteredBatch:
     return _kept(scored.batch, cutoff.passes(rule.losses(scored), scored), scored.blank, rule)
 
 
-def _by_rank(batches: Iterable[Batch], band: Band, rule: Criterion, name: str) -> Iterator[Kept]:
+def _by_rank(
+    batches: Iterable[Batch], band: Band, rule: Criterion, name: str
+) -> Iterator[FilteredBatch]:
     done = 0
     for batch in batches:
         start, done = done, done + batch.size
@@ -155,7 +159,7 @@ def _by_rank(batches: Iterable[Batch], band: Band, rule: Criterion, name: str) -
         raise DataError(f"{name} changed while it was being read; run this again")
 
 
-def _write(batches: Iterable[Kept], writer: RecordWriter) -> tuple[int, int, int]:
+def _write(batches: Iterable[FilteredBatch], writer: RecordWriter) -> tuple[int, int, int]:
     """Write what was kept. Return how many records were read, passed and had no tokens."""
     total = passed = blank = 0
     with writer:
@@ -192,4 +196,4 @@ def _rereadable(source: Source, files: contextlib.ExitStack) -> Source:
         file.seek(0)
         return (pickle.load(file) for _ in range(batches))
 
-    return Parsed(describe([source]), replay)
+    return BatchSource(describe([source]), replay)

@@ -19,7 +19,7 @@ from tallygram.generating.checks import Copies, ends_as_sentence, goes_round, is
 from tallygram.generating.kinds import LIST, PROSE, Kind
 from tallygram.generating.reading import Passage
 from tallygram.records.batches import Batch, batches_of
-from tallygram.records.sources import Parsed
+from tallygram.records.sources import BatchSource
 from tallygram.runtime.arrays import I64
 from tallygram.runtime.resources import Resources
 from tallygram.sampling.drawing import draw
@@ -266,5 +266,5 @@ class Composer:
                     yield replace(batch, weights=weights)
 
         by_line = replace(self.preparation, split_into="lines")
-        table = count_all([], [Parsed("the corpus", batches)], by_line, order, self.resources)
+        table = count_all([], [BatchSource("the corpus", batches)], by_line, order, self.resources)
         return estimate(table, Additive(0), self.resources, is_open=False)

@@ -100,7 +100,7 @@ _PREFERRED = (
 )  # fmt: skip
 
 
-class Lettering:
+class TickLabels:
     """Labels made ready to draw. A character that no font has is written as its code point."""
 
     def __init__(self, labels: Sequence[str]) -> None:
@@ -123,7 +123,7 @@ class Lettering:
         """The width of the longest label, in Latin letters."""
         return max(map(_width, self.labels))
 
-    def after(self, prefix: str, where: Sequence[bool]) -> "Lettering":
+    def after(self, prefix: str, where: Sequence[bool]) -> "TickLabels":
         """Return these labels with a prefix before some of them."""
         other = copy.copy(self)
         other.labels = [

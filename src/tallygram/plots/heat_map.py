@@ -9,7 +9,7 @@ from tallygram.api.counts import Counts
 from tallygram.api.labels import BOUNDARY, END, TABLE_SIZE, most_frequent, token_label
 from tallygram.api.model import Model
 from tallygram.plots import canvas
-from tallygram.plots.canvas import Lettering
+from tallygram.plots.canvas import TickLabels
 from tallygram.runtime.arrays import F64, I64
 from tallygram.runtime.errors import OPTION
 from tallygram.runtime.limits import whole_number
@@ -53,7 +53,7 @@ def table(
     else:
         tokens = vocabulary
     labels = [token_label(token) for token in tokens]
-    columns = rows = Lettering(labels)
+    columns = rows = TickLabels(labels)
     values: I64 | F64
     if isinstance(source, Counts):
         title, values = "Counts of pairs", source.matrix(tokens)

@@ -13,7 +13,7 @@ from tallygram.api.labels import token_label
 from tallygram.api.model import Model
 from tallygram.api.options import ScoringOptions, with_options
 from tallygram.plots import canvas
-from tallygram.plots.canvas import Lettering
+from tallygram.plots.canvas import TickLabels
 from tallygram.records.sources import describe
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import OPTION, LimitError, UsageError, no_text
@@ -149,7 +149,7 @@ def tokens(model: Model, text: str, *, ax: "Axes | None" = None) -> "Axes":
     if not impossible.any():
         ax.axhline(loss.mean(), color=canvas.ORANGE, label=f"mean {loss.mean():.3f}")
     canvas.baseline(ax, uniform)
-    Lettering([token_label(score.token) for score in scores]).put(ax.xaxis)
+    TickLabels([token_label(score.token) for score in scores]).put(ax.xaxis)
     ax.set(xlabel="token (“.” is the end)", ylabel=canvas.LOSS)
     ax.set(xlim=(-0.7, len(scores) - 0.3), ylim=(0, ceiling))
     canvas.heading(ax, "Loss, token by token", model.summary)

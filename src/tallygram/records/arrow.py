@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.records.batches import BATCH_SIZE, Packed
+from tallygram.records.batches import BATCH_SIZE, PackedStrings
 from tallygram.runtime.arrays import Array, offsets_of
 from tallygram.runtime.errors import DataError, MissingExtraError
 
@@ -34,7 +34,7 @@ _TEXT_TYPES = (
 )  # fmt: skip
 
 
-def packed_texts(array: Any, name: str) -> Iterator[tuple[int, Packed]]:
+def packed_texts(array: Any, name: str) -> Iterator[tuple[int, PackedStrings]]:
     """Yield an array's strings, a batch's worth at a time, each with the index of its first.
 
     A missing value is an empty string. An empty array gives one empty result.
@@ -66,7 +66,7 @@ def packed_texts(array: Any, name: str) -> Iterator[tuple[int, Packed]]:
     for first, stop in pairwise([0, *sorted({*cuts.tolist(), len(array)})]):
         base = offsets[first]
         starts, ends = offsets[first:stop] - base, stops[first:stop] - base
-        yield first, Packed(data[base : offsets[stop]], starts, ends)
+        yield first, PackedStrings(data[base : offsets[stop]], starts, ends)
 
 
 def column_at(rows: Any, path: list[str]) -> Any:

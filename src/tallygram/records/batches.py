@@ -160,7 +160,7 @@ LINE_FEED, RETURN = b"\n\r"
 
 
 @dataclass(frozen=True, eq=False)
-class Packed(Sequence[str]):
+class PackedStrings(Sequence[str]):
     """String i is data[starts[i] : stops[i]]."""
 
     data: U8
@@ -179,9 +179,9 @@ class Packed(Sequence[str]):
         data, places = self.data.data, zip(self.starts.tolist(), self.stops.tolist(), strict=True)
         return (str(data[start:stop], "utf-8") for start, stop in places)
 
-    def where(self, chosen: Bool) -> "Packed":
+    def where(self, chosen: Bool) -> "PackedStrings":
         """Return some of the strings."""
-        return Packed(self.data, self.starts[chosen], self.stops[chosen])
+        return PackedStrings(self.data, self.starts[chosen], self.stops[chosen])
 
     def batch(self, **about: Any) -> Batch:
         """Make a batch with these texts, as `Batch.of` does. Bad bytes raise UnicodeDecodeError."""

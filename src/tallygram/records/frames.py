@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from tallygram.records.batches import Batch, batches_of
-from tallygram.records.sources import Parsed
+from tallygram.records.sources import BatchSource
 from tallygram.runtime.errors import DataError
 
 _NAME = "the column given"
 _ROWS = 1 << 12  # Taken from a data set at a time. They may be scattered over a file.
 
 
-def column_source(column: Any) -> Parsed | None:
+def column_source(column: Any) -> BatchSource | None:
     """Return the source for a column, or None for any other iterable. A missing value is blank."""
     libraries = {kind.__module__.partition(".")[0] for kind in type(column).__mro__}
     if "datasets" in libraries and _place_in_data_set(column):
@@ -26,7 +26,7 @@ def column_source(column: Any) -> Parsed | None:
         read = _from_arrow
     else:
         return None
-    return Parsed(_NAME, functools.partial(read, column))
+    return BatchSource(_NAME, functools.partial(read, column))
 
 
 def _from_arrow(column: Any) -> Iterator[Batch]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tallygram.records.arrow import LISTS, column_at, pa, packed_texts, take_rows
 from tallygram.records.bad_rows import BadRows, Place, RowError
-from tallygram.records.batches import BATCH_SIZE, Batch, Header, Packed
+from tallygram.records.batches import BATCH_SIZE, Batch, Header, PackedStrings
 from tallygram.records.decoding import TextFile
 from tallygram.records.fields import (
     Field,
@@ -141,7 +141,7 @@ def _compression(group: Any) -> str:
 
 
 def _batch(
-    texts: Packed, weights: list[Any] | None, first: Place, bad: BadRows
+    texts: PackedStrings, weights: list[Any] | None, first: Place, bad: BadRows
 ) -> tuple[Batch, Any]:
     """Return the rows that can be read, and their indexes, or None for all of them."""
     if weights is None:
@@ -160,7 +160,7 @@ def _batch(
     return texts.where(good).batch(weights=given), np.flatnonzero(good)
 
 
-def _decoded(texts: Packed, row: int) -> str:
+def _decoded(texts: PackedStrings, row: int) -> str:
     try:
         return str(texts[row])
     except UnicodeDecodeError:

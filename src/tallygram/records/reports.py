@@ -19,10 +19,10 @@ from tallygram.records.sources import Source, text_only, written_back
 from tallygram.records.tables import cell_reader
 from tallygram.records.writing import (
     ONE_EACH,
-    Piece,
+    OutputBatch,
     RecordWriter,
     named_format,
-    parquet_piece,
+    parquet_batch,
     promised_format,
     python_list,
 )
@@ -36,7 +36,7 @@ from tallygram.runtime.layout import escaped, json_line, json_lines
 Columns: TypeAlias = dict[str, Any]
 """Columns by name. They have a row for each record, unless one is `record`, which numbers the
 batch's record that each row belongs to."""
-Part: TypeAlias = "Piece | _Numbered | Iterable[bytes]"
+Part: TypeAlias = "OutputBatch | _Numbered | Iterable[bytes]"
 """One batch's part of an output. It pickles, so a cluster can send it back."""
 
 _TABLES = "csv", "tsv", "parquet"
@@ -115,7 +115,7 @@ class Report:
             return _annotated_table(batch, self.annotate, columns)
         text = _annotated_json(batch, self.annotate, columns)
         if batch.kind == self.form == "json":  # Keep the array.
-            return Piece("json", b"".join(text).decode().split("\n")[:-1], "", batch.wrapper)
+            return OutputBatch("json", b"".join(text).decode().split("\n")[:-1], "", batch.wrapper)
         return text
 
     def write(self, parts: Iterator[Part], file: IO[bytes]) -> None:
@@ -123,11 +123,13 @@ class Report:
         if (first := next(parts, None)) is None:
             return
         alike: Iterator[Any] = _alike(first, parts)
-        if not isinstance(first, Piece | _Numbered):
+        if not isinstance(first, OutputBatch | _Numbered):
             for text in chain.from_iterable(alike):
                 file.write(text)
             return
-        is_input = self.annotate is not None and isinstance(first, Piece) and first.kind != "json"
+        is_input = (
+            self.annotate is not None and isinstance(first, OutputBatch) and first.kind != "json"
+        )
         encoding, promised = (self.encoding, self.promised) if is_input else ("utf-8", None)
         with RecordWriter(file, encoding, promised) as writer:
             for piece in _renumbered(alike) if isinstance(first, _Numbered) else alike:
@@ -154,7 +156,7 @@ class _Numbered:
     form: str
 
 
-def _renumbered(tables: Iterable[_Numbered]) -> Iterator[Piece]:
+def _renumbered(tables: Iterable[_Numbered]) -> Iterator[OutputBatch]:
     done = 0
     for table in tables:
         records = table.columns["record"]
@@ -165,7 +167,7 @@ def _renumbered(tables: Iterable[_Numbered]) -> Iterator[Piece]:
 def _alike(first: Part, rest: Iterable[Part]) -> Iterator[Part]:
     """Yield all the parts of an output, but refuse annotated tables among annotated JSON."""
     for part in chain([first], rest):
-        if isinstance(part, Piece) != isinstance(first, Piece):
+        if isinstance(part, OutputBatch) != isinstance(first, OutputBatch):
             raise DataError(f"the files are in different formats; {ONE_EACH}")
         yield part
 
@@ -265,7 +267,7 @@ def _annotated_json(batch: Batch, key: str, columns: Columns) -> Iterable[bytes]
     return _objects(columns, around)
 
 
-def _annotated_table(batch: Batch, key: str, figures: Columns) -> Piece:
+def _annotated_table(batch: Batch, key: str, figures: Columns) -> OutputBatch:
     """Return the records of a CSV, TSV or Parquet file, with columns such as `KEY_loss` added."""
     if batch.kind == "jsonl":
         raise UsageError(
@@ -288,7 +290,7 @@ def _annotated_table(batch: Batch, key: str, figures: Columns) -> Piece:
 
         new = pa.table({name: _as_arrow(values) for name, values in added.items()})
         schema = with_fields(batch.table.schema, new.schema)
-        return parquet_piece(batch, pa.table([*batch.table.columns, *new.columns], schema=schema))
+        return parquet_batch(batch, pa.table([*batch.table.columns, *new.columns], schema=schema))
     separator, width = header.separator, len(header.names)
     more = map(separator.join, zip(*map(_as_cells, added.values()), strict=True))
     rows = [
@@ -298,10 +300,10 @@ def _annotated_table(batch: Batch, key: str, figures: Columns) -> Piece:
     preamble = batch.preamble
     if preamble and any(header.names):
         preamble = _extended(preamble, 0, separator, separator.join(_as_cells(list(added))))
-    return Piece("csv", rows, preamble)
+    return OutputBatch("csv", rows, preamble)
 
 
-def _table(figures: Columns, form: str, batch: Batch, rows: I64 | None = None) -> Piece:
+def _table(figures: Columns, form: str, batch: Batch, rows: I64 | None = None) -> OutputBatch:
     """Return a table as `csv`, `tsv` or `parquet`. A column is an array, or a list of strings.
 
     If `batch` is from a CSV, TSV or Parquet file, the columns other than its text come last.
@@ -314,15 +316,15 @@ def _table(figures: Columns, form: str, batch: Batch, rows: I64 | None = None) -
         columns = {**figures, **others}
         table = pa.table({name: _as_arrow(columns[name]) for name in columns})
         if batch.kind != "parquet":
-            return Piece("parquet", table)
+            return OutputBatch("parquet", table)
         from tallygram.records.parquet_rows import described_as
 
         sources = batch.table.select(_other_indexes(batch.header)).schema
-        return parquet_piece(batch, described_as(table, sources))
+        return parquet_batch(batch, described_as(table, sources))
     separator = "\t" if form == "tsv" else ","
     cells = [*map(_as_cells, figures.values()), *map(_as_carried_cells, others.values())]
     lines = [separator.join(row) + "\n" for row in zip(*cells, strict=True)]
-    return Piece("csv", lines, separator.join(_as_cells([*figures, *others])) + "\n")
+    return OutputBatch("csv", lines, separator.join(_as_cells([*figures, *others])) + "\n")
 
 
 def as_text(text: str) -> str:

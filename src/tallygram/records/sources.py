@@ -198,7 +198,7 @@ class FileSource:
 
 
 @dataclass(frozen=True)
-class Parsed:
+class BatchSource:
     """A source whose records are already in batches, such as a saved copy of a pipe."""
 
     name: str
@@ -207,7 +207,7 @@ class Parsed:
     """The file that `batches` reads, if any, so that its bad rows are reported."""
 
 
-Source: TypeAlias = FileSource | Parsed | Iterable[str]
+Source: TypeAlias = FileSource | BatchSource | Iterable[str]
 _Source = TypeVar("_Source", bound=Source)
 
 
@@ -252,7 +252,7 @@ def report_skipped(sources: Iterable[Source]) -> None:
     """Warn of the bad rows that were left out. A file that is read twice is reported once."""
     total = BadRows()
     for given in sources:
-        source = given.origin if isinstance(given, Parsed) else given
+        source = given.origin if isinstance(given, BatchSource) else given
         if isinstance(source, FileSource) and not source.skipped.is_reported:
             source.skipped.is_reported = True
             total.add(source.skipped)
@@ -262,7 +262,9 @@ def report_skipped(sources: Iterable[Source]) -> None:
 
 def describe(sources: Sequence[Source]) -> str:
     """Name sources in a message."""
-    names = [s.name if isinstance(s, FileSource | Parsed) else "the text given" for s in sources]
+    names = [
+        s.name if isinstance(s, FileSource | BatchSource) else "the text given" for s in sources
+    ]
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
@@ -275,5 +277,7 @@ def read(sources: Sequence[Source], label: str = "Reading") -> Iterator[Batch]:
             if isinstance(source, FileSource):
                 yield from source.batches(advance)
             else:
-                yield from source.batches() if isinstance(source, Parsed) else batches_of(source)
+                yield from (
+                    source.batches() if isinstance(source, BatchSource) else batches_of(source)
+                )
     report_skipped(sources)

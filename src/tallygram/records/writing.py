@@ -25,7 +25,7 @@ _FORMAT_NAMES = {
 
 
 @dataclass(frozen=True)
-class Piece:
+class OutputBatch:
     """Consecutive rows of an output. It pickles."""
 
     kind: str
@@ -42,24 +42,24 @@ class Piece:
         return python_list(self.rows)
 
 
-def chosen(batch: Batch, mask: Bool) -> Piece:
+def chosen(batch: Batch, mask: Bool) -> OutputBatch:
     """Return some of a batch's records, untouched."""
     if batch.kind == "parquet":
         from tallygram.records.arrow import take_rows
 
-        return parquet_piece(batch, take_rows(batch.table, np.flatnonzero(mask)))
+        return parquet_batch(batch, take_rows(batch.table, np.flatnonzero(mask)))
     if batch.wrapper.parallel is not None:
         raise DataError(
             f"the JSON has an array {batch.wrapper.parallel!r} as long as that of the texts, and "
             "the two would no longer line up; save it as JSON Lines, with an object for each text"
         )
     kept = list(compress(originals(batch), mask.tolist()))
-    return Piece(batch.kind, kept, batch.preamble, batch.wrapper)
+    return OutputBatch(batch.kind, kept, batch.preamble, batch.wrapper)
 
 
-def parquet_piece(batch: Batch, table: Any) -> Piece:
+def parquet_batch(batch: Batch, table: Any) -> OutputBatch:
     """Return some rows that are to be stored as the batch's own file stores its rows."""
-    return Piece("parquet", table, options=batch.header.options if batch.header else {})
+    return OutputBatch("parquet", table, options=batch.header.options if batch.header else {})
 
 
 def python_list(values: Any) -> list[Any]:
@@ -112,7 +112,7 @@ class RecordWriter:
             before, after = self._wrapper[:2]
             self._file.write(self._encode(("\n" if self._has_elements else before) + after + "\n"))
 
-    def write(self, piece: Piece) -> None:
+    def write(self, piece: OutputBatch) -> None:
         """Add a piece. Only the first piece's title and header are written."""
         kind = "text" if piece.kind == "strings" else piece.kind
         if self._kind not in (None, kind):
@@ -126,7 +126,7 @@ class RecordWriter:
             self._write_text(self._text_of(piece), piece.preamble, kind)
         self._kind = kind
 
-    def _write_parquet(self, piece: Piece) -> None:
+    def _write_parquet(self, piece: OutputBatch) -> None:
         from tallygram.records.parquet_rows import ParquetOutput
 
         if self._parquet is None:
@@ -138,7 +138,7 @@ class RecordWriter:
             self._parquet = ParquetOutput(self._file, piece.rows.schema, piece.options)
         self._parquet.write(piece.rows)
 
-    def _text_of(self, piece: Piece) -> str:
+    def _text_of(self, piece: OutputBatch) -> str:
         if piece.kind == "strings":  # Unlike the lines of a file, these need not have line ends.
             return "".join(text.removesuffix("\n") + "\n" for text in piece.rows)
         if piece.kind == "json":

@@ -305,7 +305,7 @@ def _parse_size(size: int | str) -> int:
     )
 
 
-class Allowance:
+class LookupBudget:
     """How many more lookups may be made the slow way, before an index is worth building."""
 
     def __init__(self, lookups: int) -> None:

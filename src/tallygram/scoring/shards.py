@@ -19,7 +19,7 @@ from tallygram.backoff.model import LanguageModel
 from tallygram.records.bad_rows import BadRows
 from tallygram.records.batches import Batch
 from tallygram.records.folders import RECEIPTS, SUFFIX, read_receipt
-from tallygram.records.sources import FileSource, Parsed, Source, report_skipped
+from tallygram.records.sources import BatchSource, FileSource, Source, report_skipped
 from tallygram.runtime import progress
 from tallygram.runtime.errors import OPTION, DataError, LimitError, StorageError, UsageError, inform
 from tallygram.runtime.files import PathLike
@@ -231,7 +231,7 @@ class Shard:
     def batches(self) -> Iterator[Batch]:
         """Read the records."""
         (source,) = self.scorer.model.preparation.records([self.source])
-        assert isinstance(source, FileSource | Parsed)
+        assert isinstance(source, FileSource | BatchSource)
         for batch in source.batches():
             stop_if_unwanted()
             yield batch

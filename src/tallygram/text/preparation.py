@@ -12,7 +12,7 @@ import numpy as np
 
 from tallygram.records.bad_rows import too_many_marks
 from tallygram.records.batches import BYTE_ORDER_MARK, Batch
-from tallygram.records.sources import FileSource, Parsed, Source
+from tallygram.records.sources import BatchSource, FileSource, Source
 from tallygram.runtime.errors import OPTION, DataError, LimitError, UsageError
 from tallygram.runtime.limits import MAX_LINE, MAX_MARKS, shown
 from tallygram.text.characters import CURLY
@@ -186,7 +186,7 @@ class Preparation:
         if self.split_into != "sentences":
             return sources
         return [
-            Parsed(source.name, functools.partial(_paragraphs_in, source), source)
+            BatchSource(source.name, functools.partial(_paragraphs_in, source), source)
             if isinstance(source, FileSource) and source.format == "text"
             else source
             for source in sources

@@ -14,7 +14,7 @@ from tallygram.runtime.arrays import I32, I64, U8, Bool, Out, offsets_of
 from tallygram.runtime.intrinsics import ahead, copy_bytes, halfway_ahead, prefetch, swap_bytes
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import check_vocabulary
-from tallygram.runtime.resources import Allowance
+from tallygram.runtime.resources import LookupBudget
 from tallygram.text.lexicon import SPECIAL_OFFSETS, SPECIAL_TEXT, Lexicon
 from tallygram.text.spans import END, START, UNKNOWN, Spans, head
 
@@ -240,8 +240,8 @@ class StoredVocabulary(Vocabulary):
         return np.array(ids, np.int32)
 
     @functools.cached_property
-    def _bisections(self) -> Allowance:
-        return Allowance(len(self) // _ENTRIES_PER_BISECTION)
+    def _bisections(self) -> LookupBudget:
+        return LookupBudget(len(self) // _ENTRIES_PER_BISECTION)
 
     def _bisect(self, token: bytes) -> int:
         found = bisect.bisect_left(range(len(self)), token, lo=SPECIALS, key=self._bytes)

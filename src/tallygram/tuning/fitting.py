@@ -12,7 +12,7 @@ from tallygram.counts.table import CountTable
 from tallygram.estimate.fitting import Fitter
 from tallygram.estimate.interpolation import Smoother, estimate
 from tallygram.estimate.kneser_ney import KneserNey
-from tallygram.records.sources import Parsed, Source, describe, read
+from tallygram.records.sources import BatchSource, Source, describe, read
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import OPTION, DataError, UsageError, warn
@@ -70,7 +70,7 @@ def fit_blend(
     name, documents = describe(sources), None
     if cache:  # The text is then read twice, which a pipe does not allow.
         batches = list(read(table.preparation.records(sources)))
-        sources = [Parsed(name, lambda: iter(batches))]
+        sources = [BatchSource(name, lambda: iter(batches))]
         documents = _documents(table, sources, resources.threads)
     valid = sample_held_out(table, sources, resources.threads, _GATE_IDS)
     check_blend(table, valid, name)

@@ -10,7 +10,7 @@ from itertools import chain, compress, repeat
 import numpy as np
 
 from tallygram.records.batches import Batch
-from tallygram.records.sources import Parsed, Source, describe, read
+from tallygram.records.sources import BatchSource, Source, describe, read
 from tallygram.runtime.arrays import I64, Array, Out
 from tallygram.runtime.errors import OPTION, LimitError, no_text
 from tallygram.runtime.kernels import kernel
@@ -62,9 +62,9 @@ class Spool:
             raise no_text(self._name, "hold out")
 
     @property
-    def source(self) -> Parsed:
+    def source(self) -> BatchSource:
         """The text kept, to be read any number of times."""
-        return Parsed(self._name, self._batches)
+        return BatchSource(self._name, self._batches)
 
     def _batches(self) -> Iterator[Batch]:
         arrays = self._spilled + self._held

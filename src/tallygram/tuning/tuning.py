@@ -14,7 +14,7 @@ from tallygram.counts.levels import sorted_distinct
 from tallygram.counts.shapes import warn_of_shape
 from tallygram.counts.table import CountTable
 from tallygram.estimate.interpolation import estimate
-from tallygram.records.sources import Parsed, Source, describe, read
+from tallygram.records.sources import BatchSource, Source, describe, read
 from tallygram.runtime.arrays import I64
 from tallygram.runtime.errors import OPTION, DataError, UsageError, no_text
 from tallygram.runtime.limits import MAX_ORDER
@@ -125,7 +125,7 @@ class Tuner:
             read(self.preparation.records(text_of(corpus))),
             self.resources.threads,
         )
-        source = Parsed(corpus.name, lambda: splitting.training_part(divided, *spools))
+        source = BatchSource(corpus.name, lambda: splitting.training_part(divided, *spools))
         table = count_all([], [source], self.preparation, order, self.resources, self.scheduler)
         if not (table.sequences or any(spools)):
             raise no_text(corpus.name, "count")

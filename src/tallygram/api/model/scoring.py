@@ -25,7 +25,7 @@ from tallygram.records.sources import Source, paths_in, text_only, written_back
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.files import STANDARD_INPUT
-from tallygram.runtime.resources import Allowance
+from tallygram.runtime.resources import LookupBudget
 from tallygram.scoring import tables
 from tallygram.scoring.evaluation import Evaluation, evaluate
 from tallygram.scoring.scored import (
@@ -64,9 +64,9 @@ class Scoring(ModelBase):
         return float(self._scored(text, Framing(start, end)).records.log_prob[0])
 
     @functools.cached_property
-    def _lines_without_index(self) -> Allowance:
+    def _lines_without_index(self) -> LookupBudget:
         """The one-line kernel needs the indexes, so a huge model scores a few lines without it."""
-        return Allowance(sum(self._model.sizes) // _NGRAMS_PER_SLOW_LINE)
+        return LookupBudget(sum(self._model.sizes) // _NGRAMS_PER_SLOW_LINE)
 
     def explain(self, text: str, *, start: bool = True, end: bool = True) -> list[TokenScore]:
         """Return each token's probability and loss, and how much context matched."""
