@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.predicting import search
-from tallygram.predicting.search import highest_log_prob
+from tallygram.predicting import best_first
+from tallygram.predicting.best_first import highest_log_prob
 
 WORDS = ["a", "ab", "abc", "b", "ba", "é"]
 SMOOTHERS = st.sampled_from([tg.KneserNey(), tg.WittenBell(), tg.Additive(0.3), tg.Additive(0)])
@@ -90,9 +90,9 @@ def test_no_history_beats_the_bound(corpus, order, smoothing, after):
 def test_an_unlikely_text_after_the_blank_does_not_prolong_the_search(monkeypatch):
     story = Path(__file__).parents[1] / "examples" / "story.txt"
     model = tg.train(story, order=7, split="sentences")
-    monkeypatch.setattr(search, "_MOST_WORK", 1 << 21)
+    monkeypatch.setattr(best_first, "_MOST_WORK", 1 << 21)
     assert len(model.complete("The ", after=" and the")) == 5
-    monkeypatch.setattr(search, "highest_log_prob", lambda *_: 0)
+    monkeypatch.setattr(best_first, "highest_log_prob", lambda *_: 0)
     with pytest.raises(tg.LimitError):
         model.complete("The ", after=" and the")
 
@@ -138,7 +138,7 @@ def test_the_command(cli):
 
 
 def test_a_search_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(search, "_MOST_WORK", 10_000)
+    monkeypatch.setattr(best_first, "_MOST_WORK", 10_000)
     with pytest.raises(tg.LimitError, match="small `tokens`"):
         tg.train(["abcdefgh"], smoothing="uniform").complete("a", 500, tokens=9)
 

@@ -45,4 +45,6 @@ def test_entropies_equal_brute_force(corpus, lines, order, smoothing):
     ids = ids_of(model._model, lines)
     for _ in range(2):  # The second time, wide rows are remembered.
         np.testing.assert_allclose(entropy.entropies(model._model, ids), expected, atol=1e-9)
-    np.testing.assert_allclose(entropy._by_listing(model._model, ids, None), expected, atol=1e-9)
+    np.testing.assert_allclose(
+        entropy._by_distributions(model._model, ids, None), expected, atol=1e-9
+    )

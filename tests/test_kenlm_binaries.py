@@ -15,7 +15,7 @@ from test_clients import lines_of, lmplz, run
 
 import tallygram as tg
 from tallygram import kenlm
-from tallygram.backoff import rows
+from tallygram.backoff import listing
 
 LN_10 = math.log(10)
 KINDS = {
@@ -209,7 +209,7 @@ def test_a_loaded_trie_mixes_with_a_trained_model_as_its_path_does(build, write)
 
 @pytest.mark.parametrize("kind", ["probing", "both"])
 def test_predictions_and_entropy_equal_scoring_each_word(kind, arpa, build, lines, monkeypatch):
-    monkeypatch.setattr(rows, "_REMEMBERED", 5)
+    monkeypatch.setattr(listing, "_REMEMBERED", 5)
     model = tg.load(build(arpa, *KINDS[kind]))
     for line in lines[0], lines[60], "zzz and the":
         words, state = line.split()[:6], model.start()

@@ -12,7 +12,7 @@ from test_sampling import SMOOTHERS, assert_fits, step
 
 import tallygram as tg
 from tallygram.sampling import drawing
-from tallygram.sampling.distribution import RowMaker
+from tallygram.sampling.distribution import DistributionMaker
 from tallygram.sampling.guided import graph, lookahead
 from tallygram.sampling.guided.graph import stages_of
 from tallygram.sampling.guided.lookahead import look_ahead
@@ -34,7 +34,7 @@ def method(request, monkeypatch):
         settle = lookahead.look_ahead
         monkeypatch.setattr(lookahead, "look_ahead", lambda graph, s, *_: settle(graph, s, 500))
     if request.param == "bounded":
-        monkeypatch.setattr(lookahead, "_LONG_ROWS", 0)
+        monkeypatch.setattr(lookahead, "_LARGE_VOCABULARY", 0)
 
 
 def enumerated(model, lines, *, truncate_at, prefix="", novel=False, **options):
@@ -135,7 +135,7 @@ def test_a_model_in_a_rut_settles_in_few_sweeps_to_the_same_values(monkeypatch, 
     words = ["".join(chance.choices(string.ascii_lowercase, k=5)) for _ in range(1000)]
     model = tg.train([*words, "a" + "-=" * 300, "-b"], order=4)._model
     request = Request(**rule)
-    edges = graph.backed_off(model, RowMaker.of(model, request))
+    edges = graph.backed_off(model, DistributionMaker.of(model, request))
     stages = stages_of(Rules.of(model, request), counted=False)
     assert look_ahead(edges, stages, 100) is None
     slowly = look_ahead(edges, stages, 100_000)

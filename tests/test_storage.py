@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
+from tallygram.backoff.children import MISSING
 from tallygram.backoff.model import StorageModel
-from tallygram.backoff.search import MISSING
 from tallygram.counts.table import ngram_ids
 from tallygram.predicting import entropy
 from tallygram.runtime.arrays import F32, I64
@@ -132,7 +132,7 @@ def test_rows_found_by_looking_up_give_the_entropy_of_the_plain_tables(pair, ids
     ids = np.array(ids, np.int32)
     expected = entropy.entropies(plain, ids)
     for model in pair:
-        np.testing.assert_allclose(entropy._by_rows(model, ids), expected, atol=1e-9)
+        np.testing.assert_allclose(entropy._by_listings(model, ids), expected, atol=1e-9)
     np.testing.assert_allclose(entropy.entropies(hashed, ids), expected, atol=1e-9)
 
 

@@ -38,6 +38,6 @@ from .sampling.samples import Sample as Sample
 from .sampling.samples import Samples as Samples
 from .scoring.evaluation import Evaluation as Evaluation
 from .scoring.scored import TokenScore as TokenScore
-from .tuning.search import Candidate as Candidate
+from .tuning.grid_search import Candidate as Candidate
 
 __version__: str

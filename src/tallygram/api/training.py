@@ -39,7 +39,7 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import UNKNOWN
 from tallygram.text.vocabulary import SPECIALS, Special, Vocabulary
-from tallygram.tuning.search import BLEND_ORDER
+from tallygram.tuning.grid_search import BLEND_ORDER
 
 _SPECIAL = {str(special) for special in Special}
 

@@ -13,7 +13,7 @@ from tallygram.api.training import Corpus, CorpusParts, FixedVocabulary
 from tallygram.estimate.interpolation import Smoother
 from tallygram.runtime.files import PathLike
 from tallygram.tuning import splitting
-from tallygram.tuning.search import Grid, TuningReport
+from tallygram.tuning.grid_search import Grid, TuningReport
 from tallygram.tuning.tuning import Tuner, text_of
 
 Seed: TypeAlias = int | np.random.Generator

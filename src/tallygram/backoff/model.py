@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tallygram.backoff.children import index_children
+from tallygram.backoff.listing import Listings
 from tallygram.backoff.plain_tables import TrieStorage, fill_probs
-from tallygram.backoff.rows import Rows
 from tallygram.backoff.rule import Storage, score_batch_of_ids, score_last_id, score_line_of_text
-from tallygram.backoff.search import index_rows
 from tallygram.counts.table import Trie
 from tallygram.records.batches import BYTE_ORDER_MARK
 from tallygram.runtime.arrays import F32, F64, I32, I64, U8
@@ -165,16 +165,16 @@ class StorageModel(LanguageModel):
         return step  # A closure looks up no attributes, which shows in so short a call.
 
     @functools.cached_property
-    def rows(self) -> Rows:
+    def listings(self) -> Listings:
         """The tokens that each context stores, found by looking them up and then remembered."""
-        return Rows(self.storage, len(self.vocabulary))
+        return Listings(self.storage, len(self.vocabulary))
 
     def next_probs(self, history: I32, out: F64 | None = None) -> F64:
         """Read the `rows` of the contexts that end `history`."""
         probs, state = np.empty(len(self.vocabulary)) if out is None else out, b""
         for token in history[-self.order :].tolist():
             state = self.step(state, token)[2]
-        self.rows.fill_probs(state, probs)
+        self.listings.fill_probs(state, probs)
         return probs
 
     def line_scorer(self) -> LineScorer:
@@ -279,7 +279,7 @@ class BackoffModel(StorageModel):
     @functools.cached_property
     def storage(self) -> TrieStorage:
         """The same, with the indexes that speed up scoring. They take a pass over the trie."""
-        return TrieStorage(self._addresses(index_rows(self.trie)))
+        return TrieStorage(self._addresses(index_children(self.trie)))
 
     def _storage_for(self, ids: I32) -> TrieStorage:
         if "storage" in vars(self) or not self._unindexed_searches.covers(len(ids)):
@@ -290,7 +290,9 @@ class BackoffModel(StorageModel):
     def _unindexed_searches(self) -> LookupBudget:
         return LookupBudget(sum(self.sizes) // _NGRAMS_PER_SEARCH)
 
-    def _addresses(self, row_indexes: list[I32]) -> I64:
+    def _addresses(self, child_indexes: list[I32]) -> I64:
         children, backoffs = (*self.trie.children, _NOTHING), (*self.backoffs, _NOTHING)
-        levels = zip(self.trie.tokens, self.log_probs, children, backoffs, row_indexes, strict=True)
+        levels = zip(
+            self.trie.tokens, self.log_probs, children, backoffs, child_indexes, strict=True
+        )
         return addresses_of([array for level in levels for array in level])

@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallygram.backoff.children import suffix_nodes
 from tallygram.backoff.model import BackoffModel, LanguageModel
-from tallygram.backoff.search import suffix_nodes
 from tallygram.counts.table import Run, Trie, each_run, ngram_ids
 from tallygram.runtime.arrays import F32, F64, I32, spans
 from tallygram.runtime.errors import DataError

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.rule import Lanes
-from tallygram.backoff.search import (
+from tallygram.backoff.children import (
     LANES,
     MISSING,
     begin_search,
@@ -14,6 +13,7 @@ from tallygram.backoff.search import (
     finish_search,
     narrow_searches,
 )
+from tallygram.backoff.rule import Lanes
 from tallygram.runtime.arrays import F32, F64, I32, I64, Out
 from tallygram.runtime.intrinsics import array_at, choose, local, prefetch
 from tallygram.runtime.kernels import inline, kernel
@@ -51,10 +51,10 @@ def contexts_of(addresses: I64, level: int) -> tuple[I32, F32]:
 
 
 @inline
-def row_index_of(addresses: I64, level: int) -> tuple[I32, int]:
+def child_index_of(addresses: I64, level: int) -> tuple[I32, int]:
     """Return a level's row index, which only a `TrieStorage` fills, and the number of ids."""
-    row_index = array_at(addresses, _ARRAYS_A_LEVEL * level + 4, np.int32)
-    return row_index, len(ngrams_of(addresses, 0)[0])
+    child_index = array_at(addresses, _ARRAYS_A_LEVEL * level + 4, np.int32)
+    return child_index, len(ngrams_of(addresses, 0)[0])
 
 
 @inline
@@ -154,7 +154,7 @@ class TrieStorage(NamedTuple):
             start = choose(width != 0, start, 0)  # An empty search need not wait for memory.
             targets[i], nodes[i], widths[i] = ids[position], start, width
             queued = begin_search(tokens, start, width, i, queue, queued)
-        row_index, types = row_index_of(addresses, level)
+        child_index, types = child_index_of(addresses, level)
         next_children, _ = contexts_of(addresses, level)
         for lane in range(queued if count <= _FEW else 0):
             i = queue[lane]  # Were the row's ids spread evenly, the token would be in the `middle`.
@@ -162,7 +162,7 @@ class TrieStorage(NamedTuple):
             for guess in middle - 24, middle - 8, middle + 8, middle + 24:
                 prefetch(tokens, guess)
                 prefetch(next_children, guess)
-        narrow_searches(tokens, row_index, types, targets, nodes, widths, queue[:queued])
+        narrow_searches(tokens, child_index, types, targets, nodes, widths, queue[:queued])
         for i in range(count if count <= _FEW else 0):
             for guess in np.int64(nodes[i]), nodes[i] + widths[i]:
                 prefetch(log_probs, guess)

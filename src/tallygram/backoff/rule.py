@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tallygram.backoff.search import LANES, MISSING
+from tallygram.backoff.children import LANES, MISSING
 from tallygram.runtime.arrays import F64, I32, I64, U8, Out
 from tallygram.runtime.intrinsics import choose, eight_bytes, local
 from tallygram.runtime.kernels import compiled_methods, inline, kernel

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.plain_tables import contexts_of, ngrams_of, order_of, row_index_of
-from tallygram.backoff.search import LANES, MISSING, find_together
+from tallygram.backoff.children import LANES, MISSING, find_together
+from tallygram.backoff.plain_tables import child_index_of, contexts_of, ngrams_of, order_of
 from tallygram.blend.gate import Evidence
 from tallygram.blend.parts import Coding, Part
 from tallygram.blend.views import TOKENS, windows_of
@@ -119,7 +119,7 @@ def _extend(
     """
     places, targets = local(LANES, np.uint32), local(LANES, np.int32)
     nodes, widths = local(LANES, np.int32), local(LANES, np.int32)
-    rows, (row_index, types) = contexts_of(trie, level - 1)[0], row_index_of(trie, level)
+    rows, (child_index, types) = contexts_of(trie, level - 1)[0], child_index_of(trie, level)
     for first in range(0, len(out), LANES):
         block = slice(first, min(first + LANES, len(out)))
         above, wanted, found = parents[block], tokens[block], out[block]
@@ -127,7 +127,7 @@ def _extend(
         for lane in range(count):
             parent, targets[lane] = np.uint32(above[places[lane]]), wanted[places[lane]]
             nodes[lane], widths[lane] = rows[parent], rows[parent + np.uint32(1)] - rows[parent]
-        find_together(ngrams_of(trie, level)[0], row_index, types, targets, nodes, widths, count)
+        find_together(ngrams_of(trie, level)[0], child_index, types, targets, nodes, widths, count)
         for i in range(len(found)):
             found[i] = MISSING
         for lane in range(count):

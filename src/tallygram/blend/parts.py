@@ -25,7 +25,7 @@ from tallygram.text.vocabulary import SPECIALS, Vocabulary
 # (on, cat, the). The contexts form a trie of their own, and each has a row of its tokens.
 
 
-class ContextRows(Trie):
+class ContextChildren(Trie):
     """Rows of tokens, in which `children[n]` is indexed by the nodes of a trie of contexts."""
 
     def anchored(self, level: int) -> int:
@@ -37,7 +37,7 @@ class ContextCounts(NamedTuple):
     """The trie of contexts, and the fields of a `CountTable` for the tokens after them."""
 
     contexts: Trie
-    rows: ContextRows
+    rows: ContextChildren
     counts: tuple[I64, ...]
     suffixes: tuple[I32, ...]
 
@@ -78,7 +78,7 @@ def count_after(
         levels.append(level._replace(tokens=level.tokens.copy()))  # The copy has no spare room.
     row_tokens, counts, suffixes = zip(*levels, strict=True)
     contexts = Trie(tuple(context_tokens), tuple(context_children))
-    return ContextCounts(contexts, ContextRows(row_tokens, tuple(rows)), counts, suffixes)
+    return ContextCounts(contexts, ContextChildren(row_tokens, tuple(rows)), counts, suffixes)
 
 
 class _Groups(Occurrences):
@@ -225,6 +225,6 @@ def _pruned(view: View, contexts: Trie, tables: BackoffModel, counts: tuple[I64,
         rows[n] = offsets_of(widths[kept]).astype(np.int32)
         symbols[n], backoffs[n], parents = symbols[n][kept], backoffs[n][kept], kept
         tokens[n + 1], log_probs[n + 1] = tokens[n + 1][stored], log_probs[n + 1][stored]
-    trie = ContextRows(tuple(tokens), tuple(rows))
+    trie = ContextChildren(tuple(tokens), tuple(rows))
     tables = replace(tables, trie=trie, log_probs=tuple(log_probs), backoffs=tuple(backoffs))
     return Part(view, Trie(tuple(symbols), tuple(children)), tables)

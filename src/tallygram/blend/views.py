@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.search import MISSING
+from tallygram.backoff.children import MISSING
 from tallygram.counts.table import CountTable, ngram_ids
 from tallygram.runtime.arrays import I32, I64, Out, spans
 from tallygram.runtime.kernels import kernel

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.search import MISSING, find_children
+from tallygram.backoff.children import MISSING, find_children
 from tallygram.counts.table import CountTable, owners
 from tallygram.estimate.interpolation import CountedRun, Masses, interpolate
 from tallygram.estimate.kneser_ney import AdjustedCounts, Features, Fit, PerMass, discount, reweigh

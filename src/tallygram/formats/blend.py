@@ -10,7 +10,7 @@ from tallygram.backoff.model import BackoffModel
 from tallygram.blend import model
 from tallygram.blend.gate import Gate
 from tallygram.blend.model import Blend, Weighing
-from tallygram.blend.parts import Coding, ContextRows, Part, symbol_count, vocabulary_of
+from tallygram.blend.parts import Coding, ContextChildren, Part, symbol_count, vocabulary_of
 from tallygram.blend.views import POSITION, View
 from tallygram.counts.table import Trie
 from tallygram.formats import container, native
@@ -88,7 +88,7 @@ def _part(
         file.require(0 < distance < base.order or (distance == POSITION and not classes))
     vocabulary = vocabulary_of(view, codings, base.vocabulary)
     contexts = Trie(levels("context_tokens", length), levels("context_children", length - 1))
-    rows = ContextRows(levels("tokens", length + 1), levels("children", length))
+    rows = ContextChildren(levels("tokens", length + 1), levels("children", length))
     symbols = symbol_count(view, codings, len(base.vocabulary), base.order)
     file.require_trie(contexts, symbols, contexts.sizes)
     file.require_trie(rows, len(vocabulary), contexts.sizes)

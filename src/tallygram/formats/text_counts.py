@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.search import MISSING
+from tallygram.backoff.children import MISSING
 from tallygram.counts.levels import sorted_distinct
 from tallygram.counts.table import UNLISTED_SEQUENCES, CountTable, Trie, ids_at, ngram_ids
 from tallygram.formats.arpa.escaping import tokens_to_write, vocabulary_of_written

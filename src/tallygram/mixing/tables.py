@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tallygram.backoff.children import MISSING, find_children
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.normalising import NOISE, Draft, Normalised, escape_mass, exp, to_log_tables
-from tallygram.backoff.search import MISSING, find_children
 from tallygram.counts.merging import unite
 from tallygram.counts.table import CountTable, Run, each_run
 from tallygram.runtime import progress

@@ -6,7 +6,7 @@ import numpy as np
 
 from tallygram.backoff.model import LanguageModel
 from tallygram.backoff.predict import context_ids
-from tallygram.predicting.search import Blank, Budget, best_fillings
+from tallygram.predicting.best_first import Blank, Budget, best_fillings
 from tallygram.records.batches import Batch
 from tallygram.runtime.arrays import I32
 from tallygram.runtime.errors import OPTION, UsageError
@@ -73,7 +73,7 @@ def complete(
 
 def _with_a_word(model: LanguageModel, text: str, sequence: str, n: int) -> list[Completion]:
     """Finish or add one word, of as many subwords as it takes. Its likeliest split counts."""
-    from tallygram.predicting.search import last_word, likeliest_words
+    from tallygram.predicting.best_first import last_word, likeliest_words
 
     join, label = model.preparation.join, model.vocabulary.label
     before, unfinished, begun = last_word(model, sequence)

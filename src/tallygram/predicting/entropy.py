@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallygram.backoff.children import find_child
+from tallygram.backoff.listing import backed_off, entropy_terms
 from tallygram.backoff.model import BackoffModel, LanguageModel, StorageModel
 from tallygram.backoff.plain_tables import find_contexts, ngrams_of, order_of, stored_after
-from tallygram.backoff.rows import backed_off, entropy_terms
-from tallygram.backoff.search import find_child
 from tallygram.runtime.arrays import F64, I32, I64, Out, offsets_of
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.intrinsics import local
@@ -55,8 +55,8 @@ def entropies(model: LanguageModel, ids: I32, records: I32 | None = None) -> F64
             _memos[tables] = _Memo(np.zeros(2 * levels[-1]), levels)
     if tables is None:
         if isinstance(model, StorageModel):
-            return _by_rows(model, ids)
-        return _by_listing(model, ids, records)
+            return _by_listings(model, ids)
+        return _by_distributions(model, ids, records)
     found = np.zeros(len(ids))
     _entropies(tables.addresses, _memos[tables], table_ids, found)
     return found
@@ -79,9 +79,9 @@ def _tables(model: LanguageModel, ids: I32) -> tuple[BackoffModel | None, I32]:
     return tables, renumbered[ids]
 
 
-def _by_rows(model: StorageModel, ids: I32) -> F64:
+def _by_listings(model: StorageModel, ids: I32) -> F64:
     """Take each context's sums from its row, which the model finds by trying tokens."""
-    found, rows, step, state = np.zeros(len(ids)), model.rows, model.step, b""
+    found, rows, step, state = np.zeros(len(ids)), model.listings, model.step, b""
     for at, token in enumerate(ids.tolist()):
         if token != START and (row := rows[state]).z > 0:
             found[at] = math.log(row.z) - row.s / row.z
@@ -89,7 +89,7 @@ def _by_rows(model: StorageModel, ids: I32) -> F64:
     return np.maximum(found, 0)
 
 
-def _by_listing(model: LanguageModel, ids: I32, records: I32 | None) -> F64:
+def _by_distributions(model: LanguageModel, ids: I32, records: I32 | None) -> F64:
     """Add up each whole distribution, which any kind of model can give."""
     found, probs = np.zeros(len(ids)), np.empty(len(model.vocabulary))
     for first, stop in pairwise([0, len(ids)] if records is None else records.tolist()):

@@ -4,9 +4,9 @@ import weakref
 
 import numpy as np
 
+from tallygram.backoff.children import MISSING, find_child
 from tallygram.backoff.model import BackoffModel, LanguageModel
 from tallygram.backoff.plain_tables import chain_weights, find_contexts, ngrams_of, stored_after
-from tallygram.backoff.search import MISSING, find_child
 from tallygram.runtime.arrays import F32, F64, I32, I64, U8, Out, largest
 from tallygram.runtime.intrinsics import addresses_of, array_at, local
 from tallygram.runtime.kernels import inline, kernel

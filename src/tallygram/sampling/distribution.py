@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallygram.backoff.children import find_child
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.plain_tables import (
     chain_weights,
@@ -21,7 +22,6 @@ from tallygram.backoff.plain_tables import (
     order_of,
     stored_after,
 )
-from tallygram.backoff.search import find_child
 from tallygram.runtime.arrays import F64, I32, I64, Bool, Out
 from tallygram.runtime.intrinsics import local
 from tallygram.runtime.kernels import inline
@@ -35,7 +35,7 @@ ROUNDING = 1 - 1e-6
 """Scales top-p. Tables are float32, so a stored half may fall just short of --top-p 0.5."""
 
 
-class Row(NamedTuple):
+class TokenList(NamedTuple):
     """Room for a list of tokens. Each array is as long as the vocabulary."""
 
     tokens: Out[I32]
@@ -44,13 +44,13 @@ class Row(NamedTuple):
     weights: Out[F64]
 
     @staticmethod
-    def empty(size: int) -> "Row":
+    def empty(size: int) -> "TokenList":
         """Make room for `size` tokens."""
-        return Row(np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size))
+        return TokenList(np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size))
 
 
-class RowMaker(NamedTuple):
-    """All that `fill_row` needs to make the row of any context."""
+class DistributionMaker(NamedTuple):
+    """All that `fill_distribution` needs to make the row of any context."""
 
     addresses: I64
     """The model's tables, as `BackoffModel.addresses`."""
@@ -62,9 +62,9 @@ class RowMaker(NamedTuple):
     """Whether rows come likeliest first, as they do if they are cut or short."""
     unigrams: I32
     """As `BackoffModel.ranked_unigrams`."""
-    row: Row
+    latest: TokenList
     """The latest row made. Its weights sum to 1."""
-    candidates: Row
+    candidates: TokenList
     """The tokens of that row before they were sorted and cut."""
     heap: Out[I32]
     """Places in `candidates`, with that of the likeliest on top."""
@@ -72,17 +72,17 @@ class RowMaker(NamedTuple):
     """For each id. All are false between calls."""
 
     @staticmethod
-    def of(model: BackoffModel, request: Request) -> "RowMaker":
+    def of(model: BackoffModel, request: Request) -> "DistributionMaker":
         """Prepare to shape a model's rows as asked."""
         size = len(model.vocabulary)
         greedy = request.temperature == 0
         top_k, top_p = 1 if greedy else min(request.top_k or size, size), request.top_p or 1
         power = 1 if greedy else 1 / max(request.temperature, 1e-30)
         is_sorted = bool(top_k < size or top_p < 1 or size <= SMALL_VOCABULARY)
-        return RowMaker(
+        return DistributionMaker(
             model.addresses, float(power), int(top_k), float(top_p), is_sorted,
-            model.ranked_unigrams, Row.empty(size), Row.empty(size), np.empty(size, np.int32),
-            np.zeros(size, np.bool_),
+            model.ranked_unigrams, TokenList.empty(size), TokenList.empty(size),
+            np.empty(size, np.int32), np.zeros(size, np.bool_),
         )  # fmt: skip
 
     @property
@@ -100,7 +100,7 @@ class RowMaker(NamedTuple):
         """The least share of a row's mass that is kept. Top-k promises none."""
         return 0 if self.top_k < self.vocabulary_size else self.top_p * ROUNDING
 
-    def unsorted(self) -> "RowMaker":
+    def unsorted(self) -> "DistributionMaker":
         """Return a maker of the same rows that sorts them only if it must cut them."""
         return self._replace(is_sorted=self.is_cut)
 
@@ -123,9 +123,9 @@ def contexts_after(addresses: I64, history: I32, drawn: I32, nodes: I32) -> int:
 
 
 @inline
-def fill_row(maker: RowMaker, nodes: I32, depth: int) -> tuple[int, int]:
-    """Fill `maker.row` for the contexts nodes[:depth]. Return its size, and the n-grams read."""
-    row, candidates, heap, top_k = maker.row, maker.candidates, maker.heap, maker.top_k
+def fill_distribution(maker: DistributionMaker, nodes: I32, depth: int) -> tuple[int, int]:
+    """Fill `maker.latest` for the contexts nodes[:depth]. Return its size, and the n-grams read."""
+    row, candidates, heap, top_k = maker.latest, maker.candidates, maker.heap, maker.top_k
     stored, found = _list_candidates(maker, nodes, depth)
     weights, has_top_k = candidates.weights, top_k < len(heap)
     total = _apply_temperature(weights[:found], maker.power)
@@ -149,19 +149,19 @@ def fill_row(maker: RowMaker, nodes: I32, depth: int) -> tuple[int, int]:
             row.weights[kept] = weights[best]
             mass += weights[best]
             kept += 1
-    return finish_row(maker, kept, mass), found
+    return renormalise(maker, kept, mass), found
 
 
 @inline
-def top_p_share(maker: RowMaker) -> float:
+def top_p_share(maker: DistributionMaker) -> float:
     """Return the share of the mass at which top-p stops keeping tokens: infinity if it is off."""
     return maker.top_p * ROUNDING if maker.top_p < 1 else np.inf
 
 
 @inline
-def finish_row(maker: RowMaker, kept: int, mass: float) -> int:
-    """Renormalise `maker.row`, whose `kept` weights sum to `mass`. Return its final size."""
-    weights = maker.row.weights
+def renormalise(maker: DistributionMaker, kept: int, mass: float) -> int:
+    """Renormalise `maker.latest`, whose `kept` weights sum to `mass`. Return its final size."""
+    weights = maker.latest.weights
     if maker.top_k < len(weights):  # Top-p takes its share of what top-k kept.
         most, enough, kept, mass = kept, top_p_share(maker) * mass, 0, 0.0
         while kept < most and mass < enough:
@@ -173,7 +173,7 @@ def finish_row(maker: RowMaker, kept: int, mass: float) -> int:
 
 
 @inline
-def _list_candidates(maker: RowMaker, nodes: I32, depth: int) -> tuple[int, int]:
+def _list_candidates(maker: DistributionMaker, nodes: I32, depth: int) -> tuple[int, int]:
     """List the tokens of the contexts, longest first, then up to `top_k` unigrams that they lack.
 
     Their weights are ln p(w|h). Return how many came from contexts, and how many in all.
@@ -235,7 +235,7 @@ def _apply_temperature(values: F64, power: float) -> float:
 
 
 @inline
-def _precedes(first: int, second: int, row: Row) -> bool:
+def _precedes(first: int, second: int, row: TokenList) -> bool:
     """Tell whether place `first` has the likelier token or, in a tie, the lower id."""
     tokens, _, weights = row
     tied = weights[first] == weights[second]
@@ -243,7 +243,7 @@ def _precedes(first: int, second: int, row: Row) -> bool:
 
 
 @inline
-def _sift_down(heap: I32, size: int, place: int, item: int, row: Row) -> None:
+def _sift_down(heap: I32, size: int, place: int, item: int, row: TokenList) -> None:
     """Put `item` in a heap at `place`, or as far below as it belongs."""
     while 2 * place + 1 < size:
         child = 2 * place + 1

@@ -15,7 +15,7 @@ from tallygram.backoff.model import BackoffModel
 from tallygram.runtime import progress
 from tallygram.runtime.errors import LimitError
 from tallygram.sampling.collection import Collection
-from tallygram.sampling.distribution import RowMaker
+from tallygram.sampling.distribution import DistributionMaker
 from tallygram.sampling.free.sampler import FreeSampler
 from tallygram.sampling.guided.lookahead import Planner, is_near
 from tallygram.sampling.guided.sampler import GuidedSampler
@@ -56,7 +56,9 @@ class _Drawing:
     ) -> None:  # fmt: skip
         self._model, self._plan, self._stream, self._found = model, plan, stream, found
         self._request, self._rules = request, rules = plan.request, plan.rules
-        self._free = kept or FreeSampler(RowMaker.of(model, request), model.order, request.n)
+        self._free = kept or FreeSampler(
+            DistributionMaker.of(model, request), model.order, request.n
+        )
         self._maker = maker = self._free.maker
         self._cost_of_tables, self._trial = 0, _TRIAL
         if rules.can_reject and not (kept and plan.lookaheads):

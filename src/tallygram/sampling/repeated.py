@@ -15,7 +15,7 @@ import numpy as np
 
 from tallygram.backoff.model import LanguageModel, StorageModel
 from tallygram.sampling.collection import check_not_stuck
-from tallygram.sampling.distribution import RowMaker
+from tallygram.sampling.distribution import DistributionMaker
 from tallygram.sampling.drawing import draw
 from tallygram.sampling.free.sampler import ONE_BY_ONE, FreeSampler
 from tallygram.sampling.plan import Plan
@@ -76,7 +76,9 @@ class Samplers:
                     continue
                 return kept
         model = plan.model.plain_tables("sampling")
-        return shaping, FreeSampler(RowMaker.of(model, request), model.order, _CACHED_SAMPLES)
+        return shaping, FreeSampler(
+            DistributionMaker.of(model, request), model.order, _CACHED_SAMPLES
+        )
 
     def _count_memory(self, plan: Plan) -> None:
         """Forget all the plans once those made since the last time take too much."""

@@ -24,8 +24,8 @@ from tallygram.scoring.evaluation import evaluate
 from tallygram.scoring.scorer import Scorer
 from tallygram.text.preparation import Preparation
 from tallygram.tuning import splitting
+from tallygram.tuning.grid_search import Grid, HeldOutPart, SearchResult, TuningReport, search
 from tallygram.tuning.held_out import sample_held_out
-from tallygram.tuning.search import Grid, HeldOutPart, SearchResult, TuningReport, search
 from tallygram.tuning.splitting import Spool
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.search import LANES, MISSING
+from tallygram.backoff.children import LANES, MISSING
 from tallygram.runtime.arrays import I32, I64, U8, Array, Out, offsets_of
 from tallygram.runtime.intrinsics import choose, eight_bytes_within, local, prefetch
 from tallygram.runtime.kernels import inline, kernel
@@ -183,7 +183,9 @@ _HALVINGS = 2  # In one turn of a search. One too many changes nothing, and cost
 
 
 @inline
-def read_rows(data: U8, offsets: Column, size: int, starts: I32, stops: I32, count: int) -> None:
+def read_children(
+    data: U8, offsets: Column, size: int, starts: I32, stops: I32, count: int
+) -> None:
     """Replace each context in starts[:count] by the start of its row, and give the row's stop.
 
     `offsets` is the contexts' column of child offsets, into a level of `size` n-grams.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallygram.backoff.children import suffix_nodes
 from tallygram.backoff.compact import columns
 from tallygram.backoff.compact.model import CompactModel, PackedHashes
 from tallygram.backoff.compact.storage import (
@@ -19,7 +20,6 @@ from tallygram.backoff.compact.storage import (
 )
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.normalising import QUANTISING, context_sums, defects, quantising_errors
-from tallygram.backoff.search import suffix_nodes
 from tallygram.counts.table import Trie
 from tallygram.runtime.arrays import F32, F64, I32, I64, U8, Bool, Out
 from tallygram.runtime.errors import DataError

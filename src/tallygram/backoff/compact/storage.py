@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallygram.backoff.children import LANES, MISSING
 from tallygram.backoff.compact.columns import (
     Column,
     bits_at,
@@ -22,10 +23,9 @@ from tallygram.backoff.compact.columns import (
     locate_even,
     prefetch_entry,
     read,
-    read_rows,
+    read_children,
 )
 from tallygram.backoff.rule import Lanes
-from tallygram.backoff.search import LANES, MISSING
 from tallygram.runtime.arrays import F32, F64, I32, I64, U8, Out
 from tallygram.runtime.intrinsics import local, prefetch
 from tallygram.runtime.kernels import inline, kernel
@@ -64,7 +64,7 @@ class CompactStorage(NamedTuple):
             searches += lanes.suffixes[position] != MISSING  # Else the n-gram is not stored either.
         data, found = self.data, local(LANES, np.int32)
         children, size = _column(self, level - 1, CHILDREN), _field(self, level, RANKS, SIZE)
-        read_rows(data, children, size, starts, stops, searches)
+        read_children(data, children, size, starts, stops, searches)
         find_together(data, _column(self, level, RANKS), ranks, starts, stops, found, searches)
         next_children = _column(self, level, CHILDREN)
         for i in range(searches):
@@ -88,7 +88,7 @@ class CompactStorage(NamedTuple):
 
     def has_children(self, level: int, node: int) -> bool:
         """Tell whether a longer n-gram begins with this one."""
-        start, stop = _row_in(self, level + 1, node)
+        start, stop = _children_in(self, level + 1, node)
         return start < stop
 
 
@@ -123,11 +123,11 @@ def _prefetch_backoffs(data: U8, backoffs: Column, lanes: Lanes, count: int) -> 
 
 
 @inline
-def _row_in(storage: CompactStorage, level: int, context: int) -> tuple[int, int]:
+def _children_in(storage: CompactStorage, level: int, context: int) -> tuple[int, int]:
     """Return the start and the stop of a context's children, which are in `level`."""
     start, stop = local(1, np.int32), local(1, np.int32)
     start[0], size = context, _field(storage, level, RANKS, SIZE)
-    read_rows(storage.data, _column(storage, level - 1, CHILDREN), size, start, stop, 1)
+    read_children(storage.data, _column(storage, level - 1, CHILDREN), size, start, stop, 1)
     return start[0], stop[0]
 
 
@@ -178,7 +178,7 @@ def fill_probs(
         probs[token] = scale * unigram_probs[token]
     choices = len(probs)
     for level in range(1, depth + 1):
-        first, stop = _row_in(storage, level, nodes[level - 1])
+        first, stop = _children_in(storage, level, nodes[level - 1])
         ranks, width = _column(storage, level, RANKS), min(stop - first, choices)
         for i in range(width):
             rank = min(max(read(storage.data, ranks, first + i), 0), choices - 1)

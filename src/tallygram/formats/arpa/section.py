@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.search import MISSING, find_children, suffix_nodes
+from tallygram.backoff.children import MISSING, find_children, suffix_nodes
 from tallygram.counts.levels import index_bits, pack, unpack
 from tallygram.counts.table import Trie, ngram_ids, owners
 from tallygram.formats.arpa.numbers import LN_10, ZERO

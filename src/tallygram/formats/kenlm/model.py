@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tallygram.backoff.children import LANES
 from tallygram.backoff.model import (
     BackoffModel,
     LineKernel,
@@ -13,7 +14,6 @@ from tallygram.backoff.model import (
     no_line_scorer,
 )
 from tallygram.backoff.rule import Storage, score_sequence
-from tallygram.backoff.search import LANES
 from tallygram.counts.table import Trie, ngram_ids
 from tallygram.formats.arpa.escaping import vocabulary_of_written
 from tallygram.formats.arpa.section import Tables, parent_keys

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallygram.backoff.children import LANES, MISSING
 from tallygram.backoff.rule import Lanes
-from tallygram.backoff.search import LANES, MISSING
 from tallygram.formats.kenlm.file import (
     FILE,
     SHAPE,

@@ -23,7 +23,7 @@ import numpy as np
 from tallygram.runtime.arrays import F64, I32, I64, Out
 from tallygram.runtime.intrinsics import choose
 from tallygram.runtime.kernels import inline
-from tallygram.sampling.distribution import Row
+from tallygram.sampling.distribution import TokenList
 from tallygram.text.hashing import mix
 
 NONE, OPENING = 0, 1
@@ -138,7 +138,7 @@ def make_room(cache: Cache, records: int, size: int) -> bool:
 
 
 @inline
-def add_list(cache: Cache, slot: int, row: Row, size: int, reads: int) -> None:
+def add_list(cache: Cache, slot: int, row: TokenList, size: int, reads: int) -> None:
     """Keep the first `size` tokens of a row as a list."""
     record, total = add_record(cache, slot, size, NONE, reads), 0.0
     for i in range(size):

@@ -23,18 +23,18 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from tallygram.backoff.children import MISSING, find_child
 from tallygram.backoff.plain_tables import ngrams_of, stored_after
-from tallygram.backoff.search import MISSING, find_child
 from tallygram.runtime.arrays import I32, I64
 from tallygram.runtime.intrinsics import choose, local
 from tallygram.runtime.kernels import compiled_methods, inline
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.sampling.distribution import (
     SMALL_VOCABULARY,
-    RowMaker,
+    DistributionMaker,
     can_draw,
-    fill_row,
-    finish_row,
+    fill_distribution,
+    renormalise,
     top_p_share,
 )
 from tallygram.sampling.free import ranking
@@ -47,7 +47,9 @@ _LOW_HALF = (1 << 32) - 1
 
 
 @inline
-def add_rankings(cache: Cache, maker: RowMaker, layer: int, nodes: I32, level: int) -> None:
+def add_rankings(
+    cache: Cache, maker: DistributionMaker, layer: int, nodes: I32, level: int
+) -> None:
     """Write the rankings of the latest layer, whose context is nodes[:level]."""
     addresses, size, suffix = maker.addresses, token_at(cache, layer), link_at(cache, layer)
     tokens, log_probs = ngrams_of(addresses, level)
@@ -70,7 +72,7 @@ def add_rankings(cache: Cache, maker: RowMaker, layer: int, nodes: I32, level: i
     lost = 0.0
     if level:
         lost = cache.sums[2 * (overridden + size)] if size else 0.0
-        lost += _inherited(cache, layer) * (1 - _row_share(cache, suffix))
+        lost += _inherited(cache, layer) * (1 - _live_share(cache, suffix))
     set_cell(cache, own, log_backoff, first, level)
     set_cell(cache, overridden, 1 - lost, 0, NONE)
 
@@ -91,7 +93,7 @@ def _fill_ranking(cache: Cache, layer: int, header: int, offset: float, power: f
 
 
 @inline
-def is_kept(cache: Cache, maker: RowMaker, top: int, source: int, cell: int) -> bool:
+def is_kept(cache: Cache, maker: DistributionMaker, top: int, source: int, cell: int) -> bool:
     """Tell whether the row of the layer `top` keeps a cell of `source`, under one of the cuts."""
     layer, offset = top, 0.0
     while layer != source:
@@ -112,19 +114,19 @@ def is_kept(cache: Cache, maker: RowMaker, top: int, source: int, cell: int) -> 
         scale *= _inherited(cache, layer)
         layer = link_at(cache, layer)
     return count < maker.top_k and (
-        count == 0 or mass < top_p_share(maker) * _row_share(cache, top)
+        count == 0 or mass < top_p_share(maker) * _live_share(cache, top)
     )
 
 
 @inline
 def can_list(cache: Cache, layer: int) -> bool:
-    """Tell whether a layer's sums are precise enough for `fill_cut_row`."""
-    return _row_share(cache, layer) >= _LEAST_SHARE
+    """Tell whether a layer's sums are precise enough for `fill_until_cut`."""
+    return _live_share(cache, layer) >= _LEAST_SHARE
 
 
 @inline
-def fill_cut_row(cache: Cache, maker: RowMaker, top: int) -> tuple[int, int]:
-    """Do as `fill_row` does, less the states, by merging the own rankings until the cut."""
+def fill_until_cut(cache: Cache, maker: DistributionMaker, top: int) -> tuple[int, int]:
+    """Like `fill_distribution`, but merge the own rankings only up to the cut. Set no states."""
     layers, cells = local(MAX_ORDER, np.int64), local(MAX_ORDER, np.int64)
     offsets = local(MAX_ORDER, np.float64)
     layer, offset, depth = top, 0.0, 0
@@ -133,7 +135,7 @@ def fill_cut_row(cache: Cache, maker: RowMaker, top: int) -> tuple[int, int]:
         offset += cache.sums[2 * _own(cache, layer)]
         layer, depth = link_at(cache, layer), depth + 1
     has_top_k = maker.top_k < len(maker.heap)
-    enough = np.inf if has_top_k else top_p_share(maker) * _row_share(cache, top)
+    enough = np.inf if has_top_k else top_p_share(maker) * _live_share(cache, top)
     kept, reads, mass = 0, 0, 0.0
     while kept < maker.top_k and mass < enough:
         best, log_prob, token = -1, -np.inf, 0
@@ -152,9 +154,9 @@ def fill_cut_row(cache: Cache, maker: RowMaker, top: int) -> tuple[int, int]:
             weight = math.exp(maker.power * log_prob - cache.sums[2 * top])
             if weight == 0:
                 break
-            maker.row.tokens[kept], maker.row.weights[kept] = token, weight
+            maker.latest.tokens[kept], maker.latest.weights[kept] = token, weight
             kept, mass = kept + 1, mass + weight
-    return finish_row(maker, kept, mass), reads
+    return renormalise(maker, kept, mass), reads
 
 
 @inline
@@ -168,7 +170,7 @@ def _overridden(cache: Cache, layer: int) -> int:
 
 
 @inline
-def _row_share(cache: Cache, layer: int) -> float:
+def _live_share(cache: Cache, layer: int) -> float:
     return cache.sums[2 * _overridden(cache, layer)]  # type: ignore[no-any-return]
 
 
@@ -253,73 +255,79 @@ _SHORT_LIST = 8  # To list so few tokens is quicker than to draw and reject.
 
 
 @compiled_methods
-class Cutter(Protocol):
+class TopFilter(Protocol):
     """What the sampler asks of either way. Each also has the field `is_listed`."""
 
     def finish_layer(
-        self, cache: Cache, maker: RowMaker, layer: int, nodes: I32, level: int
+        self, cache: Cache, maker: DistributionMaker, layer: int, nodes: I32, level: int
     ) -> None:
         """Add what is needed to a new layer, whose context is nodes[:level]."""
 
-    def keeps_cell(self, cache: Cache, maker: RowMaker, top: int, source: int, cell: int) -> bool:
+    def keeps_cell(
+        self, cache: Cache, maker: DistributionMaker, top: int, source: int, cell: int
+    ) -> bool:
         """Tell whether the row of the layer `top` keeps a cell of the layer `source`."""
 
-    def list_row(
-        self, cache: Cache, maker: RowMaker, layer: int, nodes: I32, depth: int
+    def list_tokens(
+        self, cache: Cache, maker: DistributionMaker, layer: int, nodes: I32, depth: int
     ) -> tuple[int, int]:
-        """Do as `fill_row` does. `layer` is that of the contexts, if the cache has rankings."""
+        """Like `fill_distribution`. If the cache has rankings, `layer` is the contexts' layer."""
 
 
-class Plain(NamedTuple):
+class ByListing(NamedTuple):
     """Rows are either not cut, or listed in full and then cut."""
 
     is_listed: bool
     """Whether every token is drawn from a list, and none through layers."""
 
     def finish_layer(
-        self, cache: Cache, maker: RowMaker, layer: int, nodes: I32, level: int
+        self, cache: Cache, maker: DistributionMaker, layer: int, nodes: I32, level: int
     ) -> None:
         """Add nothing."""
 
-    def keeps_cell(self, cache: Cache, maker: RowMaker, top: int, source: int, cell: int) -> bool:
+    def keeps_cell(
+        self, cache: Cache, maker: DistributionMaker, top: int, source: int, cell: int
+    ) -> bool:
         """Keep every cell, since only rows that are not cut are drawn through layers."""
         return True
 
-    def list_row(
-        self, cache: Cache, maker: RowMaker, layer: int, nodes: I32, depth: int
+    def list_tokens(
+        self, cache: Cache, maker: DistributionMaker, layer: int, nodes: I32, depth: int
     ) -> tuple[int, int]:
         """List the whole row, and cut it."""
-        return fill_row(maker, nodes, depth)
+        return fill_distribution(maker, nodes, depth)
 
 
-class Ranked(NamedTuple):
+class ByRanking(NamedTuple):
     """Wide rows are cut as `ranking` describes."""
 
     is_listed: bool
 
     def finish_layer(
-        self, cache: Cache, maker: RowMaker, layer: int, nodes: I32, level: int
+        self, cache: Cache, maker: DistributionMaker, layer: int, nodes: I32, level: int
     ) -> None:
         """Add the layer's rankings."""
         ranking.add_rankings(cache, maker, layer, nodes, level)
 
-    def keeps_cell(self, cache: Cache, maker: RowMaker, top: int, source: int, cell: int) -> bool:
+    def keeps_cell(
+        self, cache: Cache, maker: DistributionMaker, top: int, source: int, cell: int
+    ) -> bool:
         """Count what ranks before the cell."""
         return ranking.is_kept(cache, maker, top, source, cell)
 
-    def list_row(
-        self, cache: Cache, maker: RowMaker, layer: int, nodes: I32, depth: int
+    def list_tokens(
+        self, cache: Cache, maker: DistributionMaker, layer: int, nodes: I32, depth: int
     ) -> tuple[int, int]:
         """List only as far as the cut, if the rankings are precise enough."""
         if ranking.can_list(cache, layer):
-            return ranking.fill_cut_row(cache, maker, layer)
-        return fill_row(maker, nodes, depth)
+            return ranking.fill_until_cut(cache, maker, layer)
+        return fill_distribution(maker, nodes, depth)
 
 
-def cutter_for(maker: RowMaker) -> Plain | Ranked:
+def top_filter_for(maker: DistributionMaker) -> ByListing | ByRanking:
     """Choose the quicker way for a maker's rows."""
     size = maker.vocabulary_size
     if not maker.is_cut or size <= SMALL_VOCABULARY or maker.power > ranking.HIGHEST_POWER:
-        return Plain(maker.is_sorted)
+        return ByListing(maker.is_sorted)
     # With both cuts, top-p needs the mass of the top k, which takes a list.
-    return Ranked(maker.top_k <= _SHORT_LIST or (maker.top_k < size and maker.top_p < 1))
+    return ByRanking(maker.top_k <= _SHORT_LIST or (maker.top_k < size and maker.top_p < 1))

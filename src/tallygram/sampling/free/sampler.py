@@ -11,7 +11,7 @@ from tallygram.runtime.intrinsics import local, prefetch
 from tallygram.runtime.kernels import direct, inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.sampling.automata import DEAD
-from tallygram.sampling.distribution import RowMaker, can_draw, contexts_after
+from tallygram.sampling.distribution import DistributionMaker, can_draw, contexts_after
 from tallygram.sampling.free import cache as records
 from tallygram.sampling.free.cache import (
     LAYER,
@@ -29,7 +29,7 @@ from tallygram.sampling.free.cache import (
     slot_of,
     token_at,
 )
-from tallygram.sampling.free.ranking import Cutter, Ranked, cutter_for
+from tallygram.sampling.free.ranking import ByRanking, TopFilter, top_filter_for
 from tallygram.sampling.randomness import RandomStream, uniform
 from tallygram.sampling.rules import Rules
 from tallygram.sampling.samples import ENDED, STUCK, TRUNCATED
@@ -42,7 +42,12 @@ _ATTEMPTS, _MOST_CUT = 100, 12
 
 @inline
 def list_of(
-    cutter: Cutter, cache: Cache, maker: RowMaker, nodes: I32, depth: int, layer: int
+    top_filter: TopFilter,
+    cache: Cache,
+    maker: DistributionMaker,
+    nodes: I32,
+    depth: int,
+    layer: int,
 ) -> int:
     """Return the list for the contexts nodes[:depth], making it if it is new.
 
@@ -50,13 +55,15 @@ def list_of(
     """
     slot = slot_of(cache.table, nodes, depth, LIST)
     if cache.table[slot] == NONE:
-        size, reads = cutter.list_row(cache, maker, layer, nodes, depth)
-        add_list(cache, slot, maker.row, size, reads)
+        size, reads = top_filter.list_tokens(cache, maker, layer, nodes, depth)
+        add_list(cache, slot, maker.latest, size, reads)
     return cache.table[slot]  # type: ignore[no-any-return]
 
 
 @inline
-def layer_of(cutter: Cutter, cache: Cache, maker: RowMaker, nodes: I32, depth: int) -> int:
+def layer_of(
+    top_filter: TopFilter, cache: Cache, maker: DistributionMaker, nodes: I32, depth: int
+) -> int:
     """Return the layer of the longest of the contexts nodes[:depth], making the shorter ones too.
 
     mass(h) = sum of p(w|h)^(1/T) over stored w + backoff(h)^(1/T) mass(h without its first token)
@@ -72,7 +79,7 @@ def layer_of(cutter: Cutter, cache: Cache, maker: RowMaker, nodes: I32, depth: i
             stop = min(stop, first + size)  # Only a damaged file has more.
             record = add_record(cache, slot, stop - first, layer, stop - first)
             _fill_layer(cache, record, tokens[first:stop], log_probs[first:stop], power, inherited)
-            cutter.finish_layer(cache, maker, record, nodes, level)
+            top_filter.finish_layer(cache, maker, record, nodes, level)
         layer = table[slot]
     return layer
 
@@ -98,7 +105,9 @@ def _fill_layer(
 
 
 @inline
-def through_layers(cutter: Cutter, cache: Cache, maker: RowMaker, top: int, stream: I64) -> int:
+def through_layers(
+    top_filter: TopFilter, cache: Cache, maker: DistributionMaker, top: int, stream: I64
+) -> int:
     """Draw a cell from the layer `top` or those of its suffixes, or give up and return NONE.
 
     Suppose that the context "a b" stores "c", and the draw backs off to "b", which also offers "c".
@@ -119,7 +128,7 @@ def through_layers(cutter: Cutter, cache: Cache, maker: RowMaker, top: int, stre
         while longer != layer and not holds(cache, longer, token_at(cache, cell)):
             longer = link_at(cache, longer)
         if longer == layer:
-            if cutter.keeps_cell(cache, maker, top, layer, cell):
+            if top_filter.keeps_cell(cache, maker, top, layer, cell):
                 return cell
             cut += 1
             if cut == _MOST_CUT:
@@ -149,11 +158,11 @@ class _KernelRules(NamedTuple):
 class FreeSampler:
     """Draws batches of samples. Its `work` is the time spent, counted in steps."""
 
-    def __init__(self, maker: RowMaker, order: int, samples: int) -> None:
-        self.maker, self._cutter = maker, cutter_for(maker)
-        is_ranked = isinstance(self._cutter, Ranked)
+    def __init__(self, maker: DistributionMaker, order: int, samples: int) -> None:
+        self.maker, self._top_filter = maker, top_filter_for(maker)
+        is_ranked = isinstance(self._top_filter, ByRanking)
         self._cache = Cache.of(maker.vocabulary_size, order, samples, is_ranked=is_ranked)
-        self._draw = direct(_draw, self._cutter)
+        self._draw = direct(_draw, self._top_filter)
         self._followed: Rules | None = None
 
     def follow(self, rules: Rules) -> None:
@@ -182,7 +191,7 @@ class FreeSampler:
         batch = np.empty(work + len(drawn), np.int32)
         with stream.lock:
             used = self._draw(
-                self._cutter, self.maker, self._cache, rules, stream.addresses, count, work,
+                self._top_filter, self.maker, self._cache, rules, stream.addresses, count, work,
                 drawn, batch,
             )  # fmt: skip
         return batch[:used]
@@ -190,8 +199,8 @@ class FreeSampler:
 
 @kernel
 def _draw(
-    cutter: Cutter, maker: RowMaker, cache: Cache, rules: _KernelRules, stream: I64, count: int,
-    work: int, drawn: Out[I32], batch: Out[I32],
+    top_filter: TopFilter, maker: DistributionMaker, cache: Cache, rules: _KernelRules,
+    stream: I64, count: int, work: int, drawn: Out[I32], batch: Out[I32],
 ) -> int:  # fmt: skip
     """Put `count` samples in `batch`, or stop after `work` more steps.
 
@@ -205,7 +214,7 @@ def _draw(
     # For each lane: its last cell, its automaton's state, and its length once it has stopped.
     cells, states = local(_LANES, np.int32), local(_LANES, np.int32)
     lengths = local(_LANES, np.int32)
-    listed = cutter.is_listed  # type: ignore[attr-defined]
+    listed = top_filter.is_listed  # type: ignore[attr-defined]
     width, stride = len(moves) // len(accepts), longest + 1
     used, limit = 0, cache.table[WORK] + work
     while count and cache.table[WORK] < limit:
@@ -224,15 +233,15 @@ def _draw(
                                 cells[other] = NONE
                         depth = contexts_after(addresses, history, drawn[at - length : at], nodes)
                         if records.has_rankings(cache) or not (listed or is_retry):
-                            record = layer_of(cutter, cache, maker, nodes, depth)
+                            record = layer_of(top_filter, cache, maker, nodes, depth)
                         if listed or is_retry:
-                            record = list_of(cutter, cache, maker, nodes, depth, record)
+                            record = list_of(top_filter, cache, maker, nodes, depth, record)
                         if cells[lane] != NONE and not is_retry:
                             records.set_link(cache, cells[lane], record)
                     if listed or is_retry:
                         cell = pick(cache, record, uniform(stream))
                     else:
-                        cell = through_layers(cutter, cache, maker, record, stream)
+                        cell = through_layers(top_filter, cache, maker, record, stream)
                     if cell != NONE:
                         break
                 token = STUCK if cell == NONE else token_at(cache, cell)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallygram.backoff.children import suffix_nodes
 from tallygram.backoff.model import BackoffModel
-from tallygram.backoff.search import suffix_nodes
 from tallygram.counts.table import owners
 from tallygram.runtime import resources
 from tallygram.runtime.arrays import F64, I32, Bool, Out, offsets_of
@@ -20,7 +20,7 @@ from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.runtime.resources import thread_count
 from tallygram.sampling.automata import DEAD, check_size
-from tallygram.sampling.distribution import RowMaker, contexts_after, fill_row
+from tallygram.sampling.distribution import DistributionMaker, contexts_after, fill_distribution
 from tallygram.sampling.request import check_tables
 from tallygram.sampling.rules import Rules
 from tallygram.text.spans import END, START, UNKNOWN
@@ -154,7 +154,7 @@ class Graph(NamedTuple):
     backoffs: F64
     """For each state, what its suffix's row is multiplied by. Zero if it does not back off."""
     state_numbers: I32
-    """For each context, as `Row.states` numbers them, its state in this graph."""
+    """For each context, as `TokenList.states` numbers them, its state in this graph."""
 
     @property
     def nbytes(self) -> int:
@@ -171,12 +171,12 @@ def _bytes(states: float, edges: float) -> int:
     return int(states * _STATE_BYTES + edges * _EDGE_BYTES)
 
 
-def is_steep(maker: RowMaker) -> bool:
+def is_steep(maker: DistributionMaker) -> bool:
     """Tell whether the temperature is too low for `backed_off`."""
     return maker.power > _STEEPEST
 
 
-def backed_off(model: BackoffModel, maker: RowMaker) -> Graph:
+def backed_off(model: BackoffModel, maker: DistributionMaker) -> Graph:
     """Make the graph of the whole trie, with the temperature but without top-k and top-p.
 
     Each row is divided by a bound on its largest weight, so that a low temperature does not make
@@ -229,7 +229,7 @@ class _Search(NamedTuple):
     """For each state, the number of tokens from state 0."""
 
 
-def explored(model: BackoffModel, maker: RowMaker, history: I32, depth: int) -> Graph:
+def explored(model: BackoffModel, maker: DistributionMaker, history: I32, depth: int) -> Graph:
     """Make the graph of the states within `depth` tokens of `history`, with whole, cut rows."""
     states = 1 + sum(model.trie.sizes[:-1])
     remedy = (
@@ -255,7 +255,13 @@ def explored(model: BackoffModel, maker: RowMaker, history: I32, depth: int) -> 
 
 @kernel
 def _explore(
-    maker: RowMaker, search: _Search, edges: Edges, history: I32, depth: int, done: int, met: int
+    maker: DistributionMaker,
+    search: _Search,
+    edges: Edges,
+    history: I32,
+    depth: int,
+    done: int,
+    met: int,
 ) -> tuple[int, int, int]:
     """List the edges of more states, until `edges` is full.
 
@@ -265,16 +271,16 @@ def _explore(
     nodes, drawn = local(MAX_ORDER, np.int32), local(MAX_ORDER, np.int32)
     numbers, offsets, parents, last_tokens, depths = search
     used = reads = 0
-    while done < met and used + len(maker.row.tokens) <= len(edges.tokens) and reads < _READS:
+    while done < met and used + len(maker.latest.tokens) <= len(edges.tokens) and reads < _READS:
         length, state = min(depths[done], MAX_ORDER), done
         for i in range(length - 1, -1, -1):
             state, drawn[i] = parents[state], last_tokens[state]
         contexts = contexts_after(maker.addresses, history, drawn[:length], nodes)
-        size, row_reads = fill_row(maker, nodes, contexts)
-        reads += row_reads
+        size, new_reads = fill_distribution(maker, nodes, contexts)
+        reads += new_reads
         first = used
         for i in range(size):
-            token, context, target = maker.row.tokens[i], maker.row.states[i], 0
+            token, context, target = maker.latest.tokens[i], maker.latest.states[i], 0
             if token != END:
                 if depths[done] >= depth:
                     continue
@@ -284,7 +290,7 @@ def _explore(
                     met += 1
                 target = numbers[context]
             edges.tokens[used], edges.targets[used] = token, target
-            edges.weights[used] = maker.row.weights[i]
+            edges.weights[used] = maker.latest.weights[i]
             used += 1
         offsets[done + 1] = offsets[done] + used - first
         done += 1
@@ -308,7 +314,7 @@ _LEAK = 1e-6  # Keeps the system solvable when a loop has no way out.
 _LEAST_SCALE = -600  # A natural log that does not underflow.
 
 
-class Ruts:
+class StickyStates:
     """The likely edges between states that are in a rut, for the stages of one cycle."""
 
     def __init__(self, graph: Graph, normalisers: F64, stages: Stages, group: list[int]) -> None:

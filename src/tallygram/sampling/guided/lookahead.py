@@ -27,12 +27,12 @@ from tallygram.runtime.arrays import F64, I32, Bool, Out
 from tallygram.runtime.errors import OPTION, LimitError
 from tallygram.runtime.intrinsics import prefetch
 from tallygram.runtime.kernels import inline, kernel
-from tallygram.sampling.distribution import RowMaker
+from tallygram.sampling.distribution import DistributionMaker
 from tallygram.sampling.guided.graph import (
     DONE,
     Graph,
-    Ruts,
     Stages,
+    StickyStates,
     backed_off,
     explored,
     is_steep,
@@ -170,7 +170,7 @@ class _Backward:
             if stages.allows_anything(group[0]):  # Only the longest length can still be broken.
                 self.values[group], self._scales[group] = 1, 0
             else:
-                ruts = Ruts(self._graph, self._normalisers, stages, group)
+                ruts = StickyStates(self._graph, self._normalisers, stages, group)
         # The ratio is steadiest in the stage that the most tokens lead to.
         busiest = (stages.entrances[group] @ np.bincount(stages.classes)).argmax()
         changes = np.empty((len(group), self.values.shape[1]))
@@ -286,14 +286,14 @@ def _term_by_term(graph: Graph, sums: _Sums, state: int) -> float:
 
 
 _NEAR = 32  # So few lengths to choose from are quicker to count than to leave open.
-_LONG_ROWS = 128  # Ids. Above this, listing the cut row of every context is the last resort.
+_LARGE_VOCABULARY = 128  # Ids. Above this, listing the cut row of every context is the last resort.
 _LEAST_YIELD = 0.01  # The share of attempts that a bound should let succeed.
 
 
 class Planner:
     """Makes look-aheads for a request's rules, or for fewer of them, over one graph."""
 
-    def __init__(self, model: BackoffModel, maker: RowMaker, rules: Rules) -> None:
+    def __init__(self, model: BackoffModel, maker: DistributionMaker, rules: Rules) -> None:
         self._model, self._maker, self._rules = model, maker, rules
         self._depth = rules.longest if is_near(rules) else np.iinfo(np.int32).max
 
@@ -314,7 +314,7 @@ class Planner:
             return
         sweeps = rules.longest - rules.shortest
         # Top-p rows of a large vocabulary are too long to list, but the uncut rows bound them.
-        is_long = maker.vocabulary_size > _LONG_ROWS
+        is_long = maker.vocabulary_size > _LARGE_VOCABULARY
         if maker.is_cut and maker.kept_share and is_long and not is_steep(maker):
             counted = maker.kept_share ** (rules.longest + 1) >= _LEAST_YIELD or is_near(rules)
             with contextlib.suppress(LimitError):

@@ -14,7 +14,7 @@ from tallygram.runtime.arrays import F64, I32, I64, Out
 from tallygram.runtime.intrinsics import local
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
-from tallygram.sampling.distribution import RowMaker, contexts_after, fill_row
+from tallygram.sampling.distribution import DistributionMaker, contexts_after, fill_distribution
 from tallygram.sampling.guided.lookahead import Lookahead
 from tallygram.sampling.randomness import RandomStream, uniform
 from tallygram.sampling.request import check_tables
@@ -145,7 +145,7 @@ class GuidedSampler:
     """Draws batches of samples that obey the rules."""
 
     def __init__(
-        self, maker: RowMaker, rules: Rules, lookahead: Lookahead, stream: RandomStream
+        self, maker: DistributionMaker, rules: Rules, lookahead: Lookahead, stream: RandomStream
     ) -> None:
         self._maker, self._rules, self._lookahead, self._stream = maker, rules, lookahead, stream
         self._excluded, self._nodes = Excluded.empty(), ROOT + 1
@@ -182,7 +182,7 @@ class GuidedSampler:
 
 @kernel
 def _walk(
-    walks: _Walks, maker: RowMaker, lookahead: Lookahead, trie: Excluded, nodes: int,
+    walks: _Walks, maker: DistributionMaker, lookahead: Lookahead, trie: Excluded, nodes: int,
     child_by_token: Out[I32], stream: I64, batch: Out[I32],
 ) -> tuple[int, int, bool]:  # fmt: skip
     """Draw samples into `batch`, or replay those in it. `nodes` of the trie are in use.
@@ -192,7 +192,7 @@ def _walk(
     history, longest, count, exclude, replay = walks
     classes, moves, factors, ceilings, numbers, values, start, width, states = lookahead
     contexts, has_rules = local(MAX_ORDER, np.int32), states > 0
-    tokens, targets, weights = maker.row
+    tokens, targets, weights = maker.latest
     used = reads = failures = 0
     while count and trie.log_left[ROOT] > -np.inf and (reads < _READS or not used):
         no_room = exclude and nodes + longest + 2 > len(trie.tokens)
@@ -201,8 +201,8 @@ def _walk(
         at, stage, node, stop, first_new, promised = used, start, ROOT, STUCK, nodes, 0.0
         while True:
             depth = contexts_after(maker.addresses, history, batch[used:at], contexts)
-            size, row_reads = fill_row(maker, contexts, depth)
-            reads += row_reads
+            size, new_reads = fill_distribution(maker, contexts, depth)
+            reads += new_reads
             whole = 0.0
             for i in range(size):
                 move = stage * width + classes[tokens[i]]

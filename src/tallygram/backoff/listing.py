@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tallygram.backoff.children import LANES, MISSING
 from tallygram.backoff.rule import Lanes, Storage, score_window
-from tallygram.backoff.search import LANES, MISSING
 from tallygram.runtime.arrays import F64, I32, Out
 from tallygram.runtime.intrinsics import local
 from tallygram.runtime.kernels import inline, kernel
@@ -38,7 +38,7 @@ _REMEMBERED = 1 << 15
 """The most rows kept for contexts of several tokens. Those of one cost more, so all are kept."""
 
 
-class Row(NamedTuple):
+class Listing(NamedTuple):
     """A context, with the n-grams that extend it."""
 
     children: I32
@@ -51,17 +51,17 @@ class Row(NamedTuple):
     """The sum of p ln p."""
 
 
-class Rows:
+class Listings:
     """The row of any stored context, which is given as a state of `StorageModel.step`."""
 
     def __init__(self, storage: Storage, size: int) -> None:
         children, log_probs = np.empty(_FIELDS * size, np.int32), np.empty(size)
         sums = _list_unigrams(storage, children, log_probs)
         self._storage, self._unigram_probs = storage, np.exp(log_probs)
-        self._short = {b"": Row(children, log_probs, -math.inf, *sums)}
-        self._long: dict[bytes, Row] = {}
+        self._short = {b"": Listing(children, log_probs, -math.inf, *sums)}
+        self._long: dict[bytes, Listing] = {}
 
-    def __getitem__(self, context: bytes) -> Row:
+    def __getitem__(self, context: bytes) -> Listing:
         known = self._long if len(context) > _ID else self._short
         if (row := known.get(context)) is None:
             shorter, ids = self[context[_ID:]], np.frombuffer(context, np.int32)
@@ -71,7 +71,7 @@ class Rows:
             )
             if len(self._long) >= _REMEMBERED:
                 self._long.clear()
-            row = Row(children[: _FIELDS * size].copy(), log_probs[:size].copy(), *numbers)
+            row = Listing(children[: _FIELDS * size].copy(), log_probs[:size].copy(), *numbers)
             known[context] = row
         return row
 

@@ -68,24 +68,24 @@ def begin_search(tokens: I32, start: int, width: int, search: int, queue: I32, q
 
 @inline
 def narrow_searches(
-    tokens: I32, row_index: I32, types: int, targets: I32, starts: I32, widths: I32, queue: I32
+    tokens: I32, child_index: I32, types: int, targets: I32, starts: I32, widths: I32, queue: I32
 ) -> None:
     """Narrow tokens[starts[j]:][:widths[j]] to the few that may be targets[j], for j in `queue`.
 
-    The searches take turns, so each one's next read has time to arrive. `row_index` is empty, or is
-    what `index_rows` gave for this level and a vocabulary of `types` ids.
+    The searches take turns, so each one's next read has time to arrive. `child_index` is empty, or
+    is what `index_children` gave for this level and a vocabulary of `types` ids.
     """
     queued = len(queue)
-    if len(row_index) and queued:
+    if len(child_index) and queued:
         entries, scale = local(LANES, np.uint32), (1 << 32) // types
         for lane in range(queued):
             j = queue[lane]
             entries[lane] = _index_entry(starts[j], widths[j], targets[j], scale)
-            prefetch(row_index, entries[lane])
+            prefetch(child_index, entries[lane])
         count, queued = queued, 0
         for lane in range(count):
             j, entry = queue[lane], entries[lane]
-            start, stop = row_index[entry], row_index[entry + np.uint32(1)]
+            start, stop = child_index[entry], child_index[entry + np.uint32(1)]
             starts[j], widths[j] = start, stop - start
             queued = begin_search(tokens, start, stop - start, j, queue, queued)
     while queued:
@@ -100,18 +100,18 @@ def narrow_searches(
 
 @inline
 def find_together(
-    tokens: I32, row_index: I32, types: int, targets: I32, starts: I32, widths: I32, size: int
+    tokens: I32, child_index: I32, types: int, targets: I32, starts: I32, widths: I32, size: int
 ) -> None:
     """Do up to LANES whole searches: starts[i] becomes the place of targets[i], or MISSING."""
     queue, queued = local(LANES, np.uint32), 0  # Numba tests a signed index for being negative.
     for i in range(size):
         queued = begin_search(tokens, starts[i], widths[i], i, queue, queued)
-    narrow_searches(tokens, row_index, types, targets, starts, widths, queue[:queued])
+    narrow_searches(tokens, child_index, types, targets, starts, widths, queue[:queued])
     for i in range(size):
         starts[i] = finish_search(tokens, starts[i], widths[i], targets[i])
 
 
-def index_rows(trie: Trie) -> list[I32]:
+def index_children(trie: Trie) -> list[I32]:
     """Index each level's wide rows, so that a search starts close to its answer.
 
     A row of 400 children gets about 100 entries. With 10,000 ids, its entry k points to the first
@@ -133,18 +133,18 @@ def _index_entry(start: int, width: int, token: int, scale: int) -> int:
 
 
 @kernel
-def _fill_index(offsets: I32, tokens: I32, types: int, row_index: Out[I32]) -> None:
+def _fill_index(offsets: I32, tokens: I32, types: int, child_index: Out[I32]) -> None:
     scale = (1 << 32) // types
     for row in range(len(offsets) - 1):
         start, stop = offsets[row], offsets[row + 1]
         if stop - start > _SCAN:
             first, last = start >> _INDEX_SHIFT, (stop >> _INDEX_SHIFT) - 1
             for entry in range(first, last + 1):
-                row_index[entry] = stop
+                child_index[entry] = stop
             for child in range(stop - 1, start - 1, -1):
-                row_index[_index_entry(start, stop - start, tokens[child], scale)] = child
+                child_index[_index_entry(start, stop - start, tokens[child], scale)] = child
             for entry in range(last, first, -1):
-                row_index[entry - 1] = min(row_index[entry - 1], row_index[entry])
+                child_index[entry - 1] = min(child_index[entry - 1], child_index[entry])
 
 
 def find_children(trie: Trie, level: int, parents: I32, tokens: I32) -> I32:
