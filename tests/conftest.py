@@ -1,6 +1,6 @@
 """Fixtures. Those for outside data and peers skip without them, except in CI, where they fail."""
 
-import importlib
+import importlib.util
 import io
 import os
 import sys
@@ -13,6 +13,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tallygram.cli.app import run
+from tallygram.runtime import library
 
 ROOT = Path(__file__).parent.parent
 CACHE = Path(os.environ.get("TALLYGRAM_CACHE", Path.home() / ".cache" / "tallygram-dev"))
@@ -38,6 +39,21 @@ def peer(name):
     """Import a peer's module."""
     require(importlib.util.find_spec(name), f"needs {name}: run benchmarks/peers.sh")
     return importlib.import_module(name)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _skip_what_only_numba_could_compile():
+    """Skip a test when it calls a kernel or a layout of its own, if there is no Numba."""
+
+    def find(name, find=library.find):
+        if not all(part.startswith("tallygram.") for part in name.split("-")):
+            pytest.skip("needs Numba, to compile a kernel or a layout that the test defines")
+        return find(name)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not importlib.util.find_spec("numba"):
+            patch.setattr(library, "find", find)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -29,6 +29,7 @@ import tallygram as tg
 from tallygram.cli.app import run
 from tallygram.counts.table import sum_by
 from tallygram.formats import container
+from tallygram.runtime import library
 
 LINES = ["a b", "b a c a", "a a b é", "c", "extraordinarily long b"]
 WIDE = [f"a{letter} a {letter}" for letter in "defghijklmnopqrstuvw"]  # Searched another way.
@@ -226,9 +227,10 @@ def case(kind, draw, sources, folder):
 
 
 def main(kind, first, cases):
-    with contextlib.suppress(IndexError):
-        sum_by(np.zeros(2, np.int32), np.zeros(2)[:1], 1)
-        sys.exit("kernels do not check their indexes; set NUMBA_BOUNDSCHECK=1")
+    if not library.FILE.exists():  # A wheel's kernels never check their indexes.
+        with contextlib.suppress(IndexError):
+            sum_by(np.zeros(2, np.int32), np.zeros(2)[:1], 1)
+            sys.exit("kernels do not check their indexes; set NUMBA_BOUNDSCHECK=1")
     faulthandler.enable()
     logging.disable()
     warnings.simplefilter("error", RuntimeWarning)

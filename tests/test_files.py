@@ -19,6 +19,7 @@ from conftest import ROOT
 
 import tallygram as tg
 from tallygram.formats import container
+from tallygram.runtime import library
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 COMMAND = [sys.executable, "-m", "tallygram"]
@@ -177,7 +178,7 @@ def test_it_runs_where_no_cache_can_be_written(tmp_path, write):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert done.stderr.count("compiling") == 1
+    assert done.stderr.count("compiling") == (0 if library.FILE.exists() else 1)
     assert not list(tmp_path.rglob("*.nbi"))
 
 

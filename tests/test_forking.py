@@ -65,7 +65,7 @@ def results_of(script, *arguments):
     [
         "numpy.<module>",
         "predicting.entropy.<module>",
-        "jit.loader.load",
+        "library.as_function",
         "backoff.model.addresses",
         "predicting.entropy._tables",
     ],

@@ -1,4 +1,4 @@
-"""Run fuzz.py in a process of its own, where kernels check every index."""
+"""Run fuzz.py in a process of its own, where the kernels of a checkout check every index."""
 
 import json
 import os

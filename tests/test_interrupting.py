@@ -97,13 +97,16 @@ def test_ctrl_c_in_python_ends_the_threads_of_nested_pools(outer, inner):
 
 
 def test_ctrl_c_is_not_lost_in_a_callback_of_the_compiler(monkeypatch):
+    extending = pytest.importorskip("numba.extending", reason="needs Numba, to compile a kernel")
+    twice = extending.register_jitable(lambda number: 2 * number)  # Like Numba's own `min`.
+
     def interrupt(frame, event, _):
         if frame.f_code.co_name == "_raw_object_cache_notify":
             raise KeyboardInterrupt
 
     @kernel
     def double(number: int) -> int:
-        return 2 * number
+        return twice(number)
 
     monkeypatch.setattr("tallygram.runtime.jit.cache.writable_folder", lambda: None)
     sys.setprofile(interrupt)

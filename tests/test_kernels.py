@@ -1,5 +1,6 @@
 """The kernel cache runs only code built from this source, for this processor."""
 
+import importlib
 import logging
 import math
 import os
@@ -10,16 +11,18 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Protocol
 
-import llvmlite
 import numpy as np
 import pytest
-from llvmlite import binding
 
-from tallygram.runtime import kernels
+from tallygram.runtime import kernels, library
 from tallygram.runtime.arrays import F64, I32, I64, Out
 from tallygram.runtime.jit import cache as kernel_cache
-from tallygram.runtime.jit import stamps
 from tallygram.runtime.kernels import compiled_methods, direct, kernel
+
+pytest.importorskip("numba", reason="needs Numba, to compile kernels that the tests define")
+llvmlite, binding, stamps = map(
+    importlib.import_module, ["llvmlite", "llvmlite.binding", "tallygram.runtime.jit.stamps"]
+)
 
 PARTS = """
 from typing import NamedTuple, Protocol
@@ -426,13 +429,23 @@ def test_other_threads_run_while_a_kernel_does():
 def test_an_index_out_of_bounds_is_an_error_when_they_are_checked():
     script = """if True:
         import numpy as np
-        from tallygram.counts.table import sum_by
-        sum_by(np.array([1], np.int32), np.ones(1), 1)
+        from tallygram.runtime.arrays import I64
+        from tallygram.runtime.kernels import inline, kernel
+
+        @inline
+        def second(values):
+            return values[1]
+
+        @kernel
+        def read(values: I64) -> int:
+            return second(values)
+
+        read(np.arange(1))
     """
     for _ in "compiled", "cached":
         environment = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
         done = subprocess.run([sys.executable, "-c", script], capture_output=True, env=environment)
-        assert b"IndexError: add_by used an index out of bounds" in done.stderr
+        assert b"IndexError: read used an index out of bounds" in done.stderr
 
 
 def test_a_kernel_that_needs_numba_to_run_is_refused():
@@ -442,6 +455,13 @@ def test_a_kernel_that_needs_numba_to_run_is_refused():
 
     with pytest.raises(TypeError, match="calls numba_gamma"):
         gamma(1.0)
+
+
+def test_a_program_can_use_numba_for_itself_afterwards(describe):
+    import numba
+
+    describe(np.arange(2), b"a", 1, 1.0, True)
+    assert numba.njit(lambda values: np.sort(values)[min(len(values), 1)])(np.array([9, 3, 5])) == 5
 
 
 def test_kernels_compile_though_numba_is_switched_off(tmp_path, write):
@@ -456,6 +476,7 @@ def test_kernels_compile_though_numba_is_switched_off(tmp_path, write):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's PR_SET_MDWE")
+@pytest.mark.skipif(library.FILE.exists(), reason="a wheel runs there, as test_wheel.py shows")
 def test_a_process_that_may_not_run_new_code_says_so(names, tmp_path):
     script = (
         "import ctypes, tallygram.cli.app as app; "

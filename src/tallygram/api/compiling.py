@@ -1,34 +1,49 @@
-"""Compile every kernel ahead of its first use."""
+"""Find every kernel, to compile them all for a wheel or for the cache."""
 
-import contextlib
 import importlib
-from collections.abc import Iterator
+import re
 from pathlib import Path
-from types import ModuleType
 
-from tallygram.runtime import kernels, progress
+from tallygram.runtime import kernels, library, progress
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.jit import cache
 
+_PACKAGE = Path(__file__).parents[1]
+
 
 def compile_all() -> tuple[int, Path]:
-    """Fill the cache of machine code. Return how many kernels that takes, and its folder."""
-    if (folder := cache.writable_folder()) is None:
+    """Compile the kernels that are not compiled yet. Return how many there are, and their place."""
+    if (place := library.FILE if library.FILE.exists() else cache.writable_folder()) is None:
         raise UsageError("set NUMBA_CACHE_DIR to a folder that can be written, to keep the code")
-    members = [member for module in _engine_modules() for member in vars(module).values()]
-    tuples = [each for each in members if isinstance(each, type) and issubclass(each, tuple)]
-    variants = list(kernels.variants(list(dict.fromkeys(tuples))))
+    variants = all_variants()
     with cache.filling(), progress.task("Compiling", len(variants)) as advance:
         for variant in variants:
             kernels.compile_for(*variant)
             advance(1)
-    return len(variants), folder
+    return len(variants), place
 
 
-def _engine_modules() -> Iterator[ModuleType]:
-    package = Path(__file__).parents[1]
-    for file in sorted(package.glob("*/**/*.py")):
-        parts = file.relative_to(package.parent).with_suffix("").parts
-        if parts[1] not in ("cli", "plots", "web"):
-            with contextlib.suppress(ImportError):  # It serves an extra that is not installed.
-                yield importlib.import_module(".".join(parts).removesuffix(".__init__"))
+def all_variants() -> list[kernels.Variant]:
+    """Return each kernel. One that takes a protocol comes once for each class that follows it."""
+    _import_files_with(r"runtime(\.| import .*)kernels")
+    variants: list[kernels.Variant] = []
+    for function in kernels.KERNELS:
+        if (protocol := kernels.protocol_of(function)) is None:
+            variants.append((function, None))
+            continue
+        methods = kernels.methods_of(protocol).keys()
+        members = _import_files_with(*(rf"def {name}\(" for name in methods))
+        tuples = [each for each in members if isinstance(each, type) and issubclass(each, tuple)]
+        variants += [(function, each) for each in tuples if methods <= vars(each).keys()]
+    return list(dict.fromkeys(variants))
+
+
+def _import_files_with(*patterns: str) -> list[object]:
+    """Import the modules whose source has all of some patterns, and return what they hold."""
+    members: list[object] = []
+    for file in sorted(_PACKAGE.rglob("*.py")):
+        source = file.read_text("utf-8")
+        if all(re.search(pattern, source) for pattern in patterns):
+            name = ".".join(file.relative_to(_PACKAGE.parent).with_suffix("").parts)
+            members += vars(importlib.import_module(name.removesuffix(".__init__"))).values()
+    return members

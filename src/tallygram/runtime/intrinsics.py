@@ -1,17 +1,18 @@
-"""Machine operations that Numba does not offer. Only compiled code can call them."""
+"""Machine operations that Numba does not offer. Only compiled code can call them.
+
+Each imports Numba and llvmlite for itself, since an installed wheel has neither.
+"""
 
 import weakref
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 from tallygram.runtime.arrays import I64, U8, Array
 from tallygram.runtime.kernels import inline, intrinsic
 
 _AHEAD = 160  # Steps of a short loop that last as long as a read from main memory.
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -23,6 +24,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start loading array[index] into the cache. Any index is safe."""
+    from llvmlite import ir
     from numba import types
     from numba.core import cgutils
 
@@ -30,9 +32,10 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         pointer = builder.bitcast(
             _address(context, builder, signature, arguments), cgutils.voidptr_t
         )
-        shape = ir.FunctionType(ir.VoidType(), [pointer.type, _I32, _I32, _I32])
+        given = [pointer, *map(cgutils.int32_t, (0, 3, 1))]  # To read, into every cache, data.
+        shape = ir.FunctionType(ir.VoidType(), [each.type for each in given])
         function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(function, [pointer, _I32(0), _I32(3), _I32(1)])
+        builder.call(function, given)
 
     return types.void(array, types.int64), emit
 
@@ -52,10 +55,11 @@ def halfway_ahead(values: Any, index: int) -> Any:
 @intrinsic
 def _load_eight(_: Any, data: Any, index: Any) -> Any:
     from numba import types
+    from numba.core import cgutils
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(pointer, _I64.as_pointer()), align=1)
+        return builder.load(builder.bitcast(pointer, cgutils.intp_t.as_pointer()), align=1)
 
     return types.int64(data, types.int64), emit
 
@@ -94,17 +98,18 @@ def copy_bytes(data: U8, start: int, stop: int, out: U8, to: int) -> int:
 @intrinsic
 def equal_among_sixteen(_: Any, values: Any, index: Any, value: Any) -> Any:
     """Compare 32-bit values[index : index + 16] at once. Bit i is set where item i is equal."""
+    from llvmlite import ir
     from numba import types
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(_I32, 16)
+        vector = ir.VectorType(ir.IntType(32), 16)
         pointer = _address(context, builder, signature, arguments)
         loaded = builder.load(builder.bitcast(pointer, vector.as_pointer()), align=4)
-        first = builder.insert_element(vector(None), arguments[2], _I32(0))
+        first = builder.insert_element(vector(None), arguments[2], vector.element(0))
         equal = builder.icmp_signed(
             "==", loaded, builder.shuffle_vector(first, first, vector(None))
         )
-        return builder.zext(builder.bitcast(equal, ir.IntType(16)), _I64)
+        return builder.zext(builder.bitcast(equal, ir.IntType(16)), ir.IntType(64))
 
     return types.int64(values, types.int64, types.int32), emit
 
@@ -115,26 +120,28 @@ def bytes_in_ranges(_: Any, data: Any, index: Any, ranges: Any) -> Any:
 
     For b"a b", the range (32, 32) gives 0b010. Bytes past the end count as zeros.
     """
+    from llvmlite import ir
     from numba import types
     from numba.core import cgutils
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        byte, vector = ir.IntType(8), ir.VectorType(ir.IntType(8), 64)
+        byte, int32, int64 = map(ir.IntType, (8, 32, 64))
+        vector = ir.VectorType(byte, 64)
 
         def repeated(value: Any) -> Any:
-            first = builder.insert_element(vector(None), builder.trunc(value, byte), _I32(0))
-            return builder.shuffle_vector(first, first, ir.VectorType(_I32, 64)(None))
+            first = builder.insert_element(vector(None), builder.trunc(value, byte), int32(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(int32, 64)(None))
 
         address = _address(context, builder, signature, arguments)
         pointer = builder.bitcast(address, vector.as_pointer())
         size = context.make_array(data)(context, builder, arguments[0]).nitems
         left, loaded = builder.sub(size, arguments[1]), cgutils.alloca_once(builder, vector)
-        with builder.if_else(builder.icmp_signed(">=", left, _I64(64))) as (whole, part):
+        with builder.if_else(builder.icmp_signed(">=", left, int64(64))) as (whole, part):
             with whole:
                 builder.store(builder.load(pointer, align=1), loaded)
             with part:
                 is_inside = builder.icmp_signed("<", vector(list(range(64))), repeated(left))
-                given = [pointer, _I32(1), is_inside, vector(None)]
+                given = [pointer, int32(1), is_inside, vector(None)]
                 shape = ir.FunctionType(vector, [each.type for each in given])
                 name = "llvm.masked.load.v64i8.p0"
                 load = cgutils.get_or_insert_function(builder.module, shape, name)
@@ -144,7 +151,7 @@ def bytes_in_ranges(_: Any, data: Any, index: Any, ranges: Any) -> Any:
             lowest, highest = cgutils.unpack_tuple(builder, pair)
             above = builder.sub(builder.load(loaded), repeated(lowest))
             is_in = builder.icmp_unsigned("<=", above, repeated(builder.sub(highest, lowest)))
-            masks.append(builder.bitcast(is_in, _I64))
+            masks.append(builder.bitcast(is_in, int64))
         return context.make_tuple(builder, signature.return_type, masks)
 
     pairs = types.UniTuple(types.UniTuple(types.int64, 2), len(ranges))
@@ -191,6 +198,7 @@ def choose(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
 def local(_: Any, size: Any, dtype: Any) -> Any:
     """Return an uninitialised array of constant size on the stack. Never return it."""
     from numba import types
+    from numba.core import cgutils
 
     from tallygram.runtime.jit.entry_points import flat_array
 
@@ -201,7 +209,7 @@ def local(_: Any, size: Any, dtype: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
         with builder.goto_entry_block():
             data = builder.alloca(context.get_data_type(dtype.dtype), size.literal_value)
-        return flat_array(context, builder, array_type, data, _I64(size.literal_value))
+        return flat_array(context, builder, array_type, data, cgutils.intp_t(size.literal_value))
 
     return array_type(size, dtype), emit
 
@@ -228,10 +236,10 @@ def array_at(_: Any, addresses: Any, index: Any, dtype: Any) -> Any:
     array_type = types.Array(dtype.dtype, 1, "C", readonly=True)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        row = builder.mul(arguments[1], _I64(2))
+        row = builder.mul(arguments[1], cgutils.intp_t(2))
         entry = _address(context, builder, signature, [arguments[0], row])
         data = builder.inttoptr(builder.load(entry), cgutils.voidptr_t)
-        size = builder.load(builder.gep(entry, [_I64(1)]))
+        size = builder.load(builder.gep(entry, [cgutils.intp_t(1)]))
         return flat_array(context, builder, array_type, data, size)
 
     return array_type(addresses, types.int64, dtype), emit

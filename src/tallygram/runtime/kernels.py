@@ -1,34 +1,39 @@
-"""Mark the functions that Numba compiles. Numba itself is imported only if one is not cached.
+"""Mark the functions that Numba compiles. A wheel has them compiled, and needs no Numba.
 
 `@kernel` marks a function that Python calls. Its annotations are its one signature, so it compiles
-once, on first use, for mapped and ordinary arrays alike. `@inline` marks a function that only
-compiled code calls. Neither holds the GIL, checks an index or allocates: callers pass in the
-outputs, and `intrinsics.local` gives small scratch arrays. NUMBA_BOUNDSCHECK=1 checks indexes.
+once, for mapped and ordinary arrays alike. `@inline` marks a function that only compiled code
+calls. Neither holds the GIL, checks an index or allocates: callers pass in the outputs, and
+`intrinsics.local` gives small scratch arrays. In a checkout, NUMBA_BOUNDSCHECK=1 checks indexes.
 
 A kernel takes `int`, `float`, `bool`, `bytes`, the arrays that `arrays.py` names, and NamedTuples
 of any of these, nested or not. `Out[...]` around a NamedTuple lets it write to all the arrays.
 It returns nothing, a number, or a tuple of numbers.
 
 If the first argument is annotated with a `@compiled_methods` protocol, it may be any NamedTuple
-that has those methods. The kernel is then compiled, and cached, once for each such class.
+that has those methods. The kernel is then compiled once for each such class.
+
+Define kernels and those classes at the top level of a module that can be imported with no extra.
+A constant that a kernel reads is fixed when it is compiled. So pass as an argument whatever depends
+on the machine or on the version of Python, as Unicode's tables do.
 """
 
 import functools
+import importlib.util
 import inspect
-import marshal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from tallygram.runtime import forking, resources
-from tallygram.runtime.jit import cache, loader
-from tallygram.runtime.jit.signatures import argument_of, hints_of
-from tallygram.runtime.jit.stamps import stamp
+from tallygram.runtime import forking, library, resources
+from tallygram.runtime.errors import UsageError
 from tallygram.runtime.threads import stop_if_unwanted
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Class = TypeVar("_Class", bound=type)
 _PROTOCOLS: set[type] = set()
-_KERNELS: list[Callable[..., Any]] = []
+KERNELS: list[Callable[..., Any]] = []
+"""The function of each kernel that has been imported."""
+Variant = tuple[Callable[..., Any], type | None]
+"""A kernel's function and, if its first argument is a protocol, the class of that argument."""
 
 
 class _Deferred:
@@ -65,9 +70,9 @@ def compiled_methods(protocol: _Class) -> _Class:
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile `function` on its first call, or load it from the cache."""
-    _KERNELS.append(function)
-    is_generic = _protocol_of(function) is not None
+    """Run `function` as machine code, which is found or compiled on its first call."""
+    KERNELS.append(function)
+    is_generic = protocol_of(function) is not None
     loaded: dict[type | None, Any] = {}
 
     @functools.wraps(function)
@@ -90,49 +95,48 @@ def direct(wrapped: _Function, first: object = None) -> _Function:
     return cast("_Function", compile_for(inspect.unwrap(wrapped), first_class))
 
 
-def variants(classes: Sequence[type]) -> Iterator[tuple[Callable[..., Any], type | None]]:
-    """Yield the arguments of `compile_for` for every kernel that has been imported.
-
-    One that takes a protocol comes once for each of `classes` that has the protocol's methods.
-    """
-    for function in _KERNELS:
-        if (protocol := _protocol_of(function)) is None:
-            yield function, None
-        else:
-            methods = _methods(protocol).keys()
-            yield from ((function, each) for each in classes if methods <= vars(each).keys())
-
-
 def compile_for(function: Callable[..., Any], first_class: type | None) -> Callable[..., Any]:
-    """Return a kernel's machine code, having compiled it or loaded it from the cache."""
+    """Return a kernel's machine code, from the library, the cache or the compiler."""
     with forking.compiling:
-        return _compile(function, first_class)
+        return _load(function, first_class)
 
 
-def _protocol_of(function: Callable[..., Any]) -> type | None:
+def protocol_of(function: Callable[..., Any]) -> type | None:
+    """Return the protocol that a kernel takes as its first argument, if it takes one."""
     first = next(iter(function.__annotations__.values()))
     return first if first in _PROTOCOLS else None
 
 
-def _methods(protocol: type) -> dict[str, Callable[..., Any]]:
+def methods_of(protocol: type) -> dict[str, Callable[..., Any]]:
+    """Return a protocol's methods by their names."""
     return {name: member for name, member in vars(protocol).items() if not name.startswith("_")}
 
 
+def llvm_module(function: Callable[..., Any], first_class: type | None, name: str) -> Any:
+    """Have Numba translate a kernel into an LLVM module, whose entry point is called `name`."""
+    from tallygram.runtime.jit import compiler, signatures
+
+    for protocol in _PROTOCOLS:
+        for method in methods_of(protocol).values():
+            compiler.declare_method(method)
+    return compiler.module_of(function, signatures.arguments_of(function, first_class), name)
+
+
 @functools.cache
-def _compile(function: Callable[..., Any], first_class: Any) -> Callable[..., Any]:
+def _load(function: Callable[..., Any], first_class: Any) -> Callable[..., Any]:
+    if found := library.find(name := library.name_of(function, first_class)):
+        return found
+    if not importlib.util.find_spec("numba"):
+        raise UsageError(f"{name} is not compiled; install Tallygram with pip, or install Numba")
+    from tallygram.runtime.jit import cache, loader, signatures, stamps
+
     loader.check_allowed()
-    arguments = [
-        argument_of(name, first_class if hint in _PROTOCOLS else hint)
-        for name, hint in hints_of(function).items()
-    ]
-    name = f"{function.__name__}-{stamp(function, arguments)}"
+    arguments = signatures.arguments_of(function, first_class)
+    name = f"{function.__name__}-{stamps.stamp(function, arguments)}"
     if (code := cache.load(name)) is None:
         resources.make_room_for_scipy()  # The compiler imports it.
         cache.announce_compiling()
         from tallygram.runtime.jit import compiler
 
-        for protocol in _PROTOCOLS:
-            for method in _methods(protocol).values():
-                compiler.declare_method(method)
-        cache.save(name, code := marshal.dumps(compiler.objects_of(function, arguments, name)))
-    return loader.load(marshal.loads(code), name)
+        cache.save(name, code := compiler.object_of(llvm_module(function, first_class, name)))
+    return loader.load(code, name)

@@ -7,7 +7,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.kernels import intrinsic
@@ -63,6 +62,7 @@ def stream_of(seed: int | np.random.Generator | None) -> RandomStream:
 @intrinsic
 def uniform(_: Any, addresses: Any) -> Any:
     """Return the generator's next number from [0, 1)."""
+    from llvmlite import ir
     from numba import types
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

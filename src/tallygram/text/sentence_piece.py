@@ -6,6 +6,7 @@ was trained on such pieces may well know that token.
 
 from collections.abc import Sequence
 from itertools import chain, compress
+from typing import Any
 
 import numpy as np
 
@@ -17,11 +18,6 @@ from tallygram.text.pieces import as_context, as_lines
 from tallygram.text.spans import Spans, character_at
 from tallygram.text.vocabulary import Special, spans_of
 
-try:
-    from sentencepiece import SentencePieceProcessor
-except ImportError as error:
-    raise MissingExtraError.of("a SentencePiece model", "subword") from error
-
 _SPACE = "▁"  # As SentencePiece writes it.
 
 
@@ -29,6 +25,10 @@ class SentencePiece:
     """The `Subwords` of a `.model` file."""
 
     def __init__(self, definition: bytes) -> None:
+        try:  # Not at the top, since building a wheel imports this module for its kernel.
+            from sentencepiece import SentencePieceProcessor
+        except ImportError as error:
+            raise MissingExtraError.of("a SentencePiece model", "subword") from error
         self._processor = SentencePieceProcessor(model_proto=definition, num_threads=1)
         self.tokens: list[str] = self._processor.id_to_piece(list(range(len(self._processor))))
         self._pieces, self._unknown = spans_of(self.tokens), self._processor.unk_id()
@@ -81,7 +81,7 @@ class SentencePiece:
         return spans_of([tokens[at] for at in np.flatnonzero(ids == self._unknown).tolist()])
 
 
-def _letters_of(processor: SentencePieceProcessor, pieces: list[str]) -> Bool | None:
+def _letters_of(processor: Any, pieces: list[str]) -> Bool | None:
     """Tell, by code point, which characters are pieces. Return None if the pieces have others."""
     ids = list(range(len(pieces)))
     kinds = processor.is_control(ids), processor.is_unknown(ids), processor.is_unused(ids)

@@ -4,8 +4,8 @@ from tallygram.cli.output import note
 
 
 def run() -> None:
-    """Compile now what each feature would compile on first use, as for a container image."""
+    """Compile now any code that was not compiled at installation, as for a container image."""
     from tallygram.api.compiling import compile_all
 
-    count, folder = compile_all()
-    note(f"all {count} kernels are compiled, in {folder}")
+    count, place = compile_all()
+    note(f"all {count} kernels are compiled, in {place}")

@@ -1,22 +1,46 @@
-"""Have Numba compile a kernel into object files that need nothing of Numba to run."""
+"""Have Numba compile a kernel into an object file that needs nothing of Numba to run."""
 
 import contextlib
 import functools
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numba
-from numba.core.compiler_lock import global_compiler_lock
+from llvmlite import binding
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, overload_method
 
 from tallygram.runtime.jit.entry_points import add_entry_point
 from tallygram.runtime.jit.signatures import Argument
 
+
+class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
+    """Holds a function's LLVM code. Numba's own class would also make machine code of each."""
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+
+class _Pipeline(Compiler):  # type: ignore[misc]
+    """Numba's usual steps, which write to an `_Unoptimised`."""
+
+    def __init__(self, typing: Any, target: Any, _library: None, *others: Any) -> None:
+        super().__init__(typing, target, _Unoptimised(target.codegen(), "kernel"), *others)
+
+
 _OPTIONS = {
     "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "no_cpython_wrapper": True,
+    "pipeline_class": _Pipeline,
 }  # fmt: skip
 _INLINE = {**_OPTIONS, "forceinline": True}
 _SCALARS = {
@@ -25,7 +49,6 @@ _SCALARS = {
     bool: numba.boolean,
     bytes: numba.typeof(b""),
 }
-_NUMBA_HELPER = re.compile(r"^declare .*@((?:numba|NRT|__svml)_\w+)", re.MULTILINE)
 _declared: list[object] = []  # Numba holds only weak references to them.
 
 
@@ -47,27 +70,36 @@ def _guarded() -> Iterator[None]:
 
 
 @_guarded()
-def objects_of(
-    function: Callable[..., Any], arguments: Sequence[Argument], name: str
-) -> list[bytes]:
-    """Return the object files of a kernel and of its entry point, which is called `name`."""
+def module_of(function: Callable[..., Any], arguments: Sequence[Argument], name: str) -> Any:
+    """Return an LLVM module with a kernel, all that it calls, and its entry point `name`."""
     signature = tuple(map(_numba_type, arguments))
     dispatcher = numba.njit(**_OPTIONS)(function)
     dispatcher.compile(signature)
     compiled = dispatcher.overloads[signature]
     if compiled.library.has_dynamic_globals:
         raise TypeError(f"{function.__name__} holds an address; pass it as an argument")
-    if helper := _NUMBA_HELPER.search(compiled.library.get_llvm_str()):
-        raise TypeError(f"{function.__name__} calls {helper[1]}, which is loaded only with Numba")
-    with global_compiler_lock:
-        entry = compiled.codegen.create_library(name)
-        entry.enable_object_caching()
-        module = entry.create_ir_module(name)
-        add_entry_point(module, name, compiled, arguments)
-        entry.add_ir_module(module)
-        return [
-            library.serialize_using_object_code()[2][0] for library in (compiled.library, entry)
-        ]
+    entry = compiled.target_context.create_module(name)
+    add_entry_point(entry, name, compiled, arguments)
+    module = binding.parse_assembly(str(entry))
+    module.name = function.__name__
+    module.link_in(compiled.library._final_module, preserve=True)
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name != name:
+            value.linkage = "internal"
+    return module
+
+
+@_guarded()
+def object_of(module: Any, machine: Any = None) -> bytes:
+    """Optimise a copy of a module for an LLVM target machine, by default this processor."""
+    machine = machine or cpu_target.target_context.codegen()._tm
+    name, module = module.name, module.clone()
+    builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(3))
+    builder.getModulePassManager().run(module, builder)
+    for function in module.functions:
+        if function.name.startswith(("numba_", "NRT_", "__svml_")):
+            raise TypeError(f"{name} calls {function.name}, which is loaded only with Numba")
+    return machine.emit_object(module)  # type: ignore[no-any-return]
 
 
 def inline_type(function: Callable[..., Any]) -> Any:

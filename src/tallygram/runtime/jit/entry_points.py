@@ -12,8 +12,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from tallygram.runtime.jit.loader import CONSTANTS
 from tallygram.runtime.jit.signatures import Argument
+from tallygram.runtime.library import CONSTANTS
 
 _CHAR, _INT, _SIZE = ir.IntType(8), ir.IntType(32), cgutils.intp_t
 _OBJECT = cgutils.voidptr_t
@@ -66,7 +66,7 @@ class _Unpacker:
         self._ndarray = self.constant(np.ndarray)
 
     def constant(self, value: object) -> Any:
-        """Return one of the loader's CONSTANTS."""
+        """Return one of the CONSTANTS."""
         return self._python.tuple_getitem(self._constants, CONSTANTS.index(value))
 
     def equals(self, value: Any, number: int) -> Any:

@@ -1,22 +1,15 @@
-"""Link a kernel's object files into the process with llvmlite, as Numba would."""
+"""Link a kernel's object file into the process with llvmlite, as Numba would."""
 
 import ctypes
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import binding
 
 from tallygram.runtime.errors import LimitError
-
-CONSTANTS = (np.ndarray, TypeError, IndexError, None)
-"""The objects that an entry point uses. They begin the tuple that it gets as `self`."""
-_FASTCALL = 0x80
-_new_function = ctypes.PYFUNCTYPE(
-    ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
-)(("PyCFunction_NewEx", ctypes.pythonapi))
+from tallygram.runtime.library import as_function
 
 binding.initialize_native_target()
 binding.initialize_native_asmprinter()
@@ -24,17 +17,6 @@ if sys.platform == "win32":  # It may have several C libraries loaded. Use Pytho
     for _name in "exp", "expf", "log", "logf", "log1p", "pow":
         _function = getattr(ctypes.cdll.ucrtbase, _name)
         binding.add_symbol(_name, ctypes.cast(_function, ctypes.c_void_p).value)
-
-
-class _MethodDef(ctypes.Structure):
-    """Python's PyMethodDef."""
-
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("address", ctypes.c_void_p),
-        ("flags", ctypes.c_int),
-        ("doc", ctypes.c_char_p),
-    )
 
 
 def check_allowed() -> None:
@@ -48,7 +30,7 @@ def check_allowed() -> None:
         ) from error
 
 
-def load(objects: Sequence[bytes], name: str) -> Callable[..., Any]:
+def load(code: bytes, name: str) -> Callable[..., Any]:
     """Return the entry point `name` as a built-in function, which keeps its code alive.
 
     Each kernel has an engine of its own, so the names inside two versions of it cannot clash.
@@ -56,9 +38,5 @@ def load(objects: Sequence[bytes], name: str) -> Callable[..., Any]:
     target = binding.Target.from_triple(binding.get_process_triple())
     machine = target.create_target_machine(jit=True)
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
-    for code in objects:
-        engine.add_object_file(binding.ObjectFileRef.from_data(code))
-    # The definition is kept as bytes, since the collector could free a Structure too early.
-    encoded = name.encode()
-    method = bytes(_MethodDef(encoded, engine.get_function_address(name), _FASTCALL))
-    return _new_function(method, (*CONSTANTS, method, encoded, engine), None)  # type: ignore[no-any-return]
+    engine.add_object_file(binding.ObjectFileRef.from_data(code))
+    return as_function(engine.get_function_address(name), name, owner=engine)

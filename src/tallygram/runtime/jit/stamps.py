@@ -23,10 +23,7 @@ import xxhash
 from llvmlite import binding
 
 _LIBRARIES = {"numba", "llvmlite", "numpy", *sys.stdlib_module_names}  # Known by their versions.
-_SETTINGS = (
-    "BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO", "ENABLE_AVX", "CPU_NAME",
-    "CPU_FEATURES",
-)  # fmt: skip
+_SETTINGS = "BOUNDSCHECK", "OPT", "DEBUGINFO", "ENABLE_AVX", "CPU_NAME", "CPU_FEATURES"
 _PLAIN = (str, bytes, int, float, type(None))
 
 
@@ -49,7 +46,9 @@ def _digest(value: object) -> str:
 @functools.cache
 def _compiler() -> str:
     """Return a digest of Numba's version and of our code around it, without importing either."""
-    names = [f"{__package__}.{name}" for name in ("compiler", "entry_points", "loader")]
+    names = [
+        f"tallygram.runtime.{name}" for name in ("jit.compiler", "jit.entry_points", "library")
+    ]
     specs: list[Any] = list(map(importlib.util.find_spec, names))
     numba: Any = importlib.util.find_spec("numba")
     specs.append(PathFinder.find_spec("numba._version", numba.submodule_search_locations))
