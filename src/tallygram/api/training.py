@@ -39,7 +39,6 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import UNKNOWN
 from tallygram.text.vocabulary import SPECIALS, Special, Vocabulary
-from tallygram.tuning.grid_search import BLEND_ORDER
 
 _SPECIAL = {str(special) for special in Special}
 
@@ -275,6 +274,8 @@ def train(
     listed = FixedVocabulary(vocab, reading.encoding, preparation)
     open_vocabulary = open_vocabulary or listed.has_unknown
     if blend and order is None and not parts.tables:
+        from tallygram.tuning.grid_search import BLEND_ORDER
+
         order = BLEND_ORDER[preparation.unit]
     table = parts.count(preparation, order, resources, options.get("scheduler"))
     table = listed.apply(table, parts.name, resources, open_vocabulary or smoother.always_open)

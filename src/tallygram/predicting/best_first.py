@@ -216,9 +216,10 @@ class _Search:
 # part of the word's probability. Otherwise ` dou` would always rank above ` dou` + `bt`.
 
 
-# In a script with no spaces, each subword counts as a word.
-_BEGINS_A_WORD = re.compile(f"[ {UNSPACED_SCRIPTS}]").match
-_IS_FINISHED = re.compile(f"[\ufffd{UNSPACED_SCRIPTS}]").search  # U+FFFD is part of a character.
+# In a script with no spaces, each subword counts as a word. These patterns are compiled on first
+# use, since doing it here would add 13 ms to every command.
+_BEGINS_A_WORD = f"[ {UNSPACED_SCRIPTS}]"
+_IS_FINISHED = f"[\ufffd{UNSPACED_SCRIPTS}]"  # U+FFFD is part of a character.
 _IDS_A_UNIT = 8  # To list so many probabilities is as much work as to score one token.
 
 
@@ -228,7 +229,8 @@ class _Pieces:
     def __init__(self, model: LanguageModel) -> None:
         labels = list(map(str, model.vocabulary.labels[SPECIALS:]))
         self.texts = [""] * SPECIALS + pieces_of(model.preparation, labels)
-        self.begin_words: Bool = np.array([bool(_BEGINS_A_WORD(text)) for text in self.texts])
+        begins_a_word = re.compile(_BEGINS_A_WORD).match
+        self.begin_words: Bool = np.array([bool(begins_a_word(text)) for text in self.texts])
         self._ids = np.array(sorted(range(len(self.texts)), key=self.texts.__getitem__))
         self._sorted = sorted(self.texts)
 
@@ -262,9 +264,9 @@ def last_word(model: LanguageModel, text: str) -> tuple[list[str], list[str], st
     if tokens and text[-1].isspace():
         return tokens, [], " "
     first, begun = len(tokens), ""
-    while first and not _BEGINS_A_WORD(begun):
+    while first and not re.match(_BEGINS_A_WORD, begun):
         (piece,) = pieces_of(model.preparation, [tokens[first - 1]])
-        if _IS_FINISHED(piece):
+        if re.search(_IS_FINISHED, piece):
             break
         first, begun = first - 1, piece + begun
     return tokens[:first], tokens[first:], begun

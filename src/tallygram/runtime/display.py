@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from html import escape
 from numbers import Integral, Real
 
 _MOST_ROWS = 20
@@ -44,6 +43,8 @@ def _row(tag: str, values: Sequence[object], sides: Sequence[str]) -> str:
 
 
 def _text(value: object) -> str:
+    from html import escape  # Its table of entities would cost every command 0.5 MB.
+
     if isinstance(value, Integral):
         return f"{value:,}"
     if isinstance(value, Real):

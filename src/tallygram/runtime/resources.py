@@ -8,7 +8,6 @@ import mmap
 import os
 import re
 import sys
-import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -264,6 +263,8 @@ class Resources:
     @contextlib.contextmanager
     def scratch_file(self) -> Iterator[IO[bytes]]:
         """Open a nameless file in the scratch folder."""
+        import tempfile
+
         folder = self._scratch or tempfile.gettempdir()
         try:
             with tempfile.TemporaryFile(dir=folder) as file:
