@@ -12,9 +12,9 @@ from tallygram.counts.merging import merge
 from tallygram.counts.table import CountTable
 from tallygram.records.batches import BATCH_SIZE, Batch
 from tallygram.records.sources import Source, read
-from tallygram.runtime.arrays import I32, I64
+from tallygram.runtime.arrays import I64
 from tallygram.runtime.files import require_unchanged
-from tallygram.runtime.resources import Resources, in_own_pages
+from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import stream
 from tallygram.text.hashing import hash_lines
 from tallygram.text.lexicon import Lexicon
@@ -24,10 +24,9 @@ from tallygram.text.spans import Allocate
 _SMALLEST_PIECE = 1000  # Tokens. Finding the budget takes longer than counting this many.
 _LARGEST_PIECE = 1 << 30  # Tokens. With one more batch, positions still fit in 32 bits.
 _PART = 1 << 28  # Bytes of a file that one task on a cluster counts.
-_SLAB = 1 << 21  # Ids that are allocated at once.
 _MERGE_WIDTH = 32  # Tables in one merge. Each spilled one holds a file open.
-# While lines occur more often than this in their batch, on average, each is kept once, with a
-# weight. That does not pay for one batch among others, as every id of the piece then needs one.
+# If a batch has each of its lines over this many times on average, each is kept once, with a
+# weight. Every id of the piece then needs a weight, so the batches so far must be repetitive too.
 _REPETITIVE = 4
 
 
@@ -151,7 +150,7 @@ class _Encoder:
 
     def __init__(self, preparation: Preparation, resources: Resources) -> None:
         self._preparation, self._resources = preparation, resources
-        self._lexicon, self._room = Lexicon(), np.empty(0, np.int32)
+        self._lexicon = Lexicon()
         self._repeats = 0  # Above 0 if the batches so far, taken together, are repetitive.
 
     def encode(self, batch: Batch) -> Encoded:
@@ -170,18 +169,9 @@ class _Encoder:
             self._repeats += repeats
             if repeats > 0 and self._repeats > 0:
                 return self.encode(_weighted(Counter(_lines(batch)).items()))._replace(style=style)
-        ids = self._lexicon.add(spans, self._ids_for(len(spans.starts), empty))
+        ids = self._lexicon.add(spans, empty(len(spans.starts), np.int32))
         each_id: I64 | None = None if weights is None else np.repeat(weights, sizes)
         return Encoded(self._lexicon, ids, each_id, distinct, style)
-
-    def _ids_for(self, size: int, empty: Allocate) -> I32:
-        """Return room for some ids. Batches of a usual size share huge pages."""
-        if not _SLAB // 64 < size <= _SLAB // 2:
-            return empty(size, np.int32)
-        if size > len(self._room):
-            self._room = in_own_pages(_SLAB, np.int32)
-        ids, self._room = self._room[:size], self._room[size:]
-        return ids
 
 
 def _lines(batch: Batch) -> list[str]:

@@ -1,13 +1,13 @@
 """Count the n-grams of text that fits in memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.counts.levels import Block, Level, Levels, Occurrences, index_bits, pack, unpack
+from tallygram.counts import levels
+from tallygram.counts.levels import Block, Level, Occurrences, index_bits, pack, unpack
 from tallygram.counts.table import CountTable, owners
-from tallygram.runtime import progress
 from tallygram.runtime.arrays import I32, I64, Array, Out, offsets_of, spans
 from tallygram.runtime.intrinsics import ahead, choose, prefetch
 from tallygram.runtime.kernels import kernel
@@ -49,17 +49,13 @@ def count(
     del lexicons, renamings, renamed
     texts.clear()
 
-    levels = Levels(positions.unigram_counts, resources)
-    with progress.task("Counting", order - 1) as advance:
-        for level in range(1, order):
-            positions.start_level(is_last=level == order - 1)
-            levels.grow(positions, advance)
+    counted = levels.grow("Counting", positions.unigram_counts, order, positions, resources)
     del positions
-    return levels.table(preparation, vocabulary, hashes)
+    return CountTable(preparation, vocabulary, *counted, levels.sorted_distinct(hashes, resources))
 
 
 class _Positions(Occurrences):
-    """The text, as the occurrences from which `Levels` grows each level.
+    """The text, as the occurrences from which each level is made.
 
     _cells[p] is the node of the newest level's n-gram that ends at position p, negated if it ends
     in END. In "a b c", once bigrams are counted, the cell of "c" holds the node of "b c": the
@@ -70,7 +66,7 @@ class _Positions(Occurrences):
     """
 
     def __init__(
-        self, texts: Sequence[Encoded], renamings: Sequence[I32], types: int, resources: Resources
+        self, texts: list[Encoded], renamings: list[I32], types: int, resources: Resources
     ) -> None:
         self._resources = resources
         starts = offsets_of(np.array([len(text.ids) for text in texts], np.int64))
@@ -109,7 +105,7 @@ class _Positions(Occurrences):
         self._next = self._resources.empty(self.offsets[-1], np.int32)
         each(lambda t: _place(self._cells, t[0].start, t[0].stop, t[1], self._next), tasks, threads)
 
-    def start_level(self, *, is_last: bool) -> None:
+    def start(self, level: int, parents: int, is_last: bool) -> None:
         self._is_last = is_last
         self._ends = self._resources.empty(1 if is_last else self.offsets[-1] + 1, np.int32)
         self._ends[0] = 0
@@ -127,7 +123,7 @@ class _Positions(Occurrences):
         resources, below, suffixes = self._resources, self._tokens, level.suffixes
         size = len(suffixes)
         self.offsets = self._ends[: size + 1]
-        if self._is_last:  # This is the peak of memory, so the text goes before the tokens come.
+        if self._is_last:  # Memory is at its peak, so free the text before making the tokens.
             del self._cells, self._next
             suffixes = resources.empty(size, np.int32)
             suffixes[:] = level.suffixes  # The copy has no spare room.

@@ -12,7 +12,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tallygram.counts.table import CountTable, Trie
+from tallygram.counts.table import Trie
+from tallygram.runtime import progress
 from tallygram.runtime.arrays import BLOCK, I32, I64, Array, Out, group_blocks, spans
 from tallygram.runtime.intrinsics import choose
 from tallygram.runtime.kernels import inline, kernel
@@ -20,9 +21,7 @@ from tallygram.runtime.limits import MAX_NGRAMS, check_ngrams
 from tallygram.runtime.progress import Advance
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
-from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END
-from tallygram.text.vocabulary import Vocabulary
 
 _TOKEN_BITS = 31
 _TOKEN = (1 << _TOKEN_BITS) - 1
@@ -62,12 +61,16 @@ class _Nodes(NamedTuple):
 
 
 class Occurrences(Protocol):
-    """The occurrences of one level's n-grams, grouped by parent."""
+    """The occurrences of each level's n-grams in turn, grouped by parent."""
 
     offsets: Array
     """Parent p has offsets[p + 1] - offsets[p] of them."""
     has_counts: bool = True
     """False if every occurrence counts once."""
+
+    def start(self, level: int, parents: int, is_last: bool) -> None:
+        """Get ready for a level. `parents` counts the nodes of the level below."""
+        return
 
     def allocate(self, room: int, resources: Resources) -> tuple[I32, Level]:
         """Return arrays for each parent's first child, and for `room` n-grams.
@@ -91,35 +94,20 @@ class Occurrences(Protocol):
         return level
 
 
-class Levels:
-    """A count table under construction."""
-
-    def __init__(self, unigram_counts: I64, resources: Resources) -> None:
-        self._resources = resources
-        ids = np.arange(len(unigram_counts), dtype=np.int32)
-        self._levels = [Level(ids, unigram_counts, np.zeros_like(ids))]
-        self._children: list[I32] = []
-
-    @property
-    def size(self) -> int:
-        """The nodes in the newest level."""
-        return len(self._levels[-1].tokens)
-
-    def grow(self, occurrences: Occurrences, advance: Advance) -> None:
-        """Add a level, and report progress that adds up to 1."""
-        types, order = len(self._levels[0].tokens), len(self._levels) + 1
-        children, level = make_level(occurrences, types, order, self._resources, advance)
-        self._children.append(children)
-        self._levels.append(level)
-
-    def table(
-        self, preparation: Preparation, vocabulary: Vocabulary, hashes: Sequence[I64]
-    ) -> CountTable:
-        """Return the finished table. `hashes`, of the sequences, may be unsorted and repeat."""
-        tokens, counts, suffixes = zip(*self._levels, strict=True)
-        trie = Trie(tokens, tuple(self._children))
-        distinct = sorted_distinct(hashes, self._resources)
-        return CountTable(preparation, vocabulary, trie, counts, suffixes, distinct)
+def grow(
+    title: str, unigrams: I64, order: int, occurrences: Occurrences, resources: Resources
+) -> tuple[Trie, tuple[Array, ...], tuple[I32, ...]]:
+    """Return the trie, the counts and the suffixes of a table that has these 1-gram counts."""
+    ids = np.arange(len(unigrams), dtype=np.int32)
+    levels, children = [Level(ids, unigrams, np.zeros_like(ids))], []
+    with progress.task(title, order - 1) as advance:
+        for level in range(1, order):
+            occurrences.start(level, len(levels[-1].tokens), is_last=level == order - 1)
+            offsets, new = make_level(occurrences, len(ids), level + 1, resources, advance)
+            children.append(offsets)
+            levels.append(new)
+    tokens, counts, suffixes = zip(*levels, strict=True)
+    return Trie(tokens, tuple(children)), counts, suffixes
 
 
 def make_level(

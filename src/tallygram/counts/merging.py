@@ -2,15 +2,13 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.counts.levels import Block, Levels, Occurrences, index_bits, pack
+from tallygram.counts import levels
+from tallygram.counts.levels import Block, Occurrences, index_bits, pack
 from tallygram.counts.table import CountTable, Trie, owners
-from tallygram.runtime import progress
-from tallygram.runtime.arrays import I32, I64, Array, Out, spans
-from tallygram.runtime.intrinsics import ahead, prefetch
+from tallygram.runtime.arrays import I32, I64, Out, spans
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import check_count
 from tallygram.runtime.resources import Resources
@@ -59,35 +57,11 @@ def _combine(
     unigram_counts = resources.zeros(len(vocabulary), np.int64)
     for table, renaming in zip(tables, renamings, strict=True):
         np.add.at(unigram_counts, renaming, table.counts[0])
-    levels = Levels(unigram_counts, resources)
-    parts = [_Part(table, renaming) for table, renaming in zip(tables, renamings, strict=True)]
-    order = tables[0].order
-    with progress.task("Merging", order - 1) as advance:
-        for level in range(1, order):
-            for part in parts:
-                part.start_level(level, resources)
-            levels.grow(_Children(parts, levels.size, resources), advance)
-    hashes = [table.sequence_hashes for table in tables]
+    parts = _Children(list(map(_Part, tables, renamings)), resources)
+    merged = levels.grow("Merging", unigram_counts, tables[0].order, parts, resources)
+    hashes = levels.sorted_distinct([table.sequence_hashes for table in tables], resources)
     preparation = tables[0].preparation.with_styles(table.preparation.style for table in tables)
-    return levels.table(preparation, vocabulary, hashes)
-
-
-class _Ngrams(NamedTuple):
-    """Some n-grams of one table, in its own numbering. Each array has an entry for each."""
-
-    groups: I32
-    """The index of the n-gram's context in `_Renamings.parents`."""
-    tokens: I32
-    counts: I64
-    suffixes: I32
-
-
-class _Renamings(NamedTuple):
-    """What one table's contexts, tokens and suffixes are numbered in the merged table."""
-
-    parents: I32
-    tokens: I32
-    suffixes: I32
+    return CountTable(preparation, vocabulary, *merged, hashes)
 
 
 class _Part:
@@ -104,23 +78,16 @@ class _Part:
         self.merged = renaming
         """The merged node of each of this table's nodes in the level."""
 
-    def start_level(self, level: int, resources: Resources) -> None:
-        table = self._table
+    def start(self, level: int, is_last: bool, resources: Resources) -> None:
         self._below = self.parents = self.merged
-        self.offsets = table.trie.children[level - 1]
+        self._level, self.offsets = level, self._table.trie.children[level - 1]
         self.nodes: I32 | None = None
-        self._level = level
-        is_last = level == table.order - 1
-        self.merged = resources.empty(0 if is_last else len(table.counts[level]), np.int32)
-        if not self._keeps_order:
-            self._regroup()
-
-    def _regroup(self) -> None:
-        """List the n-grams by merged parent, where renaming has put them out of that order."""
-        parents = self._below[owners(self.offsets)]
-        self.nodes = np.argsort(parents, kind="stable").astype(np.int32)
-        self.parents, starts = np.unique(parents[self.nodes], return_index=True)
-        self.offsets = np.r_[starts, len(parents)].astype(np.int32)
+        self.merged = resources.empty(0 if is_last else self.offsets[-1], np.int32)
+        if not self._keeps_order:  # Group the n-grams again, by merged parent.
+            parents = self._below[owners(self.offsets)]
+            self.nodes = np.argsort(parents, kind="stable").astype(np.int32)
+            self.parents, starts = np.unique(parents[self.nodes], return_index=True)
+            self.offsets = np.r_[starts, len(parents)].astype(np.int32)
 
     def under(self, first: int, stop: int) -> tuple[I32, I32]:
         """Return this table's merged parents from `first` to `stop`, and their offsets."""
@@ -132,11 +99,12 @@ class _Part:
         parents, offsets = self.under(first, stop)
         start, end = offsets[0], offsets[-1]
         nodes = slice(start, end) if self.nodes is None else self.nodes[start:end]
-        table, level = self._table, self._level
-        tokens, suffixes = table.trie.tokens[level][nodes], table.suffixes[level][nodes]
-        ngrams = _Ngrams(owners(offsets), tokens, table.counts_of(level, nodes), suffixes)
-        _gather(ngrams, _Renamings(parents, self._renaming, self._below), first, filled, block)
-        return filled + int(end - start)
+        table, level, places = self._table, self._level, slice(filled, filled + int(end - start))
+        tokens = self._renaming.take(table.trie.tokens[level][nodes])
+        _pack_keys(parents - first, owners(offsets), tokens, filled, block.keys)
+        block.counts[places] = table.counts[level][nodes]
+        self._below.take(table.suffixes[level][nodes], out=block.suffixes[places], mode="clip")
+        return places.stop
 
     def record_nodes(self, first: int, stop: int, block: Block, filled: int) -> int:
         """Note what the n-grams that `gather` added became."""
@@ -150,9 +118,15 @@ class _Part:
 class _Children(Occurrences):
     """The n-grams of all the parts' current level, grouped by merged parent."""
 
-    def __init__(self, parts: Sequence[_Part], parents: int, resources: Resources) -> None:
-        self._parts = parts
-        self.offsets: Array = resources.zeros(parents + 1, np.int64)
+    def __init__(self, parts: Sequence[_Part], resources: Resources) -> None:
+        self._parts, self._resources = parts, resources
+
+    def start(self, level: int, parents: int, is_last: bool) -> None:
+        parts, resources = self._parts, self._resources
+        self.offsets = np.empty(0, np.int64)  # Free those of the level below first.
+        for part in parts:
+            part.start(level, is_last, resources)
+        self.offsets = resources.zeros(parents + 1, np.int64)
 
         def tally(stretch: slice) -> None:
             for part in parts:
@@ -179,12 +153,7 @@ def _tally(parents: I32, offsets: I32, sizes: Out[I64]) -> None:
 
 
 @kernel
-def _gather(ngrams: _Ngrams, merged: _Renamings, first: int, filled: int, block: Block) -> None:
-    """Write renamed n-grams to a block, from index `filled`. Its first parent is `first`."""
-    groups, tokens, counts, suffixes = ngrams
-    bits = index_bits(block.keys)
+def _pack_keys(parents: I32, groups: I32, tokens: I32, filled: int, keys: Out[I64]) -> None:
+    """Write a key for each token, from keys[filled] on. Token i is under parents[groups[i]]."""
     for i in range(len(tokens)):
-        prefetch(merged.suffixes, ahead(suffixes, i))
-        at, parent = filled + i, merged.parents[groups[i]] - first
-        block.keys[at] = pack(parent, merged.tokens[tokens[i]], at, bits)
-        block.counts[at], block.suffixes[at] = counts[i], merged.suffixes[suffixes[i]]
+        keys[filled + i] = pack(parents[groups[i]], tokens[i], filled + i, index_bits(keys))

@@ -1,4 +1,4 @@
-"""The trie of n-grams, and the table that gives each of them a count."""
+"""The trie of n-grams, the table that gives each of them a count, and lookups in both."""
 
 import dataclasses
 from bisect import bisect_left
@@ -16,6 +16,11 @@ from tallygram.text.preparation import Preparation
 from tallygram.text.spans import END, START, UNKNOWN
 from tallygram.text.vocabulary import Vocabulary
 
+UNLISTED_SEQUENCES = np.array([-(1 << 63)])
+"""Stands for the hashes of sequences that are not known, as when counts come with no text.
+
+It is the lowest number, so it stays first when tables are merged.
+"""
 _STRIDE = 8  # Items that `owners` writes at once.
 
 
@@ -24,7 +29,7 @@ class Trie:
     """N-grams in flat arrays. Level n holds the (n + 1)-grams, sorted by their tokens' ids.
 
     A node is an index into a level. Level 0 has one for every id, so there the node is the token.
-    Every n-gram's prefix and suffix are present. The n-grams that share a context are its "row".
+    Every n-gram's prefix and suffix are present. The "children" of `a b` are the n-grams `a b x`.
 
     With the ids a = 0, b = 1 and c = 2 (real ids begin with the special tokens), the bigrams
     ab, ac and cb are tokens[1] = [1, 2, 1] and children[0] = [0, 2, 2, 3].
@@ -140,20 +145,13 @@ class Run:
 
 def each_run(work: Callable[[Run], None], trie: Trie, level: int, threads: int) -> None:
     """Call `work` on every run of a level. The runs do not depend on the thread count."""
-    rows = trie.offsets(level)
+    all_offsets = trie.offsets(level)
 
     def start(block: tuple[int, int]) -> None:
-        offsets = rows[block[0] : block[1] + 1]
+        offsets = all_offsets[block[0] : block[1] + 1]
         work(Run(level, slice(*block), slice(*offsets[[0, -1]].tolist()), owners(offsets)))
 
-    each(start, group_blocks(rows), threads)
-
-
-UNLISTED_SEQUENCES = np.array([-(1 << 63)])
-"""Stands for the hashes of sequences that are not known, as when counts come with no text.
-
-It is the lowest number, so it stays first when tables are merged.
-"""
+    each(start, group_blocks(all_offsets), threads)
 
 
 @dataclass(frozen=True, eq=False)
@@ -230,7 +228,7 @@ class CountTable:
         return [words, self.trie.tokens, self.trie.children, self.counts, self.suffixes]
 
 
-def nodes_after(trie: Trie, context: Sequence[int], order: int) -> range:
+def _nodes_after(trie: Trie, context: Sequence[int], order: int) -> range:
     """Return the nodes of the n-grams of `order` ids that begin with `context`.
 
     They lie side by side. If `context` itself has `order` ids, that is its own node or none.
@@ -252,13 +250,13 @@ def count_of(table: CountTable, ngram: Sequence[int]) -> int:
     """Return how often some ids occur. START alone occurs once in each sequence."""
     if len(ngram) == 1 and ngram[0] == START:
         return table.sequences
-    nodes = nodes_after(table.trie, ngram, len(ngram))
+    nodes = _nodes_after(table.trie, ngram, len(ngram))
     return table.counts[len(ngram) - 1].item(nodes.start) if nodes else 0
 
 
 def commonest(table: CountTable, context: Sequence[int], order: int, n: int | None) -> I64:
-    """Return the nodes of the `n` commonest of `nodes_after`. Of equals, the first comes first."""
-    nodes = nodes_after(table.trie, context, order)
+    """Return the nodes of the `n` commonest n-grams that begin with `context`, ties by id."""
+    nodes = _nodes_after(table.trie, context, order)
     counts = table.counts[order - 1][nodes.start : nodes.stop]
     return largest(counts, n, above=0) + nodes.start
 

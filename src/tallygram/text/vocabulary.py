@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from tallygram.text.spans import END, START, UNKNOWN, Spans, head
 
 SPECIALS = 3
 """The id of the first ordinary token."""
+_ENTRIES_PER_BISECTION = 1000  # Entering so many in a hash table takes longer than one bisection.
 
 
 class Special(enum.Enum):
@@ -134,13 +135,6 @@ def collect(spans: Spans) -> tuple[Vocabulary, I32]:
     return vocabulary, ids[indexes]
 
 
-class _Tokens(NamedTuple):
-    """Token i is text[offsets[i] : offsets[i + 1]]."""
-
-    text: Out[U8]
-    offsets: Out[I64]
-
-
 def union(parts: Sequence[Vocabulary | Lexicon]) -> tuple[Vocabulary, list[I32]]:
     """Return all the parts' tokens as one vocabulary, and each part's ids in it."""
     ordinary = [
@@ -152,14 +146,14 @@ def union(parts: Sequence[Vocabulary | Lexicon]) -> tuple[Vocabulary, list[I32]]
     )
     offsets = offsets_of(np.concatenate([np.diff(o) for o in ordinary]))
     ids = np.empty(len(offsets) - 1, np.int32)
-    merged = _Tokens(
-        np.empty(len(SPECIAL_TEXT) + len(text), np.uint8),
-        np.empty(SPECIALS + len(offsets), np.int64),
-    )
-    merged.text[: len(SPECIAL_TEXT)], merged.offsets[: SPECIALS + 1] = SPECIAL_TEXT, SPECIAL_OFFSETS
-    size = _number(_Tokens(text, offsets), *_sorted(text, offsets), merged, ids)
-    check_vocabulary(merged.offsets[size])
-    vocabulary = Vocabulary(merged.text[: merged.offsets[size]], merged.offsets[: size + 1])
+    order, differs = _sorted(text, offsets)
+    ids[order] = differs.cumsum() + (SPECIALS - 1)
+    kept = order[differs]
+    merged_offsets = offsets_of(np.r_[np.diff(SPECIAL_OFFSETS), np.diff(offsets)[kept]])
+    check_vocabulary(merged_offsets[-1])
+    vocabulary = Vocabulary(np.empty(merged_offsets[-1], np.uint8), merged_offsets)
+    vocabulary.text[: len(SPECIAL_TEXT)] = SPECIAL_TEXT
+    _copy_tokens(text, offsets, kept, vocabulary.text[len(SPECIAL_TEXT) :])
     each = np.split(ids, np.cumsum([len(o) - 1 for o in ordinary[:-1]], dtype=np.int64))
     return vocabulary, [np.concatenate([np.arange(SPECIALS, dtype=np.int32), i]) for i in each]
 
@@ -204,30 +198,17 @@ def _sort_keys(
 
 
 @kernel
-def _number(given: _Tokens, order: I64, differs: Bool, merged: _Tokens, ids: Out[I32]) -> int:
-    """Append the distinct tokens to `merged`, after the special ones, and return its new size.
-
-    `order` and `differs` come from `_sorted`. ids[i] receives the id of the given token i.
-    """
-    (text, offsets), (merged_text, merged_offsets) = given, merged
-    size = SPECIALS
-    for i in range(len(order)):
-        prefetch(offsets, ahead(order, i))
-        prefetch(ids, ahead(order, i))
-        prefetch(text, offsets[halfway_ahead(order, i)])
-        if differs[i]:
-            start, stop, used = offsets[order[i]], offsets[order[i] + 1], merged_offsets[size]
-            size += 1
-            merged_offsets[size] = copy_bytes(text, start, stop, merged_text, used)
-        ids[order[i]] = size - 1
-    return size
-
-
-_ENTRIES_PER_BISECTION = 1000  # Entering so many in a hash table takes longer than one bisection.
+def _copy_tokens(text: U8, offsets: I64, tokens: I64, out: Out[U8]) -> None:
+    """Write the text of some tokens, one after another."""
+    used = 0
+    for i in range(len(tokens)):
+        prefetch(offsets, ahead(tokens, i))
+        prefetch(text, offsets[halfway_ahead(tokens, i)])
+        used = copy_bytes(text, offsets[tokens[i]], offsets[tokens[i] + 1], out, used)
 
 
 class StoredVocabulary(Vocabulary):
-    """Tokens that are known to be sorted. A table of millions would take most of a short run."""
+    """Sorted tokens. The first few are found by bisection, as a hash table takes time to build."""
 
     def find(self, spans: Spans) -> I32:
         """Return each token's id, or UNKNOWN."""
