@@ -179,7 +179,7 @@ def test_imported_curly_tokens_stay_within_reach(tmp_path):
 @pytest.mark.parametrize("compact", [False, True])
 def test_todays_rules_need_format_version_5(options, compact, tmp_path):
     tg.train(["a"], **options).save(tmp_path / "m.tally", compact=compact)
-    assert container.read(tmp_path / "m.tally").header["version"] == 5
+    assert container.read(tmp_path / "m.tally")[0]["version"] == 5
 
 
 def test_files_of_format_version_5_open():

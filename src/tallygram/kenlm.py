@@ -34,7 +34,7 @@ from tallygram.runtime.errors import MissingExtraError, TallygramError, UsageErr
 from tallygram.runtime.files import FileVersion
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
-from tallygram.text.spans import END, START, UNKNOWN, Spans, check_room
+from tallygram.text.spans import END, START, UNKNOWN, split
 from tallygram.text.subwords import subwords
 
 __all__ = [
@@ -50,7 +50,6 @@ __all__ = [
 
 _AS_IN_KENLM = Preparation("word", normalisation="none")
 _BOUNDARIES = {"<s>": START, "</s>": END, b"<s>": START, b"</s>": END}
-_IS_SPACE = np.array([bytes([byte]).isspace() for byte in range(256)])
 _SHORT = 400  # Up to so many bytes, it is quicker to look up words one at a time.
 _TRAIN_ON_WORDS = "for a decoder that asks about words, train with `--unit word`"
 _ZERO_FOR_UNKNOWN = -100  # The log10 probability that KenLM gives `<unk>` if a file has none.
@@ -262,7 +261,8 @@ class Model:
         data = _encoded(sentence)
         if len(data) < _SHORT or b"s>" in data:
             return np.array([*map(self._ids.__getitem__, data.split())], np.int32)
-        return self._model.vocabulary.find(_split(data))
+        spans = split(data.replace(b"\n", b" ") + b"\n", mode=_AS_IN_KENLM.mode)
+        return self._model.vocabulary.find(spans)[1:-1]
 
     def _scores(self, words: I32, bos: bool, eos: bool) -> tuple[F32, U8, I32]:
         """Return the log10 probability, the n-gram length and the id of each prediction."""
@@ -294,15 +294,6 @@ class LanguageModel(Model):
 
 def _encoded(sentence: str | bytes) -> bytes:
     return sentence if isinstance(sentence, bytes) else sentence.encode()
-
-
-def _split(sentence: bytes) -> Spans:
-    """Find the words that `sentence.split()` would give."""
-    check_room(len(sentence) + 2)
-    data = np.frombuffer(b" " + sentence + b" ", np.uint8)
-    is_space = _IS_SPACE.take(data)
-    edges = np.flatnonzero(is_space[1:] != is_space[:-1]).astype(np.int32)
-    return Spans(data, edges[::2] + 1, edges[1::2] - edges[::2], edges[:0])
 
 
 def _without_zeros(model: model.LanguageModel) -> model.LanguageModel:

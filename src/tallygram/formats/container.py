@@ -12,12 +12,7 @@ import xxhash
 
 from tallygram.runtime.arrays import Array, rises, spans
 from tallygram.runtime.errors import DataError
-from tallygram.runtime.files import (
-    FileVersion,
-    MappedFile,
-    PathLike,
-    require_unchanged,
-)
+from tallygram.runtime.files import FileVersion, MappedFile, PathLike, require_unchanged
 from tallygram.runtime.outputs import replacing
 from tallygram.runtime.resources import thread_count
 from tallygram.runtime.threads import each
@@ -31,6 +26,7 @@ MAPPED_FROM = 1 << 28
 """Bytes. A smaller file is copied into memory, where overwriting the file cannot harm it."""
 _SHARED_FROM = 1 << 24  # Bytes. Fewer are not worth a second thread.
 _STRETCH = 1 << 20  # Bytes that are examined while they are still in the cache.
+_MALFORMED = ValueError, LookupError, OverflowError, TypeError, RecursionError
 _KEY = "tallygram"
 _DTYPES = {"U8": np.uint8, "I32": np.int32, "I64": np.int64, "F32": np.float32}
 
@@ -43,14 +39,6 @@ class Summary(NamedTuple):
     """The highest value, or NaN. A negative integer counts as higher than any other."""
     rises: bool
     """Whether no value is less than the one before."""
-
-
-class Contents(NamedTuple):
-    """A file's header, and by name its arrays and their summaries."""
-
-    header: dict[str, Any]
-    arrays: dict[str, Array]
-    summaries: dict[str, Summary]
 
 
 def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
@@ -68,8 +56,10 @@ def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]
         require_unchanged(*arrays.values())
 
 
-def read(path: PathLike, empty: Allocate = np.empty) -> Contents:
-    """Return the header and read-only views of the arrays, having verified every byte of them."""
+def read(
+    path: PathLike, empty: Allocate = np.empty
+) -> tuple[dict[str, Any], dict[str, Array], dict[str, Summary]]:
+    """Return the header, and by name read-only arrays and their summaries. Verify every byte."""
     try:
         with safetensors.safe_open(path, "numpy") as opened:  # It checks the layout.
             header = json.loads(opened.metadata()[_KEY], parse_int=_integer)
@@ -85,18 +75,11 @@ def read(path: PathLike, empty: Allocate = np.empty) -> Contents:
         intact = header.pop("checksum") == _checksum(header, arrays, digests)
     except DataError:
         raise
-    except (
-        safetensors.SafetensorError,
-        ValueError,
-        LookupError,
-        OverflowError,
-        TypeError,
-        RecursionError,
-    ) as error:
+    except (safetensors.SafetensorError, *_MALFORMED) as error:
         raise damaged(path) from error
     if not intact:
         raise damaged(path)
-    return Contents(header, arrays, summaries)
+    return header, arrays, summaries
 
 
 def damaged(path: PathLike) -> DataError:

@@ -30,7 +30,7 @@ KENLM_SIGNATURE = b"mmap lm http://kheafield.com/code "
 _ARPA_HEADER = re.compile(rb"^(\xef\xbb\xbf)?[ \t]*\\data\\\s+ngram\s", re.MULTILINE)
 _STORED_COUNTS = rb"\"kind\":\"counts\""  # The header is JSON inside a JSON string.
 
-# Our files and SRILM's begin with the row of `<s>`. Others are known by a 2-gram with a boundary.
+# Our files and SRILM's begin with the line of `<s>`. Others are known by a 2-gram with a boundary.
 _TEXT_COUNTS = re.compile(
     rb'(\A[\x80-\xff]{0,3}"?<s>|[\r\n]"?(<s> \S{1,99}|\S{1,99} </s>))"?[\t,;]"?\d[\d.,E+"\t]*[\r\n]'
 )
@@ -72,16 +72,16 @@ def is_kenlm_binary(path: PathLike) -> bool:
 def kind_of(path: PathLike) -> Kind | None:
     """Tell whether an ordinary file holds a model or counts, even one that is cut short."""
     head = first_bytes(path)
-    if head and not has_signature(head):
+    if head and not _has_signature(head):
         with contextlib.suppress(DataError), reading(path) as file:
             head = file.read(len(head))
             head += file.read(MOST_PROSE)
-    if has_signature(head):
+    if _has_signature(head):
         return "counts" if _STORED_COUNTS in head else "model"
     if b"\\data\\" in head and _ARPA_HEADER.search(head):
         return "model"
-    rows = head[: 1 << 16].replace(b"\0", b"")  # A spreadsheet may have saved them as UTF-16.
-    return "counts" if b"s>" in rows and _TEXT_COUNTS.search(rows) else None
+    lines = head[: 1 << 16].replace(b"\0", b"")  # A spreadsheet may have saved them as UTF-16.
+    return "counts" if b"s>" in lines and _TEXT_COUNTS.search(lines) else None
 
 
 def check_target(path: PathLike, kind: Kind) -> None:
@@ -115,11 +115,11 @@ def check_target(path: PathLike, kind: Kind) -> None:
         )
 
 
-def has_signature(head: bytes) -> bool:
+def _has_signature(head: bytes) -> bool:
     """Tell whether these are the first bytes of a `.tally` or `.counts` file."""
     return head.startswith(_SIGNATURE, 8)
 
 
 def is_container(path: PathLike) -> bool:
     """Tell a `.tally` or `.counts` file, whatever its name. A pipe is not opened."""
-    return has_signature(first_bytes(path))
+    return _has_signature(first_bytes(path))

@@ -1,7 +1,5 @@
 """Read a model in the format that its first bytes show; write it in the one that its name says."""
 
-from dataclasses import replace
-
 from tallygram.backoff.model import BackoffModel, LanguageModel, StorageModel
 from tallygram.formats import kinds, native
 from tallygram.formats.kinds import is_container
@@ -50,10 +48,7 @@ def read_model(
     # ARPA comes last, since any prose may come before its header.
     from tallygram.formats.arpa.reading import read_arpa
 
-    model = read_arpa(
-        path, preparation, resources, unit_given=unit_given, normalise_given=normalise_given
-    )
-    return replace(model, preparation=model.preparation.suited_to(model.vocabulary))
+    return read_arpa(path, preparation, resources, unit_given, normalise_given)
 
 
 def write_model(
@@ -71,7 +66,7 @@ def write_model(
 
         write_arpa(_unpacked(model, "saving as ARPA"), path, resources)
     elif isinstance(model, StorageModel):
-        native.write_model(_unpacked(model, "saving"), path)
+        native.write_model(_unpacked(model, "saving"), path, {}, {})
     else:
         from tallygram.blend.model import Blend
         from tallygram.formats.blend import write_blend

@@ -32,22 +32,14 @@ _WRONG_KIND = {
 
 
 def write_model(
-    model: BackoffModel,
-    path: PathLike,
-    more_header: Mapping[str, Any] | None = None,
-    more_arrays: Mapping[str, Array] | None = None,
+    model: BackoffModel, path: PathLike, more: Mapping[str, Any], arrays: dict[str, Array]
 ) -> None:
-    """Write a plain `.tally` file, to which a kind of model that is built on one can add more."""
+    """Write a plain `.tally` file. A model that is built on one adds `more` header, and arrays."""
     header = model_header(model)
     if model.sequence_hashes is not None and has_short_hashes(model.sequence_hashes):
         header["version"] = COMPACT_VERSION  # An earlier release would match nothing to them.
-    arrays = _trie_arrays(model, {"log_probs": model.log_probs, "backoffs": model.backoffs})
-    write(
-        path,
-        model.preparation,
-        {**header, **(more_header or {})},
-        {**arrays, **(more_arrays or {})},
-    )
+    plain = _trie_arrays(model, {"log_probs": model.log_probs, "backoffs": model.backoffs})
+    write(path, model.preparation, {**header, **more}, plain | arrays)
 
 
 def write_counts(table: CountTable, path: PathLike) -> None:
@@ -159,12 +151,12 @@ class File:
     def require_trie(self, trie: Trie, types: int, contexts: Sequence[int]) -> None:
         """Refuse a trie whose tokens or offsets lead out of an array.
 
-        `types` counts the ids, and contexts[n] the rows of level n + 1.
+        `types` counts the ids, and contexts[n] the contexts of level n + 1.
         """
         self.require(np.array_equal(trie.tokens[0], np.arange(types, dtype=np.int32)))
-        for tokens, rows, count in zip(trie.tokens[1:], trie.children, contexts, strict=False):
+        for tokens, starts, count in zip(trie.tokens[1:], trie.children, contexts, strict=False):
             self.require(self._summaries[id(tokens)].highest < types)
-            self.require(is_offsets(rows, count, len(tokens), self._summaries[id(rows)].rises))
+            self.require(is_offsets(starts, count, len(tokens), self._summaries[id(starts)].rises))
 
     def settings(self) -> dict[str, Any]:
         """Return a model's settings."""
@@ -204,11 +196,9 @@ class File:
                 tokenizer = self.arrays["tokenizer"].tobytes().decode()
             elif "sentencepiece" in self.arrays:
                 tokenizer = self.arrays["sentencepiece"].tobytes()
-            preparation = Preparation(
-                self.header.get("unit", ""),
-                bool(self.header.get("lowercase")),
-                tokenizer,
-            ).with_options(dict(self.header.get("preparation", {})))
+            unit, lowercase = self.header.get("unit", ""), bool(self.header.get("lowercase"))
+            options = dict(self.header.get("preparation", {}))
+            preparation = Preparation(unit, lowercase, tokenizer).with_options(options)
             style = self.array("style", np.int64).tolist() if "style" in self.arrays else []
             return replace(
                 preparation,

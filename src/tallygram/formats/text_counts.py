@@ -1,15 +1,18 @@
 """Counts as text, in the form that SRILM's `ngram-count -write` uses.
 
-A row is an n-gram's tokens with spaces between, a tab, and its count: `<s> the cat\t12`. Tokens are
-escaped as in ARPA. `reading` parses the rows, `building` makes a table of them and checks that none
-is missing, and `writing` goes the other way.
+Each row has an n-gram's tokens with spaces between, a tab, and its count: `<s> the cat\t12`. Tokens
+are escaped as in ARPA. `read_text_counts` parses the rows, and `table_of` makes a table of them.
+
+A file with gaps is refused. In complete counts, `the` occurs as often as all of `the x` together,
+and as all of `x the`. Smoothing relies on that, and above all on the rare n-grams, which are the
+first to be cut from a file.
 """
 
 import functools
 import os
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -41,6 +44,11 @@ from tallygram.text.vocabulary import SPECIALS, Vocabulary, collect, spans_of, u
 _TAB, _NEWLINE, _SPACE = b"\t\n "
 _REMEDY = "a row of counts is the tokens with spaces between, a tab, and a whole number"
 _QUOTED_CELL = re.compile(r'(?<![^\t\n])"((?:[^"\t\n]|"")*)"(?=[\t\n])')
+_COUNT_AGAIN = "count the text again, keeping every n-gram of every order"
+_COUNT_BYTES = 19  # A space, a tab, the digits of the largest count, and a line feed.
+# In a spreadsheet these begin a formula or a quoted cell, so a row gets a space before them.
+# An apostrophe would change the token, but programs that read counts skip a space.
+_NEEDS_SPACE = tuple(b'=+-@"')
 
 
 class TextCounts(NamedTuple):
@@ -78,7 +86,9 @@ def read_text_counts(file: TextFile, resources: Resources) -> TextCounts:
             fields = _fields(np.frombuffer(text.encode(), np.uint8))
             lines = np.flatnonzero(np.diff(fields.lines))
             firsts, lasts = fields.lines[lines], fields.lines[lines + 1] - 1
-            counts, orders = _numbers(_chosen(fields, lasts)), lasts - firsts
+            distinct, ids = collect(_chosen(fields, lasts))  # Few of the counts differ.
+            counts = np.array([_count(str(label)) for label in distinct.labels], np.int64)[ids]
+            orders = lasts - firsts
             for row in np.flatnonzero((counts < 0) | (orders < 1) | (orders > MAX_ORDER))[:1]:
                 line = int(lines[row])
                 found = shown(text.split("\n")[line])
@@ -120,27 +130,13 @@ def _chosen(fields: Spans, which: Array) -> Spans:
     return fields._replace(starts=fields.starts[which], lengths=fields.lengths[which])
 
 
-def _numbers(fields: Spans) -> I64:
-    """Parse counts, with -1 for anything else. Few of them differ, and each is parsed once."""
-
-    def parse(text: object) -> int:
-        try:
-            return int(parse_weight(str(text)))
-        except RowError:
-            return -1
-
-    distinct, ids = collect(fields)
-    return np.array(list(map(parse, distinct.labels)), np.int64)[ids]
-
-
-# Make a table from rows of counts, and refuse one with gaps.
-#
-# In whole counts, `the` occurs as often as all of `the x` together, and as all of `x the`.
-# Smoothing relies on that, and above all on the rare n-grams, which are the first to be cut from a
-# file.
-
-
-_COUNT_AGAIN = "count the text again, keeping every n-gram of every order"
+@functools.lru_cache(maxsize=1 << 12)
+def _count(text: str) -> int:
+    """Parse a count, or return -1."""
+    try:
+        return int(parse_weight(text))
+    except RowError:
+        return -1
 
 
 def table_of(rows: TextCounts, preparation: Preparation) -> CountTable:
@@ -148,117 +144,86 @@ def table_of(rows: TextCounts, preparation: Preparation) -> CountTable:
 
     The rows are used up, to make room for the table.
     """
-    vocabulary, renaming = _vocabulary(rows, preparation)
-    for order, some in enumerate(rows.by_order, 1):
-        check_count(some["count"].sum(dtype=np.float64))
-        if not len(some):
-            raise DataError(
-                f"{rows.name} holds {len(rows.by_order)}-grams but no {order}-grams; {_COUNT_AGAIN}"
-            )
-    unigrams = np.zeros(len(vocabulary), np.int64)
-    np.add.at(unigrams, renaming[rows.by_order[0]["tokens"][:, 0]], rows.by_order[0]["count"])
-    if not unigrams[END]:
-        raise DataError(
-            f"{rows.name} has no row for </s>, so no sequence in it ends; {_COUNT_AGAIN}. For a "
-            f"list of words with their frequencies, use {OPTION.field(1)} {OPTION.weight_field(2)}"
-        )
-    unigrams[START] = unigrams[END]
-    builder = _Builder(rows.name, vocabulary, unigrams, rows.resources)
-    while len(rows.by_order) > 1:
-        builder.add_level(rows.by_order.pop(1), renaming)
-    unigrams[START] = 0
-    levels = tuple(builder.counts), tuple(builder.suffixes)
-    return CountTable(preparation, vocabulary, builder.trie, *levels, UNLISTED_SEQUENCES)
-
-
-def _vocabulary(rows: TextCounts, preparation: Preparation) -> tuple[Vocabulary, I32]:
-    """Return the vocabulary, and the id in it of each token of the rows."""
-    has_unk = UNKNOWN in rows.by_order[0]["tokens"]
-    vocabulary, ids = vocabulary_of_written(rows.written, preparation, rows.name, has_unk=has_unk)
+    name, by_order = rows.name, rows.by_order
+    has_unk = UNKNOWN in by_order[0]["tokens"]
+    vocabulary, ids = vocabulary_of_written(rows.written, preparation, name, has_unk=has_unk)
     if preparation.lowercase and preparation.unit != "subword":
         lowered = [str(label).lower() for label in vocabulary.labels[SPECIALS:]]
         vocabulary, lowered_ids = collect(spans_of(lowered))
         ids = np.r_[np.arange(SPECIALS, dtype=np.int32), lowered_ids][ids]
-    return vocabulary, ids[rows.renaming]
-
-
-class _Builder:
-    """The levels so far."""
-
-    def __init__(
-        self, name: str, vocabulary: Vocabulary, unigrams: I64, resources: Resources
-    ) -> None:
-        self._name, self._vocabulary, self._resources = name, vocabulary, resources
-        self.trie = Trie((np.arange(len(vocabulary), dtype=np.int32),), ())
-        self.counts, self.suffixes = [unigrams], [np.zeros(len(vocabulary), np.int32)]
-
-    def add_level(self, rows: Array, renaming: I32) -> None:
-        """Add the n-grams that are one token longer, and check them against the level below."""
-        below, level, resources = self.counts[-1], self.trie.order, self._resources
-        keys, row_suffixes = (
-            resources.empty(len(rows), np.int64),
-            resources.empty(len(rows), np.int32),
-        )
-        for part in spans(len(rows)):
-            ngrams = renaming.take(rows["tokens"][part].T)
-            keys[part] = parent_keys(self._nodes(ngrams[:-1]), ngrams[-1])
-            row_suffixes[part] = self._nodes(ngrams[1:])
-            for row in np.flatnonzero((ngrams[-2] == END) | (ngrams[-1] == START))[:1]:
-                raise DataError(
-                    f"{self._name}: {self._shown(ngrams[:, row])} has a boundary inside it; "
-                    "count each sequence apart, with one <s> before it and one </s> after it"
-                )
-        distinct = sorted_distinct([keys], resources)
-        check_ngrams(len(distinct), level + 1)
-        tokens, suffixes = (resources.empty(len(distinct), np.int32) for _ in range(2))
-        counts, begun, ended = (resources.zeros(len(n), np.int64) for n in (distinct, below, below))
-        for part in spans(len(rows)):
-            nodes, given = np.arange(part.start, part.stop), rows["count"][part].copy()
-            if not np.array_equal(distinct[part], keys[part]):  # Our own files need no search.
-                nodes = distinct.searchsorted(keys[part])
-            tokens[nodes], suffixes[nodes] = keys[part], row_suffixes[part]
-            np.add.at(counts, nodes, given)
-            np.add.at(begun, keys[part] >> 32, given)
-            np.add.at(ended, row_suffixes[part], given)
-        # Nothing follows an n-gram that ends a sequence, and nothing precedes one that starts it.
-        np.copyto(begun, below, where=self.trie.tokens[-1] == END)
-        ended[: self.trie.anchored(level - 1)] = below[: self.trie.anchored(level - 1)]
-        self._require_sums(begun, "begin")
-        self._require_sums(ended, "end")
-        find_offsets(distinct, offsets := resources.zeros(len(below) + 1, np.int32))
-        self.trie = Trie((*self.trie.tokens, tokens), (*self.trie.children, offsets))
-        self.counts.append(counts)
-        self.suffixes.append(suffixes)
-
-    def _nodes(self, ngrams: I32) -> I32:
-        nodes = find_ngrams(self.trie, ngrams)
-        for row in np.flatnonzero(nodes == MISSING)[:1]:
+    for order, some in enumerate(by_order, 1):
+        check_count(some["count"].sum(dtype=np.float64))
+        if not len(some):
             raise DataError(
-                f"{self._name} has no row for {self._shown(ngrams[:, row])}, though a longer "
-                f"n-gram holds it; {_COUNT_AGAIN}"
+                f"{name} holds {len(by_order)}-grams but no {order}-grams; {_COUNT_AGAIN}"
             )
+    unigrams, renaming = np.zeros(len(vocabulary), np.int64), ids[rows.renaming]
+    np.add.at(unigrams, renaming[by_order[0]["tokens"][:, 0]], by_order[0]["count"])
+    if not unigrams[END]:
+        raise DataError(
+            f"{name} has no row for </s>, so no sequence in it ends; {_COUNT_AGAIN}. For a "
+            f"list of words with their frequencies, use {OPTION.field(1)} {OPTION.weight_field(2)}"
+        )
+    unigrams[START], ids = unigrams[END], np.arange(len(vocabulary), dtype=np.int32)
+    level = Trie((ids,), ()), (unigrams,), (np.zeros_like(ids),)
+    table = CountTable(preparation, vocabulary, *level, UNLISTED_SEQUENCES)
+    while len(by_order) > 1:
+        table = _extended(table, by_order.pop(1), renaming, name, rows.resources)
+    unigrams[START] = 0
+    return table
+
+
+def _extended(
+    table: CountTable, rows: Array, renaming: I32, name: str, resources: Resources
+) -> CountTable:
+    """Add the n-grams that are one token longer, and check them against the level below."""
+    trie, below, order = table.trie, table.counts[-1], table.order
+
+    def refuse(ngram: Iterable[int], before: str, after: str) -> NoReturn:
+        raise DataError(f"{name}{before} {shown(table.vocabulary.phrase(ngram))}{after}")
+
+    def nodes_of(ngrams: I32) -> I32:
+        nodes = find_ngrams(trie, ngrams)
+        for row in np.flatnonzero(nodes == MISSING)[:1]:
+            problem = f", though a longer n-gram holds it; {_COUNT_AGAIN}"
+            refuse(ngrams[:, row], " has no row for", problem)
         return nodes
 
-    def _require_sums(self, sums: I64, side: str) -> None:
-        """Refuse unless each n-gram of the top level so far is counted as often as `sums` says."""
-        counts, order = self.counts[-1], self.trie.order
-        if len(wrong := np.flatnonzero(sums != counts)[:1]):
-            ngram = self._shown(np.concatenate(ids_at(self.trie, order, wrong)))
-            raise DataError(
-                f"{self._name} counts {ngram} {counts[wrong[0]]:,} times, but the "
-                f"{order + 1}-grams that {side} with it add up to {sums[wrong[0]]:,}. It may have "
-                f"been cut short, cut at a minimum count, or changed by a spreadsheet; "
-                + _COUNT_AGAIN
+    keys, row_suffixes = resources.empty(len(rows), np.int64), resources.empty(len(rows), np.int32)
+    for part in spans(len(rows)):
+        ngrams = renaming.take(rows["tokens"][part].T)
+        keys[part] = parent_keys(nodes_of(ngrams[:-1]), ngrams[-1])
+        row_suffixes[part] = nodes_of(ngrams[1:])
+        for row in np.flatnonzero((ngrams[-2] == END) | (ngrams[-1] == START))[:1]:
+            remedy = "count each sequence apart, with one <s> before it and one </s> after it"
+            refuse(ngrams[:, row], ":", f" has a boundary inside it; {remedy}")
+    distinct = sorted_distinct([keys], resources)
+    check_ngrams(len(distinct), order + 1)
+    tokens, suffixes = (resources.empty(len(distinct), np.int32) for _ in range(2))
+    counts, begun, ended = (resources.zeros(len(n), np.int64) for n in (distinct, below, below))
+    for part in spans(len(rows)):
+        nodes, given = np.arange(part.start, part.stop), rows["count"][part].copy()
+        if not np.array_equal(distinct[part], keys[part]):  # Our own files need no search.
+            nodes = distinct.searchsorted(keys[part])
+        tokens[nodes], suffixes[nodes] = keys[part], row_suffixes[part]
+        np.add.at(counts, nodes, given)
+        np.add.at(begun, keys[part] >> 32, given)
+        np.add.at(ended, row_suffixes[part], given)
+    # Nothing follows an n-gram that ends a sequence, and nothing precedes one that starts it.
+    np.copyto(begun, below, where=trie.tokens[-1] == END)
+    ended[: trie.anchored(order - 1)] = below[: trie.anchored(order - 1)]
+    for side, sums in ("begin", begun), ("end", ended):
+        if len(wrong := np.flatnonzero(sums != below)[:1]):
+            problem = (
+                f" {below[wrong[0]]:,} times, but the {order + 1}-grams that {side} with it add up "
+                f"to {sums[wrong[0]]:,}. It may have been cut short, cut at a minimum count, or "
+                f"changed by a spreadsheet; {_COUNT_AGAIN}"
             )
-
-    def _shown(self, ids: Iterable[int]) -> str:
-        return shown(self._vocabulary.phrase(ids))
-
-
-_COUNT_BYTES = 19  # A space, a tab, the digits of the largest count, and a line feed.
-# In a spreadsheet these begin a formula or a quoted cell, so a row gets a space before them.
-# An apostrophe would change the token, but programs that read counts skip a space.
-_NEEDS_SPACE = tuple(b'=+-@"')
+            refuse(np.concatenate(ids_at(trie, order, wrong)), " counts", problem)
+    find_offsets(distinct, offsets := resources.zeros(len(below) + 1, np.int32))
+    trie = Trie((*trie.tokens, tokens), (*trie.children, offsets))
+    levels = (*table.counts, counts), (*table.suffixes, suffixes)
+    return CountTable(table.preparation, table.vocabulary, trie, *levels, UNLISTED_SEQUENCES)
 
 
 def write_text_counts(table: CountTable, path: PathLike, threads: int) -> None:

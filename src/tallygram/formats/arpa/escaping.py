@@ -1,6 +1,6 @@
 """Escape tokens for an ARPA file, and undo that when reading one.
 
-A space separates a row's fields, so a character model writes its space token as `<U+0020>`. A `<`
+A space separates a line's fields, so a character model writes its space token as `<U+0020>`. A `<`
 is escaped where it could be misread: the ordinary word `<s>` is written as `<U+003C>s>`.
 """
 

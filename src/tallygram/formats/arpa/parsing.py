@@ -17,7 +17,9 @@ from tallygram.text.spans import Spans
 
 REMEDY = "If the file is cut short, get a whole copy; otherwise correct the line"
 _CHUNK = 1 << 20
-_NEWLINE, _SPACE, _BACKSLASH = b"\n \\"
+_TAB, _NEWLINE, _RETURN, _SPACE, _BACKSLASH = b"\t\n\r \\"
+_TOKEN_ENDS = (_TAB, _NEWLINE), (_RETURN, _RETURN), (_SPACE, _SPACE)
+_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _COUNT = re.compile(rb"ngram\s+(\d{1,30})\s*=\s*(\d{1,30})")
 _HEADING = re.compile(rb"\n[ \t\r]*\\")
 _OTHER_FORMATS = {
@@ -52,10 +54,10 @@ class Layout:
         self.line = 0
         """The number of the last line used."""
         self.heading_line = 0
-        """The line of the latest section's heading, from which its rows' lines are counted."""
+        """The number of the latest section's heading, from which its lines are counted."""
         self._skip_prose()
         self.counts: list[int] = []
-        """The rows that the header promises for each order."""
+        """The n-grams that the header promises for each order."""
         self._heading = self._read_counts()
 
     def error(self, line: int, message: str) -> DataError:
@@ -67,7 +69,7 @@ class Layout:
         return self.error(self.heading_line + int(line), message)
 
     def section(self, order: int) -> Iterator[Chunk]:
-        """Yield the rows of the next order. An empty section may be left out."""
+        """Yield the lines of the next order. An empty section may be left out."""
         self.heading_line = self.line
         if self._heading != b"\\%d-grams:" % order:
             if self.counts[order - 1]:
@@ -167,48 +169,26 @@ def _count_lines(data: U8) -> tuple[int, bool]:
     return lines, may_have_heading
 
 
-_TAB, _RETURN = b"\t\r"
-_TOKEN_ENDS = (_TAB, _NEWLINE), (_RETURN, _RETURN), (_SPACE, _SPACE)
-_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-
-
 class ParsedLines(NamedTuple):
-    """The rows of a chunk, with natural logarithms."""
+    """The lines of a chunk that are not blank, with natural logarithms."""
 
-    tokens: Spans
-    """Each row's tokens in turn."""
     log_probs: F32
     backoffs: F32
     lines: I32
-    """Each row's line, counted from the section's heading."""
-
-    @property
-    def size(self) -> int:
-        """The number of rows."""
-        return len(self.lines)
+    """Each line's number, counted from the section's heading."""
 
 
-class _Columns(NamedTuple):
-    """Where `_parse` writes. The first two have an entry for each token, the rest for each row."""
+def parse(layout: Layout, chunk: Chunk, order: int) -> tuple[Spans, ParsedLines]:
+    """Return the tokens, line by line, and the values of some lines that each have `order` tokens.
 
-    starts: Out[I32]
-    lengths: Out[I32]
-    log_probs: Out[F32]
-    backoffs: Out[F32]
-    lines: Out[I32]
-
-
-def parse(layout: Layout, chunk: Chunk, order: int) -> ParsedLines:
-    """Parse rows of `order` tokens.
-
-    The order settles what a number is: in `-1.5 route 66`, it is a token in a 2-gram's row and a
+    The order settles what a number is: in `-1.5 route 66`, it is a token in a 2-gram's line and a
     back-off weight in a 1-gram's.
     """
     room = min(chunk.lines, len(chunk.data) // (2 * order + 2) + 1)
     starts, lengths = np.empty((2, room * order), np.int32)
     log_probs, backoffs = np.empty((2, room), np.float32)
     lines = np.empty(room, np.int32)
-    size, bad = _parse(chunk.data, order, _Columns(starts, lengths, log_probs, backoffs, lines))
+    size, bad = _parse(chunk.data, order, starts, lengths, ParsedLines(log_probs, backoffs, lines))
     if bad >= 0:
         text = chunk.data[bad : bad + 200].tobytes().partition(b"\n")[0].decode(errors="replace")
         line, fields = chunk.line + int(lines[size]), text.split()
@@ -225,40 +205,42 @@ def parse(layout: Layout, chunk: Chunk, order: int) -> ParsedLines:
         )
     tokens = Spans(chunk.data, starts[: size * order], lengths[: size * order], lines[:0])
     lines = lines[:size] + (chunk.line - layout.heading_line)
-    return ParsedLines(tokens, log_probs[:size], backoffs[:size], lines)
+    return tokens, ParsedLines(log_probs[:size], backoffs[:size], lines)
 
 
 @kernel
-def _parse(data: U8, order: int, columns: _Columns) -> tuple[int, int]:
-    """Return the number of good rows, and where the first bad one starts, or -1."""
-    starts, lengths, log_probs, backoffs, lines = columns
-    at = row = line = 0
+def _parse(
+    data: U8, order: int, starts: Out[I32], lengths: Out[I32], parsed: Out[ParsedLines]
+) -> tuple[int, int]:
+    """Return the number of good lines, and where the first bad one starts, or -1."""
+    log_probs, backoffs, lines = parsed
+    at = size = line = 0
     while at < len(data):
         first = at = _skip_blanks(data, at)
         if data[at] != _NEWLINE:
-            lines[row] = line
+            lines[size] = line
             log_prob, at = read_number(data, at)
             if log_prob != log_prob or not _is_blank(data[at]):
-                return row, first
-            for token in range(row * order, (row + 1) * order):
+                return size, first
+            for token in range(size * order, (size + 1) * order):
                 if data[at] == _NEWLINE:
-                    return row, first
+                    return size, first
                 start = _skip_blanks(data, at + 1)
                 at = _token_end(data, start)
                 if at == start:
-                    return row, first
+                    return size, first
                 starts[token], lengths[token] = start, at - start
             backoff, at = 0.0, _skip_blanks(data, at)
             if data[at] != _NEWLINE:
                 backoff, at = read_number(data, at)
                 at = _skip_blanks(data, at)
                 if not backoff < -ZERO or data[at] != _NEWLINE:
-                    return row, first
-            log_probs[row], backoffs[row] = _natural(log_prob), _natural(backoff)
-            row += 1
+                    return size, first
+            log_probs[size], backoffs[size] = _natural(log_prob), _natural(backoff)
+            size += 1
         at += 1
         line += 1
-    return row, -1
+    return size, -1
 
 
 @inline

@@ -1,27 +1,31 @@
-"""Gather one section's rows, which come in any order, and sort them into a level."""
+"""Sort n-grams, which come in any order, into the levels of a model, and add any left out."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from tallygram.backoff.children import MISSING, find_children, suffix_nodes
-from tallygram.counts.levels import index_bits, pack, unpack
+from tallygram.backoff.model import BackoffModel
 from tallygram.counts.table import Trie, ngram_ids, owners
 from tallygram.formats.arpa.numbers import LN_10, ZERO
-from tallygram.formats.arpa.parsing import Layout
 from tallygram.runtime.arrays import F32, I32, I64, Array, Out, group_blocks, spans
-from tallygram.runtime.errors import warn
-from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
+from tallygram.text.preparation import Preparation
+from tallygram.text.vocabulary import Vocabulary
+
+_INDEX = (1 << 32) - 1  # The low half of a key.
+_LINE = np.dtype((np.void, 16))
+"""A line's last token, log probability, back-off weight and line number, in 32 bits each. They lie
+together, as the sort reads lines in random order."""
 
 
 class Tables:
     """The levels read so far. N-grams are passed as ids, with the shape (order, n-grams)."""
 
     def __init__(self, resources: Resources) -> None:
-        self._resources = resources
+        self.resources = resources
         self.tokens: list[I32] = []
         self.children: list[I32] = []
         """Unlike a trie's, these begin with the offsets of level 0."""
@@ -32,6 +36,12 @@ class Tables:
     def trie(self) -> Trie:
         """The n-grams."""
         return Trie(tuple(self.tokens), tuple(self.children[1:]))
+
+    def model(self, preparation: Preparation, tokens: Vocabulary, is_open: bool) -> BackoffModel:
+        """Return the finished model."""
+        logs = tuple(self.log_probs), tuple(self.backoffs[:-1])
+        settings = {"smoothing": "imported"}
+        return BackoffModel(preparation, tokens, self.trie, *logs, is_open, settings, None)
 
     def find(self, ngrams: I32) -> I32:
         """Return each n-gram's node, or MISSING."""
@@ -70,7 +80,7 @@ class Tables:
     def add_suffixes(self) -> None:
         """Insert every suffix that is absent, as pruning by other toolkits leaves many."""
         trie, absent = self.trie, []
-        for level, suffixes in enumerate(suffix_nodes(trie, self._resources.threads)):
+        for level, suffixes in enumerate(suffix_nodes(trie, self.resources.threads)):
             if suffixes.min(initial=0) == MISSING:
                 parts = [
                     ngram_ids(trie, level, part)[1:].compress(suffixes[part] == MISSING, axis=1)
@@ -82,8 +92,8 @@ class Tables:
 
     def _inserted(self, array: Array, places: I64, values: Array | int) -> Array:
         """Do as `np.insert` for sorted places, within the memory budget."""
-        grown = self._resources.empty(len(array) + len(places), array.dtype)
-        is_new = self._resources.zeros(len(grown), np.bool_)
+        grown = self.resources.empty(len(array) + len(places), array.dtype)
+        is_new = self.resources.zeros(len(grown), np.bool_)
         is_new[places + np.arange(len(places))] = True
         grown[is_new], grown[~is_new] = values, array
         return grown
@@ -123,145 +133,87 @@ def find_offsets(keys: I64, children: Out[I32]) -> None:
         children[parent] = latest
 
 
-_ROW = (1 << 32) - 1
-_FIELDS = 4
-_TOKEN, _LOG_PROB, _BACKOFF, _LINE = range(_FIELDS)
-"""The 32-bit fields of a row. They lie together, as the sort reads rows in random order."""
-
-
 class PlacedLines(NamedTuple):
-    """Some rows, each with the node of its context."""
+    """Some lines, each with the node of its context."""
 
     parents: I32
-    """Each row's context, or MISSING if the file has not listed it."""
-    fields: I32
-    """Each row's four fields in turn."""
+    """Each line's context, or MISSING if the file has not listed it."""
+    lines: Array
     missing_contexts: I32
-    """The ids of the MISSING contexts, with the shape (order - 1, such rows)."""
-
-    @property
-    def size(self) -> int:
-        """The number of rows."""
-        return len(self.parents)
-
-    @staticmethod
-    def of(tables: Tables, ngrams: I32, log_probs: F32, backoffs: F32, lines: I32) -> "PlacedLines":
-        """Look up the contexts of n-grams that are one longer than any in `tables`."""
-        parents = tables.find(ngrams[:-1]) if tables.tokens else np.zeros(len(lines), np.int32)
-        columns = ngrams[-1], log_probs.view(np.int32), backoffs.view(np.int32), lines
-        missing_contexts = ngrams[:-1].take(np.flatnonzero(parents == MISSING), axis=1)
-        return PlacedLines(parents, np.stack(columns, axis=1).ravel(), missing_contexts)
-
-
-class _Nodes(NamedTuple):
-    """Part of the new level, with an entry for each n-gram. Floats are copied as their bits."""
-
-    tokens: Out[I32]
-    log_probs: Out[I32]
-    backoffs: Out[I32]
+    """The ids of the MISSING contexts, with the shape (order - 1, such lines)."""
 
 
 class Section:
-    """The rows of the next level. Their lines are counted from the section's heading."""
+    """Gathers the lines of the level that is to be added to some tables."""
 
-    def __init__(self, layout: Layout, room: int, resources: Resources) -> None:
-        self._layout, self._resources = layout, resources
-        self._keys = resources.empty(room, np.int64)  # Each row's parent << 32 | its index.
-        self._fields = resources.empty(room * _FIELDS, np.int32)
+    def __init__(self, tables: Tables, room: int) -> None:
+        self._tables, self._size = tables, 0
+        self._keys = tables.resources.empty(room, np.int64)  # Each line's parent << 32 | its index.
+        self._lines = tables.resources.empty(room, _LINE)
         self._missing_contexts: list[I32] = []
-        self._size = 0
-        self._contradictions: list[list[int]] = []  # The line of a row, and of one that repeats it.
 
-    def add(self, rows: PlacedLines) -> None:
-        """Take the next rows."""
-        start, stop = self._size, self._size + rows.size
-        self._keys = with_room(self._keys, start, stop, self._resources)
-        self._fields = with_room(self._fields, start * _FIELDS, stop * _FIELDS, self._resources)
-        self._keys[start:stop] = parent_keys(rows.parents, np.arange(start, stop))
-        self._fields[start * _FIELDS : stop * _FIELDS] = rows.fields
-        if rows.missing_contexts.size:
-            self._missing_contexts.append(rows.missing_contexts)
-        self._size = stop
+    def place(self, ngrams: I32, log_probs: F32, backoffs: F32, numbers: I32) -> PlacedLines:
+        """Look up the contexts of some lines, on any thread. `numbers` are their line numbers."""
+        parents = self._tables.find(ngrams[:-1]) if len(ngrams) > 1 else np.zeros_like(numbers)
+        fields = np.stack([ngrams[-1], log_probs.view("i4"), backoffs.view("i4"), numbers], axis=1)
+        missing_contexts = ngrams[:-1].take(np.flatnonzero(parents == MISSING), axis=1)
+        return PlacedLines(parents, fields.ravel().view(_LINE), missing_contexts)
 
-    def extend(self, tables: Tables) -> None:
-        """Sort the rows by parent, and then by token a block at a time. Add them as a level."""
-        keys, resources = self._keys[: self._size], self._resources
+    def add(self, placed: PlacedLines) -> None:
+        """Take the next lines."""
+        start, stop = self._size, self._size + len(placed.lines)
+        self._keys = with_room(self._keys, start, stop, self._tables.resources)
+        self._lines = with_room(self._lines, start, stop, self._tables.resources)
+        self._keys[start:stop] = parent_keys(placed.parents, np.arange(start, stop))
+        self._lines[start:stop], self._size = placed.lines, stop
+        if placed.missing_contexts.size:
+            self._missing_contexts.append(placed.missing_contexts)
+
+    def finish(self) -> list[list[int]]:
+        """Sort the lines by parent, and then by token a block at a time. Add them as a level.
+
+        Of lines with the same n-gram, the first is kept. Return the line numbers of some pairs of
+        them whose values differ.
+        """
+        keys, tables, resources = self._keys[: self._size], self._tables, self._tables.resources
         if self._missing_contexts:
             self._insert_contexts(keys, tables)
         keys.sort()
         children = resources.zeros(len(tables.tokens[-1]) + 1 if tables.tokens else 2, np.int32)
         find_offsets(keys, children)
-        tokens, log_probs, backoffs = (resources.empty(len(keys), np.int32) for _ in range(3))
+        columns = [resources.empty(len(keys), np.int32) for _ in range(3)]
+        contradictions: list[list[int]] = []
 
-        def place(block: tuple[int, int]) -> I64:
+        def sort_block(block: tuple[int, int]) -> Array:
+            """Fill in the children of a range of parents, and return the nodes that are repeats."""
             nodes = slice(children[block[0]], children[block[1]])
-            order = np.empty_like(keys[nodes])
-            _pack(keys[nodes], self._fields, block[0], order)
-            order.sort()
-            level = _Nodes(tokens[nodes], log_probs[nodes], backoffs[nodes])
-            if not _place(keys[nodes], self._fields, order, level):
-                return order[:0]
-            return nodes.start + self._repeats(keys[nodes], order, tokens[nodes])  # type: ignore[no-any-return]
+            lines = self._lines.take(keys[nodes] & _INDEX).view(np.int32).reshape(-1, 4)
+            bits = len(lines).bit_length()  # The keys fit, since a large block has only one parent.
+            ngrams = (keys[nodes] >> 32) - block[0] << 31 | lines[:, 0]
+            order = np.sort(ngrams << bits | np.arange(len(lines)))
+            lines, ngrams = lines.take(order & (1 << bits) - 1, axis=0), order >> bits
+            columns[0][nodes], columns[1][nodes], columns[2][nodes], numbers = lines.T
+            repeats = np.flatnonzero(ngrams[1:] == ngrams[:-1]) + 1
+            values = lines[:, 1:3].view(np.float32)
+            for i in repeats[(values[repeats - 1] != values[repeats]).any(axis=1)][:1]:
+                contradictions.append(numbers[i - 1 : i + 1].tolist())
+            return repeats + int(nodes.start)
 
-        repeats = np.concatenate(each(place, group_blocks(children) or [(0, 0)], resources.threads))
-        for first, again in sorted(self._contradictions)[:1]:
-            problem = f"the n-gram of line {self._layout.heading_line + first} again"
-            rule = "with other numbers. Of any such rows the first is used, as in KenLM"
-            warn(self._layout.section_error(again, f"{problem}, {rule}").unworded)
-        if len(repeats):
+        blocks = group_blocks(children) or [(0, 0)]
+        if len(repeats := np.concatenate(each(sort_block, blocks, resources.threads))):
             children -= np.searchsorted(repeats, children).astype(np.int32)
-            tokens, log_probs, backoffs = (
-                np.delete(array, repeats) for array in (tokens, log_probs, backoffs)
-            )
+            columns = [np.delete(column, repeats) for column in columns]
         tables.children.append(children)
-        tables.tokens.append(tokens)
-        tables.log_probs.append(log_probs.view(np.float32))
-        tables.backoffs.append(backoffs.view(np.float32))
+        tables.tokens.append(columns[0])
+        tables.log_probs.append(columns[1].view(np.float32))
+        tables.backoffs.append(columns[2].view(np.float32))
+        return sorted(contradictions)
 
     def _insert_contexts(self, keys: I64, tables: Tables) -> None:
         """Insert the contexts that the file leaves out, which renumbers those after them."""
-        contexts, rows = np.hstack(self._missing_contexts), np.flatnonzero(keys < 0)
+        contexts, orphans = np.hstack(self._missing_contexts), np.flatnonzero(keys < 0)
         size = len(tables.tokens[-1])
         shifts = np.bincount(tables.insert(contexts), minlength=size + 1).cumsum()
         for part in spans(len(keys)):
             keys[part] += shifts.take(keys[part] >> 32) << 32
-        keys[rows] = parent_keys(tables.find(contexts), rows)
-
-    def _repeats(self, keys: I64, rows: I64, tokens: I32) -> I64:
-        """Return where sorted rows repeat the one before. Note one that contradicts it."""
-        repeats = np.flatnonzero((np.diff(keys >> 32) == 0) & (np.diff(tokens) == 0)) + 1
-        first, second = (self._fields.reshape(-1, _FIELDS)[rows[repeats - i]] for i in (1, 0))
-        values = slice(_LOG_PROB, _BACKOFF + 1)
-        differ = first[:, values].view(np.float32) != second[:, values].view(np.float32)
-        for i in np.flatnonzero(differ.any(axis=1))[:1]:
-            self._contradictions.append([int(first[i, _LINE]), int(second[i, _LINE])])
-        return repeats
-
-
-@kernel
-def _pack(keys: I64, fields: I32, first: int, order: Out[I64]) -> None:
-    """Make the keys that sort a block, whose parents begin at `first`, by token too."""
-    bits = index_bits(keys)
-    for i in range(len(keys)):
-        prefetch(fields, (ahead(keys, i) & _ROW) * _FIELDS)
-        token = fields[(keys[i] & _ROW) * _FIELDS + _TOKEN]
-        order[i] = pack((keys[i] >> 32) - first, token, i, bits)
-
-
-@kernel
-def _place(keys: I64, fields: I32, order: Out[I64], nodes: _Nodes) -> bool:
-    """Write a block's nodes, and tell whether any n-gram repeats.
-
-    `order` holds the sorted keys of `_pack` before the call, and each node's row index after it.
-    """
-    tokens, log_probs, backoffs = nodes
-    bits = index_bits(keys)
-    previous, repeats = -1, False
-    for i in range(len(keys)):
-        _, tokens[i], index = unpack(order[i], bits)
-        repeats |= order[i] >> bits == previous
-        previous = order[i] >> bits
-        order[i] = row = keys[index] & _ROW
-        log_probs[i] = fields[row * _FIELDS + _LOG_PROB]
-        backoffs[i] = fields[row * _FIELDS + _BACKOFF]
-    return repeats
+        keys[orphans] = parent_keys(tables.find(contexts), orphans)

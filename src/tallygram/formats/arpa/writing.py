@@ -18,13 +18,14 @@ from tallygram.runtime.files import PathLike, require_unchanged
 from tallygram.runtime.intrinsics import eight_bytes, prefetch
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.outputs import writing
+from tallygram.runtime.progress import Advance
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import stream
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import Spans
 
 _TAB, _NEWLINE, _SPACE = b"\t\n "
-_AHEAD = 8  # Rows between a prefetch and its use.
+_AHEAD = 8  # Lines between a prefetch and its use.
 
 
 def write_arpa(model: BackoffModel, path: PathLike, resources: Resources) -> None:
@@ -34,19 +35,19 @@ def write_arpa(model: BackoffModel, path: PathLike, resources: Resources) -> Non
         file.write(b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % n for n in enumerate(sizes, 1)))
         for level, size in enumerate(sizes):
             file.write(b"\n\\%d-grams:\n" % (level + 1))
-            rows = functools.partial(_rows, model, written, level)
-            write_level(file, rows, size, resources.threads, advance)
+            lines = functools.partial(_lines, model, written, level)
+            write_level(file, lines, size, resources.threads, advance)
         file.write(b"\n\\end\\\n")
         require_unchanged(model.stored)
     _say_what_is_lost(model, os.fspath(path))
 
 
 def write_level(
-    file: IO[bytes], rows: Callable[[slice], U8], size: int, threads: int, advance: progress.Advance
+    file: IO[bytes], lines: Callable[[slice], U8], size: int, threads: int, advance: Advance
 ) -> None:
-    """Write a level of `size` n-grams. `rows` gives the text of some of them, on any thread."""
+    """Write a level of `size` n-grams. `lines` gives the text of some of them, on any thread."""
     parts = spans(size, BLOCK // 2)
-    for part, text in zip(parts, stream(rows, parts, threads), strict=True):
+    for part, text in zip(parts, stream(lines, parts, threads), strict=True):
         file.write(text.data)
         advance(part.stop - part.start)
 
@@ -58,7 +59,7 @@ def tokens_and_room(written: Spans, ids: I32, number_bytes: int) -> tuple[Spans,
     return tokens, np.empty(room + 8, np.uint8)  # Tokens are copied eight bytes at a time.
 
 
-def _rows(model: BackoffModel, written: Spans, level: int, nodes: slice) -> U8:
+def _lines(model: BackoffModel, written: Spans, level: int, nodes: slice) -> U8:
     log_probs = model.log_probs[level][nodes]
     backoffs = model.backoffs[level][nodes] if level + 1 < model.order else log_probs[:0]
     if not ((log_probs < np.inf).all() and (backoffs < np.inf).all()):
@@ -69,13 +70,13 @@ def _rows(model: BackoffModel, written: Spans, level: int, nodes: slice) -> U8:
 
 
 @inline
-def put_tokens(out: U8, at: int, tokens: Spans, row: int, rows: int) -> int:
-    """Write one row's tokens with spaces between, and return where they end.
+def put_tokens(out: U8, at: int, tokens: Spans, line: int, lines: int) -> int:
+    """Write one line's tokens with spaces between, and return where they end.
 
-    `tokens` goes column by column: for the rows `a b` and `c d`, it is a, c, b, d.
+    `tokens` goes column by column: for the lines `a b` and `c d`, it is a, c, b, d.
     """
     text, starts, lengths, _ = tokens
-    token = row
+    token = line
     while token < len(starts):
         prefetch(text, starts[min(token + _AHEAD, len(starts) - 1)])
         put_eight(out, at, eight_bytes(text, starts[token]))
@@ -84,21 +85,21 @@ def put_tokens(out: U8, at: int, tokens: Spans, row: int, rows: int) -> int:
             put_eight(out, at + done, eight_bytes(text, starts[token] + done))
             done += 8
         out[at + lengths[token]] = _SPACE
-        at, token = at + lengths[token] + 1, token + rows
+        at, token = at + lengths[token] + 1, token + lines
     return at - 1
 
 
 @kernel
 def _format(tokens: Spans, log_probs: F32, backoffs: F32, out: Out[U8]) -> int:
-    """Write rows to `out` and return their size in bytes. The top order has no `backoffs`."""
-    at, rows = 0, len(log_probs)
-    for row in range(rows):
-        at = write_log(out, at, min(log_probs[row], 0.0))  # KenLM refuses one above 0.
+    """Write lines to `out` and return their size in bytes. The top order has no `backoffs`."""
+    at, lines = 0, len(log_probs)
+    for line in range(lines):
+        at = write_log(out, at, min(log_probs[line], 0.0))  # KenLM refuses one above 0.
         out[at] = _TAB
-        at = put_tokens(out, at + 1, tokens, row, rows)
+        at = put_tokens(out, at + 1, tokens, line, lines)
         if len(backoffs):
             out[at] = _TAB
-            at = write_log(out, at + 1, backoffs[row])
+            at = write_log(out, at + 1, backoffs[line])
         out[at] = _NEWLINE
         at += 1
     return at

@@ -1,4 +1,4 @@
-"""Open a KenLM binary, read its header, and step through the parts that follow."""
+"""Open a KenLM binary, step through its parts, and read the values that all its tables use."""
 
 import os
 import struct
@@ -31,6 +31,18 @@ _KINDS = (
     "trie with compressed pointers",
     "quantised trie with compressed pointers",
 )
+SIGN = 1 << 31
+"""The sign bit of a 32-bit float."""
+LOW_32 = (1 << 32) - 1
+MOST_PROBES = 1 << 16
+"""Steps along a table after which a search gives up. Only a damaged file comes near it."""
+_ABSENT = 1 << 40
+_RULE = 4  # Entries of a numbering that has no tables.
+_LARGEST_BACKOFF = 99.0
+
+FILE, _NUMBERING, SHAPE = range(3)
+"""Kernels take the addresses of three arrays: the file's bytes, its `numbering`, and the fields
+that say where a table lies."""
 
 
 class BinaryFile:
@@ -50,7 +62,7 @@ class BinaryFile:
         self.take(-self.position % 8)
         self.require(2 <= order <= MAX_ORDER and max(self.counts) < 8 * len(data))
         self.require(self.is_trie or 1 <= self._multiplier < len(data))
-        self.require_nodes(max(self.counts))
+        self._require_nodes(max(self.counts))
 
     @staticmethod
     def open(path: PathLike, resources: Resources) -> "BinaryFile":
@@ -75,7 +87,7 @@ class BinaryFile:
         """Return the size of a hash table. KenLM works it out in 32-bit floats, so we must too."""
         buckets = max(entries + 1, int(np.float32(self._multiplier) * np.float32(entries)))
         self.require(buckets < len(self.data))
-        self.require_nodes(buckets)
+        self._require_nodes(buckets)
         return buckets
 
     def require(self, is_sound: object) -> None:
@@ -91,7 +103,7 @@ class BinaryFile:
                 f"{known} can be read; {_REBUILD}"
             )
 
-    def require_nodes(self, size: int) -> None:
+    def _require_nodes(self, size: int) -> None:
         """Refuse a table whose entries cannot be numbered in 32 bits."""
         if size > MAX_NGRAMS:
             raise LimitError(
@@ -117,20 +129,6 @@ def _reopen(version: FileVersion) -> BinaryFile:
     return BinaryFile.open(version.unchanged_path(), Resources())
 
 
-SIGN = 1 << 31
-"""The sign bit of a 32-bit float."""
-LOW_32 = (1 << 32) - 1
-MOST_PROBES = 1 << 16
-"""Steps along a table after which a search gives up. Only a damaged file comes near it."""
-_ABSENT = 1 << 40
-_RULE = 4  # Entries of a numbering that has no tables.
-_LARGEST_BACKOFF = 99.0
-
-FILE, NUMBERING, SHAPE = range(3)
-"""Kernels take the addresses of three arrays: the file's bytes, its `numbering`, and the fields
-that say where a table lies."""
-
-
 def numbering(start: int, end: int) -> I64:
     """Describe a file in which `<s>` and `</s>` have these numbers; 0 for one that it lacks.
 
@@ -146,7 +144,7 @@ def numbering(start: int, end: int) -> I64:
 @inline
 def word_of(addresses: I64, token: Any) -> int:
     """Return KenLM's number for one of our ids."""
-    numbers = array_at(addresses, NUMBERING, np.int64)
+    numbers = array_at(addresses, _NUMBERING, np.int64)
     if len(numbers) > _RULE:
         return numbers[_RULE + token]  # type: ignore[no-any-return]
     word = np.int64(token) - UNKNOWN
@@ -158,7 +156,7 @@ def word_of(addresses: I64, token: Any) -> int:
 @inline
 def id_of(addresses: I64, word: int) -> int:
     """Return our id for one of KenLM's numbers."""
-    numbers = array_at(addresses, NUMBERING, np.int64)
+    numbers = array_at(addresses, _NUMBERING, np.int64)
     if len(numbers) > _RULE:
         return numbers[max(len(numbers) - 1 - word, 0)]  # type: ignore[no-any-return]
     token = word + UNKNOWN - (word > numbers[2]) - (word > numbers[3])

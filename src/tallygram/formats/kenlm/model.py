@@ -1,7 +1,7 @@
 """A KenLM binary as a model."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +16,13 @@ from tallygram.backoff.model import (
 from tallygram.backoff.rule import Storage, score_sequence
 from tallygram.counts.table import Trie, ngram_ids
 from tallygram.formats.arpa.escaping import vocabulary_of_written
-from tallygram.formats.arpa.section import Tables, parent_keys
+from tallygram.formats.arpa.section import Section, Tables
 from tallygram.formats.kenlm.file import BinaryFile, id_of
 from tallygram.formats.kenlm.probing import read_probing
 from tallygram.formats.kenlm.trie import KenlmTrieStorage, find_child_ranges, read_trie, read_word
 from tallygram.formats.kenlm.words import HashedVocabulary, find_words
 from tallygram.runtime import progress
-from tallygram.runtime.arrays import F32, I32, I64, Out, is_offsets, offsets_of, spans, within
+from tallygram.runtime.arrays import F32, I32, I64, Out, is_offsets, spans, within
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import require_unchanged
 from tallygram.runtime.intrinsics import local
@@ -31,10 +31,6 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.lexicon import split_short_line
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import START
-
-if TYPE_CHECKING:
-    from tallygram.backoff.model import BackoffModel
-
 
 _FIRST_WORD = b"<unk>\0"
 
@@ -83,7 +79,7 @@ class KenlmModel(StorageModel):
         """Return a quick function for one line, unless some tokens must be found by escapes."""
         return no_line_scorer if self.vocabulary.escaped else super().line_scorer()
 
-    def plain_tables(self, purpose: str) -> "BackoffModel":
+    def plain_tables(self, purpose: str) -> BackoffModel:
         """Unpack a trie, once. A probing file is refused."""
         return self._unpacked or super().plain_tables(purpose)
 
@@ -91,9 +87,9 @@ class KenlmModel(StorageModel):
         return _score_line, self.vocabulary.addresses
 
     @functools.cached_property
-    def _unpacked(self) -> "BackoffModel | None":
+    def _unpacked(self) -> BackoffModel | None:
         storage = self._storage
-        return unpack(self, self._file, storage) if isinstance(storage, KenlmTrieStorage) else None
+        return _unpack(self, self._file, storage) if isinstance(storage, KenlmTrieStorage) else None
 
 
 @kernel
@@ -111,7 +107,7 @@ def _read_unigram(storage: Storage, token: int) -> float:
     return storage.read_log_prob(0, token)
 
 
-def unpack(model: KenlmModel, file: BinaryFile, storage: KenlmTrieStorage) -> BackoffModel:
+def _unpack(model: KenlmModel, file: BinaryFile, storage: KenlmTrieStorage) -> BackoffModel:
     """List every n-gram, and sort each order by context. Unlike scoring, this notices damage."""
     written = model.vocabulary.written
     file.require(np.diff(written.offsets).all())
@@ -120,28 +116,19 @@ def unpack(model: KenlmModel, file: BinaryFile, storage: KenlmTrieStorage) -> Ba
     backwards, tables = _backwards(model, file, storage, ids), Tables(Resources())
     with progress.task("Unpacking", sum(model.sizes)) as advance:
         for level, size in enumerate(model.sizes):
-            keys = np.empty(size, np.int64) if level else ids.astype(np.int64)
-            for part in spans(size) if level else ():
-                ngrams = np.ascontiguousarray(ngram_ids(backwards, level, part)[::-1])
-                keys[part] = parent_keys(tables.find(ngrams[:-1]), ngrams[-1])
-            nodes = np.argsort(keys)
-            keys = keys[nodes]
-            if (keys[:1] < 0).any() or (keys[1:] == keys[:-1]).any():
+            section = Section(tables, size)
+            for part in spans(size):
+                ngrams = ngram_ids(backwards, level, part)[::-1] if level else ids[None, part]
+                log_probs, backoffs = np.empty((2, part.stop - part.start), np.float32)
+                _read_weights(storage, level, part.start, log_probs, backoffs)
+                log_probs[ngrams[-1] == START] = -np.inf
+                section.add(section.place(ngrams, log_probs, backoffs, np.zeros_like(ngrams[0])))
+            section.finish()
+            if tables.trie.sizes != model.sizes[: level + 1]:
                 raise DataError(f"{file.name} is damaged or repeats an n-gram; use its ARPA file")
-            rows = np.bincount(keys >> 32, minlength=model.sizes[level - 1] if level else 1)
-            tokens = keys.astype(np.int32)
-            log_probs, backoffs = np.empty(size, np.float32), np.empty(size, np.float32)
-            _read_weights(storage, level, nodes, log_probs, backoffs)
-            log_probs[tokens == START] = -np.inf
-            tables.children.append(offsets_of(rows).astype(np.int32))
-            tables.tokens.append(tokens)
-            tables.log_probs.append(log_probs)
-            tables.backoffs.append(backoffs)
             advance(size)
     require_unchanged(file.data)
-    weights = tuple(tables.log_probs), tuple(tables.backoffs[:-1])
-    settings = {"smoothing": "imported"}
-    return BackoffModel(model.preparation, vocabulary, tables.trie, *weights, True, settings, None)
+    return tables.model(model.preparation, vocabulary, is_open=True)
 
 
 def _backwards(model: KenlmModel, file: BinaryFile, storage: KenlmTrieStorage, ids: I32) -> Trie:
@@ -154,11 +141,7 @@ def _backwards(model: KenlmModel, file: BinaryFile, storage: KenlmTrieStorage, i
         tokens.append(ids[found])
         if level + 1 < len(file.counts):
             offsets = np.zeros(size + 1, np.int32)
-            for part in spans(size):
-                records = np.arange(part.start, part.stop)
-                firsts, stops = np.empty_like(records), np.empty_like(records)
-                _find_child_ranges(storage.addresses, level, records, firsts, stops)
-                offsets[1:][part] = stops
+            _read_child_stops(storage.addresses, level, offsets[1:])
             file.require(is_offsets(offsets, size, file.counts[level + 1]))
             children.append(offsets)
     return Trie(tuple(tokens), tuple(children))
@@ -171,16 +154,18 @@ def _read_tokens(addresses: I64, level: int, tokens: Out[I32]) -> None:
 
 
 @kernel
-def _find_child_ranges(
-    addresses: I64, level: int, records: I64, firsts: Out[I64], stops: Out[I64]
-) -> None:
-    find_child_ranges(addresses, level, records, firsts, stops)
+def _read_child_stops(addresses: I64, level: int, stops: Out[I32]) -> None:
+    record, first, stop = local(1, np.int64), local(1, np.int64), local(1, np.int64)
+    for i in range(len(stops)):
+        record[0] = i
+        find_child_ranges(addresses, level, record, first, stop)
+        stops[i] = stop[0]
 
 
 @kernel
 def _read_weights(
-    storage: Storage, level: int, nodes: I64, log_probs: Out[F32], backoffs: Out[F32]
+    storage: Storage, level: int, first: int, log_probs: Out[F32], backoffs: Out[F32]
 ) -> None:
-    for i in range(len(nodes)):
-        log_probs[i] = storage.read_log_prob(level, nodes[i])
-        backoffs[i] = storage.read_backoff(level, nodes[i])
+    for i in range(len(log_probs)):
+        log_probs[i] = storage.read_log_prob(level, first + i)
+        backoffs[i] = storage.read_backoff(level, first + i)

@@ -34,7 +34,7 @@ _FIELDS = 3  # For each level: where its table starts, the bytes in a bucket, an
 _SUFFIX_FACTOR, _WORD_FACTOR = np.uint64(8978948897894561157), np.uint64(17894857484156487943)
 
 
-def read_probing(file: BinaryFile, numbering: I64) -> "ProbingStorage":
+def read_probing(file: BinaryFile, numbering: I64) -> "_ProbingStorage":
     """Step over the tables. A rest cost, which only translation decoders use, is skipped."""
     weights = 12 if "rest" in file.kind else 8
     # The 1-grams are placed as if they had keys, so that every level is read in the same way.
@@ -42,7 +42,7 @@ def read_probing(file: BinaryFile, numbering: I64) -> "ProbingStorage":
     for order, count in enumerate(file.counts[1:], 2):
         stride, buckets = _KEY + (weights if order < len(file.counts) else 4), file.buckets(count)
         shape += [file.take(stride * buckets), stride, buckets]
-    return ProbingStorage(addresses_of([file.data, numbering, np.array(shape, np.int64)]))
+    return _ProbingStorage(addresses_of([file.data, numbering, np.array(shape, np.int64)]))
 
 
 @inline
@@ -82,7 +82,7 @@ def _prefetch_last(addresses: I64, ids: I32) -> None:
         _prefetch_run(data, start + stride * bucket_of(key, buckets))
 
 
-class ProbingStorage(NamedTuple):
+class _ProbingStorage(NamedTuple):
     """A `Storage` in which a node is a bucket."""
 
     addresses: I64

@@ -1,7 +1,7 @@
 """KenLM's trie: for each order, an array of bit-packed records.
 
-It runs backwards from the last word. The record of `b c` points to a row of the next level, which
-holds each `a b c`, sorted by the number of `a`. A record is that word, the weights and the pointer.
+It runs backwards from the last word. The record of `b c` points to its children in the next level:
+each `a b c`, sorted by the number of `a`. A record is that word, the weights and the pointer.
 
 - In a quantised trie, a weight is an index into a small table of floats.
 - With compressed pointers, a record holds only the low bits of its pointer. Pointers never fall,
@@ -151,7 +151,7 @@ def _weight(addresses: I64, level: int, node: int, which: int) -> int:
 
 @inline
 def find_child_ranges(addresses: I64, level: int, parents: I64, firsts: I64, stops: I64) -> None:
-    """Find where in the next level the row of each of some records starts and stops."""
+    """Find where in the next level the children of each of some records start and stop."""
     data, records = array_at(addresses, FILE, np.uint8), _records(addresses, level)
     pointer, size = _field(addresses, level, _POINTER), _records(addresses, level + 1).size
     _, low_bits, table, entries = pointer
@@ -177,8 +177,8 @@ def find_child_ranges(addresses: I64, level: int, parents: I64, firsts: I64, sto
 def _guess(first: int, stop: int, least: int, most: int, word: int) -> int:
     """Guess where a word lies among records whose words lie between `least` and `most`.
 
-    Words are numbered in the order of their hashes, so those of any row are spread evenly. The
-    guesses are KenLM's own, so that both find the same copy of an n-gram that is stored twice.
+    Words are numbered in the order of their hashes, so the children of a record are spread evenly.
+    The guesses are KenLM's own, so that both find the same copy of an n-gram that is stored twice.
     """
     return first + np.int64((word - least) * (stop - first) / (most - least + 1))  # type: ignore[return-value]
 
@@ -193,7 +193,7 @@ class KenlmTrieStorage(NamedTuple):
         return levels_of(self.addresses, _FIELDS)
 
     def find_longer(self, level: int, ids: I32, lanes: Lanes, count: int) -> None:
-        """Look for each lane's first word in the row of its suffix, all lanes a guess at a time."""
+        """Look for each lane's first word among its suffix's children, all lanes in step."""
         addresses, positions = self.addresses, lanes.positions
         suffixes, nodes = lanes.suffixes, lanes.nodes
         data, (start, width, _) = array_at(addresses, FILE, np.uint8), _records(addresses, level)
@@ -224,7 +224,7 @@ class KenlmTrieStorage(NamedTuple):
                 at, lane, record, word = np.uint32(kept), searching[i], records[i], words[i]
                 held = bits_at(data, start + width * record, word_bits)
                 nodes[lane] = choose(held == word, record, MISSING)
-                prefetch(data, start + width * (record + 2) >> 3)  # The end of the record's row.
+                prefetch(data, start + width * (record + 2) >> 3)  # It says where the children end.
                 is_after = held < word
                 searching[at], words[at] = lane, word
                 firsts[at] = choose(is_after, record + 1, firsts[i])

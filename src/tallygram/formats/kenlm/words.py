@@ -32,9 +32,6 @@ from tallygram.text.vocabulary import SPECIALS, Vocabulary, collect, spans_of
 _MURMUR, _MURMUR_SHIFT = np.uint64(0xC6A4A7935BD1E995), np.uint64(47)
 _ENTRY = 12  # Bytes in a bucket: a hash, and the word's number.
 _TOGETHER = 64  # Words whose reads from memory overlap.
-_START, _SIZE, _WORDS, _IS_SORTED = range(4)
-"""The fields of the table: where it starts, its entries, the words with `<unk>`, and its kind."""
-
 _SPACES = "\t\v\f\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000"
 _OFTEN_ESCAPED = "\0", *_SPACES, *map(chr, range(0x2000, 0x200B)), "<s>", "</s>", "<UNK>"
 
@@ -236,7 +233,7 @@ def _scan(data: U8, start: int, size: int, place: int, hashed: int) -> int:
 def find_words(addresses: I64, text: Any, starts: I32, lengths: I32, ids: I32) -> None:
     """Fill `ids` with the ids of some tokens, which are given as in a Spans."""
     data, table = array_at(addresses, FILE, np.uint8), array_at(addresses, SHAPE, np.int64)
-    start, size, words, is_sorted = table[_START], table[_SIZE], table[_WORDS], table[_IS_SORTED]
+    start, size, words, is_sorted = table[0], table[1], table[2], table[3]
     hashes, places = local(_TOGETHER, np.int64), local(_TOGETHER, np.int64)
     for first in range(0, len(ids), _TOGETHER):
         count = min(_TOGETHER, len(ids) - first)
