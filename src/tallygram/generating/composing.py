@@ -1,4 +1,8 @@
-"""Choose settings that suit a corpus, train with no smoothing, and keep the samples that pass."""
+"""Choose settings that suit a corpus, train with no smoothing, and keep the samples that pass.
+
+Smoothing gives every token some chance everywhere, which suits scoring and spoils samples. Without
+it, each n-gram of a sample is one that the corpus has. The numbers here come from reading samples.
+"""
 
 import math
 import re
@@ -29,17 +33,18 @@ from tallygram.sampling.request import Request
 from tallygram.sampling.samples import NotEnoughSamplesError
 from tallygram.text.preparation import Preparation
 
-_MOST = 300  # Bridges for one prefix.
+_MOST_BRIDGES = 300  # For one prefix.
 _LONGEST_TAIL = 3  # Tokens.
 _CAPITALISED = re.compile(r"[A-Z]\w+(?= [a-z])")  # Not the "Mrs" of "Mrs Croft".
-
-
-def begins_an_entry(typed: str, entries: Sequence[str], preparation: Preparation) -> bool:
-    """Tell whether some entry begins with the tokens of `typed`."""
-    prefix = preparation.tokens(typed)
-    start = preparation.join(prefix)
-    alike = (preparation.tokens(entry) for entry in entries if entry.startswith(start))
-    return any(tokens[: len(prefix)] == prefix for tokens in alike)
+_MEASURED = 20_000  # Entries, spread over the corpus.
+_SHORTEST, _LONGEST = 6, 25  # Words. Longer sentences lose their thread.
+_LONG_TEXT, _WORDS_EACH = 20_000, 200  # Words in all, and for each sample.
+_CHARACTERS_A_WORD = 1.6  # In Chinese, punctuation included.
+_COPIED_SHARE = 0.7  # The most of a sentence or message that one copied run may take.
+_LEAST_DRAWS, _DRAWS_EACH = 20_000, 50  # The effort at one order: in all, and for each sample.
+_LARGEST_ROUND = 200_000
+_SMALL_WORD = re.compile(r"(?<=[ -])[a-z]\w*")
+_LAST_SMALL_WORD = re.compile(_SMALL_WORD.pattern + "$", re.MULTILINE)
 
 
 def bridges(typed: str, entries: Sequence[str], preparation: Preparation) -> list[str]:
@@ -55,7 +60,7 @@ def bridges(typed: str, entries: Sequence[str], preparation: Preparation) -> lis
     entries = [entries[i] for i in np.random.default_rng(0).permutation(len(entries)).tolist()]
     for size in range(min(len(prefix), _LONGEST_TAIL), 0, -1):
         tail, text = prefix[-size:], join(prefix[-size:]).strip()
-        holding = islice((tokens_of(entry) for entry in entries if text in entry), _MOST)
+        holding = islice((tokens_of(entry) for entry in entries if text in entry), _MOST_BRIDGES)
         rests = [
             tokens[at:]
             for tokens in holding
@@ -65,32 +70,19 @@ def bridges(typed: str, entries: Sequence[str], preparation: Preparation) -> lis
         if rests:
             break
     else:
-        if preparation.unit == "word":  # An unknown word is most likely a name.
-            entries = _beginning_with_a_name(entries) or entries
-        rests = [tokens_of(entry)[1:] for entry in entries[:_MOST]]
-    return [join(prefix + rest) for rest in rests[:_MOST]]
-
-
-def _beginning_with_a_name(entries: Sequence[str]) -> list[str]:
-    """Return the entries whose first word is never written without its capital."""
-    words = set(" ".join(entries).split())
-    return [e for e in entries if (word := _CAPITALISED.match(e)) and word[0].lower() not in words]
-
-
-# Choose the orders, lengths and limit on copying that suit a corpus.
-#
-# The numbers here come from reading samples. Each choice leaves alone what the user gave, and
-# giving the chosen values back as options leads to the same choices.
-
-
-_MEASURED = 20_000  # Entries, spread over the corpus.
-_SHORTEST, _LONGEST = 6, 25  # Words. Longer sentences lose their thread.
-_LONG_TEXT, _WORDS_EACH = 20_000, 200  # Words in all, and for each sample.
-_CHARACTERS_A_WORD = 1.6  # In Chinese, punctuation included.
+        if preparation.unit == "word":  # An unknown word is most likely a name, so it replaces one.
+            words = set(" ".join(entries).split())
+            starts = filter(None, map(_CAPITALISED.match, entries))
+            entries = [start.string for start in starts if start[0].lower() not in words] or entries
+        rests = [tokens_of(entry)[1:] for entry in entries[:_MOST_BRIDGES]]
+    return [join(prefix + rest) for rest in rests[:_MOST_BRIDGES]]
 
 
 class Recipe:
-    """The choices for one corpus."""
+    """The orders, lengths and limit on copying for one corpus. What the user gave is left alone.
+
+    Giving the chosen values back as options leads to the same choices.
+    """
 
     def __init__(self, kind: Kind, entries: Sequence[str], preparation: Preparation) -> None:
         self._kind, self._entries, self._preparation = kind, entries, preparation
@@ -101,11 +93,11 @@ class Recipe:
         self._tokens_a_word = self._lengths.sum() / words
 
     def orders(self, request: Request) -> list[int]:
-        """Return the orders to try, from the best to read to the most fruitful."""
+        """Return the orders to try, highest first: it reads best, but gives fewest samples."""
         if self._kind.name != LIST:  # A context of about two words.
             first = min(1 + round(2 * self._tokens_a_word + 0.1), 9)
-            # A long text has enough longer runs in common to join them in a few new ways.
-            # Too few of those begin or end with a given text for its samples to vary.
+            # A long text can give a few new samples at the next order too. With a prefix, a suffix,
+            # `contains` or a pattern, too few of them would be left.
             words = len(self._entries) * self._lengths.mean() / self._tokens_a_word
             is_free = not (request.prefix or request.suffix or request.contains or request.pattern)
             first += bool(is_free and words >= max(_LONG_TEXT, _WORDS_EACH * request.n))
@@ -149,19 +141,6 @@ class Recipe:
         return rules
 
 
-# Train on the entries with no smoothing, sample, and keep the samples that pass the checks.
-#
-# Smoothing gives every token some chance everywhere, which suits scoring and spoils samples.
-# Without it, each n-gram of a sample is one that the corpus has.
-
-
-_COPIED_SHARE = 0.7  # The most of a sentence or message that one copied run may take.
-_LEAST_DRAWS, _DRAWS_EACH = 20_000, 50  # The effort at one order: in all, and for each sample.
-_LARGEST_ROUND = 200_000
-_SMALL_WORD = re.compile(r"(?<=[ -])[a-z]\w*")
-_LAST_SMALL_WORD = re.compile(_SMALL_WORD.pattern + "$", re.MULTILINE)
-
-
 @dataclass(frozen=True)
 class Composer:
     """Looks for the samples of one request. Its `unique` and `novel` apply to what is returned."""
@@ -175,8 +154,10 @@ class Composer:
 
     def at_order(self, order: int, seed: int) -> list[str]:
         """Return the samples asked for, or fewer if the rest do not exist or are too rare."""
-        prefix, entries, preparation = self.request.prefix, self.entries, self.preparation
-        is_begun = begins_an_entry(prefix, entries, preparation)
+        prefix, tokens_of = self.request.prefix, self.preparation.tokens
+        start = self.preparation.join(first := tokens_of(prefix))
+        alike = (tokens_of(entry) for entry in self.entries if entry.startswith(start))
+        is_begun = any(tokens[: len(first)] == first for tokens in alike)
         found = self._from(self._trained(order, is_bridged=not is_begun), seed)
         if prefix and is_begun and order == 2 and len(found) < self.request.n:
             found = max(found, self._from(self._trained(order, is_bridged=True), seed), key=len)
@@ -240,9 +221,10 @@ class Composer:
 
     @cached_property
     def _small_words(self) -> dict[re.Pattern[str], set[str]]:
-        """A list's words with no capital, such as "upon", if it has few; and those that come last.
+        """For each pattern, the words with no capital, such as "upon", that a sample may have.
 
-        A new one reads as a slip, and so does a new last one, as in "Bexley and".
+        If a list has few such words, a new one reads as a slip, and so does one that no entry ends
+        with, as in "Bexley and".
         """
         request = self.request
         typed = request.prefix, request.suffix, request.contains, request.pattern or ""

@@ -1,4 +1,4 @@
-"""Read a corpus whole: leave out a licence, and put a list one entry to a line."""
+"""Read a corpus whole: without its licence, and for a list, with one bare entry on each line."""
 
 import json
 import re
@@ -15,6 +15,30 @@ LETTER = re.compile(r"[^\W\d]")
 _LOOKED_AT = 1000  # Lines, or up to twice as many.
 _BOOK_START = re.compile(r"\*{3} ?START OF TH\w+ PROJECT GUTENBERG")
 _BOOK_END = re.compile(r"\*{3} ?END OF TH\w+ PROJECT GUTENBERG|End of (the )?Project Gutenberg")
+_BULLET = re.compile(r"^(?:[-*+–—|]\s+|[•·●○◦▪■‣・]\s*)")
+_FIGURE = r"[-+#(\[$]?\d[\d.,:/]{0,20}%?[)\]]?"
+_FIGURES = {
+    # Each pattern has the share of the lines that must match it. First come figures that a mark
+    # sets off, as in "1. Ann", "1<TAB>Ann", "Ann: 5,101" and "Ann,F,120".
+    re.compile(r"^[(#]?\d+\s?(?:[.,、．:](?!\d)|[)\t;|]|- )\s*"): 0.1,
+    re.compile(
+        r"(?:[\t,;|][A-Z])?(?:[\t,;|，:：=]|\s[-–—]\s)(?:[\W\d]|(?<=\d)[eE]){0,40}\d\W{0,3}$"
+    ): 0.25,
+    # A figure beside a space may be part of a name.
+    re.compile(rf"^{_FIGURE}\s+"): 0.75,
+    re.compile(rf"\s{_FIGURE}$"): 0.75,
+}
+_MOST_COLUMNS = 10
+_QUOTED = re.compile(r'^"([^"]*)"$')  # As a spreadsheet saves a cell.
+_DIGIT = re.compile(r"\d")
+_HEADING = re.compile(r"#+ |.*[:：]$")
+_SEPARATORS = ",;、，；|\t"
+_SEPARATOR = re.compile(f"[{_SEPARATORS}\n]")
+_STOP = re.compile(r"[。！？]|\w{3}[.!?](?!\w)")
+_AROUND = ' "“”[]'
+_LEAST_A_LINE = 5  # Fewer may be the parts of one entry, as in "Smith, John".
+_LEAST_WORDS = 20  # For one line with no commas to be a list of words.
+_LONGEST_MEAN = 30  # Bytes of UTF-8, so about five words or ten Chinese characters.
 
 
 class Passage(NamedTuple):
@@ -107,32 +131,6 @@ def _without_licence(records: list[str], omissions: Omissions) -> list[str]:
             kept.append(line)
     omissions.lines["licence line"] += sum(map(bool, lines)) - sum(map(bool, kept))
     return records if first and is_inside else kept
-
-
-_BULLET = re.compile(r"^(?:[-*+–—|]\s+|[•·●○◦▪■‣・]\s*)")
-_FIGURE = r"[-+#(\[$]?\d[\d.,:/]{0,20}%?[)\]]?"
-_FIGURES = {
-    # Each pattern has the share of the lines that must match it. First come figures that a mark
-    # sets off, as in "1. Ann", "1<TAB>Ann", "Ann: 5,101" and "Ann,F,120".
-    re.compile(r"^[(#]?\d+\s?(?:[.,、．:](?!\d)|[)\t;|]|- )\s*"): 0.1,
-    re.compile(
-        r"(?:[\t,;|][A-Z])?(?:[\t,;|，:：=]|\s[-–—]\s)(?:[\W\d]|(?<=\d)[eE]){0,40}\d\W{0,3}$"
-    ): 0.25,
-    # A figure beside a space may be part of a name.
-    re.compile(rf"^{_FIGURE}\s+"): 0.75,
-    re.compile(rf"\s{_FIGURE}$"): 0.75,
-}
-_MOST_COLUMNS = 10
-_QUOTED = re.compile(r'^"([^"]*)"$')  # As a spreadsheet saves a cell.
-_DIGIT = re.compile(r"\d")
-_HEADING = re.compile(r"#+ |.*[:：]$")
-_SEPARATORS = ",;、，；|\t"
-_SEPARATOR = re.compile(f"[{_SEPARATORS}\n]")
-_STOP = re.compile(r"[。！？]|\w{3}[.!?](?!\w)")
-_AROUND = ' "“”[]'
-_LEAST_A_LINE = 5  # Fewer may be the parts of one entry, as in "Smith, John".
-_LEAST_WORDS = 20  # For one line with no commas to be a list of words.
-_LONGEST_MEAN = 30  # Bytes of UTF-8, so about five words or ten Chinese characters.
 
 
 def one_a_line(texts: list[str], lines: list[str], omissions: Omissions) -> list[str]:

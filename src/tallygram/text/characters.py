@@ -21,8 +21,6 @@ CURLY = {"„": '"', "“": '"', "”": '"', "‚": "'", "‘": "'", "’": "'"}
 """The low, left and right forms of each straight quote."""
 ELISIONS = r"(?i:em|tis|twas|twere|til|cause|bout|\d0s)"
 """Words that begin with an apostrophe, as in "give 'em" and "the '90s"."""
-
-
 CODE_POINTS = 0x110000
 
 

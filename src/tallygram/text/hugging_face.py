@@ -26,7 +26,7 @@ _MOST_TOKENS = 1 << 24
 
 
 class HuggingFace:
-    """The `Subwords` of a `tokenizer.json`. What it does not know is the unknown class."""
+    """The tokenizer of a `tokenizer.json`. What it does not know is the unknown class."""
 
     def __init__(self, definition: str) -> None:
         model = json.loads(definition)["model"]

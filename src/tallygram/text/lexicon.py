@@ -143,7 +143,7 @@ def _find_most(
     (slots, text, offsets), count = table, 0
     hash_window(data, starts, lengths, hashes[: len(ids)])
     for i in range(len(ids)):
-        _prefetch_slot(slots, hashes[i])
+        prefetch(slots, _home(slots, hashes[i]))
     for i in range(len(ids)):
         length, slot = lengths[i], _likely_slot(slots, hashes[i])
         entry = slots[np.uint64(slot + 1)]
@@ -180,11 +180,6 @@ def _find_window(table: _Table, data: U8, starts: I32, lengths: I32, ids: I32) -
     for other in range(_find_most(table, data, starts, lengths, hashes, ids, others, False)):
         i = others[other]
         ids[i] = _find_token(table, data, starts[i], lengths[i], hashes[i])
-
-
-@inline
-def _prefetch_slot(slots: I64, hashed: int) -> None:
-    prefetch(slots, _home(slots, hashed))
 
 
 @inline
@@ -263,7 +258,7 @@ def _index(slots: Out[I64], text: U8, offsets: I64, size: int) -> None:
         bounds = offsets[first : min(first + WINDOW, size) + 1]
         for i in range(len(bounds) - 1):
             hashes[i] = hash_token(text, bounds[i], bounds[i + 1] - bounds[i])
-            _prefetch_slot(slots, hashes[i])
+            prefetch(slots, _home(slots, hashes[i]))
         for i in range(len(bounds) - 1):
             slot = _home(slots, hashes[i])
             while slots[slot + 1]:

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Protocol
 
 import numpy as np
 
@@ -10,25 +9,6 @@ from tallygram.runtime.arrays import I32, I64, Array, Out
 from tallygram.runtime.errors import DataError, MissingExtraError
 from tallygram.runtime.kernels import kernel
 from tallygram.text.spans import END, START, Spans
-
-
-class Subwords(Protocol):
-    """A tokenizer that adds no special tokens, and works on the thread that calls it."""
-
-    tokens: list[str]
-    """Every token, by the tokenizer's own id."""
-
-    def split(self, lines: list[str]) -> Spans:
-        """Split lines."""
-
-    def begin(self, context: str) -> Spans:
-        """Split one text as it stands, into START and its tokens."""
-
-    def hidden(self, lines: list[str]) -> list[str]:
-        """Return the text behind each token that `split` gives as `<unk>`."""
-
-    def join(self, tokens: Sequence[str]) -> str:
-        """Decode tokens to text."""
 
 
 def as_lines(pieces: Spans, ids: Array, sizes: I64) -> Spans:

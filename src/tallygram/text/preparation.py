@@ -30,21 +30,18 @@ from tallygram.text.spans import (
 )
 
 if TYPE_CHECKING:
-    from tallygram.text.pieces import Subwords
     from tallygram.text.spacing import Spacer
+    from tallygram.text.subwords import Subwords
     from tallygram.text.vocabulary import Vocabulary
 
-UNITS = ("char", "word", "subword")
-SPLITS = ("lines", "sentences", "none")
-NORMALISATIONS = ("nfc", "none", "ccnet")
 _FIELDS = {
     "split": "split_into", "language": "language", "normalise": "normalisation",
     "punctuation": "punctuation",
 }  # fmt: skip
 """The options that format version 1 cannot store, and the field that holds each."""
 _SHORT_LINE = 10_000  # Characters in the longest text that `split_one` takes.
-_PIECE = re.compile(r"(?s:.{1,8000})[^\n]*")
-"""Some whole lines. One unusual character slows the normalising of all the text that it is in."""
+_SOME_LINES = re.compile(r"(?s:.{1,8000})[^\n]*")
+"""Some whole lines. They are normalised apart, since one unusual character slows a whole call."""
 
 
 @dataclass(frozen=True)
@@ -69,17 +66,17 @@ class Preparation:
     """With `punctuation`, how the corpus wrote its spaces and quotes. It never changes a token."""
 
     def __post_init__(self) -> None:
-        if self.unit not in UNITS:
+        if self.unit not in ("char", "word", "subword"):
             raise UsageError(f"{OPTION.unit} must be char or word, not {shown(self.unit)}")
         if (self.unit == "subword") != (self.tokenizer is not None):
             raise UsageError(
                 f"{OPTION.tokenizer} sets the unit to subword; give it without {OPTION.unit}"
             )
-        if self.split_into not in SPLITS:
+        if self.split_into not in ("lines", "sentences", "none"):
             raise UsageError(
                 f"{OPTION.split} must be lines, sentences or none, not {shown(self.split_into)}"
             )
-        if self.normalisation not in NORMALISATIONS:
+        if self.normalisation not in ("nfc", "none", "ccnet"):
             raise UsageError(
                 f"{OPTION.normalise} must be nfc, none or ccnet, not {shown(self.normalisation)}"
             )
@@ -93,7 +90,8 @@ class Preparation:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}  # Nothing cached.
 
     def __str__(self) -> str:
-        parts = [f"unit {self.unit}", *["lower-cased"] * self.lowercase, *self.flags]
+        parts = [f"unit {self.unit}", *["lower-cased"] * self.lowercase]
+        parts += [f"{name} {x}".removesuffix(" True") for name, x in self.later_options.items()]
         return ", ".join(parts + ["the splitting of release 0.2.0"] * self.is_legacy)
 
     def with_options(self, options: Mapping[str, Any]) -> "Preparation":
@@ -119,7 +117,7 @@ class Preparation:
         return replace(self, style=total)
 
     def suited_to(self, vocabulary: "Vocabulary") -> "Preparation":
-        """For imported tokens that have curly quotes, keep to the rules that leave those alone."""
+        """Use the legacy rules, which leave curly quotes alone, if imported tokens have any."""
         if not self.punctuation:
             return self
         text = vocabulary.text.tobytes() if vocabulary.has_text else b""
@@ -140,12 +138,6 @@ class Preparation:
             for option, name in _FIELDS.items()
             if getattr(self, name) != getattr(Preparation, name)
         }
-
-    @property
-    def flags(self) -> list[str]:
-        """The same options in words, such as `split sentences` and `punctuation`."""
-        options = self.later_options.items()
-        return [name if value is True else f"{name} {value}" for name, value in options]
 
     @property
     def lowers(self) -> bool:
@@ -308,7 +300,7 @@ class Preparation:
         if self.normalisation == "nfc":
             if text.isascii():
                 return self.normalise(text).encode()
-            return b"".join([_utf8(self.normalise(piece)) for piece in _PIECE.findall(text)])
+            return b"".join([_utf8(self.normalise(some)) for some in _SOME_LINES.findall(text)])
         text = self._straightened(text)
         if self.normalisation == "none":
             return _utf8(text.lower() if self.lowercase else text)

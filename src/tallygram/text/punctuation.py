@@ -10,7 +10,7 @@ import unicodedata
 import numpy as np
 
 from tallygram.runtime.arrays import I32, I64, U8, Out
-from tallygram.runtime.intrinsics import bytes_in_ranges, trailing_zeros
+from tallygram.runtime.intrinsics import bytes_in_ranges, choose, trailing_zeros
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.text.characters import IDEOGRAPHS, CharacterTable
 from tallygram.text.spans import Allocate, Spans, character_at, check_room, head
@@ -104,7 +104,8 @@ def _split_words(
             stop = at + length
             while at < stop:
                 end = _end_of_token(data, at, stop, roles)
-                if end < stop and not is_legacy:
+                # A lone character of three bytes, as in Chinese, begins no compound.
+                if end < stop and not is_legacy and (end - at > 3 or data[at] < 0xE0):
                     end = _end_of_compound(data, at, end, stop, at == word_starts[word], roles)
                 starts[size], lengths[size] = at, end - at
                 at, size = end, size + 1
@@ -181,11 +182,11 @@ def _list_gaps(data: U8, starts: I32, lengths: I32, roles: U8, gaps: Out[I64]) -
     for i in range(len(starts)):
         code = character_at(data, starts[i])[0]
         shape = roles[np.uint32(code)] * (lengths[i] > 0)
-        if shape > _IDEOGRAPH:
-            is_longer = lengths[i] > 1
+        shape = choose(shape > _IDEOGRAPH, 2 * code, shape)
+        if code < 0x80 and shape > _IDEOGRAPH:
+            shape |= lengths[i] > 1
             for other in range(i - 1, i + 2, 2):
-                is_longer |= lengths[other] == 1 and data[starts[other]] == code
-            shape = 2 * code + (code < 0x80 and is_longer)
+                shape |= lengths[other] == 1 and data[starts[other]] == code
         gaps[np.uint32(size)] = before << 23 | shape << 1 | (starts[i] > end)
         size += (max(before, shape) + (before != shape) > _IDEOGRAPH) & (before * shape > 0)
         before, end = shape, starts[i] + lengths[i]

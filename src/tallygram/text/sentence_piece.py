@@ -22,7 +22,7 @@ _SPACE = "▁"  # As SentencePiece writes it.
 
 
 class SentencePiece:
-    """The `Subwords` of a `.model` file."""
+    """The tokenizer of a `.model` file."""
 
     def __init__(self, definition: bytes) -> None:
         try:  # Not at the top, since building a wheel imports this module for its kernel.

@@ -1,4 +1,9 @@
-"""Cut prose into paragraphs and sentences, whether it is hard-wrapped or has a paragraph a line."""
+"""Cut prose into paragraphs and sentences, whether it is hard-wrapped or has a paragraph a line.
+
+Empty lines divide a text into blocks. Each block is cut into paragraphs by the look of its own
+lines, so the result does not depend on where a batch happens to end. The library sentencex, called
+"the splitter" here, then finds the sentences, and we correct its commonest mistakes.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,18 +20,48 @@ from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.limits import shown
 from tallygram.text.characters import ELISIONS, UNSPACED
 
-# Find the paragraphs of prose, whether it is hard-wrapped or has a paragraph a line.
-#
-# Empty lines divide a text into blocks. The lines of each block show how that block is laid out, so
-# the paragraphs do not depend on where a batch happens to end.
-
-
 _WIDEST = 120  # Characters. Nobody wraps text wider than this.
 _NARROWEST = 40  # Lines this short that end sentences were broken on purpose.
 _MOST_LINES = 1000  # A block ends at the next end of a sentence after this many lines.
 _CLOSERS = "\"'”’»)]_*」』）》"
 _STOPS = tuple(".!?…。！？：:؟।")
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
+
+# The splitter's time grows with the square of a Chinese paragraph's length, so it is shown this
+# many characters at a time.
+_WINDOW = 4000
+# The codes of ISO 639-1. The splitter would take any other word for English, and say nothing.
+_LANGUAGES = """
+aa ab ae af ak am an ar as av ay az ba be bg bh bi bm bn bo br bs ca ce ch co cr cs cu cv cy da de
+dv dz ee el en eo es et eu fa ff fi fj fo fr fy ga gd gl gn gu gv ha he hi ho hr ht hu hy hz ia id
+ie ig ii ik io is it iu ja jv ka kg ki kj kk kl km kn ko kr ks ku kv kw ky la lb lg li ln lo lt lu
+lv mg mh mi mk ml mn mr ms mt my na nb nd ne ng nl nn no nr nv ny oc oj om or os pa pi pl ps pt qu
+rm rn ro ru rw sa sc sd se sg si sk sl sm sn so sq sr ss st su sv sw ta te tg th ti tk tl tn to tr
+ts tt tw ty ug uk ur uz ve vi vo wa wo xh yi yo za zh zu
+"""
+
+# The splitter keeps whatever is in quotes or brackets together, and it pairs any marks that look
+# like them. These are the apostrophes of dogs', I’m and 'em, and a mark that nothing closes.
+_IN_QUOTATION = rf"(?:[^'‘’]+|(?<=\w)['’](?=\w)|(?<=[sxznol])['’] |.(?={ELISIONS}\b))*+"
+_APOSTROPHE = re.compile(
+    rf"['‘’](?:(?<=[sxznol].)(?= )|(?<=\w’)(?=[a-z])|(?<!\w.)(?={ELISIONS}\b)"
+    rf"|(?<!\w.)(?=[A-Za-z\d])(?!{_IN_QUOTATION}['’](?!\w)))"
+)
+_SINGLE_QUOTE = re.compile(r"'(?<!\w')")
+_DOUBLE_QUOTE = re.compile(r'"(?<!\d")')  # Not the inches of 5" by 6".
+_SAD_FACE = re.compile(r"\((?:(?<=[:;].)|(?<=[:;]['-].))(?!\w)")
+_LESS_THAN = re.compile(r"<(?=[\s\d=])")
+
+# After "Go!", the splitter goes on with a sentence only at a small ASCII letter. We also go on at a
+# comma, a small letter of another alphabet, or a particle, as in 「寝なさい。」と言った。
+_SMALL = "[a-zß-öø-ÿα-ωа-џ]"
+_PARTICLE = (
+    "と(?!ても|ころ|にかく|もかく|うとう)|って|[のを]|など|的(?!确)|之类|이?라[고며는]|하[고며]"
+)
+_GOES_ON = re.compile(
+    rf"(?:(?<=[\"'”“’»」』])|(?<=[\"'”“’»] ))(?:[,，、]|[—–]? ?{_SMALL}|{_PARTICLE})"
+    rf"|(?<=[！？])(?:と(?:[言思聞叫]|いう)|って)|(?<=[!?] )[—–] {_SMALL}"
+)
 
 
 def paragraphs_of(text: str) -> list[str]:
@@ -125,43 +160,6 @@ def _joined(lines: Sequence[str]) -> str:
         line if _IS_UNSPACED(before[-1]) or _IS_UNSPACED(line) else " " + line
         for before, line in pairwise(lines)
     )
-
-
-# The splitter's time grows with the square of a Chinese paragraph's length, so it is shown this
-# many characters at a time.
-_WINDOW = 4000
-# The codes of ISO 639-1. The splitter would take any other word for English, and say nothing.
-_LANGUAGES = """
-aa ab ae af ak am an ar as av ay az ba be bg bh bi bm bn bo br bs ca ce ch co cr cs cu cv cy da de
-dv dz ee el en eo es et eu fa ff fi fj fo fr fy ga gd gl gn gu gv ha he hi ho hr ht hu hy hz ia id
-ie ig ii ik io is it iu ja jv ka kg ki kj kk kl km kn ko kr ks ku kv kw ky la lb lg li ln lo lt lu
-lv mg mh mi mk ml mn mr ms mt my na nb nd ne ng nl nn no nr nv ny oc oj om or os pa pi pl ps pt qu
-rm rn ro ru rw sa sc sd se sg si sk sl sm sn so sq sr ss st su sv sw ta te tg th ti tk tl tn to tr
-ts tt tw ty ug uk ur uz ve vi vo wa wo xh yi yo za zh zu
-"""
-
-# The splitter keeps whatever is in quotes or brackets together, and it pairs any marks that look
-# like them. These are the apostrophes of dogs', I’m and 'em, and a mark that nothing closes.
-_IN_QUOTATION = rf"(?:[^'‘’]+|(?<=\w)['’](?=\w)|(?<=[sxznol])['’] |.(?={ELISIONS}\b))*+"
-_APOSTROPHE = re.compile(
-    rf"['‘’](?:(?<=[sxznol].)(?= )|(?<=\w’)(?=[a-z])|(?<!\w.)(?={ELISIONS}\b)"
-    rf"|(?<!\w.)(?=[A-Za-z\d])(?!{_IN_QUOTATION}['’](?!\w)))"
-)
-_SINGLE_QUOTE = re.compile(r"'(?<!\w')")
-_DOUBLE_QUOTE = re.compile(r'"(?<!\d")')  # Not the inches of 5" by 6".
-_SAD_FACE = re.compile(r"\((?:(?<=[:;].)|(?<=[:;]['-].))(?!\w)")
-_LESS_THAN = re.compile(r"<(?=[\s\d=])")
-
-# After "Go!", the splitter goes on with a sentence only at a small ASCII letter. We also go on at a
-# comma, a small letter of another alphabet, or a particle, as in 「寝なさい。」と言った。
-_SMALL = "[a-zß-öø-ÿα-ωа-џ]"
-_PARTICLE = (
-    "と(?!ても|ころ|にかく|もかく|うとう)|って|[のを]|など|的(?!确)|之类|이?라[고며는]|하[고며]"
-)
-_GOES_ON = re.compile(
-    rf"(?:(?<=[\"'”“’»」』])|(?<=[\"'”“’»] ))(?:[,，、]|[—–]? ?{_SMALL}|{_PARTICLE})"
-    rf"|(?<=[！？])(?:と(?:[言思聞叫]|いう)|って)|(?<=[!?] )[—–] {_SMALL}"
-)
 
 
 def recut(batch: Batch, cut: Callable[[str], list[str]]) -> Batch:

@@ -17,18 +17,18 @@ from tallygram.text.characters import CURLY, ELISIONS, UNSPACED
 from tallygram.text.punctuation import gaps_in, shape_of
 from tallygram.text.spans import Spans
 
-WORD, OPENING, CLOSING, JOINING, HYPHEN, ELIDING = range(6)
+_WORD, _OPENING, _CLOSING, _JOINING, _HYPHEN, _ELIDING = range(6)
 """The kinds of token. An opening one has no space after it, a closing one none before it, and a
 joining one neither. The apostrophe of 'em is eliding."""
-_NONE_AFTER, _NONE_BEFORE = (OPENING, JOINING, ELIDING), (CLOSING, JOINING)
+_NONE_AFTER, _NONE_BEFORE = (_OPENING, _JOINING, _ELIDING), (_CLOSING, _JOINING)
 
 _KINDS = {
-    **dict.fromkeys("¿¡#$£€¥", OPENING),
-    **dict.fromkeys(".,;:!?…%‰°™®،؛؟।", CLOSING),
-    **dict.fromkeys("—―/\\@", JOINING),
-    "-": HYPHEN,
+    **dict.fromkeys("¿¡#$£€¥", _OPENING),
+    **dict.fromkeys(".,;:!?…%‰°™®،؛؟।", _CLOSING),
+    **dict.fromkeys("—―/\\@", _JOINING),
+    "-": _HYPHEN,
 }
-_BY_CATEGORY = {"Ps": OPENING, "Pi": OPENING, "Pe": CLOSING, "Pf": CLOSING}
+_BY_CATEGORY = {"Ps": _OPENING, "Pi": _OPENING, "Pe": _CLOSING, "Pf": _CLOSING}
 _CLOSED_BY = {"„": "“", "‚": "‘"}  # In German, the marks that open a quotation in English close it.
 _PAIRED = frozenset("\"'_*`„“‚‘")  # These open and close by turns.
 _IS_UNSPACED = re.compile(f"[{UNSPACED}]").match
@@ -65,8 +65,8 @@ class Spacer:
 
     def pieces(self, tokens: Sequence[str], is_end: bool) -> list[str]:
         """Return the tokens, each with the space that goes before it, if one does."""
-        pieces, kind_before, shape_before = [], OPENING, 0
-        apostrophe = self._quotes["'"][ELIDING]
+        pieces, kind_before, shape_before = [], _OPENING, 0
+        apostrophe = self._quotes["'"][_ELIDING]
         paired = {} if _PAIRED.isdisjoint(tokens) else _paired_kinds(tokens, is_end)
         for at, token in enumerate(tokens):
             kind, shape = _kind_and_shape(token)
@@ -77,8 +77,8 @@ class Spacer:
                 shape |= tokens[max(at - 1, 0) : at + 2].count(token) > 1
             if at in paired:
                 kind = paired[at]
-            elif kind == HYPHEN:  # Two or more are a dash. One alone has spaces.
-                kind = JOINING if shape & 1 else WORD
+            elif kind == _HYPHEN:  # Two or more are a dash. One alone has spaces.
+                kind = _JOINING if shape & 1 else _WORD
             if token in _STRAIGHT:  # Only its place in the pair tells which side has the space.
                 token, shape = self._quotes[token][kind], 0
             elif "'" in token:
@@ -96,16 +96,16 @@ def _usual_quotes(straight: str, style: Counter[int]) -> dict[int, str]:
     low, left, right = (mark for mark in CURLY if CURLY[mark] == straight)
     lows, lefts, rights = (style[-ord(mark)] for mark in (low, left, right))
     if 2 * (lows + lefts + rights) <= style[-ord(straight)]:
-        return dict.fromkeys([OPENING, CLOSING, ELIDING], straight)
+        return dict.fromkeys([_OPENING, _CLOSING, _ELIDING], straight)
     if 2 * lows <= lefts:
-        return {OPENING: left, CLOSING: right, ELIDING: right}
-    return {OPENING: low, CLOSING: left if 2 * lefts > lows else right, ELIDING: right}
+        return {_OPENING: left, _CLOSING: right, _ELIDING: right}
+    return {_OPENING: low, _CLOSING: left if 2 * lefts > lows else right, _ELIDING: right}
 
 
 def _paired_kinds(tokens: Sequence[str], is_end: bool) -> dict[int, int]:
     """Return, by its place, whether each paired mark opens, closes or elides."""
     places = [at for at, token in enumerate(tokens) if token in _PAIRED]
-    kinds = {at: ELIDING for at in places if _IS_ELISION("".join(tokens[at : at + 2]))}
+    kinds = {at: _ELIDING for at in places if _IS_ELISION("".join(tokens[at : at + 2]))}
     places = [at for at in places if at not in kinds]
     last = {tokens[at]: at for at in places}
     awaited: set[str] = set()  # The marks that would close what is open.
@@ -117,17 +117,17 @@ def _paired_kinds(tokens: Sequence[str], is_end: bool) -> dict[int, int]:
         is_lone = token in _STRAIGHT and at == last[token] and (is_suffix or is_final)
         if token in awaited or is_lone:
             awaited.discard(token)
-            kinds[at] = CLOSING
+            kinds[at] = _CLOSING
         elif token not in _CLOSED_BY.values():
             awaited.add(_CLOSED_BY.get(token, token))
-            kinds[at] = OPENING
+            kinds[at] = _OPENING
     return kinds
 
 
 @functools.lru_cache(maxsize=1 << 16)
 def _kind_and_shape(token: str) -> tuple[int, int]:
     if _IS_UNSPACED(token):
-        return JOINING, shape_of(token)
+        return _JOINING, shape_of(token)
     if len(token) != 1:
-        return WORD, shape_of(token or "a")
-    return _KINDS.get(token, _BY_CATEGORY.get(unicodedata.category(token), WORD)), shape_of(token)
+        return _WORD, shape_of(token or "a")
+    return _KINDS.get(token, _BY_CATEGORY.get(unicodedata.category(token), _WORD)), shape_of(token)

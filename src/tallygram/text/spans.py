@@ -29,6 +29,7 @@ _END_MARK = int.from_bytes(b"</s>", "little")
 _BYTE_ORDER_MARK = int.from_bytes("\ufeff".encode(), "little")
 _SPACE_LEADS = (32, 32), (0, 31), (0xC2, 0xC2), (0xE1, 0xE3)
 """Ranges of the bytes that can begin white space. Only the first, the space itself, always does."""
+_OTHER_SPACES = 0x85, 0xA0, 0x1680, 0x2028, 0x2029, 0x202F, 0x205F, 0x3000
 _STRETCH = 60  # Bytes whose words are found at once. With a last wide space, they fit in 63 bits.
 
 
@@ -217,6 +218,8 @@ def character_at(data: U8, at: int) -> tuple[int, int]:
     if code < 0x80:
         return code, at + 1
     width = _character_width(code)
+    if width == 3:  # As in Chinese. This is quicker than the loop.
+        return (code & 0x0F) << 12 | (data[at + 1] & 0x3F) << 6 | data[at + 2] & 0x3F, at + 3
     code &= 0x7F >> width
     for i in range(1, width):
         code = code << 6 | data[at + i] & 0x3F
@@ -225,18 +228,14 @@ def character_at(data: U8, at: int) -> tuple[int, int]:
 
 @inline
 def _space_width(data: U8, at: int, verbatim: bool) -> int:
-    """Return the bytes in the character at data[at] if it is white space, else 0."""
+    """Return the bytes in the character at data[at] if `str.isspace` holds for it, else 0."""
     lead = data[at]
     if 32 < lead < 0xC2:
         return 0
     if lead == 32 or 9 <= lead <= 13:
         return 1
-    if lead < 0xC2 or verbatim:  # The rest are the others for which `str.isspace` holds.
-        return 1 if 28 <= lead <= 31 and not verbatim else 0
-    if lead == 0xC2:
-        return 2 if data[at + 1] == 0x85 or data[at + 1] == 0xA0 else 0
-    if lead < 0xE1 or lead > 0xE3:
+    if verbatim or lead > 0xE3 or 0xC2 < lead < 0xE1:
         return 0
-    code = (lead & 0x0F) << 12 | (data[at + 1] & 0x3F) << 6 | data[at + 2] & 0x3F
-    general = 0x2000 <= code <= 0x200A or 0x2028 <= code <= 0x2029
-    return 3 if general or code in (0x1680, 0x202F, 0x205F, 0x3000) else 0
+    code, after = character_at(data, at)
+    is_space = 28 <= code <= 31 or 0x2000 <= code <= 0x200A or code in _OTHER_SPACES
+    return after - at if is_space else 0

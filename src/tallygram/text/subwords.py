@@ -2,10 +2,17 @@
 
 import functools
 import json
+from typing import TYPE_CHECKING, TypeAlias
 
 from tallygram.runtime.files import PathLike, display_name, reading
-from tallygram.text.pieces import Subwords, refusing
+from tallygram.text.pieces import refusing
 
+if TYPE_CHECKING:
+    from tallygram.text.hugging_face import HuggingFace
+    from tallygram.text.sentence_piece import SentencePiece
+
+Subwords: TypeAlias = "HuggingFace | SentencePiece"
+"""The two have the same methods. Neither adds special tokens, or starts threads of its own."""
 _MOST_BYTES = 1 << 28
 
 
