@@ -115,7 +115,7 @@ def damaged_array(array, draw):
 
 def rewrite(source, path, draw):
     """Damage what a file holds, under a checksum that is right."""
-    header, arrays, _ = container.read(source)
+    header, arrays = container.read(source)
     for _ in range(draw.randint(1, 2)):
         name, kind = draw.choice(sorted(arrays)), draw.random()
         if kind < 0.08:

@@ -220,7 +220,7 @@ def test_a_stored_blend_scores_as_it_did():
 def test_a_file_whose_arrays_do_not_fit_is_refused(cached, tmp_path):
     path = tmp_path / "blend.tally"
     cached.save(path)
-    header, arrays, _ = container.read(path)
+    header, arrays = container.read(path)
     for name in [name for name in arrays if name.startswith(("part.1.", "classes", "gate"))]:
         wild = arrays[name].copy()
         wild[-1] = np.nan if wild.dtype.kind == "f" else 1 << 30

@@ -244,7 +244,7 @@ def test_a_file_of_format_version_3_opens():
 
 def test_the_documented_formula_reads_the_file(tmp_path):
     large().save(tmp_path / "small.tally", compact=True)
-    header, arrays, _ = container.read(tmp_path / "small.tally")
+    header, arrays = container.read(tmp_path / "small.tally")
     data = arrays["columns"].tobytes()
 
     def bits(start, count):

@@ -250,7 +250,7 @@ def test_a_file_that_is_no_tokenizer_is_named(content, cli, tmp_path):
 def test_a_stored_tokenizer_that_does_not_load_is_an_error(tmp_path):
     path = tmp_path / "m.tally"
     tg.train(LINES, tokenizer=write(tmp_path / "t.json", unigram())).save(path)
-    header, arrays, _ = container.read(path)
+    header, arrays = container.read(path)
     container.write(path, header, arrays | {"tokenizer": np.frombuffer(b"{", np.uint8)})
     with pytest.raises(tg.DataError, match="tokenizer does not load"):
         tg.load(path).score("red")

@@ -2,15 +2,15 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors
 import safetensors.numpy
 import xxhash
 
-from tallygram.runtime.arrays import Array, rises, spans
+from tallygram.runtime.arrays import Array, spans
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.files import FileVersion, MappedFile, PathLike, require_unchanged
 from tallygram.runtime.outputs import replacing
@@ -25,29 +25,17 @@ VERSION = 5
 MAPPED_FROM = 1 << 28
 """Bytes. A smaller file is copied into memory, where overwriting the file cannot harm it."""
 _SHARED_FROM = 1 << 24  # Bytes. Fewer are not worth a second thread.
-_STRETCH = 1 << 20  # Bytes that are examined while they are still in the cache.
 _MALFORMED = ValueError, LookupError, OverflowError, TypeError, RecursionError
 _KEY = "tallygram"
 _DTYPES = {"U8": np.uint8, "I32": np.int32, "I64": np.int64, "F32": np.float32}
-
-
-class Summary(NamedTuple):
-    """What the checks need to know of an array. One pass over it is quicker than several."""
-
-    digest: str
-    highest: float
-    """The highest value, or NaN. A negative integer counts as higher than any other."""
-    rises: bool
-    """Whether no value is less than the one before."""
 
 
 def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
     """Replace `path`. The same header and arrays always give the same bytes."""
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     header = {"version": 1, **header}
-    checksum = _checksum(header, arrays, _each_array(_digest, arrays))
     # One key, because safetensors writes several in random order.
-    metadata = {_KEY: _json({**header, "checksum": checksum})}
+    metadata = {_KEY: _json({**header, "checksum": _checksum(header, arrays)})}
     with replacing(path) as temporary:
         try:
             safetensors.numpy.save_file(arrays, temporary, metadata)
@@ -56,10 +44,8 @@ def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]
         require_unchanged(*arrays.values())
 
 
-def read(
-    path: PathLike, empty: Allocate = np.empty
-) -> tuple[dict[str, Any], dict[str, Array], dict[str, Summary]]:
-    """Return the header, and by name read-only arrays and their summaries. Verify every byte."""
+def read(path: PathLike, empty: Allocate = np.empty) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Return the header and read-only views of the arrays, having verified every byte of them."""
     try:
         with safetensors.safe_open(path, "numpy") as opened:  # It checks the layout.
             header = json.loads(opened.metadata()[_KEY], parse_int=_integer)
@@ -70,16 +56,14 @@ def read(
             )
         # Windows cannot replace a file that is mapped, so none is there.
         arrays = _views(contents_of(path, empty, may_map=os.name != "nt"))
-        summaries = _each_array(_summary, arrays)
-        digests = {name: summary.digest for name, summary in summaries.items()}
-        intact = header.pop("checksum") == _checksum(header, arrays, digests)
+        intact = header.pop("checksum") == _checksum(header, arrays)
     except DataError:
         raise
     except (safetensors.SafetensorError, *_MALFORMED) as error:
         raise damaged(path) from error
     if not intact:
         raise damaged(path)
-    return header, arrays, summaries
+    return header, arrays
 
 
 def damaged(path: PathLike) -> DataError:
@@ -131,31 +115,15 @@ def _json(value: object) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
 
 
-def _each_array(
-    work: Callable[[Array], _Result], arrays: Mapping[str, Array]
-) -> dict[str, _Result]:
-    names = sorted(arrays, key=lambda name: -arrays[name].nbytes)
-    is_large = sum(array.nbytes for array in arrays.values()) > _SHARED_FROM
-    results = each(work, [arrays[name] for name in names], thread_count(None) if is_large else 1)
-    return dict(zip(names, results, strict=True))
+def each_array(work: Callable[[Array], _Result], arrays: Sequence[Array]) -> list[_Result]:
+    """Return `work` of each array, using threads if they are large."""
+    is_large = sum(array.nbytes for array in arrays) > _SHARED_FROM
+    return each(work, arrays, thread_count(None) if is_large else 1)
 
 
-def _digest(array: Array) -> str:
-    return xxhash.xxh3_64_hexdigest(array.data)
-
-
-def _summary(array: Array) -> Summary:
-    unsigned = array.view(array.dtype.str.replace("i", "u"))
-    hashed, peaks, is_rising = xxhash.xxh3_64(), [-np.inf], True
-    for part in spans(len(array), _STRETCH // array.itemsize):
-        hashed.update(array[part].data)
-        peaks.append(unsigned[part].max())
-        is_rising = is_rising and rises(array[part.start : part.stop + 1])
-    return Summary(hashed.hexdigest(), np.max(peaks), is_rising)
-
-
-def _checksum(
-    header: Mapping[str, Any], arrays: Mapping[str, Array], digests: Mapping[str, str]
-) -> str:
-    described = [[name, arrays[name].dtype.name, digests[name]] for name in sorted(arrays)]
+def _checksum(header: Mapping[str, Any], arrays: Mapping[str, Array]) -> str:
+    names = sorted(arrays, key=lambda name: -arrays[name].nbytes)  # Threads share this order well.
+    digests = each_array(lambda a: xxhash.xxh3_64_hexdigest(a.data), [arrays[n] for n in names])
+    types = [arrays[name].dtype.name for name in names]
+    described = sorted(zip(names, types, digests, strict=True))
     return xxhash.xxh3_64_hexdigest(_json([header, described]).encode())

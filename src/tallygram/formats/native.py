@@ -128,8 +128,7 @@ class File:
 
     def __init__(self, path: PathLike, kind: str, empty: Allocate = np.empty) -> None:
         self.path = path
-        self.header, self.arrays, summaries = container.read(path, empty)
-        self._summaries = {id(self.arrays[name]): summary for name, summary in summaries.items()}
+        self.header, self.arrays = container.read(path, empty)
         if self.header.get("kind") != kind:
             raise DataError(f"{os.fspath(path)} {_WRONG_KIND[kind]}")
         self.order = self.header.get("order", 0)
@@ -154,9 +153,8 @@ class File:
         `types` counts the ids, and contexts[n] the contexts of level n + 1.
         """
         self.require(np.array_equal(trie.tokens[0], np.arange(types, dtype=np.int32)))
-        for tokens, starts, count in zip(trie.tokens[1:], trie.children, contexts, strict=False):
-            self.require(self._summaries[id(tokens)].highest < types)
-            self.require(is_offsets(starts, count, len(tokens), self._summaries[id(starts)].rises))
+        self.require(all(container.each_array(lambda ids: within(ids, types), trie.tokens)))
+        self.require(all(map(is_offsets, trie.children, contexts, trie.sizes[1:])))
 
     def settings(self) -> dict[str, Any]:
         """Return a model's settings."""
@@ -167,7 +165,7 @@ class File:
 
     def require_logs(self, tables: Sequence[Array]) -> None:
         """Refuse logarithms that no model can have, in some of the file's arrays."""
-        if not all(self._summaries[id(logs)].highest <= _LARGEST_LOG for logs in tables):
+        if not all(container.each_array(lambda logs: logs.max(initial=0) <= _LARGEST_LOG, tables)):
             raise DataError(
                 f"{os.fspath(self.path)} holds a probability or a weight that is not a finite "
                 "number, or is far too large; make it again"
