@@ -16,9 +16,7 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.generating.checks import Copies, is_balanced
-from tallygram.generating.composing import bridges
 from tallygram.generating.reading import Omissions, one_a_line
-from tallygram.text.preparation import Preparation
 
 STORY = ROOT / "examples" / "story.txt"
 CHAT = [
@@ -90,7 +88,8 @@ def test_a_list_is_the_same_however_it_is_typed(write, names, typed):
 def test_wrapping_does_not_cut_an_entry():
     entries = [f"Old {letter}" for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZ"]
     lines = textwrap.wrap(", ".join(entries), 45)
-    assert one_a_line(lines, lines, Omissions()) == entries
+    made = tg.generate(lines, 26, seed=1, order=5, novel=False)
+    assert sorted(made.texts) == entries
 
 
 @pytest.mark.parametrize(
@@ -223,7 +222,10 @@ def test_rules(names):
 
 def test_an_unknown_word_takes_the_place_of_a_whole_name():
     entries = ["Mrs Croft sat down.", "Anne sat up."]
-    assert bridges("Zorba", entries, Preparation("word")) == ["Zorba sat up."]
+    options = {"unit": "word", "order": 3, "min_length": 1, "novel": False}
+    with pytest.raises(tg.NotEnoughSamplesError) as raised:
+        tg.generate(entries, 2, seed=1, prefix="Zorba", **options)
+    assert raised.value.samples.texts == ["Zorba sat up."]
 
 
 def test_a_refrain_does_not_loop():

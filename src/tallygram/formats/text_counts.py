@@ -58,7 +58,7 @@ class TextCounts(NamedTuple):
     written: Vocabulary
     """The tokens as the file spells them. Here `<s>` and `</s>` are ordinary ones."""
     renaming: I32
-    """The id in `written` of each token of the rows."""
+    """For each token number that the rows use, the id in `written`."""
     by_order: list[Array]
     """Each row of by_order[n] has n + 1 `tokens` and a `count`."""
     resources: Resources

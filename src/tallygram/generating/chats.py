@@ -55,7 +55,7 @@ def chat_in(lines: Sequence[str], omissions: Omissions) -> Passage | None:
     best = max(found, key=found.__getitem__)
     if not found[best]:
         best = stamp, _NOBODY
-        # With no speaker, a stamp that begins with a word may be the text's own: "meet at 12:30".
+        # With no speaker, a stamp that begins with a word may be mere text: "meet at 12:30".
         if not stamp or stamp.startswith(_ANY_PART["words"]) or not _messages_found(some, *best):
             return None
     return _read(_DIRECTION_MARK.sub("", "\n".join(lines)).split("\n"), *best, omissions)

@@ -49,8 +49,8 @@ def is_balanced(text: str) -> bool:
     return len(awaited) == 1
 
 
-def goes_round(tokens: Sequence[str]) -> bool:
-    """Tell whether over a fifth of the pairs are repeats, as in "will you, won't you, will you"."""
+def is_repetitive(tokens: Sequence[str]) -> bool:
+    """Tell whether over a fifth of the bigrams repeat, as in "will you, won't you, will you"."""
     return len(set(pairwise(tokens))) < 0.8 * (len(tokens) - 1)
 
 

@@ -19,7 +19,7 @@ from tallygram.backoff.model import BackoffModel
 from tallygram.counts.corpus import count_all
 from tallygram.estimate.interpolation import estimate
 from tallygram.estimate.smoothers import Additive
-from tallygram.generating.checks import Copies, ends_as_sentence, goes_round, is_balanced
+from tallygram.generating.checks import Copies, ends_as_sentence, is_balanced, is_repetitive
 from tallygram.generating.kinds import LIST, PROSE, Kind
 from tallygram.generating.reading import Passage
 from tallygram.records.batches import Batch, batches_of
@@ -47,7 +47,7 @@ _SMALL_WORD = re.compile(r"(?<=[ -])[a-z]\w*")
 _LAST_SMALL_WORD = re.compile(_SMALL_WORD.pattern + "$", re.MULTILINE)
 
 
-def bridges(typed: str, entries: Sequence[str], preparation: Preparation) -> list[str]:
+def _bridges(typed: str, entries: Sequence[str], preparation: Preparation) -> list[str]:
     """Return more entries to train on, which begin with the prefix `typed`.
 
     The prefix "Zel" borrows from the entries that hold its tail "el": "Chelsea" gives "Zelsea". If
@@ -203,7 +203,7 @@ class Composer:
     def _good(self, texts: list[str]) -> list[str]:
         if self.kind.name == PROSE:
             tokens_of = str.split if self.kind.is_spaced else list
-            texts = [t for t in texts if ends_as_sentence(t) and not goes_round(tokens_of(t))]
+            texts = [t for t in texts if ends_as_sentence(t) and not is_repetitive(tokens_of(t))]
             if self._has_capitals and not self.request.prefix:
                 texts = [text for text in texts if not text.lstrip("-—_ ")[:1].islower()]
         if self.kind.name == LIST and self._has_capitals:
@@ -239,7 +239,7 @@ class Composer:
         return Copies(source, in_words=self.kind.unit == "word")
 
     def _trained(self, order: int, *, is_bridged: bool) -> BackoffModel:
-        more = bridges(self.request.prefix, self.entries, self.preparation) if is_bridged else []
+        more = _bridges(self.request.prefix, self.entries, self.preparation) if is_bridged else []
 
         def batches() -> Iterator[Batch]:
             for texts, weight, _ in [*self.passages, Passage(more)]:

@@ -15,7 +15,7 @@ from tallygram.text.characters import UNSPACED_SCRIPTS
 from tallygram.text.preparation import Preparation
 from tallygram.text.sentences import paragraphs_of
 
-LIST, MESSAGES, PROSE, UNBROKEN = "list entries", "messages", "sentences", "pieces of long lines"
+LIST, _MESSAGES, PROSE, _UNBROKEN = "list entries", "messages", "sentences", "pieces of long lines"
 """The kinds of corpus, each named for its entries."""
 
 _UNSPACED = re.compile(f"[{UNSPACED_SCRIPTS}]")
@@ -39,7 +39,7 @@ class Kind(NamedTuple):
     """What a corpus is."""
 
     name: str
-    """LIST, MESSAGES, PROSE or UNBROKEN."""
+    """One of the four kinds above, such as LIST."""
     is_spaced: bool
     """Whether its script has spaces between words."""
     has_titles: bool = False
@@ -69,17 +69,17 @@ def _judged(passage: Passage, split: str | None) -> Kind:
     is_spaced = len(_UNSPACED.findall(start)) <= 0.3 * sum(map(str.isalpha, start))
     surplus = sum(map(len, lines)) - _LONGEST_MEAN * len(lines)
     if surplus > 0 and surplus > _LONGEST_MEAN * len(_INNER_END.findall("\n".join(lines))):
-        return Kind(UNBROKEN, is_spaced and " " in start)
+        return Kind(_UNBROKEN, is_spaced and " " in start)
     if split == "sentences":
         return Kind(PROSE, is_spaced)
     if passage.speakers:
-        return Kind(MESSAGES, is_spaced)
+        return Kind(_MESSAGES, is_spaced)
     words = np.array([len(line.split()) if is_spaced else len(line) / 2 for line in lines])
     if words.mean() <= 3 and np.quantile(words, 0.9) <= 4.5:
         return Kind(LIST, is_spaced)
     if is_spaced and words.mean() <= 8 and 4 * sum(map(is_title, lines)) > 3 * len(lines):
         return Kind(LIST, is_spaced, has_titles=True)
-    return Kind(PROSE if split is None and _is_prose(lines) else MESSAGES, is_spaced)
+    return Kind(PROSE if split is None and _is_prose(lines) else _MESSAGES, is_spaced)
 
 
 def _is_prose(lines: Sequence[str]) -> bool:
@@ -116,7 +116,7 @@ def entries_of(
         if preparation.split_into == "lines":
             entries = "\n".join(entries).split("\n")
         entries = [" ".join(entry.split()) for entry in entries]
-        if kind.name == UNBROKEN:
+        if kind.name == _UNBROKEN:
             piece = _SOME_WORDS if kind.is_spaced else _SOME_CHARACTERS
             entries = list(map(str.strip, piece.findall("\n".join(entries))))
     keeping_quotes = preparation.with_options({"punctuation": False})

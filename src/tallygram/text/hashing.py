@@ -53,7 +53,7 @@ def _with_tail(state: int, data: U8, start: int, length: int) -> int:
 def hash_window(data: U8, starts: I32, lengths: I32, hashes: I64) -> None:
     """Fill up to WINDOW hashes, of the first tokens of a Spans. Boundaries get 0.
 
-    Heads are hashed several at once, and long tokens are listed, so that no branch is mispredicted.
+    The first eight bytes of all are hashed, and then the rest of the long ones, to avoid branches.
     """
     if len(hashes) < 32:  # For one short line, one loop is quicker than three.
         for i in range(len(hashes)):

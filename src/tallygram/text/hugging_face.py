@@ -110,7 +110,7 @@ def _base_letter(character: str) -> str:
 class _OneThread:
     """Keeps the library from using threads of its own, while any of ours is inside it.
 
-    Its limit holds for the whole process, so it is put back afterwards. It has none before 1.0.
+    Its limit on threads, new in version 1.0, holds for the whole process, so we put it back after.
     """
 
     def __init__(self) -> None:
