@@ -31,4 +31,4 @@ def test_score_and_explain_equal_a_batch(choice, text):
     model = trained(choice)
     scored = model._scored(text, WHOLE)
     assert model.score(text) == scored.records.log_prob[0]
-    assert model.explain(text) == [t for piece in scored.explanation().pieces(0) for t in piece]
+    assert model.explain(text) == [t for piece in scored.explanation().chunks(0) for t in piece]

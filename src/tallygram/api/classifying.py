@@ -1,4 +1,4 @@
-"""`tg.classify`."""
+"""Find the likeliest of several models for each record."""
 
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -6,8 +6,7 @@ from typing import Any, Unpack
 
 from tallygram.api.files import Output, write_results
 from tallygram.api.inputs import Text, sources_from
-from tallygram.api.model import Model
-from tallygram.api.model.base import model_of
+from tallygram.api.model import Model, model_of
 from tallygram.api.options import ScoringOptions, with_options
 from tallygram.backoff.model import LanguageModel
 from tallygram.records.reports import joined

@@ -1,4 +1,4 @@
-"""Check and open the files that results go to, so that no other file is lost."""
+"""Send results to a file or a folder, having checked that no other file would be lost."""
 
 import contextlib
 import io
@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from tallygram.api.inputs import Text, reading_from, sources_from
-from tallygram.formats.kinds import Kind, check_target, is_container, kind_of
+from tallygram.formats.kinds import Kind, check_target, kind_of
+from tallygram.formats.kinds import is_container as is_container  # For the commands.
 from tallygram.records.sources import DATA_EXTENSIONS, FileSource, Source, paths_in, written_back
 from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.files import PathLike, check_path
@@ -94,11 +95,6 @@ def write_results(
 def holds_counts(path: PathLike) -> bool:
     """Tell whether a file holds counts, whatever its name."""
     return kind_of(path) == "counts"
-
-
-def stores_preparation(path: PathLike) -> bool:
-    """Tell a `.tally` file from an ARPA file or a KenLM binary, whatever its name."""
-    return is_container(path)
 
 
 def check_output(output: Output, inputs: Iterable[Any], kind: Kind | None = "results") -> None:

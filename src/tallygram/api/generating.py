@@ -64,7 +64,7 @@ def generate(
     for path in filter(is_container, filter(os.path.isfile, paths_in(sources))):
         raise DataError(f"{path} is not text; give the corpus, or use `sample` for a model")
 
-    # How to split is not yet chosen, but how to normalise decides which rows are bad.
+    # The splitting is not yet chosen. The normalisation is needed now, to tell bad rows.
     as_lines = Preparation(normalisation=options.get("normalise") or "nfc")
     omissions = Omissions()
     passages = passages_of(as_lines.records(sources), omissions)
@@ -74,11 +74,8 @@ def generate(
     preparation = preparation_from(_preparing(kind, dict(options)), Preparation())
     passages = [entries_of(passage, kind, preparation, omissions) for passage in passages]
     if not (entries := [text for passage in passages for text in passage.texts]):
-        what = (
-            (f"no sentence that ends; try {OPTION.split('lines')}")
-            if kind.name == PROSE
-            else "no text"
-        )
+        no_sentence = f"no sentence that ends; try {OPTION.split('lines')}"
+        what = no_sentence if kind.name == PROSE else "no text"
         raise DataError(f"{describe(sources)} has {what}", code="no_text")
 
     if preparation.punctuation:  # So that a prefix's tokens are joined as the entries write them.
@@ -113,13 +110,21 @@ def generate(
     read = "one entry" if len(entries) == 1 else f"{len(entries):,} {kind.name}"
     inform(f"read {read}{omissions}, and chose {mentions(samples.options)}")
     if len(texts) < n:
-        remedy = (f"lower {OPTION.order}") if order and order > 2 else "give more text"
+        remedy = f"lower {OPTION.order}" if order and order > 2 else "give more text"
         if len(entries) == 1:
             remedy = "if it is a list, put each entry on a line of its own"
         ending = preparation.tokens(request.suffix, is_end=True)[-1:]
         if ending and not any(entry.endswith(ending[0]) for entry in entries):
             remedy = f"add entries that end with {shown(ending[0])}, as none does"
-        raise _too_few(samples, n, describe(sources), remedy)
+        raise NotEnoughSamplesError(
+            f"found {f'only {len(texts):,}' if texts else 'none'} of the {n:,} new samples "
+            f"asked for: {describe(sources)} has too little to recombine under these options; "
+            f"{remedy}, or loosen the rules and lengths",
+            code="too_few_generated",
+            samples=samples,
+            found=len(texts),
+            wanted=n,
+        )
     return samples
 
 
@@ -128,11 +133,9 @@ def _tidied(passage: Passage, split: str | None, omissions: Omissions) -> Passag
     lines = list(filter(None, map(str.strip, "\n".join(passage.texts).split("\n"))))
     if chat := chat_in(lines, omissions):
         return chat
-    return (
-        Passage(one_a_line(passage.texts, lines, omissions))
-        if split in (None, "lines")
-        else passage
-    )
+    if split in (None, "lines"):
+        return Passage(one_a_line(passage.texts, lines, omissions))
+    return passage
 
 
 def _whole_seed(seed: int | np.random.Generator | None) -> int:
@@ -154,15 +157,3 @@ def _preparing(kind: Kind, options: dict[str, Any]) -> dict[str, Any]:
         is_searched = bool(options.get("suffix") or options.get("contains"))
         options.setdefault("punctuation", is_searched or not kind.is_spaced)
     return options
-
-
-def _too_few(found: Samples, n: int, name: str, remedy: str) -> NotEnoughSamplesError:
-    return NotEnoughSamplesError(
-        f"found {f'only {len(found):,}' if found else 'none'} of the {n:,} new samples "
-        f"asked for: {name} has too little to recombine under these options; "
-        f"{remedy}, or loosen the rules and lengths",
-        code="too_few_generated",
-        samples=found,
-        found=len(found),
-        wanted=n,
-    )

@@ -4,7 +4,7 @@ import dataclasses
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from itertools import chain, islice
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, TypeAlias
 
 from tallygram.api.options import BudgetOptions, PreparingOptions, ReadingOptions, ThreadOptions
 from tallygram.records.frames import column_source
@@ -17,7 +17,6 @@ from tallygram.text.preparation import Preparation
 
 Text: TypeAlias = PathLike | Iterable[str] | Iterable[os.PathLike[str]]
 """One path, a list of `Path` objects, or any iterable or column of strings, each a sequence."""
-_USUAL_READING = Reading()
 
 
 def items_of(text: object, kinds: Any = os.PathLike) -> list[Any]:
@@ -51,7 +50,8 @@ def source_of(text: object, reading: Reading) -> Source:
     is_keyed = (
         isinstance(text, Mapping) or hasattr(text, "columns") or hasattr(text, "column_names")
     )
-    if is_keyed or isinstance(text, bytes) or not _is_iterable(text):
+    is_one_value = isinstance(text, bytes) or getattr(text, "ndim", 1) == 0
+    if is_keyed or is_one_value or not isinstance(text, Iterable):
         raise UsageError(
             f"give a path or an iterable of strings, not {type(text).__name__}"
             + "; pick out one column, or use a Counter's elements()" * is_keyed
@@ -74,10 +74,6 @@ def path_of(path: PathLike) -> str:
         )
     check_path(path)
     return os.fspath(path)
-
-
-def _is_iterable(text: object) -> TypeGuard[Iterable[Any]]:
-    return isinstance(text, Iterable) and getattr(text, "ndim", 1) != 0
 
 
 def _warn_if_file_names(texts: Iterable[str]) -> Iterable[str]:
@@ -122,8 +118,7 @@ def sources_from(text: object, options: Mapping[str, Any]) -> list[Source]:
 
 def reading_from(options: Mapping[str, Any]) -> Reading:
     """Return how the options say that files are to be read."""
-    given = given_in(options, ReadingOptions)
-    return Reading(**given) if given else _USUAL_READING
+    return Reading(**given_in(options, ReadingOptions))
 
 
 def resources_from(options: Mapping[str, Any]) -> Resources:

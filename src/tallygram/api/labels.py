@@ -20,9 +20,12 @@ END = Special.END
 """The end of a sequence. As the label of a row in a table, it stands for the start."""
 UNKNOWN = Special.UNKNOWN
 """The class of all the tokens that an open model does not know."""
+TABLE_SIZE = 30
+"""The number of rows and columns that are shown by default."""
+BOUNDARY = "."
 
 
-def id_of(vocabulary: Vocabulary, label: object) -> int | None:
+def _id_of(vocabulary: Vocabulary, label: object) -> int | None:
     """Return a label's id, or None if the vocabulary lacks it."""
     if not isinstance(label, str):
         return list(Special).index(label) if isinstance(label, Special) else None
@@ -32,9 +35,9 @@ def id_of(vocabulary: Vocabulary, label: object) -> int | None:
 
 def prepared_id(vocabulary: Vocabulary, preparation: Preparation, label: object) -> int | None:
     """Return the id of a token as it is or, failing that, as it is prepared: `door` for `Door`."""
-    token = id_of(vocabulary, label)
+    token = _id_of(vocabulary, label)
     if token is None and isinstance(label, str):
-        return id_of(vocabulary, preparation.normalise(label))
+        return _id_of(vocabulary, preparation.normalise(label))
     return token
 
 
@@ -54,7 +57,7 @@ def table_ids(vocabulary: Vocabulary, tokens: Sequence[Label] | None, *, is_open
     if not isinstance(tokens, Iterable):
         raise UsageError(f"give a list of tokens, not {type(tokens).__name__}")
     tokens = list(tokens)
-    ids = [id_of(vocabulary, label) for label in tokens]
+    ids = [_id_of(vocabulary, label) for label in tokens]
     for label, token in zip(tokens, ids, strict=True):
         if not _is_predicted(token, is_open=is_open):
             hint = "; the boundary is tg.END" * (label == ".")
@@ -117,11 +120,6 @@ class Prediction(Mapping[Label, float], Tabular):
         ids, probs = self._vocabulary.predictable(is_open=self._is_open), self.probabilities
         best, label = largest(probs, n), labeller(self._vocabulary, n)
         return list(zip(map(label, ids[best].tolist()), probs[best].tolist(), strict=True))
-
-
-TABLE_SIZE = 30
-"""The number of rows and columns that are shown by default."""
-BOUNDARY = "."
 
 
 def token_label(token: Label) -> str:

@@ -66,11 +66,10 @@ def mix(
         normalise_given=bool(options.get("normalise")),
     )
     for model, name in zip(loaded, names, strict=True):
-        if model.settings["smoothing"] == "imported" and model.preparation.lowercase:
+        is_imported = model.settings["smoothing"] == "imported"
+        if is_imported and model.preparation.lowercase and not options.get("lowercase"):
             tokens = [str(token) for token in model.vocabulary.labels]
-            if 10 * sum(t != t.lower() for t in tokens) > len(tokens) and not options.get(
-                "lowercase"
-            ):
+            if 10 * sum(t != t.lower() for t in tokens) > len(tokens):
                 raise DataError(
                     f"{name} has words with capitals, which lower-cased text would never match; "
                     f"train the others in its letter case, or give {OPTION.lowercase} to do "

@@ -35,6 +35,8 @@ class Help(NamedTuple):
     """Whether to refuse a second use of the flag, which would otherwise replace the first."""
     many: bool = False
     """Whether the flag can be repeated, to give a list."""
+    flags: tuple[str, ...] = ()
+    """How the flag is spelled, if not as the option's name."""
 
 
 class PreparingOptions(TypedDict, total=False):
@@ -280,6 +282,9 @@ def with_options(function: Callable[_Parameters, _Result]) -> Callable[_Paramete
         if not known.issuperset(kwargs):
             wrong = min(kwargs.keys() - known)
             raise TypeError(f"{function.__name__}() got an unexpected keyword argument {wrong!r}")
+        for name, value in kwargs.items():
+            if getattr(value, "shape", None) == ():  # An array of no dimensions is its one value.
+                kwargs[name] = value.item()  # type: ignore[attr-defined]
         return function(*args, **kwargs)
 
     checked.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]

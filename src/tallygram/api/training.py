@@ -41,40 +41,6 @@ from tallygram.text.spans import UNKNOWN
 from tallygram.text.vocabulary import SPECIALS, Special, Vocabulary
 
 _SPECIAL = {str(special) for special in Special}
-
-
-def read_token_list(source: Source, preparation: Preparation) -> tuple[Vocabulary, bool]:
-    """Return the vocabulary, and whether the list names the unknown class.
-
-    Lines `<s>` and `</s>`, which other toolkits list, name the boundaries and add nothing.
-    """
-    name, tokens = describe([source]), []
-    lines = (line for batch in read([source]) for line in batch.texts())
-    for number, line in enumerate(lines, 1):
-        # A line of one space lists the space itself.
-        token = line if preparation.unit == "char" and len(line) == 1 else preparation.strip(line)
-        if token not in _SPECIAL and preparation.unit != "subword":
-            token = preparation.normalise(token)
-            if _is_several(token, preparation):
-                marks = f" {OPTION.punctuation}" * preparation.punctuation
-                raise DataError(
-                    f"{name}, line {number}: {shown(line)} is more than one token with "
-                    f"{OPTION.unit(preparation.unit)}{marks}; list one a line, or change the unit"
-                )
-        tokens.append(token)
-    ordinary = [token for token in tokens if token and token not in _SPECIAL]
-    if not ordinary:
-        raise DataError(f"{name} lists no tokens; put one on each line")
-    return Vocabulary.of(ordinary), str(Special.UNKNOWN) in tokens
-
-
-def _is_several(token: str, preparation: Preparation) -> bool:
-    if preparation.unit == "char":
-        return len(token) > 1
-    is_plain = token.isascii() and token.isalnum()  # Most words are, and this test is far quicker.
-    return not is_plain and len(preparation.tokens(token)) > 1
-
-
 Corpus: TypeAlias = Text | Counts | Iterable[Counts | os.PathLike[str]]
 """Text, counts, a counts file, or a list of `Path` objects and counts."""
 _DEFAULT_ORDER = 5
@@ -83,45 +49,44 @@ _DEFAULT_ORDER = 5
 class CorpusParts:
     """A corpus, divided into the counts that it holds and the text that is still to be counted."""
 
-    def __init__(self, corpus: object, reading: Reading, resources: Resources) -> None:
-        self._resources = resources
+    def __init__(self, corpus: object, options: Mapping[str, Any]) -> None:
+        self.resources = resources_from(options)
+        self.reading = reading = reading_from(options)
         self.tables: list[tuple[str, CountTable]] = []
         self.sources: list[Source] = []
-        self._text_counts: list[TextFile] = []
+        text_counts: list[TextFile] = []
         for item in items_of(corpus, Counts | os.PathLike):
             if isinstance(item, Counts):
                 self.tables.append(("the counts given", item._counts))
             elif isinstance(item, str | os.PathLike) and is_container(path_of(item)):
-                self.tables.append((os.fspath(item), native.read_counts(item, resources)))
+                self.tables.append((os.fspath(item), native.read_counts(item, self.resources)))
             elif isinstance(item, str | os.PathLike) and _is_text_counts(item, reading):
-                self._text_counts.append(TextFile(os.fspath(item), reading.encoding))
+                text_counts.append(TextFile(os.fspath(item), reading.encoding))
             else:
                 self.sources += text_only(sources_of(item, reading))
-        names = [*(name for name, _ in self.tables), *(file.name for file in self._text_counts)]
-        self.name = describe(self.sources) or names[0]
-
-    def preparation_from(self, options: Mapping[str, Any]) -> Preparation:
-        """Return the preparation that all parts share. Any counts supply the defaults."""
+        # Counts store their preparation, which is then the default.
         default = self.tables[0][1].preparation if self.tables else Preparation()
-        if self._text_counts:
-            preparation = self._read_text_counts(options, default)
+        if text_counts:
+            self.preparation = self._read_text_counts(text_counts, options, default)
         else:
-            preparation = preparation_from(options, default)
+            self.preparation = preparation_from(options, default)
         for name, table in self.tables:
-            preparation.require(table.preparation, name)
-        return preparation
+            self.preparation.require(table.preparation, name)
+        self.name = describe(self.sources) or self.tables[0][0]
 
-    def _read_text_counts(self, options: Mapping[str, Any], default: Preparation) -> Preparation:
+    def _read_text_counts(
+        self, given: list[TextFile], options: Mapping[str, Any], default: Preparation
+    ) -> Preparation:
         """Add the counts given as text to `tables`, and return the preparation that they get.
 
         Text cannot store its unit, so the tokens decide it unless other counts or the options do.
         """
         from tallygram.formats.text_counts import read_text_counts, table_of
 
-        files = [read_text_counts(file, self._resources) for file in self._text_counts]
+        files = [read_text_counts(file, self.resources) for file in given]
         if not self.tables and any(rows.unit == "word" for rows in files):
             default = Preparation("word")
-        preparation, self._text_counts = preparation_from(options, default), []
+        preparation = preparation_from(options, default)
         tables = [table_of(rows, preparation) for rows in files]
         for table in tables:
             preparation = preparation.suited_to(table.vocabulary)
@@ -161,16 +126,14 @@ def _is_text_counts(path: PathLike, reading: Reading) -> bool:
 class FixedVocabulary:
     """The tokens that `vocab` lists. With no `vocab`, `apply` changes nothing."""
 
-    def __init__(
-        self, vocab: PathLike | Iterable[str] | None, encoding: str, preparation: Preparation
-    ) -> None:
+    def __init__(self, vocab: PathLike | Iterable[str] | None, corpus: CorpusParts) -> None:
         self._fixed, self.has_unknown = None, False
         if vocab is not None:
             if isinstance(vocab, Iterable) and not isinstance(vocab, str | bytes):
                 # Accept another model's `vocabulary`, which holds tg.END and tg.UNKNOWN.
                 vocab = (str(token) if isinstance(token, Special) else token for token in vocab)
-            source = source_of(vocab, Reading(encoding, format="text"))
-            self._fixed, self.has_unknown = read_token_list(source, preparation)
+            source = source_of(vocab, Reading(corpus.reading.encoding, format="text"))
+            self._fixed, self.has_unknown = _read_token_list(source, corpus.preparation)
 
     def apply(
         self, table: CountTable, name: str, resources: Resources, is_open: bool
@@ -178,7 +141,9 @@ class FixedVocabulary:
         """Return the counts over exactly those tokens. A closed vocabulary must cover them."""
         if self._fixed is None:
             return table
-        if _lists_a_full_stop_for_the_boundary(self._fixed, table):
+        # The textbook writes the boundary as a full stop, so a learner may list one.
+        listed, counted = (v.ids(["."])[0] != UNKNOWN for v in (self._fixed, table.vocabulary))
+        if table.preparation.unit == "char" and listed and not counted:
             size = len(self._fixed.predictable(is_open=is_open or table.has_unknown))
             warn(
                 f"{OPTION.vocab} lists a full stop, but {name} has none. It is an ordinary token, "
@@ -190,10 +155,36 @@ class FixedVocabulary:
         return restrict(table, self._fixed, resources)
 
 
-def _lists_a_full_stop_for_the_boundary(fixed: Vocabulary, table: CountTable) -> bool:
-    """Notice the textbook's habit of writing the boundary as a full stop."""
-    listed, counted = (known.ids(["."])[0] != UNKNOWN for known in (fixed, table.vocabulary))
-    return table.preparation.unit == "char" and listed and not counted
+def _read_token_list(source: Source, preparation: Preparation) -> tuple[Vocabulary, bool]:
+    """Return the vocabulary, and whether the list names the unknown class.
+
+    Lines `<s>` and `</s>`, which other toolkits list, name the boundaries and add nothing.
+    """
+    name, tokens = describe([source]), []
+    lines = (line for batch in read([source]) for line in batch.texts())
+    for number, line in enumerate(lines, 1):
+        # A line of one space lists the space itself.
+        token = line if preparation.unit == "char" and len(line) == 1 else preparation.strip(line)
+        if token not in _SPECIAL and preparation.unit != "subword":
+            token = preparation.normalise(token)
+            if _is_several(token, preparation):
+                marks = f" {OPTION.punctuation}" * preparation.punctuation
+                raise DataError(
+                    f"{name}, line {number}: {shown(line)} is more than one token with "
+                    f"{OPTION.unit(preparation.unit)}{marks}; list one a line, or change the unit"
+                )
+        tokens.append(token)
+    ordinary = [token for token in tokens if token and token not in _SPECIAL]
+    if not ordinary:
+        raise DataError(f"{name} lists no tokens; put one on each line")
+    return Vocabulary.of(ordinary), str(Special.UNKNOWN) in tokens
+
+
+def _is_several(token: str, preparation: Preparation) -> bool:
+    if preparation.unit == "char":
+        return len(token) > 1
+    is_plain = token.isascii() and token.isalnum()  # Most words are, and this test is far quicker.
+    return not is_plain and len(preparation.tokens(token)) > 1
 
 
 def _require_covered(table: CountTable, fixed: Vocabulary, name: str) -> None:
@@ -215,10 +206,8 @@ def count(
     **options: Unpack[CountingOptions],
 ) -> Counts:
     """Count the n-grams of a corpus. `corpus` and `order` are as for `train`."""
-    resources = resources_from(options)
-    parts = CorpusParts(corpus, reading_from(options), resources)
-    preparation = parts.preparation_from(options)
-    return Counts(parts.count(preparation, order, resources, options.get("scheduler")))
+    parts = CorpusParts(corpus, options)
+    return Counts(parts.count(parts.preparation, order, parts.resources, options.get("scheduler")))
 
 
 @with_options
@@ -267,11 +256,9 @@ def train(
             f"{OPTION.blend} fits its weights to held-out text; name some with {OPTION.valid}, or "
             f"let tune {OPTION.blend} split the corpus"
         )
-    reading = reading_from(options)
-    resources = resources_from(options)
-    parts = CorpusParts(corpus, reading, resources)
-    preparation = parts.preparation_from(options)
-    listed = FixedVocabulary(vocab, reading.encoding, preparation)
+    parts = CorpusParts(corpus, options)
+    reading, resources, preparation = parts.reading, parts.resources, parts.preparation
+    listed = FixedVocabulary(vocab, parts)
     open_vocabulary = open_vocabulary or listed.has_unknown
     if blend and order is None and not parts.tables:
         from tallygram.tuning.grid_search import BLEND_ORDER
@@ -279,13 +266,11 @@ def train(
         order = BLEND_ORDER[preparation.unit]
     table = parts.count(preparation, order, resources, options.get("scheduler"))
     table = listed.apply(table, parts.name, resources, open_vocabulary or smoother.always_open)
-    if valid is not None and blend:
-        from tallygram.tuning.fitting import fit_blend
-
-        return Model(fit_blend(table, held_out(valid, reading), resources, cache=cache))
     if valid is not None:
-        from tallygram.tuning.fitting import fit_kneser_ney
+        from tallygram.tuning.fitting import fit_blend, fit_kneser_ney
 
+        if blend:
+            return Model(fit_blend(table, held_out(valid, reading), resources, cache=cache))
         smoother = fit_kneser_ney(table, held_out(valid, reading), resources)
     # The caller may still hold counts that were given, and a fitted smoother reads every level.
     overwrite = not parts.tables and getattr(smoother, "fit", None) is None

@@ -6,7 +6,7 @@ from typing import TypeAlias, Unpack
 
 import numpy as np
 
-from tallygram.api.inputs import Text, held_out, reading_from, resources_from
+from tallygram.api.inputs import Text, held_out
 from tallygram.api.model import Model
 from tallygram.api.options import CountingOptions, TextOptions, with_options
 from tallygram.api.training import Corpus, CorpusParts, FixedVocabulary
@@ -58,10 +58,9 @@ def tune(
         open_vocabulary: As for `train`.
     """
     grid, key = Grid(order, smoothing, alpha, blend=blend), splitting.key_of(seed)
-    reading, resources = reading_from(options), resources_from(options)
-    parts = CorpusParts(corpus, reading, resources)
-    preparation = parts.preparation_from(options)
-    listed = FixedVocabulary(vocab, reading.encoding, preparation)
+    parts = CorpusParts(corpus, options)
+    reading, resources, preparation = parts.reading, parts.resources, parts.preparation
+    listed = FixedVocabulary(vocab, parts)
     is_open = open_vocabulary or listed.has_unknown
     valid_text, test_text = (None if t is None else held_out(t, reading) for t in (valid, test))
     tuner = Tuner(grid, preparation, listed.apply, is_open, resources, options.get("scheduler"))
@@ -78,8 +77,5 @@ def split(
     The lines of a document stay together. Blank lines are dropped, and a line with a weight is
     repeated that many times.
     """
-    key, parts = (
-        splitting.key_of(seed),
-        CorpusParts(corpus, reading_from(options), resources_from(options)),
-    )
-    return splitting.split_lines(text_of(parts), parts.preparation_from(options), key)
+    key, parts = splitting.key_of(seed), CorpusParts(corpus, options)
+    return splitting.split_lines(text_of(parts), parts.preparation, key)

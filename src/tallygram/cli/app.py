@@ -20,7 +20,7 @@ import click
 import tallygram
 from tallygram.cli import output
 from tallygram.cli.output import note
-from tallygram.cli.parameters import Group, command_of
+from tallygram.cli.parameters import Command, Group
 from tallygram.runtime import outputs, progress
 from tallygram.runtime.errors import Option, TallygramError, UsageError, logger, worded
 
@@ -50,7 +50,7 @@ def _command(name: str) -> click.Command:
     home = next(modules[name] for modules in _COMMANDS.values() if name in modules)
     module = importlib.import_module(f"tallygram.cli.commands.{home}")
     run = module.run if home == name else getattr(module, f"run_{name}")
-    return run if isinstance(run, Group) else command_of(run)
+    return run if isinstance(run, Group) else Command(run)
 
 
 class _Notes(logging.Handler):

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Annotated, TypeVar
 
 import tallygram as tg
-from tallygram.api.options import CountingOptions, LoadingOptions
-from tallygram.cli.parameters import Argument, Option
+from tallygram.api.options import CountingOptions, Help, LoadingOptions
+from tallygram.cli.parameters import Argument
 from tallygram.runtime.errors import UsageError
 
 _Value = TypeVar("_Value")
@@ -26,32 +26,21 @@ Texts = Annotated[
 ]
 ModelOutput = Annotated[
     Path,
-    Option(
-        "--output",
-        "-o",
-        metavar="MODEL",
-        help="The file to write: ARPA if it ends in .arpa or .lm.",
-    ),
+    Help("The file to write: ARPA if it ends in .arpa or .lm.", "MODEL", flags=("--output", "-o")),
 ]
 StreamOutput = Annotated[
     Path | None,
-    Option(
-        "--output", "-o", metavar="FILE", help="Write to this file, compressed as its name says."
-    ),
+    Help("Write to this file, compressed as its name says.", "FILE", flags=("--output", "-o")),
 ]
 Order = Annotated[
-    int | None,
-    Option(metavar="N", help="Tokens in an n-gram.  [default: 5, or that of the counts given]"),
+    int | None, Help("Tokens in an n-gram.  [default: 5, or that of the counts given]", "N")
 ]
 Vocab = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="Fix the vocabulary to these tokens, listed one a line."),
+    Path | None, Help("Fix the vocabulary to these tokens, listed one a line.", "FILE")
 ]
-OpenVocabulary = Annotated[
-    bool, Option("--open-vocabulary", help="Keep probability for unknown tokens.")
-]
-Seed = Annotated[int, Option(metavar="S", help="The seed for splitting off held-out text.")]
-Json = Annotated[bool, Option("--json", help="Write JSON.")]
+OpenVocabulary = Annotated[bool, Help("Keep probability for unknown tokens.")]
+Seed = Annotated[int, Help("The seed for splitting off held-out text.", "S")]
+Json = Annotated[bool, Help("Write JSON.")]
 
 
 def listed(
@@ -78,9 +67,9 @@ def load_all(paths: Sequence[Path], loading: LoadingOptions) -> "list[tg.Model]"
 
     If every file does, the options must agree with them, as for a single model.
     """
-    from tallygram.api.files import stores_preparation
+    from tallygram.api.files import is_container
 
-    stores = [stores_preparation(path) for path in paths]
+    stores = [is_container(path) for path in paths]
     return [
         tg.load(path) if has_its_own and not all(stores) else tg.load(path, **loading)
         for path, has_its_own in zip(paths, stores, strict=True)

@@ -1,4 +1,4 @@
-"""Results go to standard output, and notes to standard error."""
+"""Where a command prints: results to standard output, and notes and bars to standard error."""
 
 import contextlib
 import sys
@@ -14,6 +14,8 @@ from tallygram.runtime.progress import Advance, Listener
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+_PATIENCE = 0.5  # Seconds before a bar appears.
 
 
 def note(message: str) -> None:
@@ -59,9 +61,6 @@ def destination_or_folder(
 def saved(path: Path, what: object) -> None:
     """Say that a model or counts were written, with the description from their repr."""
     note(f"wrote {path}: {repr(what).partition(': ')[2].removesuffix('>')}")
-
-
-_PATIENCE = 0.5  # Seconds before a bar appears.
 
 
 class _Bar:

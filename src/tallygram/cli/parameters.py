@@ -1,7 +1,7 @@
 """Make a Click command from a function whose parameters are annotated.
 
     def run(path: Annotated[Path, Argument(metavar="FILE", help="The corpus.")], *,
-            top: Annotated[int, Option(metavar="N", help="How many.")] = 10,
+            top: Annotated[int, Help("How many.", "N")] = 10,
             counting: CountingOptions) -> None:
 
 That takes `FILE --top N`. `CountingOptions` is one of the groups in `api/options.py`: the command
@@ -24,8 +24,7 @@ import click
 
 from tallygram.api import options
 from tallygram.api.options import Help, options_of
-from tallygram.runtime import errors
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.errors import Option, UsageError
 
 _FOR_ARPA = "Preparing text for an ARPA file or a KenLM binary (a .tally file stores these)"
 # In the order of the page. A command's own arguments and options come first.
@@ -40,9 +39,18 @@ _HEADINGS: dict[str, tuple[type, ...]] = {
     _FOR_ARPA: (),
     "Speed and memory": (options.RunningOptions, options.BudgetOptions),
 }
+_PATH = click.Path(readable=False, path_type=Path)  # Our own errors say more about a bad path.
+_TYPES = {Path: _PATH, os.PathLike[str]: _PATH, Any: str}
 
 
-def heading_of(option: str, group: type) -> str:
+class Argument(NamedTuple):
+    """How `--help` describes a parameter that is given by its position."""
+
+    metavar: str
+    help: str
+
+
+def _heading_of(option: str, group: type) -> str:
     """Return the heading for a shared option, in a command that takes it as part of `group`."""
     if group is options.LoadingOptions and option in options.PreparingOptions.__annotations__:
         return _FOR_ARPA
@@ -50,27 +58,43 @@ def heading_of(option: str, group: type) -> str:
 
 
 class Command(click.Command):
-    """A command whose options are listed under headings."""
+    """The command that calls a function. Its help is the docstring, and options under headings."""
 
-    def __init__(
-        self,
-        text: str | None,
-        callback: Callable[..., None],
-        parameters: list[click.Parameter],
-        arguments: Mapping[str, str],
-        headings: Mapping[str, str],
-    ) -> None:
-        """`arguments` gives each argument's help, and `headings` each shared flag's heading."""
-        super().__init__(None, callback=callback, params=parameters, help=text)
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._function, self._own = function, inspect.signature(function).parameters
+        self._groups: dict[str, dict[str, Help]] = {}  # The options of each group that it takes.
+        self._headings: dict[str | None, str] = {}
+        self._arguments: list[Argument] = []
+        parameters: dict[str, click.Parameter] = {}
+        for name, parameter in self._own.items():
+            if typing.is_typeddict(group := parameter.annotation):
+                self._groups[name] = {option: about for option, _, about in options_of(group)}
+                for option, kind, about in options_of(group):
+                    parameters[option] = _shared_flag(option, kind, about)
+                    self._headings[option] = _heading_of(option, group)
+            else:
+                kind, about = typing.get_args(parameter.annotation)
+                parameters[name] = _parameter(name, kind, about, parameter.default)
+                self._arguments += [about] * isinstance(about, Argument)
+        super().__init__(None, None, self._run, list(parameters.values()), function.__doc__)
         self.no_args_is_help = bool(parameters)
-        self._arguments, self._headings = arguments, headings
+
+    def _run(self, **given: Any) -> None:
+        # Every command needs NumPy. At the end of a long chain of imports it loads 15 ms slower.
+        import numpy  # noqa: F401
+
+        values = {name: _expanded(value) for name, value in given.items()}
+        for name, group in self._groups.items():
+            chosen = (option for option in group if _is_given(given[option]))
+            values[name] = {key: _value(key, group[key], given[key]) for key in chosen}
+        self._function(**{name: values[name] for name in self._own})
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Write the arguments, and then the options."""
-        rows = [("Arguments", name, text) for name, text in self._arguments.items()]
+        rows = [("Arguments", name, text) for name, text in self._arguments]
         for parameter in self.get_params(ctx):
             if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
-                rows.append((self._headings.get(parameter.name or "", "Options"), *record))
+                rows.append((self._headings.get(parameter.name, "Options"), *record))
         _write(formatter, sorted(rows, key=lambda row: [*_HEADINGS].index(row[0])))
 
 
@@ -115,55 +139,7 @@ def _write(formatter: click.HelpFormatter, rows: list[tuple[str, str, str]]) -> 
             formatter.write_dl([(n.ljust(width), text) for h, n, text in rows if h == heading])
 
 
-_PATH = click.Path(readable=False, path_type=Path)  # Our own errors say more about a bad path.
-_TYPES = {Path: _PATH, os.PathLike[str]: _PATH, Any: str}
-
-
-class Argument(NamedTuple):
-    """How `--help` describes a parameter that is given by its position."""
-
-    metavar: str
-    help: str
-
-
-class Option:
-    """How `--help` describes a flag. By default, the flag has the name of its parameter."""
-
-    def __init__(self, *flags: str, metavar: str | None = None, help: str) -> None:
-        self.flags, self.metavar, self.help = flags, metavar, help
-
-
-def command_of(function: Callable[..., None]) -> Command:
-    """Return the command that calls `function`, and has its docstring for help."""
-    parameters: dict[str, click.Parameter] = {}
-    headings, arguments, groups = {}, {}, {}
-    own = inspect.signature(function).parameters
-    for name, parameter in own.items():
-        if typing.is_typeddict(group := parameter.annotation):
-            groups[name] = {option: about for option, _, about in options_of(group)}
-            for option, kind, about in options_of(group):
-                parameters[option] = _shared_flag(option, kind, about)
-                headings[option] = heading_of(option, group)
-        else:
-            kind, about = typing.get_args(parameter.annotation)
-            parameters[name] = _parameter(name, kind, about, parameter.default)
-            if isinstance(about, Argument):
-                arguments[about.metavar] = about.help
-
-    def run(**given: Any) -> None:
-        # Every command needs NumPy. At the end of a long chain of imports it loads 15 ms slower.
-        import numpy  # noqa: F401
-
-        values = {name: _expanded(value) for name, value in given.items()}
-        for name, group in groups.items():
-            chosen = (option for option in group if _is_given(given[option]))
-            values[name] = {key: _value(key, group[key], given[key]) for key in chosen}
-        function(**{name: values[name] for name in own})
-
-    return Command(function.__doc__, run, list(parameters.values()), arguments, headings)
-
-
-def _parameter(name: str, kind: Any, about: Argument | Option, default: Any) -> click.Parameter:
+def _parameter(name: str, kind: Any, about: Argument | Help, default: Any) -> click.Parameter:
     """Return the parameter for a type such as `int | None` or `list[Path]`."""
     if typing.get_origin(kind) in (typing.Union, types.UnionType):
         kind = typing.get_args(kind)[0]
@@ -178,16 +154,16 @@ def _parameter(name: str, kind: Any, about: Argument | Option, default: Any) -> 
         usage = about.metavar + "..." * many
         usage = usage if "required" in settings else f"[{usage}]"
         return click.Argument([name], nargs=-1 if many else 1, metavar=usage, **settings)
-    settings["show_default"] = default != "" and "[default:" not in about.help
-    flags = [*(about.flags or [errors.Option(name).as_flag()]), name]
-    return click.Option(flags, metavar=about.metavar, help=about.help, multiple=many, **settings)
+    settings["show_default"] = default != "" and "[default:" not in about.text
+    flags = [*(about.flags or [Option(name).as_flag()]), name]
+    return click.Option(flags, metavar=about.metavar, help=about.text, multiple=many, **settings)
 
 
 def _shared_flag(name: str, kind: Any, about: Help) -> click.Parameter:
     """Return the flag for an option in a group."""
     kind = (*typing.get_args(kind), kind)[0]
     text = f"{about.text}  [default: {about.default}]" if about.default else about.text
-    option = Option(metavar=about.metavar, help=text)
+    option = about._replace(text=text)
     return _parameter(name, list[kind] if about.once or about.many else kind, option, None)
 
 

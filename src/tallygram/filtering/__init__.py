@@ -1,5 +1,5 @@
 """Keep the records that a model finds likely.
 
-`filtering` writes the records that pass a `criterion`. Its cut-off is given, is fitted to good
-text, or comes from a `ranking` of the text itself.
+`criterion` says what a record is judged by, and fits a cut-off to good text. `ranking` finds the
+cut-off that keeps a share of the text itself. `filtering` writes the records that pass.
 """

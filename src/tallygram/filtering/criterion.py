@@ -1,4 +1,4 @@
-"""What a filter judges records by, and where it cuts: as it is told, or as good text suggests."""
+"""What a filter judges records by, and its cut-off, which is given or is fitted to good text."""
 
 import math
 from collections.abc import Sequence
@@ -17,6 +17,9 @@ from tallygram.scoring.scored import Scored, score_batch
 from tallygram.scoring.scorer import Scorer
 from tallygram.text.hashing import are_among, hash_lines
 from tallygram.text.spans import UNKNOWN
+
+_FALSE_ALARMS = 0.01
+_ENOUGH = 1 << 20  # Records to fit on. Whenever twice this many are held, half are dropped.
 
 
 class Cutoff(NamedTuple):
@@ -103,12 +106,15 @@ class Criterion:
         With `against`, it is the difference of two losses (Moore and Lewis, 2010). Both are taken
         over the first model's predictions, so the models may split the text differently.
         """
-        log_probs = scored.log_probs_by(self.by)
+        log_probs = self._log_probs(scored)
         if self.against is not None:
-            general = score_batch(self.against, scored.batch).log_probs_by(self.by)
+            general = self._log_probs(score_batch(self.against, scored.batch))
             stands_alone = _is_foreign(scored) if self.by == "spelled" else log_probs == -np.inf
             log_probs = log_probs - np.where(stands_alone, 0, general)
         return scored.mean_losses(log_probs)
+
+    def _log_probs(self, scored: Scored) -> F64:
+        return scored.records.log_prob if self.by == "loss" else scored.log_probs_spelled()
 
 
 def _is_foreign(scored: Scored) -> Bool:
@@ -121,10 +127,6 @@ def _is_foreign(scored: Scored) -> Bool:
     unknown_less_known = offsets_of(np.where(scored.ids == UNKNOWN, sizes, -sizes))
     is_mostly_unknown = np.diff(unknown_less_known[scored.bounds]) > 0
     return is_mostly_unknown | (scored.losses > math.log(scored.model.vocabulary_size))
-
-
-_FALSE_ALARMS = 0.01
-_ENOUGH = 1 << 20  # Records to fit on. Whenever twice this many are held, half are dropped.
 
 
 def calibrate(scorer: Scorer, good: Sequence[Source], rule: Criterion) -> Cutoff:
@@ -180,21 +182,21 @@ def calibrate(scorer: Scorer, good: Sequence[Source], rule: Criterion) -> Cutoff
 
 
 def _measure(scorer: Scorer, good: Sequence[Source], rule: Criterion) -> F64:
-    """Return the figures of `_rows` for all the records, or for an even sample of many."""
+    """Return the figures of `_figures` for all the records, or for an even sample of many."""
     kept, size, seen, step = [np.empty((4, 0))], 0, 0, 1
-    for rows in scorer.map(_rows, text_only(good), rule):
-        kept.append(rows[:, -seen % step :: step])
-        seen, size = seen + rows.shape[1], size + kept[-1].shape[1]
+    for figures in scorer.map(_figures, text_only(good), rule):
+        kept.append(figures[:, -seen % step :: step])
+        seen, size = seen + figures.shape[1], size + kept[-1].shape[1]
         if size > 2 * _ENOUGH:
             kept = [np.hstack(kept)[:, ::2]]
             size, step = kept[0].shape[1], 2 * step
     return np.hstack(kept)
 
 
-def _rows(scored: Scored, rule: Criterion) -> F64:
+def _figures(scored: Scored, rule: Criterion) -> F64:
     """Return each record's loss, length and weight, and the share of its lines seen in training."""
     hashes = hash_lines(scored.spans)
     seen = scored.by_record(are_among(hashes, scored.model.sequence_hashes).astype(np.int64))
     share = seen / scored.sequences.clip(1)
-    rows = rule.losses(scored), scored.records.predictions, scored.weights, share
-    return np.stack(rows)[:, scored.counted]
+    figures = rule.losses(scored), scored.records.predictions, scored.weights, share
+    return np.stack(figures)[:, scored.counted]

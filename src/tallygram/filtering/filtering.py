@@ -3,7 +3,8 @@
 import contextlib
 import pickle
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from tallygram.filtering.criterion import Criterion, Cutoff, calibrate
 from tallygram.filtering.ranking import Band, find_band, keys_and_weights
 from tallygram.records.batches import Batch
 from tallygram.records.sources import BatchSource, FileSource, Source, describe, read, text_only
-from tallygram.records.writing import OutputBatch, RecordWriter, chosen
+from tallygram.records.writing import OutputBatch, RecordWriter, chosen, python_list
 from tallygram.runtime.arrays import I64, Bool, offsets_of
 from tallygram.runtime.errors import OPTION, DataError
 from tallygram.runtime.resources import Resources
@@ -28,10 +29,10 @@ from tallygram.scoring.shards import (
 )
 
 
-class FilteredBatch(NamedTuple):
+class _Selection(NamedTuple):
     """What a filter made of one batch."""
 
-    piece: OutputBatch
+    output: OutputBatch
     """The records to write, each exactly as its source has it."""
     read: int
     passed: int
@@ -50,35 +51,27 @@ class FilterSummary(NamedTuple):
     """The cut-off that was given, that `calibrate` fitted, or that `keep` came to."""
 
 
-@dataclass(frozen=True)
 class Filter:
     """A model and a rule, with the cut-off unless it depends on the text to be filtered."""
 
-    scorer: Scorer
-    rule: Criterion
-    cutoff: Cutoff | None
-
-    @staticmethod
-    def of(scorer: Scorer, rule: Criterion, good: Sequence[Source]) -> "Filter":
-        """Make a filter, fitting its cut-off to the text `good` if the rule says so."""
+    def __init__(self, scorer: Scorer, rule: Criterion, good: Sequence[Source]) -> None:
+        """Fit the cut-off to the text `good`, if the rule says so."""
         # A cache rewards repetition, so with one the best text would be spam.
-        scorer = replace(scorer, model=scorer.model.without_cache())
-        if rule.against is not None:
-            rule = replace(rule, against=rule.against.without_cache())
-        if rule.keep is not None:
-            return Filter(scorer, rule, None)
-        if rule.calibrate:
-            cutoff = calibrate(scorer, good, rule)
-        else:
-            cutoff = Cutoff(np.inf if rule.max_loss is None else float(rule.max_loss))
+        self.scorer = replace(scorer, model=scorer.model.without_cache())
+        self.rule = replace(rule, against=rule.against and rule.against.without_cache())
         above = -np.inf if rule.min_loss is None else float(rule.min_loss)
-        return Filter(scorer, rule, cutoff._replace(above=above))
+        self.cutoff: Cutoff | None = None
+        if rule.calibrate:
+            self.cutoff = calibrate(self.scorer, good, self.rule)._replace(above=above)
+        elif rule.keep is None:
+            most = np.inf if rule.max_loss is None else float(rule.max_loss)
+            self.cutoff = Cutoff(most, above=above)
 
     def records(self, sources: Sequence[Source]) -> Iterator[Any]:
         """Yield the chosen records."""
         with self._applied(sources) as (_, batches):
             for kept in batches:
-                yield from kept.piece.records()
+                yield from python_list(kept.output.rows)
 
     def write(self, sources: Sequence[Source], writer: RecordWriter) -> FilterSummary:
         """Write the chosen records of all the sources as one stream."""
@@ -98,20 +91,18 @@ class Filter:
             OPTION.keep: None if cutoff else rule.band(),
             f"set of inputs for {OPTION.keep}": None if cutoff else file_digest(sources),
         }
-        folder = folder.checked(settings)
+        receipts = folder.receipts(settings)
         choices: Sequence[Cutoff | Band]
         if cutoff is None:
             choices, cutoff = self._rank_shards(sources)
         else:
             choices = [cutoff] * len(sources)
-        counts = write_shards(self.scorer, folder, _filter_shard, rule, choices)
+        counts = write_shards(self.scorer, folder, receipts, partial(_filter_shard, rule), choices)
         total, passed, blank = map(sum, zip(*counts, strict=True))
         return FilterSummary(total, passed, blank, cutoff)
 
     @contextlib.contextmanager
-    def _applied(
-        self, sources: Sequence[Source]
-    ) -> Iterator[tuple[Cutoff, Iterator[FilteredBatch]]]:
+    def _applied(self, sources: Sequence[Source]) -> Iterator[tuple[Cutoff, Iterator[_Selection]]]:
         """Give the cut-off, and what each batch keeps. To rank the text, it is read twice."""
         if self.cutoff is not None:
             yield self.cutoff, self.scorer.map(_by_cutoff, sources, self.rule, self.cutoff)
@@ -119,36 +110,38 @@ class Filter:
         with contextlib.ExitStack() as files:
             records = self.scorer.model.preparation.records(sources)
             sources = [_rereadable(source, files) for source in records]
-            rows = self.scorer.map(keys_and_weights, text_only(sources), self.rule)
-            band, cutoff = find_band(rows, self.rule)
+            keys = self.scorer.map(keys_and_weights, text_only(sources), self.rule)
+            band, cutoff = find_band(keys, self.rule)
             yield cutoff, _by_rank(read(sources, "Writing"), band, self.rule, describe(sources))
 
     def _rank_shards(self, sources: Sequence[FileSource]) -> tuple[list[Band], Cutoff]:
         """Rank the records of all the files together, and return each file's part of the band."""
         sizes = []
 
-        def rows() -> Iterator[I64]:
+        def keys() -> Iterator[I64]:
             tasks = [(replace(source, text_only=True), None) for source in sources]
-            for part in each_shard(self.scorer, _keys_of_shard, self.rule, tasks, "Scoring"):
+            for part in each_shard(
+                self.scorer, partial(_keys_of_shard, self.rule), tasks, "Scoring"
+            ):
                 sizes.append(len(part))
                 yield part
 
-        band, cutoff = find_band(rows(), self.rule)
+        band, cutoff = find_band(keys(), self.rule)
         return list(map(band.part, offsets_of(np.array(sizes)).tolist(), sizes)), cutoff
 
 
-def _kept(batch: Batch, passes: Bool, blank: Bool, rule: Criterion) -> FilteredBatch:
-    piece = chosen(batch, passes != bool(rule.invert))
-    return FilteredBatch(piece, len(passes), int(passes.sum()), int(blank.sum()))
+def _kept(batch: Batch, passes: Bool, blank: Bool, rule: Criterion) -> _Selection:
+    output = chosen(batch, passes != bool(rule.invert))
+    return _Selection(output, len(passes), int(passes.sum()), int(blank.sum()))
 
 
-def _by_cutoff(scored: Scored, rule: Criterion, cutoff: Cutoff) -> FilteredBatch:
+def _by_cutoff(scored: Scored, rule: Criterion, cutoff: Cutoff) -> _Selection:
     return _kept(scored.batch, cutoff.passes(rule.losses(scored), scored), scored.blank, rule)
 
 
 def _by_rank(
     batches: Iterable[Batch], band: Band, rule: Criterion, name: str
-) -> Iterator[FilteredBatch]:
+) -> Iterator[_Selection]:
     done = 0
     for batch in batches:
         start, done = done, done + batch.size
@@ -159,22 +152,22 @@ def _by_rank(
         raise DataError(f"{name} changed while it was being read; run this again")
 
 
-def _write(batches: Iterable[FilteredBatch], writer: RecordWriter) -> tuple[int, int, int]:
+def _write(batches: Iterable[_Selection], writer: RecordWriter) -> tuple[int, int, int]:
     """Write what was kept. Return how many records were read, passed and had no tokens."""
     total = passed = blank = 0
     with writer:
         for kept in batches:
-            writer.write(kept.piece)
+            writer.write(kept.output)
             total, passed, blank = total + kept.read, passed + kept.passed, blank + kept.blank
     return total, passed, blank
 
 
-def _keys_of_shard(shard: Shard, rule: Criterion, _: None) -> I64:
+def _keys_of_shard(rule: Criterion, shard: Shard, _: None) -> I64:
     return np.vstack([np.empty((0, 2), np.int64), *shard.map(keys_and_weights, rule)])
 
 
 def _filter_shard(
-    shard: Shard, file: IO[bytes], rule: Criterion, choice: Cutoff | Band
+    rule: Criterion, shard: Shard, file: IO[bytes], choice: Cutoff | Band
 ) -> tuple[int, int, int]:
     if isinstance(choice, Band):
         batches = _by_rank(shard.batches(), choice, rule, shard.source.name)

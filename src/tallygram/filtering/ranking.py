@@ -24,7 +24,7 @@ _STEP = 1 << 18  # Records to look at together.
 
 
 class _Place(NamedTuple):
-    """A place in the ranking: among the records with this key, before the one of this number."""
+    """A place in the ranking: just before this record, among those that have this key."""
 
     key: int
     record: int
@@ -63,7 +63,7 @@ class Band:
 
 
 def keys_and_weights(scored: Scored, rule: Criterion) -> I64:
-    """Return a row for each record: an integer key that sorts as its loss does, and its weight.
+    """Return two integers for each record: a key that sorts as its loss does, and its weight.
 
     A record with no tokens weighs nothing, so blank lines do not add to the share that is kept.
     """
@@ -71,10 +71,10 @@ def keys_and_weights(scored: Scored, rule: Criterion) -> I64:
     return np.column_stack([keys, np.where(scored.blank, 0, scored.weights)])
 
 
-def find_band(rows: Iterable[I64], rule: Criterion) -> tuple[Band, Cutoff]:
+def find_band(batches: Iterable[I64], rule: Criterion) -> tuple[Band, Cutoff]:
     """Given `keys_and_weights` for all the records, return the band to keep and its cut-offs."""
     with Resources(1).scratch_file() as file:
-        file.writelines(part.tobytes() for part in rows)
+        file.writelines(part.tobytes() for part in batches)
         file.write(bytes(16))  # A file must not be empty to be mapped.
         file.flush()
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -1,4 +1,4 @@
-"""What all the plots share: a figure, colours, the baseline, and a file."""
+"""What all the plots share: a figure, colours, the baseline, labels in any script, and a file."""
 
 import contextlib
 import copy
@@ -26,6 +26,12 @@ _METADATA: dict[str, dict[str, None]] = {
     "svg": {"Date": None},
     "pdf": {"CreationDate": None},
 }
+_LONGEST = 20
+# Tried first, in this order. Any other installed font may serve after them.
+_PREFERRED = (
+    "Noto Sans CJK SC", "Source Han Sans SC", "Noto Sans SC", "PingFang SC", "Hiragino Sans GB",
+    "Microsoft YaHei", "Noto Sans CJK JP", "WenQuanYi Micro Hei", "SimHei",
+)  # fmt: skip
 
 
 def require_matplotlib() -> None:
@@ -90,14 +96,6 @@ def save(ax: "Axes", path: PathLike) -> None:
         ax.figure.figure.savefig(
             temporary, format=format, dpi=150, bbox_inches="tight", metadata=_METADATA[format]
         )
-
-
-_LONGEST = 20
-# Tried first, in this order. Any other installed font may serve after them.
-_PREFERRED = (
-    "Noto Sans CJK SC", "Source Han Sans SC", "Noto Sans SC", "PingFang SC", "Hiragino Sans GB",
-    "Microsoft YaHei", "Noto Sans CJK JP", "WenQuanYi Micro Hei", "SimHei",
-)  # fmt: skip
 
 
 class TickLabels:

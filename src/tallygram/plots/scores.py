@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _COLOURS = canvas.BLUE, canvas.ORANGE, "#1b7837", "#762a83", canvas.RED
 _RING: dict[str, Any] = {"marker": "o", "ls": "", "color": "black", "fillstyle": "none", "ms": 12}
+_MOST_TOKENS = 200
 
 
 def tuning(report: Tuning, *, against: str | None = None, ax: "Axes | None" = None) -> "Axes":
@@ -119,9 +120,6 @@ def _scale(ax: "Axes", against: str, values: Sequence[float]) -> None:
         ax.set_xlim(-0.3 * values[1], 1.8 * values[-1])
     ax.xaxis.set_major_formatter("{x:g}")
     ax.minorticks_off()
-
-
-_MOST_TOKENS = 200
 
 
 def tokens(model: Model, text: str, *, ax: "Axes | None" = None) -> "Axes":

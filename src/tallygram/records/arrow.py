@@ -16,16 +16,7 @@ try:
 except ImportError as error:
     raise MissingExtraError.of("Parquet", "arrow") from error
 
-__all__ = [
-    "LISTS",
-    "column_at",
-    "numbers",
-    "pa",
-    "packed_texts",
-    "pq",
-    "python_values",
-    "take_rows",
-]
+__all__ = ["pa", "pq"]
 
 LISTS = pa.ListType | pa.LargeListType | pa.FixedSizeListType
 _TEXT_TYPES = (
@@ -85,32 +76,16 @@ def _field_at(column: Any, path: list[str]) -> Any:
         lines = lines.cast(pa.large_binary()).fill_null(b"")
         separator = pa.scalar(b"\n", lines.type)
         return pc.binary_join(pa.LargeListArray.from_arrays(offsets, lines), separator)
+    if not path:
+        return column
     # Unlike `field`, `flatten` makes the parts of a missing struct missing.
-    return (
-        _field_at(column.flatten()[column.type.get_field_index(path[0])], path[1:])
-        if path
-        else column
-    )
+    return _field_at(column.flatten()[column.type.get_field_index(path[0])], path[1:])
 
 
 def numbers(values: Array) -> Any:
     """Return an array of numbers as Arrow's. `pa.array` would spend 0.4 s on importing pandas."""
     buffer = pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
-
-
-def python_values(rows: Any) -> list[Any]:
-    """Return a column's values, or a table's rows as dicts.
-
-    Python's dates end in the year 9999, and only pandas has a type for nanoseconds.
-    """
-    try:
-        return list(rows.to_pylist())
-    except (ValueError, OverflowError) as error:
-        raise DataError(
-            f"the Parquet input has a value that Python cannot hold ({error}); "
-            "write the output to a .parquet file, which keeps it as it is"
-        ) from error
 
 
 def take_rows(table: Any, rows: Any) -> Any:

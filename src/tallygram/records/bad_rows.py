@@ -9,11 +9,13 @@ from tallygram.records.decoding import OR_SKIP, UNDECODED, TextFile
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import MAX_MARKS
 
+_SHOWN = 3  # Places that are kept for each cause.
+
 
 def too_many_marks(text: str) -> str | None:
-    """Describe the first such run, if there is one.
+    """Describe the first run of over MAX_MARKS combining marks, if there is one.
 
-    It must cover a multiple of MAX_MARKS, so only those places are looked at.
+    So long a run includes a position that is a multiple of MAX_MARKS, so only those are looked at.
     """
     if len(text) <= MAX_MARKS or text.isascii():
         return None
@@ -34,9 +36,6 @@ def too_many_marks(text: str) -> str | None:
 
 def _is_mark(character: str) -> bool:
     return unicodedata.category(character)[0] == "M"
-
-
-_SHOWN = 3  # Places that are kept for each cause.
 
 
 class RowError(Exception):
@@ -76,11 +75,11 @@ def cut_short(place: Place) -> DataError:
 class BadRows:
     """The rows that were left out of one or more files. It pickles."""
 
-    def __init__(self, *, skip: bool = True) -> None:
-        self.skip = skip
+    def __init__(self) -> None:
+        self.skip = False
         self.skips_marks = False
         self.decimal_mark: str | None = None
-        """Where a weight may be a fraction, the mark that makes `3.318` one."""
+        """The decimal point or comma, if weights may be fractions. None if they are whole."""
         self.is_reported = False
         self.clear()
 
@@ -92,11 +91,11 @@ class BadRows:
         self.has_good_rows = False
 
     def fault_in(self, text: str) -> str | None:
-        """Say why to skip a text that can be read. It may hold many rows."""
+        """Say why a text must be skipped although it can be read. It may be of many rows."""
         return too_many_marks(text) if self.skips_marks else None
 
     def check(self, text: str) -> None:
-        """Refuse a row whose text has such a fault."""
+        """Refuse a row in whose text `fault_in` finds a fault."""
         if fault := self.fault_in(text):
             raise RowError(fault, "too many combining marks")
 

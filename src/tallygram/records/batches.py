@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallygram.runtime.arrays import I64, U8, Bool, Out, offsets_of
+from tallygram.runtime.arrays import I64, U8, Out, offsets_of
 from tallygram.runtime.errors import DataError, LimitError
 from tallygram.runtime.intrinsics import copy_bytes
 from tallygram.runtime.kernels import kernel
@@ -16,6 +16,7 @@ from tallygram.runtime.limits import MAX_LINE
 BYTE_ORDER_MARK = "\ufeff"
 BATCH_SIZE = 1 << 19
 """Characters in a batch, roughly."""
+_LINE_FEED, _RETURN = b"\n\r"
 
 
 class Header(NamedTuple):
@@ -122,46 +123,28 @@ def _string_of(item: object, index: int) -> str:
 
 
 def batches_of(texts: Iterable[str]) -> Iterator[Batch]:
-    """Gather Python strings into batches."""
-    groups = _groups_of(texts)
-    while True:
-        records: list[str] = []
-        lines: list[str] = []
-        size, are_lines = 0, True
-        for group, joined in groups:
-            records += group
-            size += len(joined) + len(group)
-            are_lines = are_lines and size <= MAX_LINE and "\n" not in joined and "\r" not in joined
-            if are_lines:  # Joining them now, while they are in the cache, halves the time.
-                lines.append("\n".join(group))
-            if size >= BATCH_SIZE:
-                break
-        if not records:
-            return
-        batch = Batch("\n".join([*lines, ""])) if are_lines else Batch.of(records)
-        yield replace(batch, originals=records, kind="strings")
-
-
-def _groups_of(texts: Iterable[str]) -> Iterator[tuple[list[str], str]]:
-    """Yield a few strings at a time, and the same end to end. The next may be far longer."""
+    """Gather Python strings into batches. Only a few are taken at once, as some may be long."""
     iterator, step, done = iter(texts), 8, 0
+    records, size = list[str](), 0
     while group := list(islice(iterator, step)):
         try:
-            joined = "".join(group)
+            length = len("".join(group)) + len(group)
         except TypeError:
             group = [_string_of(item, index) for index, item in enumerate(group, done)]
-            joined = "".join(group)
-        yield group, joined
-        done += len(group)
-        step = min(len(group) * BATCH_SIZE // (8 * (len(joined) + len(group))) + 1, 256)
-
-
-LINE_FEED, RETURN = b"\n\r"
+            length = len("".join(group)) + len(group)
+        records += group
+        size, done = size + length, done + len(group)
+        step = min(len(group) * BATCH_SIZE // (8 * length) + 1, 256)
+        if size >= BATCH_SIZE:
+            yield replace(Batch.of(records), originals=records, kind="strings")
+            records, size = [], 0
+    if records:
+        yield replace(Batch.of(records), originals=records, kind="strings")
 
 
 @dataclass(frozen=True, eq=False)
 class PackedStrings(Sequence[str]):
-    """String i is data[starts[i] : stops[i]]."""
+    """Strings in one buffer of UTF-8, as Arrow has them. String i is data[starts[i] : stops[i]]."""
 
     data: U8
     starts: I64
@@ -171,17 +154,11 @@ class PackedStrings(Sequence[str]):
         return len(self.starts)
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return list(self)[index]
         return str(self.data.data[self.starts[index] : self.stops[index]], "utf-8")
 
     def __iter__(self) -> Iterator[str]:
         data, places = self.data.data, zip(self.starts.tolist(), self.stops.tolist(), strict=True)
         return (str(data[start:stop], "utf-8") for start, stop in places)
-
-    def where(self, chosen: Bool) -> "PackedStrings":
-        """Return some of the strings."""
-        return PackedStrings(self.data, self.starts[chosen], self.stops[chosen])
 
     def batch(self, **about: Any) -> Batch:
         """Make a batch with these texts, as `Batch.of` does. Bad bytes raise UnicodeDecodeError."""
@@ -193,7 +170,7 @@ class PackedStrings(Sequence[str]):
         text = str(lines.data[:size], "utf-8")
         if documents[-1] == len(self):
             return Batch(text, **about)
-        return Batch(text, documents, with_returns=self if RETURN in self.data else None, **about)
+        return Batch(text, documents, with_returns=self if _RETURN in self.data else None, **about)
 
 
 @kernel
@@ -204,17 +181,17 @@ def _as_lines(data: U8, starts: I64, stops: I64, out: Out[U8], documents: Out[I6
         start, stop = starts[i], stops[i]
         feeds = returns = 0
         for at in range(start, stop):
-            feeds += data[np.uint64(at)] == LINE_FEED
-            returns += data[np.uint64(at)] == RETURN
+            feeds += data[np.uint64(at)] == _LINE_FEED
+            returns += data[np.uint64(at)] == _RETURN
         if not returns:
             to = copy_bytes(data, start, stop, out, to)
         else:
             feeds = 0
             for at in range(start, stop):
-                if not (data[at] == RETURN and at + 1 < stop and data[at + 1] == LINE_FEED):
-                    out[to] = LINE_FEED if data[at] == RETURN else data[at]
-                    to, feeds = to + 1, feeds + (out[to] == LINE_FEED)
-        out[to] = LINE_FEED
+                if not (data[at] == _RETURN and at + 1 < stop and data[at + 1] == _LINE_FEED):
+                    out[to] = _LINE_FEED if data[at] == _RETURN else data[at]
+                    to, feeds = to + 1, feeds + (out[to] == _LINE_FEED)
+        out[to] = _LINE_FEED
         to += 1
         documents[i + 1] = documents[i] + feeds + 1
     return to

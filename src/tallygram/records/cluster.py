@@ -16,6 +16,7 @@ from tallygram.records.decoding import TextFile
 from tallygram.records.sources import FileSource, Source, read, report_skipped
 from tallygram.runtime import progress
 from tallygram.runtime.errors import OPTION, DataError, MissingExtraError, inform
+from tallygram.runtime.outputs import descriptor_of
 from tallygram.runtime.resources import Resources
 
 try:
@@ -59,8 +60,8 @@ def map_on_cluster(
                     owners.append(source)
                     yield task
 
-        on_batches = functools.partial(_on_batches, work)
-        for result, skipped in _results(client, on_batches, shared, tasks()):
+        on_batches = functools.partial(_on_batches, work, shared)
+        for result, skipped in _results(client, on_batches, tasks()):
             if isinstance(owner := owners.popleft(), FileSource):
                 owner.skipped.add(skipped)
             yield result
@@ -69,32 +70,27 @@ def map_on_cluster(
 
 
 def map_files_on_cluster(
-    work: Callable[[tuple[FileSource, Any], Any], _Result],
-    shared: object,
+    work: Callable[[FileSource, Any], _Result],
     tasks: Sequence[tuple[FileSource, Any]],
     scheduler: Any,
 ) -> Iterator[_Result]:
-    """Yield work(task, shared) for each task, which is a whole file and an argument of its own."""
+    """Yield work(source, argument) for each task, which is a whole file and an argument."""
     for source, _ in tasks:
         if not _workers_can_open(source.file):
             raise DataError(f"workers cannot open {source.name}; give the file's own path")
-    located = (
-        (_for_workers(source), os.path.getsize(source.file.path), own) for source, own in tasks
-    )
+    sent = ((_for_workers(source), os.path.getsize(source.file.path), own) for source, own in tasks)
     with _connected(scheduler) as client:
         _slots(client, _PATIENCE)
-        yield from _results(client, functools.partial(_on_file, work), shared, located)
+        yield from _results(client, functools.partial(_on_file, work), sent)
 
 
-def _results(
-    client: Any, work: Callable[[Any, Any], _Result], shared: object, tasks: Iterator[Any]
-) -> Iterator[_Result]:
-    """Yield work(task, shared) for each task in order, though workers are lost on the way."""
+def _results(client: Any, work: Callable[..., _Result], tasks: Iterator[Any]) -> Iterator[_Result]:
+    """Yield work(task) for each task in order, even if workers are lost on the way."""
     unfinished: deque[Any] = deque()
     losses = 0
     while True:
         try:
-            for result in _attempt(client, work, shared, tasks, unfinished):
+            for result in _attempt(client, work, tasks, unfinished):
                 losses = 0
                 yield result
             return
@@ -108,27 +104,23 @@ def _results(
 
 
 def _attempt(
-    client: Any,
-    work: Callable[[Any, Any], _Result],
-    shared: object,
-    tasks: Iterator[Any],
-    unfinished: deque[Any],
+    client: Any, work: Callable[..., _Result], tasks: Iterator[Any], unfinished: deque[Any]
 ) -> Iterator[_Result]:
-    """Send `shared`, and yield the results of the unfinished tasks and then of the rest.
+    """Send `work` to every worker, and yield the results of the unfinished tasks, then the rest.
 
     Dask drops spare copies of what was sent, and cancels the tasks if the last copy is lost with
     its worker. They are then still in `unfinished`, for the next attempt.
     """
     slots = _slots(client, _RESTART_PATIENCE)
     try:
-        (copy,) = client.scatter([_Opaque(shared)], broadcast=True, hash=False)
+        (copy,) = client.scatter([_Opaque(work)], broadcast=True, hash=False)
     except OSError as error:  # A worker died as its copy was on the way.
         raise distributed.CancelledError(error) from error
     running: deque[Any] = deque()
     try:
         while True:
             for task in islice(unfinished, len(running), None):
-                running.append(client.submit(_run, work, _Opaque(task), copy, pure=False))
+                running.append(client.submit(_run, copy, _Opaque(task), pure=False))
             if len(running) <= 2 * slots and (following := next(tasks, None)) is not None:
                 unfinished.append(following)
             elif running:
@@ -175,24 +167,20 @@ class _Opaque:
     value: Any
 
 
-def _run(work: Callable[[Any, Any], _Result], task: _Opaque, shared: _Opaque) -> _Result:
-    return work(task.value, shared.value)
+def _run(work: _Opaque, task: _Opaque) -> Any:
+    return work.value(task.value)
 
 
-def _on_batches(
-    work: Callable[[Iterable[Batch], Any], _Result], task: _Task, shared: Any
-) -> tuple[_Result, BadRows]:
+def _on_batches(work: Callable[..., _Result], shared: Any, task: _Task) -> tuple[_Result, BadRows]:
     if isinstance(task, list):
         return work(task, shared), BadRows()
     source = _checked(*task)
     return work(source.batches(), shared), source.skipped
 
 
-def _on_file(
-    work: Callable[..., _Result], task: tuple[FileSource, int, Any], shared: Any
-) -> _Result:
-    source, size, own = task
-    return work((_checked(source, size), own), shared)
+def _on_file(work: Callable[..., _Result], task: tuple[FileSource, int, Any]) -> _Result:
+    source, size, argument = task
+    return work(_checked(source, size), argument)
 
 
 def _for_workers(source: FileSource) -> FileSource:
@@ -213,10 +201,10 @@ def _checked(source: FileSource, size: int) -> FileSource:
 
 def _tasks(source: Source, step: int, largest: int, *, whole_files: bool) -> Iterator[_Task]:
     if isinstance(source, FileSource) and _workers_can_open(source.file):
-        pieces, size = _for_workers(source).parts(step), os.path.getsize(source.file.path)
-        if len(pieces) > 1 or whole_files or size <= largest:
+        parts, size = _for_workers(source).parts(step), os.path.getsize(source.file.path)
+        if len(parts) > 1 or whole_files or size <= largest:
             source.skipped.clear()
-            yield from ((piece, size) for piece in pieces)
+            yield from ((part, size) for part in parts)
             return
     batches = read([source])
     while shipped := list(islice(batches, _SHIPPED // BATCH_SIZE)):
@@ -225,17 +213,8 @@ def _tasks(source: Source, step: int, largest: int, *, whole_files: bool) -> Ite
 
 def _workers_can_open(file: TextFile) -> bool:
     """Tell a file from a pipe, and from /dev/stdin or /dev/fd/3, which differ in each process."""
-    if not file.is_regular:
-        return False
-    path = Path(file.path).absolute()
-    while not any(path.is_relative_to(folder) for folder in ("/dev/fd", "/proc")):
-        if (located := path.parent.resolve() / path.name) != path:
-            path = located
-        elif path.is_symlink():
-            path = path.parent / path.readlink()
-        else:
-            return True
-    return False
+    is_own = os.path.abspath(file.path).startswith(("/dev/fd/", "/proc/"))
+    return file.is_regular and not is_own and descriptor_of(file.path) is None
 
 
 @contextlib.contextmanager

@@ -39,10 +39,15 @@ def steps(names: Sequence[str], field: str) -> Iterator[tuple[str, str]]:
             yield names[found[0]], field[dot + 1 :]
 
 
-def default_field(names: Sequence[str]) -> str | None:
+def default_field(file_name: str, names: Sequence[str], *, has_lines: bool = True) -> str:
     """Return the field to read when none was chosen: the only one, or else the one named `text`."""
     found = [0] if len(names) == 1 else matching(names, "text")
-    return names[found[0]] if len(found) == 1 else None
+    if len(found) != 1:
+        raise DataError(
+            f"{file_name} has the fields {listed(names)}; choose the text with {OPTION.field}"
+            + f", or read whole lines with {OPTION.format('text')}" * has_lines
+        )
+    return names[found[0]]
 
 
 def dotted_names(record: Any, inside: _Inside, depth: int = 4) -> Iterator[str]:
@@ -71,16 +76,8 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(quoted[:20]) + (", ..." if len(quoted) > 20 else "")
 
 
-def needs_field(name: str, fields: Iterable[str]) -> DataError:
-    """Return the error for a file that has fields, when none was chosen."""
-    return DataError(
-        f"{name} has the fields {listed(fields)}; choose the text with {OPTION.field}, or read "
-        f"whole lines with {OPTION.format('text')}"
-    )
-
-
 def parse_weight(value: object, decimal_mark: str | None = None) -> int | float:
-    """Return a cell or a JSON value as a whole number or, given a decimal mark, as any share."""
+    """Return a cell or a JSON value as a whole number or, given a decimal mark, as a fraction."""
     if type(value) is str and value.isdecimal() and len(value) < 16:
         return int(value)
     number = _number_in(value.strip(), decimal_mark) if isinstance(value, str) else value

@@ -21,16 +21,24 @@ from tallygram.records.fields import (
     dotted_names,
     listed,
     matching,
-    needs_field,
     parse_weight,
     steps,
 )
 from tallygram.runtime.errors import OPTION, DataError, LimitError
 from tallygram.runtime.limits import MAX_LINE, shown
 
-NO_FIELD, NOT_A_STRING, _BROKEN = "the field missing", "a text that is not a string", "broken JSON"
+_NO_FIELD, _NOT_A_STRING, _BROKEN = (
+    "the field missing",
+    "a text that is not a string",
+    "broken JSON",
+)
 _MISSING = object()
 _ONE_A_LINE = f"put one whole object on each line, or give {OPTION.format('json')} for an array"
+_FIRST_LINE = re.compile(r"\s*([^\r\n]*)\s*")
+_BETWEEN_VALUES = re.compile(r"[\s,:]*")
+_STRING_OR_LINE_BREAK = re.compile(r"""("(?:[^"\\]++|\\.)*+")|\n\s*""")
+_DECODER = json.JSONDecoder(strict=False)
+_DEEPEST = 4  # Objects around an array that is found without `--field`.
 
 
 def read_json_lines(
@@ -40,13 +48,12 @@ def read_json_lines(
     done = 0
     for chunk in chunks:
         if field is None and (record := _first_record(chunk)) is not None:
-            field = only_field(file, record)
+            field = _only_field(file, record)
         lines, batch = lines_of(chunk), None
         if field is not None and weight_field is None:
             with contextlib.suppress(ValueError, RecursionError):
-                batch = batch_of_rows(
-                    _decoder(str(field))(lines), [], originals=lines, kind="jsonl"
-                )
+                texts = _decoder(str(field))(lines)
+                batch = batch_of_rows(texts, [], originals=lines, kind="jsonl")
         if batch is None or bad.fault_in(batch.text):
             batch = _row_by_row(file, lines, done, field, weight_field, bad)
         done += len(lines)
@@ -70,16 +77,14 @@ def _decoder(field: str) -> Callable[[list[str]], list[str]]:
     return lambda lines: [text or "" for text in map(pick, map(decode, lines))]
 
 
-def only_field(file: TextFile, first: dict[str, Any]) -> str:
+def _only_field(file: TextFile, first: dict[str, Any]) -> str:
     """Return the field to read when none was chosen: the first object decides."""
     names = list(dotted_names(first, _inside))
     if not names:
         raise DataError(
             f"{file.name} begins with an empty object; choose the text with {OPTION.field}"
         )
-    if (field := default_field(names)) is None:
-        raise needs_field(file.name, names)
-    return field
+    return default_field(file.name, names)
 
 
 def _first_record(chunk: str) -> dict[str, Any] | None:
@@ -102,19 +107,18 @@ def _row_by_row(
         try:
             if bad.skip:
                 check_decoded(row, file)
-            text, weight = text_and_weight(parse_record(row), str(field), weight_field, bad)
+            text, weight = _text_and_weight(parse_record(row), str(field), weight_field, bad)
             bad.check(text)
         except RecursionError:
             bad.meet(RowError(f"too deeply nested; {_ONE_A_LINE}", _BROKEN), Place(file, number))
-            continue
         except RowError as error:
             if bad.skip and _is_cut_short(row):
                 raise cut_short(Place(file, number)) from None
             bad.meet(error, Place(file, number))
-            continue
-        texts.append(text)
-        weights += weight
-        rows.append(row)
+        else:
+            texts.append(text)
+            weights += weight
+            rows.append(row)
     return batch_of_rows(texts, weights, originals=rows, kind="jsonl")
 
 
@@ -143,13 +147,11 @@ def parse_record(row: str) -> dict[str, Any]:
     return record
 
 
-def text_and_weight(
+def _text_and_weight(
     record: dict[str, Any], field: str, weight_field: Field, bad: BadRows
 ) -> tuple[str, list[float]]:
     """Return an object's text, and a list that holds its weight if it has one."""
-    text = _value_of(record, field)
-    if type(text) is not str or not text.isascii():
-        text = text_of(text, field)
+    text = _text_of(_value_of(record, field), field)
     if weight_field is None:
         return text, []
     return text, [parse_weight(_value_of(record, weight_field), bad.decimal_mark)]
@@ -159,7 +161,7 @@ def _value_of(record: dict[str, Any], field: str | int) -> object:
     value = record[str(field)] if field in record else _value_at(record, str(field))
     if value is _MISSING:
         among = f" among {listed(dotted_names(record, _inside))}" if record else ""
-        raise RowError(f"no field {shown(field)}{among}; check the name or mend the row", NO_FIELD)
+        raise RowError(f"no field {shown(field)}{among}; check the name or mend the row", _NO_FIELD)
     return value
 
 
@@ -184,16 +186,16 @@ def _inside(value: object) -> dict[str, Any] | None:
     return value if isinstance(value, dict) else None
 
 
-def text_of(value: object, field: str | int) -> str:
+def _text_of(value: object, field: str | int) -> str:
     """Return a field's value as a text. Each string of an array is a line."""
     if value is None:
         return ""
     if isinstance(value, list):
-        return "\n".join(text_of(item, field) for item in value)
+        return "\n".join(_text_of(item, field) for item in value)
     if not isinstance(value, str):
         raise RowError(
             f"the field {shown(field)} is not a string; choose another or mend the row",
-            NOT_A_STRING,
+            _NOT_A_STRING,
         )
     try:
         value.encode()
@@ -205,17 +207,10 @@ def text_of(value: object, field: str | int) -> str:
     return value
 
 
-_FIRST_LINE = re.compile(r"\s*([^\r\n]*)\s*")
-_BETWEEN_VALUES = re.compile(r"[\s,:]*")
-_STRING_OR_LINE_BREAK = re.compile(r"""("(?:[^"\\]++|\\.)*+")|\n\s*""")
-_DECODER = json.JSONDecoder(strict=False)
-_DEEPEST = 4  # Objects around an array that is found without `--field`.
-
-
 def is_json_lines(start: str, field: Field) -> bool:
     """Tell from the start of a file whether it is JSON Lines.
 
-    A file of one line, such as `{"names": ["ann", "bo"]}`, is not if the records are inside it.
+    A file of one line is not, if it has the records in an array: `{"names": ["ann", "bo"]}`.
     """
     match = _FIRST_LINE.match(start)
     if not match or not match[1].startswith("{"):
@@ -255,20 +250,20 @@ def read_json_array(
         try:
             check_decoded(row, file)
             if isinstance(item, dict):
-                field = only_field(file, item) if field is None else field
-                text, weight = text_and_weight(item, str(field), weight_field, bad)
+                field = _only_field(file, item) if field is None else field
+                text, weight = _text_and_weight(item, str(field), weight_field, bad)
             elif not isinstance(item, str | None):
                 raise RowError(
-                    f"{shown(item)} is not a string or an object; put it in quotes", NOT_A_STRING
+                    f"{shown(item)} is not a string or an object; put it in quotes", _NOT_A_STRING
                 )
             elif item is not None and (weight_field is not None or field is not None):
                 raise RowError(
                     f"{shown(item)} has no fields; leave out {OPTION.field} and "
                     f"{OPTION.weight_field}",
-                    NO_FIELD,
+                    _NO_FIELD,
                 )
             else:
-                text, weight = text_of(item, "text"), [0] * (weight_field is not None)
+                text, weight = _text_of(item, "text"), [0] * (weight_field is not None)
             bad.check(text)
         except RowError as error:
             if not found:
@@ -342,9 +337,8 @@ def _arrays_of(
     yield from arrays
     for name, value in record.items() if depth > 1 and not arrays else ():
         if isinstance(value, dict):
-            yield from (
-                ([name, *path], array) for path, array in _arrays_of(value, kind, depth - 1)
-            )
+            for path, array in _arrays_of(value, kind, depth - 1):
+                yield [name, *path], array
 
 
 def _cut_out(document: str, value: Any, path: list[str]) -> tuple[Wrapper, Iterator[str]]:

@@ -22,7 +22,7 @@ from tallygram.records.fields import (
     steps,
 )
 from tallygram.records.parquet_rows import RowPlan, opened
-from tallygram.runtime.errors import OPTION, DataError
+from tallygram.runtime.errors import DataError
 from tallygram.runtime.limits import shown
 from tallygram.runtime.progress import Advance
 
@@ -43,7 +43,9 @@ def read_parquet(
     """
     with opened(file, plan and plan.int96_unit) as parquet:
         schema = parquet.schema_arrow
-        field = _only_field(file, schema) if field is None else field
+        if field is None:  # The index that pandas saves does not count as a field.
+            names = [n for n in dotted_names(schema, _inside) if not n.startswith("__index_level_")]
+            field = default_field(file.name, names, has_lines=False)
         paths = [_path(file, schema, name) for name in (field, weight_field) if name is not None]
         wanted = None if plan else [_columns_for(schema, path) for path in paths]
         names = (plan.schema if plan else schema).names
@@ -111,16 +113,6 @@ def _columns_for(kind: Any, path: list[str]) -> str:
     return path[0] if is_last else f"{path[0]}.{_columns_for(inner, path[1:])}"
 
 
-def _only_field(file: TextFile, schema: Any) -> str:
-    """Return the field to read when none was chosen. The index that pandas saves does not count."""
-    names = [n for n in dotted_names(schema, _inside) if not n.startswith("__index_level_")]
-    if (field := default_field(names)) is None:
-        raise DataError(
-            f"{file.name} has the fields {listed(names)}; choose the text with {OPTION.field}"
-        )
-    return field
-
-
 def _path(file: TextFile, schema: Any, field: str | int) -> list[str]:
     path = _path_to(schema, str(field))
     if path is None and (number := column_number(field)) and number <= len(schema):
@@ -157,7 +149,8 @@ def _batch(
             good[row] = False
             bad.meet(error, first._replace(number=first.number + row))
     given = None if weights is None else np.array(counts, None if counts else np.int64)
-    return texts.where(good).batch(weights=given), np.flatnonzero(good)
+    kept = PackedStrings(texts.data, texts.starts[good], texts.stops[good])
+    return kept.batch(weights=given), np.flatnonzero(good)
 
 
 def _decoded(texts: PackedStrings, row: int) -> str:

@@ -68,13 +68,13 @@ class RowPlan(NamedTuple):
             return pa.Table.from_arrays(rows.columns, schema=self.schema)
         columns = []
         for field in self.schema:
-            if isinstance(added := self.added.get(field.name), range):
+            if field.name not in self.added:
+                column = rows[field.name]
+            elif isinstance(added := self.added[field.name], range):
                 ids = added[first : first + len(rows)]
                 column = numbers(np.arange(ids.start, ids.stop, ids.step, dtype=np.int64))
             else:
-                column = (
-                    pa.repeat(added, len(rows)) if field.name in self.added else rows[field.name]
-                )
+                column = pa.repeat(added, len(rows))
             try:
                 is_empty = column.null_count == len(column)
                 columns.append(
@@ -100,7 +100,7 @@ def row_plans(files: Sequence[TextFile], names: Sequence[str], *, as_one: bool) 
             schemas.append(parquet.schema_arrow)
             ranges.append(_pandas_range(parquet))
             options.append(_int96_options(parquet))
-    # An index that merely numbers the rows from 0 in every file is none.
+    # An index that merely numbers the rows from 0 in every file need not be kept.
     has_index = any(_UNNAMED_INDEX in schema.names for schema in schemas) or any(
         index and (index["name"], index["start"], index["step"]) != (None, 0, 1) for index in ranges
     )
@@ -309,7 +309,7 @@ class ParquetOutput:
             self._writer.write_table(pa.Table.from_arrays(columns, schema=self._schema))
 
     def _without_unused_categories(self, array: Any) -> Any:
-        """Drop the values that only rows which were left out had, and keep the others' order.
+        """Drop the categories that no written row has, and keep the order of the others.
 
         Readers order categories as they meet them, so a scale stays whole over several row groups.
         """

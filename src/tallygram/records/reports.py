@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -42,7 +42,7 @@ Part: TypeAlias = "OutputBatch | _Numbered | Iterable[bytes]"
 _TABLES = "csv", "tsv", "parquet"
 _TEXT, _WHOLE, _FRACTION = range(3)  # The kinds of column in a listing.
 _TAB, _LINE_FEED = b"\t\n"
-# An apostrophe is here so that adding one can be undone.
+# A text that starts with an apostrophe gets another, so that taking one off is always right.
 _FORMULA = re.compile(r"['\t\r]|\s*[-=+@]")
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ | $')
@@ -94,7 +94,7 @@ class Report:
         """Lay out a batch's results, beside its texts or inside its records.
 
         In JSON, the last column may be too large to hold. It is then an object whose
-        `pieces(record)` yields a record's list, some dicts at a time, as it is written.
+        `chunks(record)` yields a record's named tuples, a list at a time, as they are written.
         """
         shape, form = self.shape(batch), self.form or "csv"
         if shape == "listing":
@@ -132,8 +132,8 @@ class Report:
         )
         encoding, promised = (self.encoding, self.promised) if is_input else ("utf-8", None)
         with RecordWriter(file, encoding, promised) as writer:
-            for piece in _renumbered(alike) if isinstance(first, _Numbered) else alike:
-                writer.write(piece)
+            for output in _renumbered(alike) if isinstance(first, _Numbered) else alike:
+                writer.write(output)
 
 
 def joined(batches: Iterable[Columns]) -> Columns:
@@ -147,8 +147,7 @@ def joined(batches: Iterable[Columns]) -> Columns:
     }
 
 
-@dataclass(frozen=True)
-class _Numbered:
+class _Numbered(NamedTuple):
     """A table with a column `record`, which waits to be told the number of its first record."""
 
     columns: Columns
@@ -158,10 +157,9 @@ class _Numbered:
 
 def _renumbered(tables: Iterable[_Numbered]) -> Iterator[OutputBatch]:
     done = 0
-    for table in tables:
-        records = table.columns["record"]
-        yield _table(table.columns | {"record": records + done}, table.form, table.batch, records)
-        done += table.batch.size
+    for columns, batch, form in tables:
+        yield _table(columns | {"record": columns["record"] + done}, form, batch, columns["record"])
+        done += batch.size
 
 
 def _alike(first: Part, rest: Iterable[Part]) -> Iterator[Part]:
@@ -231,13 +229,13 @@ class _Objects:
                 yield before + line + after
                 continue
             yield b"%b%b,%b:[" % (before, line[:-1], json_line(name)[:-1])
-            for number, piece in enumerate(large.pieces(record)):
-                yield b"," * (number > 0) + json_line(piece)[1:-2]
+            for number, chunk in enumerate(large.chunks(record)):
+                yield b"," * (number > 0) + json_line([item._asdict() for item in chunk])[1:-2]
             yield b"]}" + after
 
 
 def _is_large(columns: Columns) -> bool:
-    return hasattr(columns[list(columns)[-1]], "pieces")
+    return hasattr(columns[list(columns)[-1]], "chunks")
 
 
 def _objects(
@@ -327,8 +325,8 @@ def _table(figures: Columns, form: str, batch: Batch, rows: I64 | None = None) -
     return OutputBatch("csv", lines, separator.join(_as_cells([*figures, *others])) + "\n")
 
 
-def as_text(text: str) -> str:
-    """Put an apostrophe before what a spreadsheet would run as a formula, or before another."""
+def _as_text(text: str) -> str:
+    """Put an apostrophe before a text that starts as a formula does, or with an apostrophe."""
     return "'" + text if _FORMULA.match(text) else text
 
 
@@ -376,8 +374,9 @@ def _as_arrow(values: Any) -> Any:
     if isinstance(values, pa.ChunkedArray):
         return values
     if not _is_numeric(values):
-        texts = values if set(map(type, values)) <= {str} else map(_text_or_none, values)
-        return pa.array(texts, pa.string())
+        if not set(map(type, values)) <= {str}:
+            values = [None if value is None else _cell_text(value) for value in values]
+        return pa.array(values, pa.string())
     return pa.array(values) if values.dtype == np.bool_ else numbers(values)
 
 
@@ -391,7 +390,7 @@ def _as_cells(values: Any) -> Sequence[str]:
             return ["TRUE" if value else "FALSE" for value in values.tolist()]
         return _as_digits(values)
     texts = values if set(map(type, values)) <= {str} else list(map(_cell_text, values))
-    cells = {text: _quoted(as_text(text)) for text in set(texts)}
+    cells = {text: _quoted(_as_text(text)) for text in set(texts)}
     return [cells[text] for text in texts]
 
 
@@ -406,12 +405,8 @@ def _as_digits(numbers: Array) -> list[str]:
 def _as_carried_cells(values: Any) -> Sequence[str]:
     """Write a column of the input. It may hold numbers, and -5 must stay one."""
     texts = values if isinstance(values, list) else list(map(_cell_text, python_list(values)))
-    cells = {t: _quoted(t if _NUMBER.fullmatch(t) else as_text(t)) for t in set(texts)}
+    cells = {t: _quoted(t if _NUMBER.fullmatch(t) else _as_text(t)) for t in set(texts)}
     return [cells[text] for text in texts]
-
-
-def _text_or_none(value: object) -> str | None:
-    return None if value is None else _cell_text(value)
 
 
 def _cell_text(value: object) -> str:

@@ -18,12 +18,12 @@ from tallygram.records.bad_rows import (
 )
 from tallygram.records.batches import BYTE_ORDER_MARK, Batch, batches_of, line_feeds
 from tallygram.records.decoding import OR_SKIP, UNDECODED, TextFile, count_lines, lines_of
-from tallygram.runtime import progress, resources
+from tallygram.runtime import progress
 from tallygram.runtime.errors import OPTION, LimitError, UsageError, warn
 from tallygram.runtime.files import STANDARD_INPUT, extension, holds_parquet
 from tallygram.runtime.limits import shown
 
-FORMATS = ("text", "csv", "tsv", "tabs", "json", "jsonl", "parquet", "counts")
+_FORMATS = ("text", "csv", "tsv", "tabs", "json", "jsonl", "parquet", "counts")
 _BY_EXTENSION = {
     ".csv": "csv",
     ".tsv": "tsv",
@@ -47,9 +47,9 @@ class Reading:
     skip_bad: bool = False
 
     def __post_init__(self) -> None:
-        if self.format not in (None, *FORMATS):
+        if self.format not in (None, *_FORMATS):
             raise UsageError(
-                f"{OPTION.format} must be one of {', '.join(FORMATS)}, not {shown(self.format)}"
+                f"{OPTION.format} must be one of {', '.join(_FORMATS)}, not {shown(self.format)}"
             )
         if self.weight_field is not None and self.field is None:
             raise UsageError(
@@ -151,22 +151,20 @@ class FileSource:
             mark = ""
 
     def _parse(self, first: str, chunks: Iterator[str]) -> Iterator[Batch]:
-        form = self._format_of(first)
+        is_named = self.reading.format or extension(self.file.path) in DATA_EXTENSIONS
+        if not ((form := self.format) and is_named) and _JSON_START.match(first):
+            form = "json"  # Nothing says otherwise, and the text starts as JSON does.
         how = self.reading.field, self.reading.weight_field, self.skipped
         if form == "text":
             return map(_plain, self._without_bad_lines(chunks) if self.skipped.skip else chunks)
         if form in ("json", "jsonl"):
-            from tallygram.records.json_records import (
-                is_json_lines,
-                read_json_array,
-                read_json_lines,
-            )
+            from tallygram.records import json_records
 
             ahead = list(islice(chunks, 1 if form == "jsonl" else 2))  # One line can fill a chunk.
-            is_lines = form == "jsonl" or is_json_lines("".join(ahead), self.reading.field)
-            if is_lines:
-                return read_json_lines(self.file, chain(ahead, chunks), *how)
-            return read_json_array(self.file, chain(ahead, chunks), *how, text_only=self.text_only)
+            chunks = chain(ahead, chunks)
+            if form == "jsonl" or json_records.is_json_lines("".join(ahead), self.reading.field):
+                return json_records.read_json_lines(self.file, chunks, *how)
+            return json_records.read_json_array(self.file, chunks, *how, text_only=self.text_only)
         from tallygram.records.tables import read_table
 
         return read_table(self.file, chunks, form, *how)
@@ -188,13 +186,6 @@ class FileSource:
             done += count_lines(chunk)
             if good:
                 yield "".join(good)
-
-    def _format_of(self, start: str) -> str | None:
-        """Return the format, which is JSON if nothing says otherwise and the text starts so."""
-        is_named = self.reading.format or extension(self.file.path) in DATA_EXTENSIONS
-        return (
-            "json" if not (is_named and self.format) and _JSON_START.match(start) else self.format
-        )
 
 
 @dataclass(frozen=True)
@@ -270,14 +261,13 @@ def describe(sources: Sequence[Source]) -> str:
 
 def read(sources: Sequence[Source], label: str = "Reading") -> Iterator[Batch]:
     """Yield every source's records in turn, reporting progress under `label`."""
-    resources.reuse_freed_memory()
     sizes = [s.file.size if isinstance(s, FileSource) else None for s in sources]
     with progress.task(label, None if None in sizes else sum(filter(None, sizes))) as advance:
         for source in sources:
             if isinstance(source, FileSource):
                 yield from source.batches(advance)
+            elif isinstance(source, BatchSource):
+                yield from source.batches()
             else:
-                yield from (
-                    source.batches() if isinstance(source, BatchSource) else batches_of(source)
-                )
+                yield from batches_of(source)
     report_skipped(sources)

@@ -1,5 +1,6 @@
 """Read one column of a CSV or TSV file, once its separator and header have been found."""
 
+import contextlib
 import csv
 import re
 from collections import Counter
@@ -18,7 +19,6 @@ from tallygram.records.fields import (
     default_field,
     listed,
     matching,
-    needs_field,
     parse_weight,
 )
 from tallygram.runtime.errors import OPTION, DataError, no_text
@@ -33,9 +33,11 @@ _USUAL_HEADER = re.compile(
     r"|姓名|名字|名称|文本|句子|词语|标题|内容",
     re.IGNORECASE,
 )
+_FENCE = "```"  # Markdown's, around a table that was copied from a page or a chat.
+_WRONG_WIDTH = "the wrong number of cells"
 
 
-class Layout(NamedTuple):
+class _Layout(NamedTuple):
     """How a table is laid out."""
 
     separator: str
@@ -60,13 +62,12 @@ def cell_reader(
     )
 
 
-def only_field(file: TextFile, top: list[str], form: str | None) -> str:
+def _only_field(file: TextFile, top: list[str], form: str | None) -> str:
     """Return the field to read when none was chosen: `text`, or the header of the only column."""
     names = _likely_names(top, form)
     if not names:
         raise no_text(file.name, "read")
-    if (field := default_field(names)) is None:
-        raise needs_field(file.name, names)
+    field = default_field(file.name, names)
     if not _USUAL_HEADER.fullmatch(field.strip()):
         raise DataError(
             f"{file.name} begins with {listed(names)}, which could be a header or a text; give the "
@@ -75,7 +76,7 @@ def only_field(file: TextFile, top: list[str], form: str | None) -> str:
     return field
 
 
-def find_layout(file: TextFile, top: list[str], form: str | None, field: str) -> Layout:
+def _find_layout(file: TextFile, top: list[str], form: str | None, field: str) -> _Layout:
     """Find the first row that holds the field or, for a column number, the likeliest separator."""
     if column_number(field) is not None:
         best, width = _likeliest_separators(top, "\t" if form == "tsv" else _separators(form), form)
@@ -84,7 +85,7 @@ def find_layout(file: TextFile, top: list[str], form: str | None, field: str) ->
                 f"{file.name}: its columns could be separated by any of {listed(best)}; add a "
                 f"header row and give {OPTION.field} a name"
             )
-        return Layout(best[0], [""] * width, 0)
+        return _Layout(best[0], [""] * width, 0)
     starts = [index for index, line in enumerate(top) if line.strip(_BLANK)]
     headers = (_header_at(top, index, form, field) for index in starts)
     for start, header in zip(starts, headers, strict=False):
@@ -129,7 +130,7 @@ def _likely_names(top: list[str], form: str | None) -> list[str]:
 
 
 def _require_title(
-    file: TextFile, top: list[str], start: int, layout: Layout, form: str | None, field: Field
+    file: TextFile, top: list[str], start: int, layout: _Layout, form: str | None, field: Field
 ) -> None:
     """Require that whatever stands above the header at line `start` is a title.
 
@@ -151,7 +152,7 @@ def _require_title(
             )
 
 
-def _is_like_a_row(line: str, cells: list[str], is_set_off: bool, layout: Layout) -> bool:
+def _is_like_a_row(line: str, cells: list[str], is_set_off: bool, layout: _Layout) -> bool:
     """Tell whether a line looks like a row of the table, and not like a title.
 
     `is_set_off` says that an empty row stands between it and the header.
@@ -171,7 +172,7 @@ def _is_like_a_row(line: str, cells: list[str], is_set_off: bool, layout: Layout
     return not (is_label or (is_dated and _filled(cells) == 2))
 
 
-def _heads_numbers(top: list[str], layout: Layout, form: str | None) -> bool:
+def _heads_numbers(top: list[str], layout: _Layout, form: str | None) -> bool:
     """Tell whether the header holds no number but stands over a column of them."""
     rows = cell_reader(iter(top[layout.skipped :]), layout.separator, form, strict=False)
     columns = zip(layout.header, *filter(_filled, rows), strict=False)
@@ -185,7 +186,7 @@ def _filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def _header_at(top: list[str], index: int, form: str | None, field: str) -> Layout | None:
+def _header_at(top: list[str], index: int, form: str | None, field: str) -> _Layout | None:
     """Return the layout if a row that holds the field starts at this line.
 
     Each start is parsed afresh, so that a stray quote in a title cannot hide the header.
@@ -194,7 +195,7 @@ def _header_at(top: list[str], index: int, form: str | None, field: str) -> Layo
     for separator in _separators(form):
         reader: Any = cell_reader(iter(top[index:]), separator, form, strict=False)
         if matching(cells := next(reader), field):
-            found.append(Layout(separator, cells, index + reader.line_num))
+            found.append(_Layout(separator, cells, index + reader.line_num))
     return max(found, key=lambda layout: len(layout.header), default=None)
 
 
@@ -206,7 +207,7 @@ def _usual_width(top: list[str], separator: str, form: str | None) -> tuple[floa
     return rows_with_it / max(widths.total(), 1), width
 
 
-def find_column(file: TextFile, layout: Layout, field: Field) -> int:
+def _find_column(file: TextFile, layout: _Layout, field: Field) -> int:
     """Return a field's column, counted from 0."""
     place = file.place(layout.skipped or 1)
     found = matching(layout.header, str(field))
@@ -225,10 +226,6 @@ def find_column(file: TextFile, layout: Layout, field: Field) -> int:
     return number - 1
 
 
-_FENCE = "```"  # Markdown's, around a table that was copied from a page or a chat.
-_WRONG_WIDTH = "the wrong number of cells"
-
-
 def read_table(
     file: TextFile,
     chunks: Iterator[str],
@@ -244,22 +241,25 @@ def read_table(
     while len(lines) < LOOK_AHEAD and (chunk := next(chunks, "")):
         lines += lines_of(chunk)
     top = lines[:LOOK_AHEAD]
-    field = only_field(file, top, form) if field is None else str(field)
-    layout = find_layout(file, top, form, field)
+    field = _only_field(file, top, form) if field is None else str(field)
+    layout = _find_layout(file, top, form, field)
     preamble = "".join(top[: layout.skipped])
     try:
         check_decoded(preamble, file)
     except RowError as error:
         raise DataError(f"{file.place(layout.skipped or 1)}: {error}") from None
-    column = find_column(file, layout, field)
-    weight_column = None if weight_field is None else find_column(file, layout, weight_field)
+    column = _find_column(file, layout, field)
+    weight_column = None if weight_field is None else _find_column(file, layout, weight_field)
     header = Header(layout.header, column, layout.separator, form)
     if bad.decimal_mark and layout.separator == ";":  # As a spreadsheet saves it in Europe.
         bad.decimal_mark = ","
     parser = _Parser(file, layout, form, column, weight_column, bad, preamble.startswith(_FENCE))
     done, lines = layout.skipped, lines[layout.skipped :]
+    is_plain = not parser.checks_every_row
     while lines := lines or lines_of(next(chunks, "")):
-        batch, used = parser.parse(lines, done, chunks)
+        batch, used = (is_plain and parser.parse_plain(lines)) or parser.parse(lines, done, chunks)
+        # If a row spanned lines or was left out, the next chunk is probably not plain either.
+        is_plain = not parser.checks_every_row and len(batch.originals) == used
         done, lines = done + used, lines[used:]
         if batch.text:
             yield replace(batch, preamble=preamble, kind="csv", header=header)
@@ -273,12 +273,28 @@ class _Parser:
     """Reads rows with the csv module."""
 
     file: TextFile
-    layout: Layout
+    layout: _Layout
     form: str | None
     column: int
     weight_column: int | None
     bad: BadRows
     is_fenced: bool
+
+    @property
+    def checks_every_row(self) -> bool:
+        """Whether a row of the usual width, with some text, could still be bad or no record."""
+        is_outside = self.column >= len(self.layout.header)
+        return self.weight_column is not None or self.bad.skip or self.is_fenced or is_outside
+
+    def parse_plain(self, lines: list[str]) -> tuple[Batch, int] | None:
+        """Do as `parse` does in half the time, if every line is a whole record."""
+        column, last_name, width = self.column, self.layout.last_name, len(self.layout.header)
+        rows = cell_reader(iter(lines), self.layout.separator, self.form, strict=True)
+        with contextlib.suppress(csv.Error):
+            texts = [row[column] for row in rows if len(row) == width and row[-1] != last_name]
+            if len(texts) == len(lines) and all(map(str.strip, texts)):
+                return batch_of_rows(texts, [], originals=lines), len(lines)
+        return None
 
     def parse(self, lines: list[str], done: int, chunks: Iterator[str]) -> tuple[Batch, int]:
         """Read the rows that begin in `lines`, which follow `done` others. Say how many were used.
@@ -289,8 +305,7 @@ class _Parser:
         weights: list[float] = []
         rows: list[str] = []
         column, last_name, width = self.column, self.layout.last_name, len(self.layout.header)
-        checks_every_row = self.weight_column is not None or self.bad.skip or self.is_fenced
-        usual_width = None if checks_every_row or column >= width else width
+        usual_width = None if self.checks_every_row else width
         first, stop, ran_out = 0, len(lines), False
 
         def further_lines() -> Iterator[str]:
@@ -355,17 +370,17 @@ class _Parser:
         self.bad.meet(RowError(message, "a stray quote"), place)
 
 
-def _is_header_again(cells: list[str], layout: Layout) -> bool:
+def _is_header_again(cells: list[str], layout: _Layout) -> bool:
     """Tell whether a row repeats the header, as happens where files were joined."""
     return [cells[0].lstrip(BYTE_ORDER_MARK).strip('"'), *cells[1:]] == layout.header
 
 
-def _are_whole_rows(lines: list[str], layout: Layout) -> bool:
+def _are_whole_rows(lines: list[str], layout: _Layout) -> bool:
     tabs = len(layout.header) - 1
     return layout.separator == "\t" and tabs > 0 and all(line.count("\t") == tabs for line in lines)
 
 
-def _check_width(cells: list[str], needed: int, layout: Layout) -> None:
+def _check_width(cells: list[str], needed: int, layout: _Layout) -> None:
     if len(cells) < needed:
         raise RowError(f"the row has no column {needed}; complete it or remove it", _WRONG_WIDTH)
     if len(cells) > len(layout.header) and "".join(cells[len(layout.header) :]).strip():

@@ -1,6 +1,7 @@
-"""Write records as their source has them, joining the pieces of an output into one stream.
+"""Write records as their source has them.
 
-A piece is made on the thread or worker that scored its batch, and `RecordWriter` joins the pieces.
+An `OutputBatch` is made on the thread or worker that scored its records. `RecordWriter` joins
+those batches into one stream.
 """
 
 import codecs
@@ -37,10 +38,6 @@ class OutputBatch:
     options: Mapping[str, Any] = field(default_factory=dict)
     """For pyarrow's writer."""
 
-    def records(self) -> list[Any]:
-        """Return each row as a string or, from Parquet, as a dict."""
-        return python_list(self.rows)
-
 
 def chosen(batch: Batch, mask: Bool) -> OutputBatch:
     """Return some of a batch's records, untouched."""
@@ -63,12 +60,16 @@ def parquet_batch(batch: Batch, table: Any) -> OutputBatch:
 
 
 def python_list(values: Any) -> list[Any]:
-    """Return the items of any sequence, one of Arrow's included, as Python's objects."""
+    """Return the items of any sequence as Python's objects. An Arrow table's rows become dicts."""
     if not hasattr(values, "to_pylist"):
         return list(values)
-    from tallygram.records.arrow import python_values
-
-    return python_values(values)
+    try:
+        return list(values.to_pylist())
+    except (ValueError, OverflowError) as error:  # Such as nanoseconds, or a year past 9999.
+        raise DataError(
+            f"the Parquet input has a value that Python cannot hold ({error}); "
+            "write the output to a .parquet file, which keeps it as it is"
+        ) from error
 
 
 def named_format(path: PathLike | None) -> str | None:
@@ -90,7 +91,7 @@ def promised_format(output: PathLike | None, sources: Sequence[Source]) -> str |
 
 
 class RecordWriter:
-    """Joins pieces under one header or schema, and refuses to mix formats. Use it in a `with`."""
+    """Joins batches under one header or schema, and refuses to mix formats. Use it in a `with`."""
 
     def __init__(self, file: IO[bytes], encoding: str, promised: str | None) -> None:
         """`promised` is the format that the output's name asks for, if it asks for one."""
@@ -112,21 +113,26 @@ class RecordWriter:
             before, after = self._wrapper[:2]
             self._file.write(self._encode(("\n" if self._has_elements else before) + after + "\n"))
 
-    def write(self, piece: OutputBatch) -> None:
-        """Add a piece. Only the first piece's title and header are written."""
-        kind = "text" if piece.kind == "strings" else piece.kind
+    def write(self, batch: OutputBatch) -> None:
+        """Add a batch. Only the first batch's title and header are written."""
+        kind = "text" if batch.kind == "strings" else batch.kind
         if self._kind not in (None, kind):
             raise DataError(
                 f"the files are in different formats, {_FORMAT_NAMES[self._kind or kind]} and "
                 f"{_FORMAT_NAMES[kind]}; {ONE_EACH}"
             )
         if kind == "parquet":
-            self._write_parquet(piece)
+            self._write_parquet(batch)
+        elif kind == "json":
+            self._write_text(self._elements(batch.rows, batch.wrapper), batch.preamble, kind)
         else:
-            self._write_text(self._text_of(piece), piece.preamble, kind)
+            rows = batch.rows
+            if batch.kind == "strings":  # Unlike the lines of a file, these may lack line ends.
+                rows = (text.removesuffix("\n") + "\n" for text in rows)
+            self._write_text("".join(rows), batch.preamble, kind)
         self._kind = kind
 
-    def _write_parquet(self, piece: OutputBatch) -> None:
+    def _write_parquet(self, batch: OutputBatch) -> None:
         from tallygram.records.parquet_rows import ParquetOutput
 
         if self._parquet is None:
@@ -135,15 +141,8 @@ class RecordWriter:
                 raise UsageError(
                     f"Parquet cannot be shown; name a .parquet file with {OPTION.output}"
                 )
-            self._parquet = ParquetOutput(self._file, piece.rows.schema, piece.options)
-        self._parquet.write(piece.rows)
-
-    def _text_of(self, piece: OutputBatch) -> str:
-        if piece.kind == "strings":  # Unlike the lines of a file, these need not have line ends.
-            return "".join(text.removesuffix("\n") + "\n" for text in piece.rows)
-        if piece.kind == "json":
-            return self._elements(piece.rows, piece.wrapper)
-        return "".join(piece.rows)
+            self._parquet = ParquetOutput(self._file, batch.rows.schema, batch.options)
+        self._parquet.write(batch.rows)
 
     def _write_text(self, text: str, preamble: str, kind: str) -> None:
         header = _header(preamble)

@@ -8,7 +8,7 @@ _MOST_ROWS = 20
 
 
 class Tabular:
-    """Something that can say itself as a caption and rows."""
+    """A result that can be shown as a table with a caption."""
 
     def _table(self) -> tuple[str, Sequence[Sequence[object]]]:
         """Return a caption, and rows of which the first is the header."""

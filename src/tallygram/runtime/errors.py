@@ -52,7 +52,7 @@ class _Mentions:
 OPTION = _Mentions()
 
 
-def parts_of(message: str) -> list[str | Option]:
+def _parts_of(message: str) -> list[str | Option]:
     """Divide a message into its text and its options."""
     parts: list[str | Option] = [*message.split(_AROUND_OPTION)]
     for index in range(1, len(parts) - 1, 2):
@@ -69,7 +69,7 @@ def mentions(options: Mapping[str, Any]) -> str:
 
 def worded(message: str, word: Callable[[Option], str]) -> str:
     """Return a message with each option as `word` gives it, and all other text as it is."""
-    return "".join(part if isinstance(part, str) else word(part) for part in parts_of(message))
+    return "".join(part if isinstance(part, str) else word(part) for part in _parts_of(message))
 
 
 def warn(message: str) -> None:
@@ -102,7 +102,7 @@ class TallygramError(Exception):
     @property
     def options(self) -> tuple[str, ...]:
         """The keywords that the message names, as its cause or as a remedy."""
-        options = (part for part in parts_of(self.unworded) if isinstance(part, Option))
+        options = (part for part in _parts_of(self.unworded) if isinstance(part, Option))
         return tuple(dict.fromkeys(option.name for option in options))
 
 

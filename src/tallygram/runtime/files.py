@@ -1,4 +1,4 @@
-"""Tell what a file holds from its name and first bytes, and open it, compressed or not."""
+"""Open an input, compressed or not: tell what it holds, and notice if it changes while in use."""
 
 import bz2
 import contextlib
@@ -28,30 +28,57 @@ _SIGNATURES = {
     # The second form is a skippable frame, which pzstd writes first.
     "zst": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
 }
-COMPRESSIONS = tuple(_SIGNATURES)
-HEAD = 512
-"""How many of a file's first bytes are enough to recognise it."""
+_HEAD = 512  # So many of a file's first bytes are enough to recognise it.
+PathLike: TypeAlias = str | os.PathLike[str]
+STANDARD_INPUT = "-"
+ARPA_EXTENSIONS = (".arpa", ".lm", ".arpabo", ".arps")
+_LONGEST_PATH = 4096
+_URL = re.compile(r"[A-Za-z][\w+.-]+:(:\w+:)*[/\\]")  # pathlib makes s3:/a of s3://a.
+_UNPACK = "unpack it, and name the files in it"
+_EXPORT = "export it as plain text, CSV or JSON Lines"
+_PARQUET = b"PAR1\x15"
+# Each signature holds a control character, or a whole line, so that no text is mistaken for it.
+_UNREADABLE = {
+    rb".{257}ustar(\0|  \0)": f"a tar archive; {_UNPACK}",
+    rb"PK\x03\x04.{26}(\[Content_Types\]|_rels/|docProps/|xl/|word/|mimetype)|\xd0\xcf\x11\xe0": (
+        f"a spreadsheet or a word processor's document; {_EXPORT}"
+    ),
+    rb"PK(\x03\x04|\x05\x06)": f"a zip archive; {_UNPACK}",
+    rb"7z\xbc\xaf\x27\x1c": f"a 7z archive; {_UNPACK}",
+    rb"Rar!\x1a\x07": f"a RAR archive; {_UNPACK}",
+    rb"\x04\x22\x4d\x18": "compressed with LZ4; decompress it first",
+    _PARQUET: (
+        "a Parquet file; name the file itself, not piped or compressed, and with no "
+        f"{OPTION.format}"
+    ),
+    rb"mmap lm http://kheafield.com/code .{0,40}\n": (
+        "a KenLM binary; it can only be given as a model, and not piped or compressed"
+    ),
+    rb"ARROW1\0": f"an Arrow file; {_EXPORT}",
+    rb"SQLite format 3\0": f"an SQLite database; {_EXPORT}",
+    rb"%PDF-\d\.\d[\r\n]": f"a PDF document; {_EXPORT}",
+}
 
 
-def compression_of(head: bytes) -> str | None:
+def _compression_of(head: bytes) -> str | None:
     """Return `gz`, `bz2`, `xz` or `zst` if a file that begins with `head` is compressed."""
     return next((name for name, mark in _SIGNATURES.items() if re.match(mark, head)), None)
 
 
-def peek(file: IO[bytes]) -> tuple[bytes, IO[bytes]]:
+def _peek(file: IO[bytes]) -> tuple[bytes, IO[bytes]]:
     """Return the first bytes, and a file that still begins with them.
 
     A file's own `peek` will not do: on a pipe it gives only what has arrived so far.
     """
-    head = file.read(HEAD)
+    head = file.read(_HEAD)
     if isinstance(getattr(file, "raw", None), io.FileIO) and file.seekable():
         file.seek(-len(head), io.SEEK_CUR)
         return head, file
-    rest = iter(functools.partial(file.read, _BLOCK), b"") if len(head) == HEAD else ()
+    rest = iter(functools.partial(file.read, _BLOCK), b"") if len(head) == _HEAD else ()
     return head, io.BufferedReader(_Blocks(chain([head], rest)), _BLOCK)
 
 
-def decompressed(file: IO[bytes], compression: str) -> IO[bytes]:
+def _decompressed(file: IO[bytes], compression: str) -> IO[bytes]:
     """Return the contents of a compressed file, to be read as they are needed."""
     if compression == "bz2":
         return io.BufferedReader(_Blocks(_streams(file, bz2.BZ2Decompressor)), _BLOCK)
@@ -64,8 +91,8 @@ def decompressed(file: IO[bytes], compression: str) -> IO[bytes]:
     return xopen(file, "rb", threads=0, format=compression)
 
 
-def is_damage(error: Exception) -> bool:
-    """Tell a decompressor's complaint. Each has its own class, and xopen picks among several."""
+def _is_damage(error: Exception) -> bool:
+    """Tell whether reading or decompressing failed. Each of xopen's libraries has its own class."""
     known = isinstance(error, OSError | EOFError | zlib.error | lzma.LZMAError)
     return known or any(
         name in type(error).__module__ for name in ("isal", "igzip", "zlib", "zstd")
@@ -110,37 +137,6 @@ class _Blocks(io.RawIOBase):
         return size
 
 
-PathLike: TypeAlias = str | os.PathLike[str]
-STANDARD_INPUT = "-"
-ARPA_EXTENSIONS = (".arpa", ".lm", ".arpabo", ".arps")
-_LONGEST_PATH = 4096
-_URL = re.compile(r"[A-Za-z][\w+.-]+:(:\w+:)*[/\\]")  # pathlib makes s3:/a of s3://a.
-_UNPACK = "unpack it, and name the files in it"
-_EXPORT = "export it as plain text, CSV or JSON Lines"
-_PARQUET = b"PAR1\x15"
-# Each signature holds a control character, or a whole line, so that no text is mistaken for it.
-_UNREADABLE = {
-    rb".{257}ustar(\0|  \0)": f"a tar archive; {_UNPACK}",
-    rb"PK\x03\x04.{26}(\[Content_Types\]|_rels/|docProps/|xl/|word/|mimetype)|\xd0\xcf\x11\xe0": (
-        f"a spreadsheet or a word processor's document; {_EXPORT}"
-    ),
-    rb"PK(\x03\x04|\x05\x06)": f"a zip archive; {_UNPACK}",
-    rb"7z\xbc\xaf\x27\x1c": f"a 7z archive; {_UNPACK}",
-    rb"Rar!\x1a\x07": f"a RAR archive; {_UNPACK}",
-    rb"\x04\x22\x4d\x18": "compressed with LZ4; decompress it first",
-    _PARQUET: (
-        "a Parquet file; name the file itself, not piped or compressed, and with no "
-        f"{OPTION.format}"
-    ),
-    rb"mmap lm http://kheafield.com/code .{0,40}\n": (
-        "a KenLM binary; it can only be given as a model, and not piped or compressed"
-    ),
-    rb"ARROW1\0": f"an Arrow file; {_EXPORT}",
-    rb"SQLite format 3\0": f"an SQLite database; {_EXPORT}",
-    rb"%PDF-\d\.\d[\r\n]": f"a PDF document; {_EXPORT}",
-}
-
-
 def check_path(path: object) -> None:
     """Refuse anything that cannot be the name of a file."""
     name = os.fspath(path) if isinstance(path, os.PathLike) else path
@@ -170,7 +166,7 @@ def display_name(path: PathLike) -> str:
 def named_compression(path: PathLike) -> str | None:
     """Return the compression that a name asks for: `gz` for `a.CSV.GZ`."""
     last = Path(path).suffix.lower().removeprefix(".")
-    return last if last in COMPRESSIONS else None
+    return last if last in _SIGNATURES else None
 
 
 def extension(path: PathLike) -> str:
@@ -183,13 +179,13 @@ def first_bytes(path: PathLike) -> bytes:
     """Return the start of an ordinary file as it is stored; of a pipe or a missing file, none."""
     if str(path) != STANDARD_INPUT and os.path.isfile(path):
         with contextlib.suppress(OSError), open(path, "rb") as file:
-            return file.read(HEAD)
+            return file.read(_HEAD)
     return b""
 
 
 def holds_compressed(path: PathLike) -> bool:
     """Tell whether `reading` would decompress an ordinary file, whatever its name."""
-    return compression_of(first_bytes(path)) is not None
+    return _compression_of(first_bytes(path)) is not None
 
 
 def holds_parquet(path: PathLike) -> bool:
@@ -209,15 +205,15 @@ def reading(path: PathLike) -> Iterator[IO[bytes]]:
     try:
         with contextlib.ExitStack() as stack:
             raw = sys.stdin.buffer if standard else stack.enter_context(open(path, "rb"))
-            head, file = peek(raw)
-            if compression := compression_of(head):
-                head, file = peek(stack.enter_context(decompressed(file, compression)))
+            head, file = _peek(raw)
+            if compression := _compression_of(head):
+                head, file = _peek(stack.enter_context(_decompressed(file, compression)))
             _check_readable(head, name)
             if named_compression(path) and not compression and not _could_be_text(head):
                 raise EOFError("it does not begin as a compressed file does")
             yield file
     except Exception as error:
-        if not is_damage(error):
+        if not _is_damage(error):
             raise
         raise unreadable(path, error) from error
 
@@ -235,12 +231,12 @@ def unreadable(path: PathLike, error: Exception) -> DataError:
 
 def _could_be_text(head: bytes) -> bool:
     """Tell a `.gz` file that a browser has decompressed from one whose start is damaged or cut."""
-    return b"\0" not in head and (b"\n" in head or len(head) == HEAD)
+    return b"\0" not in head and (b"\n" in head or len(head) == _HEAD)
 
 
 def _check_readable(head: bytes, name: str) -> None:
     """Refuse, by its first bytes once decompressed, a file that would be misread as text."""
-    if compression_of(head):
+    if _compression_of(head):
         raise DataError(f"{name} is compressed twice; decompress it once first")
     for signature, what in _UNREADABLE.items():
         if re.match(signature, head, re.DOTALL):

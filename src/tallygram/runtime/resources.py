@@ -9,7 +9,7 @@ import os
 import re
 import sys
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -24,9 +24,15 @@ _ROOT = Path("/")
 _THREAD_ADDRESSES = 384 << 20  # A thread reserves 72 MB for its stack and heap; leave most to data.
 _SCIPY_ROOM = 192 << 20  # Its libraries, and the buffers of its OpenBLAS and of NumPy's.
 _BLAS_THREAD_ROOM = 83 << 20
+HUGE_PAGE = 1 << 21
+"""Bytes in a huge page of memory, on x86-64 and on most Arm systems."""
+_SMALL = 1 << 20  # Smaller arrays are neither tracked nor worth a file.
+_RESERVE = 1 << 29  # For vocabularies, threads, and what the C allocator holds on to.
+_LEAST_BUDGET = 1 << 20
+_LEAST_ROOM = 1 << 26
 
 
-def cores() -> int:
+def _cores() -> int:
     """Return how many threads this process can keep busy."""
     if sys.platform != "linux":
         return os.cpu_count() or 1
@@ -46,17 +52,6 @@ def available_memory() -> int:
     in_groups = (limit - resident for limit in _memory_limits(_ROOT))
     free = _bytes_in_proc("meminfo", "MemFree", "MemAvailable")  # WSL 1 has only the first.
     return min([free, *in_groups, *_left_by_ulimits()])
-
-
-@functools.cache
-def reuse_freed_memory() -> None:
-    """Have glibc keep the memory of one batch's arrays for the next, and spare it the page faults.
-
-    It keeps blocks up to the size of the largest that has been freed, so this frees a large one.
-    """
-    import numpy as np
-
-    np.empty(8 << 20, np.uint8)
 
 
 def return_freed_memory() -> None:
@@ -97,7 +92,6 @@ def make_room_for_scipy() -> None:
     others = (int(threads) if threads.isdecimal() else os.cpu_count() or 1) - 1
     if min(left) < _SCIPY_ROOM + others * _BLAS_THREAD_ROOM:
         raise MemoryError
-    import numpy as np
     import scipy.linalg
     import scipy.optimize
 
@@ -176,14 +170,6 @@ def _lines(file: Path) -> list[str]:
     return []
 
 
-HUGE_PAGE = 1 << 21
-"""Bytes in a huge page of memory, on x86-64 and on most Arm systems."""
-_SMALL = 1 << 20  # Smaller arrays are neither tracked nor worth a file.
-_RESERVE = 1 << 29  # For vocabularies, threads, and what the C allocator holds on to.
-_LEAST_BUDGET = 1 << 20
-_LEAST_ROOM = 1 << 26
-
-
 class Resources:
     """The one allocator of large arrays: in memory within the budget, else in mapped scratch.
 
@@ -203,7 +189,7 @@ class Resources:
                 f"{shown(os.fspath(scratch))}: no such folder for {OPTION.scratch}; create it"
             )
         self._scratch = scratch
-        # Every command that has --scratch names a folder, so advice never names a missing option.
+        # A command that has --scratch always passes a folder, so only such commands advise it.
         self.how_to_move_scratch = OPTION.scratch if scratch else "the TMPDIR environment variable"
         self._held: dict[int, int] = {}
 
@@ -218,11 +204,11 @@ class Resources:
 
     def empty(self, size: int, dtype: DTypeLike) -> Array:
         """Return an uninitialised flat array."""
-        return self._allocate(size, np.dtype(dtype), zeroed=False)
+        return self._allocate(size, np.dtype(dtype), np.empty)
 
     def zeros(self, size: int, dtype: DTypeLike) -> Array:
         """Return a flat array of zeros."""
-        return self._allocate(size, np.dtype(dtype), zeroed=True)
+        return self._allocate(size, np.dtype(dtype), np.zeros)
 
     def spill(self, arrays: Sequence[Array]) -> list[Array]:
         """Copy arrays to one scratch file and return read-only views of it."""
@@ -239,10 +225,12 @@ class Resources:
             for array, start in zip(arrays, starts, strict=True)
         ]
 
-    def _allocate(self, size: int, dtype: np.dtype[np.generic], *, zeroed: bool) -> Array:
+    def _allocate(
+        self, size: int, dtype: np.dtype[np.generic], small: Callable[..., Array]
+    ) -> Array:
         nbytes = int(size) * dtype.itemsize
         if nbytes < _SMALL:
-            return np.zeros(size, dtype) if zeroed else np.empty(size, dtype)
+            return small(size, dtype)
         if sum(self._held.copy().values()) + nbytes > self.budget:
             return self._mapped(nbytes).view(dtype)
         array = in_own_pages(size, dtype)
@@ -322,4 +310,4 @@ def thread_count(threads: int | None) -> int:
     """Check a requested number of threads; None means the cores that this process may use."""
     if threads is not None:
         return whole_number(OPTION.threads, threads, 1, MAX_THREADS)
-    return cores()
+    return _cores()

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 
-class _StandIn(metadata.Distribution):
-    """A package with a name, a version and no files."""
+class _StandIn(metadata.Distribution, metadata.DistributionFinder):
+    """A package with a name, a version and no files. It is also the finder that lists it."""
 
     def __init__(self, name: str, version: str) -> None:
         self._text = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
@@ -20,20 +20,15 @@ class _StandIn(metadata.Distribution):
     def locate_file(self, path: Any) -> Path:
         return Path(path)
 
-
-class _Finder(metadata.DistributionFinder):
-    def __init__(self, package: _StandIn) -> None:
-        self._package = package
-
     def find_spec(self, *_: Any, **__: Any) -> None:
         """Leave every import to the other finders."""
 
     def find_distributions(self, context: Any = None) -> Iterator[metadata.Distribution]:
-        if getattr(context, "name", None) in (None, self._package.name):
-            yield self._package
+        if getattr(context, "name", None) in (None, self.name):
+            yield self
 
 
 @functools.cache
 def list_as_installed(name: str, version: str) -> None:
     """Make `importlib.metadata` list a package, in this process only."""
-    sys.meta_path.append(_Finder(_StandIn(name, version)))
+    sys.meta_path.append(_StandIn(name, version))

@@ -42,8 +42,8 @@ def classified(first: Scored, models: Mapping[Any, LanguageModel]) -> Columns:
         small = [texts[record].lower() for record in again.tolist()]
         casings = {tuple(map(casing, small)) for casing in _CASINGS}
         batches = list(map(Batch.of, casings))
-        for row, model in zip(log_probs, models.values(), strict=True):
-            row[again] = np.max([score_batch(model, b).log_probs_spelled() for b in batches], 0)
+        for own, model in zip(log_probs, models.values(), strict=True):
+            own[again] = np.max([score_batch(model, b).log_probs_spelled() for b in batches], 0)
     probabilities = np.where(first.blank, np.nan, _posteriors(log_probs))
     labels = [*models, None]
     choices = np.where(np.isnan(probabilities), len(models), log_probs.argmax(axis=0))
@@ -55,7 +55,7 @@ def classified(first: Scored, models: Mapping[Any, LanguageModel]) -> Columns:
 
 
 def _posteriors(log_probs: F64) -> F64:
-    """Return the best row's share of each column's probability, or NaN if there is none."""
+    """Given log_probs[model, record], return the posterior of each record's best model, or NaN."""
     with np.errstate(invalid="ignore"):
         shares: F64 = 1 / np.exp(log_probs - log_probs.max(axis=0)).sum(axis=0)
     return shares

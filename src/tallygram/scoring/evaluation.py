@@ -2,9 +2,10 @@
 
 import dataclasses
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -64,28 +65,17 @@ class Evaluation(Tabular):
         return caption, [("", "loss (nats)", "bits", "perplexity"), *figures]
 
 
-class _Totals(NamedTuple):
-    log_prob: float = 0.0
-    log_prob_known: float = 0.0
-    predictions: int = 0
-    unknown: int = 0
-    impossible: int = 0
-    sequences: int = 0
-    log_prob_spelled: float = 0.0
-    characters: int = 0
-
-
 def evaluate(scorer: Scorer, sources: Sequence[Source]) -> Evaluation:
     """Pool the scores of every record that is not blank."""
-    total, examples = _Totals(), dict[str, None]()
+    total, examples = Counter[str](), dict[str, None]()
     for more, new in scorer.map(_summarise, text_only(sources)):
-        total = _Totals._make(a + b for a, b in zip(total, more, strict=True))
+        total.update(more)
         if len(examples) < _EXAMPLES:
             examples |= dict.fromkeys(new)
-    if not total.predictions:
+    if not total["predictions"]:
         raise no_text(describe(sources), "evaluate")
-    loss = 0.0 - total.log_prob / total.predictions
-    known = 0.0 - total.log_prob_known / (total.predictions - total.unknown)
+    loss = 0.0 - total["log_prob"] / total["predictions"]
+    known = 0.0 - total["log_prob_known"] / (total["predictions"] - total["unknown"])
     with np.errstate(over="ignore"):
         perplexity, perplexity_known = np.exp([loss, known]).tolist()
     return Evaluation(
@@ -94,22 +84,20 @@ def evaluate(scorer: Scorer, sources: Sequence[Source]) -> Evaluation:
         known,
         perplexity_known,
         math.log(scorer.model.vocabulary_size),
-        0.0 - total.log_prob_spelled / total.characters / math.log(2),
-        total.sequences,
-        total.predictions,
-        total.unknown,
-        total.impossible,
-        tuple(examples)[:_EXAMPLES],
+        0.0 - total["log_prob_spelled"] / total["characters"] / math.log(2),
+        impossible_examples=tuple(examples)[:_EXAMPLES],
+        **{name: total[name] for name in ("sequences", "predictions", "unknown", "impossible")},
     )
 
 
-def _summarise(scored: Scored) -> tuple[_Totals, list[str]]:
+def _summarise(scored: Scored) -> tuple[dict[str, Any], list[str]]:
     """Return a batch's totals, and some of its predictions that have probability zero."""
     counted = scored.counted
     weights = scored.weights[counted]
     check_count((weights * scored.records.predictions[counted].astype(np.float64)).sum())
-    columns = *scored.records, scored.sequences, scored.log_probs_spelled(), _characters(scored)
-    totals = _Totals._make((column[counted] * weights).sum().item() for column in columns)
+    columns = scored.records._asdict() | {"log_prob_spelled": scored.log_probs_spelled()}
+    columns |= {"sequences": scored.sequences, "characters": _characters(scored)}
+    totals = {name: (column[counted] * weights).sum().item() for name, column in columns.items()}
     examples = [
         _describe_prediction(scored, position)
         for record in np.flatnonzero(counted & (scored.records.impossible > 0))[: 4 * _EXAMPLES]

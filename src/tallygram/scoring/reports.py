@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import IO, Any, Protocol
 
@@ -23,7 +24,7 @@ class Results(Protocol):
 
     @property
     def warns_of_unknown(self) -> bool:
-        """Whether it is a cause for a warning if the model does not know much of the text."""
+        """Whether to warn if the model does not know much of the text."""
 
     def part(self, scored: Scored, report: Report) -> Part:
         """Return a batch's part of the output."""
@@ -45,14 +46,13 @@ class Scores:
         """Return a batch's part of the output."""
         batch, shape = scored.batch, report.shape(scored.batch)
         if not self.explain:
-            return report.part(
-                batch, record_columns(scored, _LISTED if shape == "listing" else FIGURES)
-            )
+            names = _LISTED if shape == "listing" else FIGURES
+            return report.part(batch, record_columns(scored, names))
         if shape == "table":
             return report.part(batch, token_columns(scored, self.entropy))
         if shape == "json":
-            tokens = _TokensAsDicts(scored.explanation())
-            return report.part(batch, record_columns(scored, FIGURES) | {"tokens": tokens})
+            columns = record_columns(scored, FIGURES) | {"tokens": scored.explanation()}
+            return report.part(batch, columns)
         return _TokensAsText(record_columns(scored), scored.explanation())
 
     def settings(self) -> Mapping[str, Any]:
@@ -85,10 +85,10 @@ def write_folder(scorer: Scorer, results: Results, report: Report, folder: Folde
         OPTION.no_start: not scorer.framing.start,
         OPTION.no_end: not scorer.framing.end,
     }
-    write_shards(scorer, folder.checked(settings), _write_shard, results, reports)
+    write_shards(scorer, folder, folder.receipts(settings), partial(_write_shard, results), reports)
 
 
-def _write_shard(shard: Shard, file: IO[bytes], results: Results, report: Report) -> None:
+def _write_shard(results: Results, shard: Shard, file: IO[bytes], report: Report) -> None:
     _write(shard.map(results.part, report), shard.scorer, results, report, file)
 
 
@@ -102,19 +102,10 @@ def _write(
     report.write(chain([first], parts), file)
 
 
-# An explanation is a hundred times the size of its text, so these make it as it is written.
-
-
-@dataclass(frozen=True)
-class _TokensAsDicts:
-    explanation: Explanation
-
-    def pieces(self, record: int) -> Iterator[list[dict[str, Any]]]:
-        return ([token._asdict() for token in piece] for piece in self.explanation.pieces(record))
-
-
 @dataclass(frozen=True)
 class _TokensAsText:
+    """The listing of `--explain`. At 100 times the text's size, it is made as it is written."""
+
     figures: Columns
     explanation: Explanation
 
@@ -124,10 +115,10 @@ class _TokensAsText:
         for record, (text, mean_loss, log_prob, unknown, spelled) in enumerate(records):
             yield f"{plain(text)}\n".encode()
             rows = [("  token", "probability", "loss", "context", "")]
-            for piece in self.explanation.pieces(record):
+            for chunk in self.explanation.chunks(record):
                 rows += [
                     (f"  {visible(token)}", f"{p:.6g}", f"{loss:.4f}", str(context), _NOTES[kind])
-                    for token, kind, p, loss, context in piece
+                    for token, kind, p, loss, context in chunk
                 ]
                 yield f"{table(rows, '<>>><')}\n".encode()
                 rows = []

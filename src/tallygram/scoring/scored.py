@@ -14,6 +14,12 @@ from tallygram.runtime.kernels import kernel
 from tallygram.text.spans import END, KEEP_LEADING, KEEP_TRAILING, START, UNKNOWN, Spans
 from tallygram.text.vocabulary import Label, Special
 
+_SPECIALS = list(Special)
+_KINDS = {END: "end", UNKNOWN: "unknown"}
+_CHUNK = 1 << 14  # The most predictions to make into objects at once. Each takes 500 bytes.
+EMPTY_SEQUENCE = np.array([START, END], np.int32)
+_ONE_RECORD = np.array([0, len(EMPTY_SEQUENCE)], np.int32)
+
 
 class LineScores(NamedTuple):
     """One entry for each line or record."""
@@ -29,15 +35,15 @@ class LineScores(NamedTuple):
     """How many of those had probability zero."""
 
 
-def sum_lines(ids: I32, log_probs: F64, lines: I32) -> LineScores:
+def _sum_lines(ids: I32, log_probs: F64, lines: I32) -> LineScores:
     """Add up the predictions from lines[i] to lines[i + 1], for each i. A blank line has none."""
     sums = LineScores(*np.empty((2, len(lines) - 1)), *np.empty((3, len(lines) - 1), np.int64))
-    _sum_lines(ids, log_probs, lines, sums)
+    _add_up(ids, log_probs, lines, sums)
     return sums
 
 
 @kernel
-def _sum_lines(ids: I32, log_probs: F64, lines: I32, sums: Out[LineScores]) -> None:
+def _add_up(ids: I32, log_probs: F64, lines: I32, sums: Out[LineScores]) -> None:
     for line in range(len(lines) - 1):
         total = known_total = 0.0
         made = unknowns = zeros = 0
@@ -63,7 +69,7 @@ class Framing(NamedTuple):
         return KEEP_LEADING * (not self.start) | KEEP_TRAILING * (not self.end)
 
     def score_ids(self, model: LanguageModel, ids: I32, bounds: I32) -> TokenScores:
-        """Score framed ids. What is not predicted has the log probability 0."""
+        """Score ids with their STARTs and ENDs. What is not predicted has log probability 0."""
         scores = model.score_ids(*self.as_read(ids, bounds))
         if not self.start:
             is_read, found = ids != START, scores
@@ -84,16 +90,11 @@ class Framing(NamedTuple):
         return ids[ids != START], (bounds - starts_before).astype(np.int32)
 
     def as_predicted(self, ids: I32) -> I32:
-        """Return the ids with START, which is never predicted, for each END that is not."""
+        """Return the ids. If ends are not predicted, each becomes START, which never is."""
         return ids if self.end else np.where(ids == END, np.int32(START), ids)
 
 
 WHOLE = Framing()
-
-
-_SPECIALS = list(Special)
-_KINDS = {END: "end", UNKNOWN: "unknown"}
-_PIECE = 1 << 14  # The most predictions to make into objects at once. Each takes 500 bytes.
 
 
 class TokenScore(NamedTuple):
@@ -121,16 +122,16 @@ class Explanation:
     empty: TokenScores | None
     """The scores of a blank record's START and END. None if ends are not predicted."""
 
-    def pieces(self, record: int) -> Iterator[list[TokenScore]]:
+    def chunks(self, record: int) -> Iterator[list[TokenScore]]:
         """Yield a record's predictions, some thousands at a time."""
         first, stop = self.bounds[record : record + 2].tolist()
         if first == stop and self.empty is not None:
             yield token_scores([Special.START, Special.END], [START, END], self.empty)
-        for start in range(first, stop, _PIECE):
-            here = slice(start, min(start + _PIECE, stop))
+        for start in range(first, stop, _CHUNK):
+            here = slice(start, min(start + _CHUNK, stop))
             scores = TokenScores(self.scores.log_probs[here], self.scores.matched[here])
-            if piece := token_scores(labels(self.spans, here), self.ids[here].tolist(), scores):
-                yield piece
+            if chunk := token_scores(labels(self.spans, here), self.ids[here].tolist(), scores):
+                yield chunk
 
 
 def labels(spans: Spans, positions: slice | I32) -> list[Label]:
@@ -154,10 +155,6 @@ def token_scores(tokens: list[Label], ids: list[int], scores: TokenScores) -> li
         )
         if token != START
     ]
-
-
-EMPTY_SEQUENCE = np.array([START, END], np.int32)
-_ONE_RECORD = np.array([0, len(EMPTY_SEQUENCE)], np.int32)
 
 
 @dataclass(frozen=True)
@@ -197,10 +194,6 @@ class Scored:
         )
         owners = np.repeat(np.arange(len(self.blank)), self.records.unknown)
         return self.records.log_prob + np.bincount(owners, spellings, len(self.blank))
-
-    def log_probs_by(self, figure: str) -> F64:
-        """Return the log probabilities that `filter --by` names: `spelled`, or the plain `loss`."""
-        return self.records.log_prob if figure == "loss" else self.log_probs_spelled()
 
     def mean_losses(self, log_probs: F64) -> F64:
         """Turn a log probability for each record into a loss. An empty fragment has the loss 0."""
@@ -246,11 +239,11 @@ def score_batch(model: LanguageModel, batch: Batch, framing: Framing = WHOLE) ->
     ids = model.vocabulary.find(spans)
     bounds = spans.lines if lines.documents is None else spans.lines[lines.documents]
     tokens = framing.score_ids(model, ids, bounds)
-    records = sum_lines(framing.as_predicted(ids), tokens.log_probs, bounds)
+    records = _sum_lines(framing.as_predicted(ids), tokens.log_probs, bounds)
     blank = records.predictions == 0
     scored = Scored(model, framing, batch, lines, spans, ids, bounds, tokens, records, blank)
     if framing.end and blank.any():
-        empty = sum_lines(EMPTY_SEQUENCE, scored.empty_scores().log_probs, _ONE_RECORD)
+        empty = _sum_lines(EMPTY_SEQUENCE, scored.empty_scores().log_probs, _ONE_RECORD)
         for column, value in zip(records, empty, strict=True):
             column[blank] = value
     require_unchanged(model.stored)

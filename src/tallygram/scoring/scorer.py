@@ -58,7 +58,7 @@ class Scorer:
     ) -> Iterator[tuple[_Result, UnknownShare]]:
         """Score batches in this process. Yield each one's result, and how much was unknown.
 
-        Without `measure`, that is given as none, which saves a twentieth of the time.
+        Without `measure`, unknown tokens are not counted, which saves a twentieth of the time.
         """
 
         def work(batch: Batch) -> tuple[_Result, UnknownShare]:

@@ -1,16 +1,21 @@
-"""Write one output for each input file, on threads or on a cluster, so that it can be resumed."""
+"""Write one output for each input file, on threads or on a cluster, so that it can be resumed.
+
+The receipt for `out/a.jsonl` is `out/.tallygram/a.jsonl.receipt`. It says which input, model and
+options made the output. It is written just before the output is renamed into place, and again, as
+finished, just after. So a run that is killed never leaves an output with the wrong receipt.
+"""
 
 import contextlib
-import dataclasses
 import hashlib
 import json
 import os
 import pickle
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
@@ -28,13 +33,7 @@ from tallygram.runtime.threads import stop_if_unwanted, stream
 from tallygram.scoring.scorer import Scorer
 from tallygram.scoring.unknown import UnknownShare
 
-# A folder with one output for each input, and the receipts that let a run be resumed.
-#
-# The receipt for `out/a.jsonl` is `out/.tallygram/a.jsonl.receipt`. It says which input, model and
-# options made the output. It is written just before the output is renamed into place, and again, as
-# finished, just after. So whenever a run is killed, no output passes for something that it is not.
-
-
+_Result = TypeVar("_Result")
 _MOVE = f"move or delete it, or choose another {OPTION.output_dir}"
 
 
@@ -51,12 +50,8 @@ class Receipt:
         with writing(self.path) as file:
             file.write(json.dumps({**self.facts, **more}, indent=1).encode() + b"\n")
 
-    def finish(self, result: Any, skipped: BadRows) -> None:
-        """Say that the output is in place, with its job's result and the rows that it left out."""
-        self.write(bytes=self.output.stat().st_size, result=result, skipped=skipped.as_json())
-
     def finished(self) -> dict[str, Any] | None:
-        """Return what `finish` stored, if the output and its input are still as they were."""
+        """Return what is stored, if the output is whole and its input has not changed since."""
         stored = read_receipt(self.path)
         size = self.output.stat().st_size if self.output.is_file() else -1
         is_current = all(stored.get(name) == fact for name, fact in self.facts.items())
@@ -71,8 +66,6 @@ class Folder:
     sources: Sequence[FileSource]
     names: Sequence[Path]
     resume: bool
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    """Everything but its input that decides an output's bytes, by its name in messages."""
 
     @staticmethod
     def of(path: PathLike, sources: Sequence[Source], resume: bool) -> "Folder":
@@ -98,28 +91,23 @@ class Folder:
         """The path of each output."""
         return [self.path / name for name in self.names]
 
-    def checked(self, settings: Mapping[str, Any]) -> "Folder":
-        """Return the folder for a run with these settings. Refuse one that holds another job."""
-        reading = dataclasses.asdict(self.sources[0].reading)
-        flags: dict[str, Any] = {OPTION[name]: value for name, value in reading.items()}
-        everything = {**settings, **flags, "version of Tallygram": __version__}
-        folder = dataclasses.replace(self, settings=json.loads(json.dumps(everything, default=str)))
-        folder._refuse_other_outputs()
-        return folder
+    def receipts(self, job: Mapping[str, Any]) -> list[Receipt]:
+        """Return the receipt that each output will have. Refuse a folder that holds another job.
 
-    def receipts(self) -> list[Receipt]:
-        """Return the receipt that each output will have."""
+        `job` is all that decides an output's bytes, besides its input, by its name in messages.
+        """
+        reading = {str(OPTION[name]): value for name, value in vars(self.sources[0].reading).items()}
+        everything = {**job, **reading, "version of Tallygram": __version__}
+        settings = json.loads(json.dumps(everything, default=str))
+        self._refuse_other_outputs(settings)
+        folder = self.path.absolute()
         return [
             Receipt(
-                (self.path / name).absolute(),
-                _receipt_path(self.path, name).absolute(),
-                {
-                    "input": self._locate(source),
-                    "state": file_digest([source]),
-                    "settings": self.settings,
-                },
+                folder / name,
+                _receipt_path(folder, name),
+                {"input": self._locate(file), "state": file_digest([file]), "settings": settings},
             )
-            for source, name in zip(self.sources, self.names, strict=True)
+            for file, name in zip(self.sources, self.names, strict=True)
         ]
 
     @contextlib.contextmanager
@@ -144,10 +132,6 @@ class Folder:
                 ) from error
             yield
 
-    def tidy(self) -> None:
-        """Remove what killed runs and workers had half written."""
-        remove_temporaries([*self.outputs, *(_receipt_path(self.path, n) for n in self.names)])
-
     def _locate(self, source: FileSource) -> str:
         """Give an input's path from the folder, so that the two can be moved together."""
         path = os.path.realpath(source.file.path)
@@ -155,7 +139,7 @@ class Folder:
             path = os.path.relpath(path, os.path.realpath(self.path))
         return path
 
-    def _refuse_other_outputs(self) -> None:
+    def _refuse_other_outputs(self, settings: Mapping[str, Any]) -> None:
         """Look at this run's outputs, and at every other one in the folder that has a receipt."""
         inputs = dict(zip(self.names, map(self._locate, self.sources), strict=True))
         root = self.path / RECEIPTS
@@ -169,7 +153,7 @@ class Folder:
             if name in inputs and stored.get("input") != inputs[name]:
                 made_from = os.path.realpath(self.path / str(stored.get("input")))
                 raise DataError(f"{output} was made from another input, {made_from}; {_MOVE}")
-            different = [key for key, value in self.settings.items() if theirs.get(key) != value]
+            different = [key for key, value in settings.items() if theirs.get(key) != value]
             if different and (self.resume or name not in inputs):
                 raise DataError(
                     f"{output} was made with another {different[0]}, and a folder holds one job; "
@@ -217,9 +201,6 @@ def fingerprint(model: LanguageModel) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
-_Result = TypeVar("_Result")
-
-
 @dataclass
 class Shard:
     """One input file, in the process that works on it."""
@@ -245,20 +226,26 @@ class Shard:
 
 def each_shard(
     scorer: Scorer,
-    work: Callable[[Shard, Any, Any], _Result],
-    shared: object,
+    work: Callable[[Shard, Any], _Result],
     tasks: Sequence[tuple[FileSource, Any]],
     label: str,
 ) -> Iterator[_Result]:
-    """Yield work(shard, shared, own) for each task, which is a file and an argument of its own."""
-    results: Iterable[tuple[_Result, UnknownShare, BadRows]]
+    """Yield work(shard, argument) for each task, which is a file and an argument. `work` pickles.
+
+    Each file gets a thread, so that reading and writing are spread over the cores too. If a few
+    files hold most of the text, fewer are taken at once, and each gets more threads.
+    """
     if scorer.scheduler is None:
-        results = _on_threads(scorer, work, shared, tasks)
+        sizes = [os.path.getsize(source.file.path) + 1 for source, _ in tasks]
+        at_once = min(scorer.threads, sum(sizes) // max(sizes))
+        scorer.model.build_indexes()
+        for_one = replace(scorer, threads=scorer.threads // at_once)
+        results = stream(lambda task: _work(for_one, work, *task), tasks, at_once)
     else:
         from tallygram.records.cluster import map_files_on_cluster
 
-        job = scorer.for_worker(), work, shared
-        results = map_files_on_cluster(_work, job, tasks, scorer.scheduler)
+        on_worker = partial(_work, scorer.for_worker(), work)
+        results = map_files_on_cluster(on_worker, tasks, scorer.scheduler)
     unknown, sources = UnknownShare(), [source for source, _ in tasks]
     with progress.task(label, len(tasks)) as advance:
         for source, (result, more, skipped) in zip(sources, results, strict=True):
@@ -272,67 +259,55 @@ def each_shard(
 
 
 def write_shards(
-    scorer: Scorer, folder: Folder, write: Callable[..., Any], shared: object, own: Sequence[Any]
+    scorer: Scorer,
+    folder: Folder,
+    receipts: Sequence[Receipt],
+    write: Callable[[Shard, IO[bytes], Any], Any],
+    arguments: Sequence[Any],
 ) -> list[Any]:
-    """Call write(shard, file, shared, own[i]) for each output that is not finished.
+    """Call write(shard, file, arguments[i]) for each output that is not finished.
 
     Return the results for all of them, which must be JSON values, since the receipts keep them.
     """
     results, tasks = [], []
-    for source, receipt, argument in zip(folder.sources, folder.receipts(), own, strict=True):
+    for source, receipt, argument in zip(folder.sources, receipts, arguments, strict=True):
         if folder.resume and (stored := receipt.finished()):
             results.append(stored["result"])
             source.skipped.restore(stored["skipped"], source.file)
         else:
             tasks.append((source, (receipt, argument)))
     if results:
-        inform(f"{len(results):,} of {len(own):,} outputs in {folder.path} were already finished")
+        share = f"{len(results):,} of {len(receipts):,}"
+        inform(f"{share} outputs in {folder.path} were already finished")
     if tasks:
-        results += each_shard(scorer, _write, (write, shared), tasks, "Writing")
-    folder.tidy()
+        results += each_shard(scorer, partial(_write, write), tasks, "Writing")
+    remove_temporaries(path for receipt in receipts for path in (receipt.output, receipt.path))
     report_skipped(folder.sources)
     return results
 
 
-def _on_threads(
-    scorer: Scorer,
-    work: Callable[..., _Result],
-    shared: object,
-    tasks: Sequence[tuple[FileSource, Any]],
-) -> Iterator[tuple[_Result, UnknownShare, BadRows]]:
-    """Give each file a thread, so that reading and writing are spread over the cores too.
-
-    If a few files hold most of the text, fewer are taken at once, and each gets more threads.
-    """
-    sizes = [os.path.getsize(source.file.path) + 1 for source, _ in tasks]
-    at_once = min(scorer.threads, sum(sizes) // max(sizes))
-    job = replace(scorer, threads=scorer.threads // at_once), work, shared
-    scorer.model.build_indexes()
-    return stream(lambda task: _work(task, job), tasks, at_once)
-
-
 def _work(
-    task: tuple[FileSource, Any], job: tuple[Scorer, Callable[..., _Result], Any]
+    scorer: Scorer, work: Callable[[Shard, Any], _Result], source: FileSource, argument: Any
 ) -> tuple[_Result, UnknownShare, BadRows]:
-    (source, own), (scorer, work, shared) = task, job
     shard = Shard(scorer, source)
     try:
-        return work(shard, shared, own), shard.unknown, source.skipped
-    except LimitError as error:  # Text is prepared with no thought of the file that it came from.
+        return work(shard, argument), shard.unknown, source.skipped
+    except LimitError as error:  # The code that prepares text does not know the file's name.
         if source.name in error.unworded:
             raise
         raise LimitError(f"{source.name}: {error.unworded}") from None
 
 
-def _write(shard: Shard, job: tuple[Callable[..., Any], Any], task: tuple[Receipt, Any]) -> Any:
-    (write, shared), (receipt, own) = job, task
+def _write(write: Callable[..., Any], shard: Shard, task: tuple[Receipt, Any]) -> Any:
+    receipt, argument = task
     if not receipt.path.parent.is_dir():
         raise DataError(
             f"a worker cannot see {receipt.output.parent}; put {OPTION.output_dir} on storage that "
             "every worker has at that path"
         )
     with writing(receipt.output) as file:
-        result = write(shard, file, shared, own)
+        result = write(shard, file, argument)
         receipt.write()
-    receipt.finish(result, shard.source.skipped)
+    size = receipt.output.stat().st_size
+    receipt.write(bytes=size, result=result, skipped=shard.source.skipped.as_json())
     return result

@@ -29,7 +29,7 @@ def check_columns(names: Sequence[str]) -> None:
 
 
 def record_columns(scored: Scored, names: Sequence[str] = COLUMNS) -> Columns:
-    """Return some columns. The text and the spelled figures take time, so they must be named."""
+    """Return the named columns. The text and the spelled figures are made only if named."""
     found: Columns = scored.records._asdict()
     found |= {"loss": scored.losses, "weight": scored.weights, "blank": scored.blank}
     if "text" in names:

@@ -48,7 +48,7 @@ class UnknownShare:
     def __add__(self, other: "UnknownShare") -> "UnknownShare":
         unknown, sample = self.unknown + other.unknown, self.sample + other.sample
         if len(sample) > _SAMPLE:
-            # Each of a part's tokens is drawn as often as the unknown tokens that it stands for.
+            # A sampled token is weighted by the number of unknown tokens that it stands for.
             sizes = [len(part.sample) for part in (self, other)]
             weights = np.repeat([self.unknown, other.unknown] / np.maximum(sizes, 1), sizes)
             points = (np.arange(_SAMPLE) + unknown * _GOLDEN % 1) / _SAMPLE
@@ -60,7 +60,8 @@ class UnknownShare:
         """Log the share if it is large, with its cause or else a few of the tokens."""
         if self.unknown > _MUCH * self.tokens:
             examples = ", ".join(repr(token[:20]) for token in [*dict.fromkeys(self.sample)][:3])
-            cause = _cause(model, self.sample)
+            likely = (cause for test, cause in _causes(model) if _most(test, self.sample, 0.5))
+            cause = next(likely, None)
             name = sources if isinstance(sources, str) else describe(sources)
             warn(
                 f"{self.unknown / self.tokens:.0%} of the tokens in {name} are unknown to the "
@@ -93,14 +94,6 @@ class ContextCheck:
             )
         else:
             UnknownShare.of(spans, ids).warn(self._model, name)
-
-
-def _cause(model: LanguageModel, sample: Sequence[str]) -> str | None:
-    """Return the first cause that explains over half of a sample of unknown tokens."""
-    for explains, cause in _causes(model):
-        if _most(explains, sample, 0.5):
-            return cause
-    return None
 
 
 def _most(holds: Callable[[Any], bool], items: Sequence[Any], share: float) -> bool:

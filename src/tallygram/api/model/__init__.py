@@ -1,31 +1,52 @@
-"""The public model.
+"""The public model, and `load`.
 
-`Model` describes and saves itself here. Its other methods come from one base class for each job,
-in `scoring.py`, `filtering.py`, `predicting.py`, `sampling.py` and `stepping.py`.
+`Model` describes and saves itself here. It filters here too, since a filter may load a second
+model. Its other methods come from the classes in `scoring` and `predicting`, which share `base`.
 """
 
 import copy
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
-from tallygram.api.inputs import preparation_from, resources_from
+from tallygram.api.files import Output, folder_for, opened, path_or_none
+from tallygram.api.inputs import (
+    Text,
+    given_in,
+    held_out,
+    preparation_from,
+    reading_from,
+    resources_from,
+    sources_from,
+)
 from tallygram.api.labels import table_labels
-from tallygram.api.model.predicting import Predicting, Sampling, Stepping
-from tallygram.api.model.scoring import Filtering, Scoring
-from tallygram.api.options import LoadingOptions, with_options
+from tallygram.api.model.predicting import Predicting
+from tallygram.api.model.scoring import Scoring
+from tallygram.api.options import (
+    CriterionOptions,
+    FilteringOptions,
+    FilterWritingOptions,
+    LoadingOptions,
+    with_options,
+)
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.normalising import Check, check
 from tallygram.formats import container
 from tallygram.formats.kinds import is_container
 from tallygram.formats.models import read_model, write_model
+from tallygram.records.sources import Source, paths_in, written_back
 from tallygram.runtime.display import Tabular
-from tallygram.runtime.files import FileVersion, PathLike
+from tallygram.runtime.errors import OPTION, UsageError
+from tallygram.runtime.files import STANDARD_INPUT, FileVersion, PathLike
 from tallygram.runtime.resources import Resources, thread_count
 from tallygram.text.preparation import Preparation
 from tallygram.text.vocabulary import Label
+
+if TYPE_CHECKING:
+    from tallygram.filtering.criterion import Criterion
+    from tallygram.filtering.filtering import FilterSummary
 
 
 @dataclass(frozen=True)
@@ -50,7 +71,7 @@ class Info:
     """The smoother's own settings, such as `alpha` or `discounts`."""
 
 
-class Model(Scoring, Filtering, Predicting, Sampling, Stepping, Tabular):
+class Model(Scoring, Predicting, Tabular):
     """An n-gram model, which `tg.train` or `tg.load` makes.
 
         model.score("emma")          # The log probability of a sequence. Logarithms are natural.
@@ -118,6 +139,42 @@ class Model(Scoring, Filtering, Predicting, Sampling, Stepping, Tabular):
         """Verify that the probabilities after each context sum to 1. If so, the result is true."""
         return check(self._model.plain_tables("checking"), thread_count(threads))
 
+    @with_options
+    def filter(self, texts: Text, **options: Unpack[FilteringOptions]) -> Iterator[Any]:
+        """Yield the likely records in order, exactly as their source has them.
+
+        Give one of `max_loss`, `keep` and `calibrate`. `keep` may be a band, such as `(0.3, 0.6)`.
+        A record with no tokens is always rejected. A row of a Parquet file is yielded as a dict.
+        """
+        from tallygram.filtering.filtering import Filter
+
+        sources = written_back(sources_from(texts, options), as_one=True)
+        return Filter(self._scorer(options), *_criterion(options, sources)).records(sources)
+
+    @with_options
+    def write_filtered(
+        self, texts: Text, output: Output | None = None, **options: Unpack[FilterWritingOptions]
+    ) -> "FilterSummary":
+        """Write what `tallygram filter` writes, and return how many records were kept.
+
+        The records are those that `filter` yields, in their file's encoding and under its header.
+        `output` is a file open for bytes, or a path, which is compressed as its name says.
+        For one output for each input file, give `output_dir` instead.
+        """
+        from tallygram.filtering.filtering import Filter
+        from tallygram.records.writing import RecordWriter, promised_format
+
+        sources = sources_from(texts, options)
+        rule, good = _criterion(options, sources)
+        if folder := folder_for(output, sources, options, good):
+            with folder.locked():
+                return Filter(self._scorer(options), rule, good).write_folder(folder)
+        sources = written_back(sources, as_one=True)
+        promised = promised_format(path_or_none(output), sources)
+        with opened(output, [*sources, *good]) as file:
+            writer = RecordWriter(file, reading_from(options).encoding, promised)
+            return Filter(self._scorer(options), rule, good).write(sources, writer)
+
     def save(self, path: PathLike, *, compact: bool = False, threads: int | None = None) -> None:
         """Write the model: as ARPA if the name ends in `.arpa` or `.lm`, compressed or not.
 
@@ -150,6 +207,31 @@ def load(path: PathLike, **options: Unpack[LoadingOptions]) -> Model:
         loaded._mapped = FileVersion.of(path)
         ForkingPickler.register(Model, _for_this_machine)
     return loaded
+
+
+def model_of(given: object) -> Model:
+    """Return a model that was given as itself or as its path."""
+    if isinstance(given, str | os.PathLike):
+        return load(given)
+    if not isinstance(given, Model):
+        raise UsageError(f"give a model or its path, not {type(given).__name__}")
+    return given
+
+
+def _criterion(
+    options: FilteringOptions, sources: Sequence[Source]
+) -> tuple["Criterion", list[Source]]:
+    """Return the rule that the options ask for, and any good text to calibrate it on."""
+    from tallygram.filtering.criterion import Criterion
+
+    given, good = given_in(options, CriterionOptions), []
+    if "calibrate" in given:
+        good, given["calibrate"] = held_out(given["calibrate"], reading_from(options)), True
+    if STANDARD_INPUT in paths_in(sources) and STANDARD_INPUT in paths_in(good):
+        raise UsageError(f"standard input cannot be both the text and {OPTION.calibrate}; save one")
+    if "against" in given:
+        given["against"] = model_of(given["against"])._model
+    return Criterion(**given), good
 
 
 def _for_this_machine(model: Model) -> tuple[Any, ...]:

@@ -15,6 +15,9 @@ from tallygram.scoring.unknown import ContextCheck
 from tallygram.text.spans import END, UNKNOWN
 from tallygram.text.vocabulary import Special
 
+_REMEMBERED = 1 << 18  # Tokens. A decoder asks about endlessly many that are unknown.
+_LONGEST_REMEMBERED = 100
+
 
 class ModelBase:
     """Holds the engine's model, which may be of any kind."""
@@ -35,21 +38,6 @@ class ModelBase:
     def _scorer(self, options: Mapping[str, Any], start: bool = True, end: bool = True) -> Scorer:
         threads = thread_count(options.get("threads"))
         return Scorer(self._model, threads, options.get("scheduler"), Framing(start, end))
-
-
-def model_of(given: object) -> ModelBase:
-    """Return a model that was given as itself or as its path."""
-    if isinstance(given, str | os.PathLike):
-        from tallygram.api.model import load
-
-        return load(given)
-    if not isinstance(given, ModelBase):
-        raise UsageError(f"give a model or its path, not {type(given).__name__}")
-    return given
-
-
-_REMEMBERED = 1 << 18  # Tokens. A decoder asks about endlessly many that are unknown.
-_LONGEST_REMEMBERED = 100
 
 
 class TokenIds(dict[object, int]):

@@ -24,9 +24,12 @@ if TYPE_CHECKING:
     from tallygram.sampling.repeated import Samplers
     from tallygram.sampling.samples import Samples
 
+State: TypeAlias = tuple[int, Hashable]
+"""A model's random mark, and the engine's state. It is a tuple, as a class would be slower."""
+
 
 class Predicting(ModelBase):
-    """Give the probabilities of the next token."""
+    """Predict the next token, draw sequences, or score a sequence as it grows."""
 
     def predict(self, context: str = "") -> Prediction:
         """Return the probability of each token after `context`, the sequence so far."""
@@ -122,10 +125,6 @@ class Predicting(ModelBase):
                 raise UsageError(f"{shown(token)} has no text; give each token as a string")
         return self._model.preparation.join(texts)
 
-
-class Sampling(ModelBase):
-    """Generate text."""
-
     @with_options
     def sample(
         self,
@@ -151,24 +150,6 @@ class Sampling(ModelBase):
         check = self._context_check
         return Samplers(self._model, lambda prefix: check.warn_if_unknown(prefix, "the prefix"))
 
-
-State: TypeAlias = tuple[int, Hashable]
-"""The mark of the model that made it, and the engine's state. A class would slow every step."""
-
-
-def foreign_state(beginnings: str) -> UsageError:
-    """Refuse a state that lacks the model's mark."""
-    return UsageError(f"the state did not come from this model; begin with its {beginnings}")
-
-
-class Stepping(ModelBase):
-    """Score a sequence as it grows, as a decoder does.
-
-    state = model.start()
-    for token in ["e", "m", "m", "a", tg.END]:
-        log_prob, state = model.advance(state, token)
-    """
-
     def start(self) -> State:
         """Return the state at the start of a sequence. States are immutable and hashable."""
         return self._mark, self._model.step(b"", START)[2]
@@ -179,6 +160,10 @@ class Stepping(ModelBase):
 
     def advance(self, state: State, token: Label) -> tuple[float, State]:
         """Return the log probability of one token, which may be `tg.END`, and the state after it.
+
+            state = model.start()
+            for token in ["e", "m", "m", "a", tg.END]:
+                log_prob, state = model.advance(state, token)
 
         Histories that the model cannot tell apart give equal states, so a decoder can merge them.
         """
@@ -211,6 +196,11 @@ class Stepping(ModelBase):
                 f"{shown(token)} is not one token of a {unit} model; "
                 "advance by each of model.tokenize(text) in turn"
             )
+
+
+def foreign_state(beginnings: str) -> UsageError:
+    """Refuse a state that lacks the model's mark."""
+    return UsageError(f"the state did not come from this model; begin with its {beginnings}")
 
 
 def _misuse(token: object) -> UsageError:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Annotated
 
 import tallygram as tg
-from tallygram.api.options import LoadingOptions, ReadingOptions
+from tallygram.api.options import Help, LoadingOptions, ReadingOptions
 from tallygram.cli import options
 from tallygram.cli.output import check_output, print_json, saved
-from tallygram.cli.parameters import Argument, Option
+from tallygram.cli.parameters import Argument
 from tallygram.runtime.layout import plain, table
 
 
@@ -18,8 +18,7 @@ def run_convert(
     *,
     output: options.ModelOutput,
     compact: Annotated[
-        bool,
-        Option("--compact", help="Round the probabilities, for a file of a fifth the size."),
+        bool, Help("Round the probabilities, for a file of a fifth the size.")
     ] = False,
     loading: LoadingOptions,
 ) -> None:
@@ -35,12 +34,9 @@ def run_mix(
     *,
     output: options.ModelOutput,
     weights: Annotated[
-        str | None,
-        Option(metavar="X,Y", help="One for each model, such as 0.7,0.3.  [default: equal]"),
+        str | None, Help("One for each model, such as 0.7,0.3.  [default: equal]", "X,Y")
     ] = None,
-    valid: Annotated[
-        Path | None, Option(metavar="FILE", help="Fit the weights on this held-out text.")
-    ] = None,
+    valid: Annotated[Path | None, Help("Fit the weights on this held-out text.", "FILE")] = None,
     json: options.Json = False,
     loading: LoadingOptions,
     reading: ReadingOptions,
@@ -71,12 +67,10 @@ def run_prune(
     *,
     output: options.ModelOutput,
     size: Annotated[
-        int | None,
-        Option(metavar="NGRAMS", help="Keep at most this many n-grams, all orders together."),
+        int | None, Help("Keep at most this many n-grams, all orders together.", "NGRAMS")
     ] = None,
     threshold: Annotated[
-        float | None,
-        Option(metavar="X", help="Remove n-grams worth under X nats a token, such as 1e-7."),
+        float | None, Help("Remove n-grams worth under X nats a token, such as 1e-7.", "X")
     ] = None,
     json: options.Json = False,
     loading: LoadingOptions,

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Annotated
 
 import tallygram as tg
-from tallygram.api.options import GeneratingOptions, LoadingOptions, SamplingOptions
+from tallygram.api.options import GeneratingOptions, Help, LoadingOptions, SamplingOptions
 from tallygram.cli import options
 from tallygram.cli.output import note, print_json
-from tallygram.cli.parameters import Argument, Option
+from tallygram.cli.parameters import Argument
 from tallygram.runtime.layout import json_line, plain, table, visible
 
 _LINES = 1 << 14  # Samples in one write.
-Count = Annotated[int, Option("-n", metavar="N", help="How many samples.")]
-Seed = Annotated[int | None, Option(metavar="S", help="The same seed gives the same samples.")]
+Count = Annotated[int, Help("How many samples.", "N")]
+Seed = Annotated[int | None, Help("The same seed gives the same samples.", "S")]
 
 
 def run_sample(
@@ -34,7 +34,7 @@ def run_sample(
     _show(samples, json=json)
 
 
-def write_samples(samples: "tg.Samples", *, json: bool) -> None:
+def _write_samples(samples: "tg.Samples", *, json: bool) -> None:
     """Print a line for each sample."""
     for start in range(0, len(samples), _LINES):
         part = samples[start : start + _LINES]
@@ -49,7 +49,7 @@ def write_samples(samples: "tg.Samples", *, json: bool) -> None:
 
 
 def _show(samples: "tg.Samples", *, json: bool) -> None:
-    write_samples(samples, json=json)
+    _write_samples(samples, json=json)
     if not samples:
         return
     if truncated := int(samples.truncated.sum()):
@@ -71,20 +71,20 @@ def run_generate(
     n: Count = 10,
     seed: Seed = None,
     order: Annotated[
-        int | None,
-        Option(metavar="N", help="Tokens in an n-gram. Higher stays closer to the corpus."),
+        int | None, Help("Tokens in an n-gram. Higher stays closer to the corpus.", "N")
     ] = None,
     max_overlap: Annotated[
         int | None,
-        Option(
-            metavar="N",
-            help="The most words in a row to copy; characters, for a list or for Chinese.  "
+        Help(
+            "The most words in a row to copy; characters, for a list or for Chinese.  "
             "[default: 15 words, or 20 characters of Chinese]",
+            "N",
         ),
     ] = None,
-    unique: Annotated[bool, Option("--unique/--no-unique", help="Give no sample twice.")] = True,
+    unique: Annotated[bool, Help("Give no sample twice.", flags=("--unique/--no-unique",))] = True,
     novel: Annotated[
-        bool, Option("--novel/--no-novel", help="Give no copy of the corpus, or of a piece of it.")
+        bool,
+        Help("Give no copy of the corpus, or of a piece of it.", flags=("--novel/--no-novel",)),
     ] = True,
     json: options.Json = False,
     generating: GeneratingOptions,
@@ -100,9 +100,9 @@ def run_generate(
             **generating,
         )  # fmt: skip
     except tg.NotEnoughSamplesError as error:
-        write_samples(error.samples, json=json)
+        _write_samples(error.samples, json=json)
         raise
-    write_samples(samples, json=json)
+    _write_samples(samples, json=json)
 
 
 def run_predict(
@@ -112,7 +112,7 @@ def run_predict(
         Argument(metavar="CONTEXT", help="The sequence so far. Leave it out for the first token."),
     ] = "",
     *,
-    top: Annotated[int, Option(metavar="N", help="How many tokens to show; 0 for all.")] = 10,
+    top: Annotated[int, Help("How many tokens to show; 0 for all.", "N")] = 10,
     json: options.Json = False,
     loading: LoadingOptions,
 ) -> None:
@@ -139,15 +139,12 @@ def run_complete(
         ),
     ] = "",
     *,
-    n: Annotated[int, Option("-n", metavar="N", help="How many completions to show.")] = 5,
+    n: Annotated[int, Help("How many completions to show.", "N")] = 5,
     tokens: Annotated[
         int | None,
-        Option(
-            metavar="K",
-            help="How many tokens to add.  [default: one word, or characters up to the end]",
-        ),
+        Help("How many tokens to add.  [default: one word, or characters up to the end]", "K"),
     ] = None,
-    after: Annotated[str, Option(metavar="TEXT", help="Rank what fits a blank before this.")] = "",
+    after: Annotated[str, Help("Rank what fits a blank before this.", "TEXT")] = "",
     json: options.Json = False,
     loading: LoadingOptions,
 ) -> None:

@@ -10,10 +10,10 @@ from typing import Annotated
 from click.exceptions import Exit
 
 import tallygram as tg
-from tallygram.api.options import LoadingOptions, PreparingOptions, ReadingOptions
+from tallygram.api.options import Help, LoadingOptions, PreparingOptions, ReadingOptions
 from tallygram.cli import options
 from tallygram.cli.output import note, print_json
-from tallygram.cli.parameters import Argument, Option
+from tallygram.cli.parameters import Argument
 from tallygram.runtime.errors import logger
 from tallygram.runtime.layout import plain, table, visible
 from tallygram.runtime.limits import whole_number
@@ -22,12 +22,8 @@ from tallygram.runtime.limits import whole_number
 def run_info(
     path: Annotated[Path, Argument(metavar="FILE", help="A model, or a counts file.")],
     *,
-    check: Annotated[
-        bool, Option("--check", help="Verify that every context sums to 1; exit 1 if not.")
-    ] = False,
-    top: Annotated[
-        int, Option(metavar="N", help="For counts, show the N commonest of each order.")
-    ] = 10,
+    check: Annotated[bool, Help("Verify that every context sums to 1; exit 1 if not.")] = False,
+    top: Annotated[int, Help("For counts, show the N commonest of each order.", "N")] = 10,
     json: options.Json = False,
     loading: LoadingOptions,
 ) -> None:
@@ -105,13 +101,8 @@ def run_explore(
         list[Path], Argument(metavar="CORPUS", help="Text files with one sequence a line, or -.")
     ],
     *,
-    port: Annotated[
-        int,
-        Option(metavar="P", help="The port on 127.0.0.1.  [default: any free one]"),
-    ] = 0,
-    no_browser: Annotated[
-        bool, Option("--no-browser", help="Print the address without opening it.")
-    ] = False,
+    port: Annotated[int, Help("The port on 127.0.0.1.  [default: any free one]", "P")] = 0,
+    no_browser: Annotated[bool, Help("Print the address without opening it.")] = False,
     seed: options.Seed = 0,
     preparing: PreparingOptions,
     reading: ReadingOptions,

@@ -1,24 +1,23 @@
 """`tallygram plot`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import tallygram as tg
-from tallygram.api.options import CountingOptions, LoadingOptions, ScoringOptions
+from tallygram.api.options import CountingOptions, Help, LoadingOptions, ScoringOptions
 from tallygram.cli import options
 from tallygram.cli.output import check_output, note
-from tallygram.cli.parameters import Argument, Group, Option, command_of
+from tallygram.cli.parameters import Argument, Command, Group
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Picture = Annotated[
-    Path, Option("--output", "-o", metavar="PICTURE", help="A .png, .svg or .pdf file to write.")
+    Path, Help("A .png, .svg or .pdf file to write.", "PICTURE", flags=("--output", "-o"))
 ]
 Valid = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="The validation text.  [default: a tenth of the corpus]"),
+    Path | None, Help("The validation text.  [default: a tenth of the corpus]", "FILE")
 ]
 
 
@@ -39,6 +38,14 @@ def _write(ax: "Axes", output: Path) -> None:
     note(f"wrote {output}")
 
 
+def _draw_tuning(
+    against: str, corpus: list[Path], valid: Valid, output: Path, counting: Any, **grid: Any
+) -> None:
+    _prepare(output, [*corpus, valid])
+    report = tg.tune(corpus, valid=valid, **grid, **options.scratch_beside(output, counting))
+    _write(tg.plots.tuning(report, against=against), output)
+
+
 def table(
     path: Annotated[
         Path,
@@ -46,12 +53,12 @@ def table(
     ],
     *,
     output: Picture,
-    top: Annotated[
-        int, Option(metavar="N", help="Of a larger vocabulary, show the N most frequent.")
-    ] = 30,
+    top: Annotated[int, Help("Of a larger vocabulary, show the N most frequent.", "N")] = 30,
     numbers: Annotated[
         bool | None,
-        Option("--numbers/--no-numbers", help="Write values in the cells.  [default: if they fit]"),
+        Help(
+            "Write values in the cells.  [default: if they fit]", flags=("--numbers/--no-numbers",)
+        ),
     ] = None,
     loading: LoadingOptions,
 ) -> None:
@@ -68,53 +75,34 @@ def alpha(
     *,
     output: Picture,
     alpha: Annotated[
-        str,
-        Option(metavar="X,X", help="Values to try.  [default: 0.001 to 100]"),
+        str, Help("Values to try.  [default: 0.001 to 100]", "X,X")
     ] = "0.001,0.003,0.01,0.03,0.1,0.3,1,3,10,30,100",
-    order: Annotated[int, Option(metavar="N", help="Tokens in an n-gram.")] = 2,
+    order: Annotated[int, Help("Tokens in an n-gram.", "N")] = 2,
     valid: Valid = None,
     seed: options.Seed = 0,
     counting: CountingOptions,
 ) -> None:
     """Draw the training and validation loss against alpha."""
-    _prepare(output, [*corpus, valid])
-    report = tg.tune(
-        corpus,
-        valid=valid,
-        seed=seed,
-        order=order,
-        alpha=options.listed("--alpha", alpha, float, "0.1,0.3,1"),
-        **options.scratch_beside(output, counting),
-    )
-    _write(tg.plots.tuning(report, against="alpha"), output)
+    alphas = options.listed("--alpha", alpha, float, "0.1,0.3,1")
+    _draw_tuning("alpha", corpus, valid, output, counting, seed=seed, order=order, alpha=alphas)
 
 
 def order(
     corpus: options.Corpora,
     *,
     output: Picture,
-    order: Annotated[
-        str | None,
-        Option(metavar="N,N", help="Orders to try.  [default: as for tune]"),
-    ] = None,
+    order: Annotated[str | None, Help("Orders to try.  [default: as for tune]", "N,N")] = None,
     smoothing: Annotated[
-        str, Option(metavar="A,B", help="Any of kneser-ney, witten-bell, additive and uniform.")
+        str, Help("Any of kneser-ney, witten-bell, additive and uniform.", "A,B")
     ] = "kneser-ney,additive",
     valid: Valid = None,
     seed: options.Seed = 0,
     counting: CountingOptions,
 ) -> None:
     """Draw the training and validation loss against order."""
-    _prepare(output, [*corpus, valid])
-    report = tg.tune(
-        corpus,
-        valid=valid,
-        seed=seed,
-        order=options.listed("--order", order, int, "2,3,4"),
-        smoothing=options.listed("--smoothing", smoothing, str.strip, "kneser-ney,additive"),
-        **options.scratch_beside(output, counting),
-    )
-    _write(tg.plots.tuning(report, against="order"), output)
+    orders = options.listed("--order", order, int, "2,3,4")
+    names = options.listed("--smoothing", smoothing, str.strip, "kneser-ney,additive")
+    _draw_tuning("order", corpus, valid, output, counting, seed=seed, order=orders, smoothing=names)
 
 
 def tokens(
@@ -143,15 +131,7 @@ def losses(
     _write(tg.plots.losses(model, texts, **scoring), output)
 
 
-_PLOTS: dict[str, Callable[..., None]] = {
-    "table": table,
-    "alpha": alpha,
-    "order": order,
-    "tokens": tokens,
-    "losses": losses,
-}
+_PLOTS = {plot.__name__: Command(plot) for plot in (table, alpha, order, tokens, losses)}
 run = Group(
-    "Draw a model's table, or its losses, as a picture.",
-    {"Commands": list(_PLOTS)},
-    lambda name: command_of(_PLOTS[name]),
+    "Draw a model's table, or its losses, as a picture.", {"Commands": _PLOTS}, _PLOTS.__getitem__
 )

@@ -9,14 +9,13 @@ from typing import Annotated, Any
 import tallygram as tg
 from tallygram.api.options import (
     FilterWritingOptions,
+    Help,
     LoadingOptions,
     ScoreWritingOptions,
     ScoringOptions,
 )
 from tallygram.cli import options
-from tallygram.cli.options import load_all
 from tallygram.cli.output import destination, destination_or_folder, note, print_json
-from tallygram.cli.parameters import Option
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.layout import plain, table
 
@@ -55,25 +54,19 @@ def run_score(
     *,
     explain: Annotated[
         bool,
-        Option(
-            "--explain",
-            help="Show each token's probability, loss and matched context. With -o FILE.csv, .tsv "
-            "or .parquet, write a table of surprisal and entropy.",
+        Help(
+            "Show each token's probability, loss and matched context. With -o FILE.csv, .tsv "
+            "or .parquet, write a table of surprisal and entropy."
         ),
     ] = False,
     json: options.Json = False,
     annotate: Annotated[
-        str | None,
-        Option(metavar="KEY", help="Write each record back, with its figures under KEY."),
+        str | None, Help("Write each record back, with its figures under KEY.", "KEY")
     ] = None,
-    no_start: Annotated[
-        bool, Option("--no-start", help="Score fragments: give the first token no context.")
-    ] = False,
-    no_end: Annotated[
-        bool, Option("--no-end", help="Score fragments: do not predict the end.")
-    ] = False,
+    no_start: Annotated[bool, Help("Score fragments: give the first token no context.")] = False,
+    no_end: Annotated[bool, Help("Score fragments: do not predict the end.")] = False,
     no_entropy: Annotated[
-        bool, Option("--no-entropy", help="Leave entropy out of a table of tokens, to save time.")
+        bool, Help("Leave entropy out of a table of tokens, to save time.")
     ] = False,
     output: options.StreamOutput = None,
     scoring: ScoreWritingOptions,
@@ -112,7 +105,7 @@ def run_filter(
     inputs = path, *texts, given.get("calibrate"), given.get("against"), loading.get("tokenizer")
     with destination_or_folder(output, filtering, inputs) as place:
         if "against" in given:
-            model, given["against"] = load_all([path, given["against"]], loading)
+            model, given["against"] = options.load_all([path, given["against"]], loading)
         else:
             model = tg.load(path, **loading)
         read, kept, blank, cutoff = model.write_filtered(texts, place, **given)
@@ -133,8 +126,7 @@ def run_classify(
     texts: options.Texts,
     *,
     model: Annotated[
-        list[Path],
-        Option(metavar="FILE", help="A model, whose label is its file's stem. Give two or more."),
+        list[Path], Help("A model, whose label is its file's stem. Give two or more.", "FILE")
     ],
     json: options.Json = False,
     output: options.StreamOutput = None,
@@ -148,7 +140,7 @@ def run_classify(
     if len(paths) < len(model):
         raise UsageError("two models have the same stem, which is their label; rename one")
     with destination(output, [*model, *texts, loading.get("tokenizer")]) as place:
-        models = dict(zip(paths, load_all(model, loading), strict=True))
+        models = dict(zip(paths, options.load_all(model, loading), strict=True))
         tg.write_classified(models, texts, place, json=json, **scoring)
 
 

@@ -4,10 +4,9 @@ from pathlib import Path
 from typing import Annotated
 
 import tallygram as tg
-from tallygram.api.options import CountingOptions
+from tallygram.api.options import CountingOptions, Help
 from tallygram.cli import options
 from tallygram.cli.output import check_output, print_json, saved
-from tallygram.cli.parameters import Option
 from tallygram.runtime.layout import table
 
 
@@ -18,33 +17,19 @@ def run_train(
     order: options.Order = None,
     smoothing: Annotated[
         str | None,
-        Option(
-            metavar="NAME",
-            help="kneser-ney, witten-bell, additive or uniform.  [default: kneser-ney]",
-        ),
+        Help("kneser-ney, witten-bell, additive or uniform.  [default: kneser-ney]", "NAME"),
     ] = None,
     alpha: Annotated[
         float | None,
-        Option(
-            metavar="X",
-            help="Use additive smoothing, adding X to each count.  [default: 1, for additive]",
-        ),
+        Help("Use additive smoothing, adding X to each count.  [default: 1, for additive]", "X"),
     ] = None,
     vocab: options.Vocab = None,
     open_vocabulary: options.OpenVocabulary = False,
-    valid: Annotated[
-        Path | None, Option(metavar="FILE", help="Tune Kneser-Ney on this held-out text.")
-    ] = None,
+    valid: Annotated[Path | None, Help("Tune Kneser-Ney on this held-out text.", "FILE")] = None,
     blend: Annotated[
-        bool,
-        Option(
-            "--blend",
-            help="Blend several count models, weighed on --valid: more accurate, but larger.",
-        ),
+        bool, Help("Blend several count models, weighed on --valid: more accurate, but larger.")
     ] = False,
-    cache: Annotated[
-        bool, Option("--cache", help="Let the blend remember the document so far.")
-    ] = False,
+    cache: Annotated[bool, Help("Let the blend remember the document so far.")] = False,
     counting: CountingOptions,
 ) -> None:
     """Count a corpus and save a model."""
@@ -70,36 +55,24 @@ def run_tune(
     *,
     output: options.ModelOutput,
     valid: Annotated[
-        Path | None,
-        Option(
-            metavar="FILE", help="Held-out text on which to choose.  [default: a tenth of CORPUS]"
-        ),
+        Path | None, Help("Held-out text on which to choose.  [default: a tenth of CORPUS]", "FILE")
     ] = None,
     test: Annotated[
         Path | None,
-        Option(
-            metavar="FILE", help="Text to score after choosing.  [default: a tenth, if no --valid]"
-        ),
+        Help("Text to score after choosing.  [default: a tenth, if no --valid]", "FILE"),
     ] = None,
     seed: options.Seed = 0,
     order: Annotated[
-        str | None,
-        Option(metavar="N,N", help="Orders to try.  [default: up to 10; for words, up to 5]"),
+        str | None, Help("Orders to try.  [default: up to 10; for words, up to 5]", "N,N")
     ] = None,
     smoothing: Annotated[
-        str | None,
-        Option(metavar="A,B", help="Any of kneser-ney, witten-bell, additive and uniform."),
+        str | None, Help("Any of kneser-ney, witten-bell, additive and uniform.", "A,B")
     ] = None,
     alpha: Annotated[
-        str | None,
-        Option(metavar="X,X", help="Values to try for additive smoothing.  [default: 0.001 to 10]"),
+        str | None, Help("Values to try for additive smoothing.  [default: 0.001 to 10]", "X,X")
     ] = None,
-    blend: Annotated[
-        bool, Option("--blend", help="Also try a blend of several count models.")
-    ] = False,
-    refit: Annotated[
-        bool, Option("--refit", help="Then train the chosen settings on all the text.")
-    ] = False,
+    blend: Annotated[bool, Help("Also try a blend of several count models.")] = False,
+    refit: Annotated[bool, Help("Then train the chosen settings on all the text.")] = False,
     vocab: options.Vocab = None,
     open_vocabulary: options.OpenVocabulary = False,
     json: options.Json = False,
@@ -169,9 +142,7 @@ def run_count(
     *,
     output: Annotated[
         Path,
-        Option(
-            "--output", "-o", metavar="COUNTS", help="The file to write: text if it ends in .tsv."
-        ),
+        Help("The file to write: text if it ends in .tsv.", "COUNTS", flags=("--output", "-o")),
     ],
     order: options.Order = None,
     counting: CountingOptions,
