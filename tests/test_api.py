@@ -176,3 +176,13 @@ def test_explained_tokens_join_back_into_their_text(model):
         model.detokenize(["a", tg.UNKNOWN])
     with pytest.raises(tg.UsageError, match="one string, not NoneType"):
         model.tokenize(None)
+
+
+def test_an_array_of_no_dimensions_is_its_value():
+    model = tg.train(["ab", "ba", "abb"], order=2)
+    drawn = model.sample(5, seed=1, exclude=np.array("bb"), novel=np.array(True))
+    assert drawn.texts == model.sample(5, seed=1, exclude="bb", novel=True).texts
+    with pytest.raises(tg.UsageError, match="give a path or an iterable of strings, not int"):
+        tg.train(["ab"], vocab=np.array(3))
+    with pytest.raises(tg.UsageError, match="weights"):
+        tg.mix([model, model], weights=np.array(1.0))

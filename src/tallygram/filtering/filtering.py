@@ -13,7 +13,7 @@ from tallygram.filtering.criterion import Criterion, Cutoff, calibrate
 from tallygram.filtering.ranking import Band, find_band, keys_and_weights
 from tallygram.records.batches import Batch
 from tallygram.records.sources import BatchSource, FileSource, Source, describe, read, text_only
-from tallygram.records.writing import OutputBatch, RecordWriter, chosen, python_list
+from tallygram.records.writing import RecordWriter, chosen, python_list
 from tallygram.runtime.arrays import I64, Bool, offsets_of
 from tallygram.runtime.errors import OPTION, DataError
 from tallygram.runtime.resources import Resources
@@ -32,7 +32,7 @@ from tallygram.scoring.shards import (
 class _Selection(NamedTuple):
     """What a filter made of one batch."""
 
-    output: OutputBatch
+    output: Batch
     """The records to write, each exactly as its source has it."""
     read: int
     passed: int
@@ -70,8 +70,8 @@ class Filter:
     def records(self, sources: Sequence[Source]) -> Iterator[Any]:
         """Yield the chosen records."""
         with self._applied(sources) as (_, batches):
-            for kept in batches:
-                yield from python_list(kept.output.rows)
+            for output, *_counts in batches:
+                yield from python_list(output.originals if output.table is None else output.table)
 
     def write(self, sources: Sequence[Source], writer: RecordWriter) -> FilterSummary:
         """Write the chosen records of all the sources as one stream."""
@@ -120,9 +120,8 @@ class Filter:
 
         def keys() -> Iterator[I64]:
             tasks = [(replace(source, text_only=True), None) for source in sources]
-            for part in each_shard(
-                self.scorer, partial(_keys_of_shard, self.rule), tasks, "Scoring"
-            ):
+            work = partial(_keys_of_shard, self.rule)
+            for part in each_shard(self.scorer, work, tasks, "Scoring"):
                 sizes.append(len(part))
                 yield part
 

@@ -19,8 +19,6 @@ def too_many_marks(text: str) -> str | None:
     """
     if len(text) <= MAX_MARKS or text.isascii():
         return None
-    if "M" not in "".join(map(unicodedata.category, text[MAX_MARKS::MAX_MARKS])):
-        return None
     for at in range(MAX_MARKS, len(text), MAX_MARKS):
         if _is_mark(text[at]):
             before = len(list(takewhile(_is_mark, reversed(text[at - MAX_MARKS : at]))))

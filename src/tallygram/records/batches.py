@@ -45,7 +45,7 @@ class Wrapper(NamedTuple):
 class Batch:
     """Consecutive records. A record of several lines is one document."""
 
-    text: str
+    text: str = ""
     """All the records' lines, each ended by a line feed."""
     documents: I64 | None = None
     """Record i is lines documents[i] to documents[i + 1]. None when every record is one line."""

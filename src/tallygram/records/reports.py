@@ -19,10 +19,8 @@ from tallygram.records.sources import Source, text_only, written_back
 from tallygram.records.tables import cell_reader
 from tallygram.records.writing import (
     ONE_EACH,
-    OutputBatch,
     RecordWriter,
     named_format,
-    parquet_batch,
     promised_format,
     python_list,
 )
@@ -36,7 +34,7 @@ from tallygram.runtime.layout import escaped, json_line, json_lines
 Columns: TypeAlias = dict[str, Any]
 """Columns by name. They have a row for each record, unless one is `record`, which numbers the
 batch's record that each row belongs to."""
-Part: TypeAlias = "OutputBatch | _Numbered | Iterable[bytes]"
+Part: TypeAlias = "Batch | _Numbered | Iterable[bytes]"
 """One batch's part of an output. It pickles, so a cluster can send it back."""
 
 _TABLES = "csv", "tsv", "parquet"
@@ -115,7 +113,8 @@ class Report:
             return _annotated_table(batch, self.annotate, columns)
         text = _annotated_json(batch, self.annotate, columns)
         if batch.kind == self.form == "json":  # Keep the array.
-            return OutputBatch("json", b"".join(text).decode().split("\n")[:-1], "", batch.wrapper)
+            elements = b"".join(text).decode().split("\n")[:-1]
+            return Batch(kind="json", originals=elements, wrapper=batch.wrapper)
         return text
 
     def write(self, parts: Iterator[Part], file: IO[bytes]) -> None:
@@ -123,13 +122,11 @@ class Report:
         if (first := next(parts, None)) is None:
             return
         alike: Iterator[Any] = _alike(first, parts)
-        if not isinstance(first, OutputBatch | _Numbered):
+        if not isinstance(first, Batch | _Numbered):
             for text in chain.from_iterable(alike):
                 file.write(text)
             return
-        is_input = (
-            self.annotate is not None and isinstance(first, OutputBatch) and first.kind != "json"
-        )
+        is_input = self.annotate is not None and isinstance(first, Batch) and first.kind != "json"
         encoding, promised = (self.encoding, self.promised) if is_input else ("utf-8", None)
         with RecordWriter(file, encoding, promised) as writer:
             for output in _renumbered(alike) if isinstance(first, _Numbered) else alike:
@@ -155,7 +152,7 @@ class _Numbered(NamedTuple):
     form: str
 
 
-def _renumbered(tables: Iterable[_Numbered]) -> Iterator[OutputBatch]:
+def _renumbered(tables: Iterable[_Numbered]) -> Iterator[Batch]:
     done = 0
     for columns, batch, form in tables:
         yield _table(columns | {"record": columns["record"] + done}, form, batch, columns["record"])
@@ -165,7 +162,7 @@ def _renumbered(tables: Iterable[_Numbered]) -> Iterator[OutputBatch]:
 def _alike(first: Part, rest: Iterable[Part]) -> Iterator[Part]:
     """Yield all the parts of an output, but refuse annotated tables among annotated JSON."""
     for part in chain([first], rest):
-        if isinstance(part, OutputBatch) != isinstance(first, OutputBatch):
+        if isinstance(part, Batch) != isinstance(first, Batch):
             raise DataError(f"the files are in different formats; {ONE_EACH}")
         yield part
 
@@ -216,7 +213,7 @@ class _Objects:
 
     def __iter__(self) -> Iterator[bytes]:
         columns, name = dict(self.columns), list(self.columns)[-1]
-        large = columns.pop(name) if _is_large(self.columns) else None
+        large = columns.pop(name) if hasattr(columns[name], "chunks") else None
         values = (column.tolist() if _is_numeric(column) else column for column in columns.values())
         # Checking the lengths of the inner zip would double its cost.
         lines = json_lines(dict(zip(columns, row)) for row in zip(*values, strict=True))  # noqa: B905
@@ -234,15 +231,11 @@ class _Objects:
             yield b"]}" + after
 
 
-def _is_large(columns: Columns) -> bool:
-    return hasattr(columns[list(columns)[-1]], "chunks")
-
-
 def _objects(
     columns: Columns, around: Sequence[tuple[bytes, bytes]] | None = None
 ) -> Iterable[bytes]:
     objects = _Objects(columns, around)
-    return objects if _is_large(columns) else [b"".join(objects)]
+    return objects if hasattr([*columns.values()][-1], "chunks") else [b"".join(objects)]
 
 
 def _annotated_json(batch: Batch, key: str, columns: Columns) -> Iterable[bytes]:
@@ -265,7 +258,7 @@ def _annotated_json(batch: Batch, key: str, columns: Columns) -> Iterable[bytes]
     return _objects(columns, around)
 
 
-def _annotated_table(batch: Batch, key: str, figures: Columns) -> OutputBatch:
+def _annotated_table(batch: Batch, key: str, figures: Columns) -> Batch:
     """Return the records of a CSV, TSV or Parquet file, with columns such as `KEY_loss` added."""
     if batch.kind == "jsonl":
         raise UsageError(
@@ -288,7 +281,8 @@ def _annotated_table(batch: Batch, key: str, figures: Columns) -> OutputBatch:
 
         new = pa.table({name: _as_arrow(values) for name, values in added.items()})
         schema = with_fields(batch.table.schema, new.schema)
-        return parquet_batch(batch, pa.table([*batch.table.columns, *new.columns], schema=schema))
+        table = pa.table([*batch.table.columns, *new.columns], schema=schema)
+        return Batch(kind="parquet", header=header, table=table)
     separator, width = header.separator, len(header.names)
     more = map(separator.join, zip(*map(_as_cells, added.values()), strict=True))
     rows = [
@@ -298,10 +292,10 @@ def _annotated_table(batch: Batch, key: str, figures: Columns) -> OutputBatch:
     preamble = batch.preamble
     if preamble and any(header.names):
         preamble = _extended(preamble, 0, separator, separator.join(_as_cells(list(added))))
-    return OutputBatch("csv", rows, preamble)
+    return Batch(kind="csv", originals=rows, preamble=preamble)
 
 
-def _table(figures: Columns, form: str, batch: Batch, rows: I64 | None = None) -> OutputBatch:
+def _table(figures: Columns, form: str, batch: Batch, rows: I64 | None = None) -> Batch:
     """Return a table as `csv`, `tsv` or `parquet`. A column is an array, or a list of strings.
 
     If `batch` is from a CSV, TSV or Parquet file, the columns other than its text come last.
@@ -310,19 +304,18 @@ def _table(figures: Columns, form: str, batch: Batch, rows: I64 | None = None) -
     others = _other_columns(batch, rows, set(figures))
     if form == "parquet":
         from tallygram.records.arrow import pa
+        from tallygram.records.parquet_rows import described_as
 
         columns = {**figures, **others}
         table = pa.table({name: _as_arrow(columns[name]) for name in columns})
-        if batch.kind != "parquet":
-            return OutputBatch("parquet", table)
-        from tallygram.records.parquet_rows import described_as
-
-        sources = batch.table.select(_other_indexes(batch.header)).schema
-        return parquet_batch(batch, described_as(table, sources))
+        if batch.kind == "parquet":
+            table = described_as(table, batch.table.select(_other_indexes(batch.header)).schema)
+        return Batch(kind="parquet", header=batch.header, table=table)
     separator = "\t" if form == "tsv" else ","
     cells = [*map(_as_cells, figures.values()), *map(_as_carried_cells, others.values())]
     lines = [separator.join(row) + "\n" for row in zip(*cells, strict=True)]
-    return OutputBatch("csv", lines, separator.join(_as_cells([*figures, *others])) + "\n")
+    header = separator.join(_as_cells([*figures, *others])) + "\n"
+    return Batch(kind="csv", originals=lines, preamble=header)
 
 
 def _as_text(text: str) -> str:

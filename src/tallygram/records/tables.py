@@ -142,9 +142,8 @@ def _require_title(
         rows = (next(cell_reader(iter([line]), each, form, strict=False)) for each in separators)
         cells = max(rows, key=len)
         is_set_off = not all(each.strip(_BLANK) for each in top[index:start])
-        if _is_like_a_row(line, cells, is_set_off, layout) and not _heads_numbers(
-            top, layout, form
-        ):
+        is_row = _is_like_a_row(line, cells, is_set_off, layout)
+        if is_row and not _heads_numbers(top, layout, form):
             raise DataError(
                 f"{file.place(index + 1)}: no field {shown(field)} among {listed(cells)}; give "
                 f"{OPTION.field} one of those or, if line {start + 1} is the header, delete those "
@@ -336,7 +335,8 @@ class _Parser:
         return batch_of_rows(texts, weights, originals=rows), first
 
     def _joined(self, lines: list[str]) -> str:
-        if self.form != "csv" and _are_whole_rows(lines, self.layout):
+        tabs = len(self.layout.header) - 1 if self.layout.separator == "\t" else 0
+        if self.form != "csv" and tabs > 0 and all(line.count("\t") == tabs for line in lines):
             raise csv.Error("it runs over lines that look like whole rows")
         return "".join(lines)
 
@@ -344,8 +344,9 @@ class _Parser:
         """Tell a record from an empty row, a repeated header or a bad row, and add its weight."""
         if "".join(cells).strip() in ("", _FENCE * self.is_fenced):
             return False
-        if cells[-1] == self.layout.last_name and _is_header_again(cells, self.layout):
-            return False
+        unmarked = [cells[0].lstrip(BYTE_ORDER_MARK).strip('"'), *cells[1:]]
+        if cells[-1] == self.layout.last_name and unmarked == self.layout.header:
+            return False  # The header comes again where files were joined.
         needed = max(self.column, self.weight_column or 0) + 1
         try:
             check_decoded(row, self.file)
@@ -368,16 +369,6 @@ class _Parser:
         if is_at_end:
             raise DataError(f"{place}: {message}. If the file is cut short, get a whole copy")
         self.bad.meet(RowError(message, "a stray quote"), place)
-
-
-def _is_header_again(cells: list[str], layout: _Layout) -> bool:
-    """Tell whether a row repeats the header, as happens where files were joined."""
-    return [cells[0].lstrip(BYTE_ORDER_MARK).strip('"'), *cells[1:]] == layout.header
-
-
-def _are_whole_rows(lines: list[str], layout: _Layout) -> bool:
-    tabs = len(layout.header) - 1
-    return layout.separator == "\t" and tabs > 0 and all(line.count("\t") == tabs for line in lines)
 
 
 def _check_width(cells: list[str], needed: int, layout: _Layout) -> None:

@@ -1,12 +1,11 @@
 """Write records as their source has them.
 
-An `OutputBatch` is made on the thread or worker that scored its records. `RecordWriter` joins
-those batches into one stream.
+A part of an output is a `Batch` with only what is to be written: its `originals`, or its `table`.
+It is made on the thread or worker that scored the records. `RecordWriter` joins the parts.
 """
 
 import codecs
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import IO, Any, Self
 
@@ -25,38 +24,20 @@ _FORMAT_NAMES = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
-class OutputBatch:
-    """Consecutive rows of an output. It pickles."""
-
-    kind: str
-    """As for a batch."""
-    rows: Any
-    """The text of each row, line end included; or for Parquet, an Arrow table."""
-    preamble: str = ""
-    wrapper: Wrapper = Wrapper()  # noqa: RUF009  A tuple cannot change.
-    options: Mapping[str, Any] = field(default_factory=dict)
-    """For pyarrow's writer."""
-
-
-def chosen(batch: Batch, mask: Bool) -> OutputBatch:
+def chosen(batch: Batch, mask: Bool) -> Batch:
     """Return some of a batch's records, untouched."""
     if batch.kind == "parquet":
         from tallygram.records.arrow import take_rows
 
-        return parquet_batch(batch, take_rows(batch.table, np.flatnonzero(mask)))
+        table = take_rows(batch.table, np.flatnonzero(mask))
+        return Batch(kind="parquet", header=batch.header, table=table)
     if batch.wrapper.parallel is not None:
         raise DataError(
             f"the JSON has an array {batch.wrapper.parallel!r} as long as that of the texts, and "
             "the two would no longer line up; save it as JSON Lines, with an object for each text"
         )
     kept = list(compress(originals(batch), mask.tolist()))
-    return OutputBatch(batch.kind, kept, batch.preamble, batch.wrapper)
-
-
-def parquet_batch(batch: Batch, table: Any) -> OutputBatch:
-    """Return some rows that are to be stored as the batch's own file stores its rows."""
-    return OutputBatch("parquet", table, options=batch.header.options if batch.header else {})
+    return Batch(kind=batch.kind, originals=kept, preamble=batch.preamble, wrapper=batch.wrapper)
 
 
 def python_list(values: Any) -> list[Any]:
@@ -113,7 +94,7 @@ class RecordWriter:
             before, after = self._wrapper[:2]
             self._file.write(self._encode(("\n" if self._has_elements else before) + after + "\n"))
 
-    def write(self, batch: OutputBatch) -> None:
+    def write(self, batch: Batch) -> None:
         """Add a batch. Only the first batch's title and header are written."""
         kind = "text" if batch.kind == "strings" else batch.kind
         if self._kind not in (None, kind):
@@ -124,15 +105,15 @@ class RecordWriter:
         if kind == "parquet":
             self._write_parquet(batch)
         elif kind == "json":
-            self._write_text(self._elements(batch.rows, batch.wrapper), batch.preamble, kind)
+            self._write_text(self._elements(batch.originals, batch.wrapper), batch.preamble, kind)
         else:
-            rows = batch.rows
+            rows: Iterable[str] = batch.originals
             if batch.kind == "strings":  # Unlike the lines of a file, these may lack line ends.
                 rows = (text.removesuffix("\n") + "\n" for text in rows)
             self._write_text("".join(rows), batch.preamble, kind)
         self._kind = kind
 
-    def _write_parquet(self, batch: OutputBatch) -> None:
+    def _write_parquet(self, batch: Batch) -> None:
         from tallygram.records.parquet_rows import ParquetOutput
 
         if self._parquet is None:
@@ -141,8 +122,9 @@ class RecordWriter:
                 raise UsageError(
                     f"Parquet cannot be shown; name a .parquet file with {OPTION.output}"
                 )
-            self._parquet = ParquetOutput(self._file, batch.rows.schema, batch.options)
-        self._parquet.write(batch.rows)
+            options = batch.header.options if batch.header else {}
+            self._parquet = ParquetOutput(self._file, batch.table.schema, options)
+        self._parquet.write(batch.table)
 
     def _write_text(self, text: str, preamble: str, kind: str) -> None:
         header = _header(preamble)

@@ -32,7 +32,7 @@ _LEAST_BUDGET = 1 << 20
 _LEAST_ROOM = 1 << 26
 
 
-def _cores() -> int:
+def cores() -> int:
     """Return how many threads this process can keep busy."""
     if sys.platform != "linux":
         return os.cpu_count() or 1
@@ -310,4 +310,4 @@ def thread_count(threads: int | None) -> int:
     """Check a requested number of threads; None means the cores that this process may use."""
     if threads is not None:
         return whole_number(OPTION.threads, threads, 1, MAX_THREADS)
-    return _cores()
+    return cores()

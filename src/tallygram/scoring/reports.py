@@ -68,8 +68,7 @@ def write_stream(
     scorer: Scorer, results: Results, report: Report, sources: Sequence[Source], file: IO[bytes]
 ) -> None:
     """Write the results for all the sources as one stream."""
-    warn = results.warns_of_unknown
-    parts = scorer.map(results.part, report.sources(sources), report, warn=warn)
+    parts = scorer.map(results.part, report.sources(sources), report, warn=results.warns_of_unknown)
     _write(parts, scorer, results, report, file)
 
 

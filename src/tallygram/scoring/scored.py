@@ -252,4 +252,4 @@ def score_batch(model: LanguageModel, batch: Batch, framing: Framing = WHOLE) ->
 
 def score_nothing(model: LanguageModel) -> Scored:
     """Score a batch of no records, from which an empty table gets its columns."""
-    return score_batch(model, Batch(""))
+    return score_batch(model, Batch())

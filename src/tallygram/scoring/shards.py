@@ -96,8 +96,9 @@ class Folder:
 
         `job` is all that decides an output's bytes, besides its input, by its name in messages.
         """
-        reading = {str(OPTION[name]): value for name, value in vars(self.sources[0].reading).items()}
-        everything = {**job, **reading, "version of Tallygram": __version__}
+        reading = vars(self.sources[0].reading)
+        flags: dict[str, Any] = {OPTION[name]: value for name, value in reading.items()}
+        everything = {**job, **flags, "version of Tallygram": __version__}
         settings = json.loads(json.dumps(everything, default=str))
         self._refuse_other_outputs(settings)
         folder = self.path.absolute()

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from operator import attrgetter
 from typing import Any, Unpack
 
 import numpy as np
@@ -76,7 +77,8 @@ class Scoring(ModelBase):
     ) -> F64:
         """Return the log probability of each string, or of each record of a file."""
         scorer, sources = self._scorer(options, start, end), text_only(sources_from(texts, options))
-        return np.concatenate([np.empty(0), *scorer.map(_log_probs, sources, warn=False)])
+        batches = scorer.map(attrgetter("records.log_prob"), sources, warn=False)
+        return np.concatenate([np.empty(0), *batches])
 
     @with_options
     def score_batches(
@@ -187,10 +189,6 @@ class Scoring(ModelBase):
         if not isinstance(text, str):
             raise UsageError(f"give one string, not {type(text).__name__}; score_many takes a list")
         return score_batch(self._model, Batch.of([text]), framing)
-
-
-def _log_probs(scored: Scored) -> F64:
-    return scored.records.log_prob
 
 
 def _tokens(scored: Scored, entropy: bool) -> tuple[Columns, int]:
