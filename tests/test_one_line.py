@@ -1,13 +1,14 @@
 """The short cuts for one line give exactly what a batch gives."""
 
 import functools
+import io
+import json
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.scoring.scored import WHOLE
 
 LINES = ["a b, a.", "b a b", "A é!", "a. B a"]
 OPTIONS = [
@@ -29,6 +30,7 @@ def trained(choice):
 @given(TEXTS)
 def test_score_and_explain_equal_a_batch(choice, text):
     model = trained(choice)
-    scored = model._scored(text, WHOLE)
-    assert model.score(text) == scored.records.log_prob[0]
-    assert model.explain(text) == [t for piece in scored.explanation().chunks(0) for t in piece]
+    assert model.score(text) == model.score_many([text])[0]
+    model.write_scores([text], written := io.BytesIO(), json=True, explain=True)
+    explained = [score._asdict() | {"token": str(score.token)} for score in model.explain(text)]
+    assert explained == json.loads(written.getvalue())["tokens"]

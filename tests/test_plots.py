@@ -12,7 +12,6 @@ from matplotlib import font_manager, pyplot, rc_context
 import tallygram as tg
 from tallygram import plots
 from tallygram.api.labels import token_label
-from tallygram.plots import canvas
 
 # Matplotlib warns when it draws a box for a character.
 pytestmark = pytest.mark.filterwarnings("error:Glyph .* missing")
@@ -133,7 +132,8 @@ def test_without_a_font_there_are_code_points_and_advice(tmp_path, caplog, monke
 
 
 def test_a_long_token_is_shortened():
-    assert canvas.Lettering(["x" * 5000]).labels == ["x" * 19 + "…"]
+    ax = tg.plots.tokens(tg.train(["a b"], unit="word"), "x" * 5000)
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["x" * 19 + "…", "."]
 
 
 def test_loss_token_by_token():
