@@ -26,7 +26,7 @@ PATTERNS = ["a.*", "(ab|c)+", "[^a]*a[^a]*", ".?b{1,2}c?", "(..)*", "a*b*c*", ".
 def method(request, monkeypatch):
     """Let the sampler choose its method, or force each kind of look-ahead."""
     if request.param != "chosen":
-        monkeypatch.setattr(drawing._Drawing, "_draw_freely", lambda *_: None)
+        monkeypatch.setattr(drawing, "_draw_freely", lambda *_: None)
     if request.param == "large":
         monkeypatch.setattr(graph, "_SMALL_GRAPH", 0)
     if request.param in ("uncounted", "large"):

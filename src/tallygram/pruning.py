@@ -1,8 +1,26 @@
-"""Remove the n-grams whose loss changes a model least, in relative entropy, and refit the rest."""
+"""Remove the n-grams whose loss changes a model least, in relative entropy, and refit the rest.
+
+The first step finds how often the model uses each n-gram when it generates text without end. The
+model is a Markov chain. Its state is the longest stored context that the history ends with: after
+"saw the old", a trigram model is in the state "the old", or in "old" if it lacks that. The end of a
+sequence leads to the start of the next. Repeating the chain's step (power iteration) gives the
+share of time spent in each state.
+
+Multiplying p(the) p(old|the) would be simpler but wrong, since Kneser-Ney's lower-order
+probabilities are not frequencies.
+
+Those expected counts give the cost of removing each n-gram, and the cheapest are removed.
+
+The n-grams that are left are then fitted to the expected counts. If "new york" is kept and "in
+york" is removed, the 1-gram "york" is now asked for after "in" but never after "new", and its
+probability should reflect just that use. In general, a shorter context is only asked about the
+tokens that a longer one lacks. That is a choice model in which the set of options varies, and each
+round here is the usual minorise-maximise step for such a model. The rounds lower the relative
+entropy from the full model, among back-off models with these n-grams.
+"""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,25 +28,18 @@ from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.normalising import NOISE, Draft, Normalised, as_draft, exp, to_log_tables
 from tallygram.counts.table import Run, Trie, add_by, each_run, owners, sum_by
 from tallygram.runtime import progress
-from tallygram.runtime.arrays import F32, F64, I32, Array, Bool, Out
+from tallygram.runtime.arrays import F32, F64, I32, Array, Bool, Out, offsets_of, spans
 from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
 from tallygram.text.spans import END, START
 
-# How often a model uses each n-gram when it generates text without end.
-#
-# The model is a Markov chain. Its state is the longest stored context that the history ends with:
-# after "saw the old", a trigram model is in the state "the old", or in "old" if it lacks that. The
-# end of a sequence leads to the start of the next. Repeating the chain's step (power iteration)
-# gives the share of time spent in each state.
-#
-# Multiplying p(the) p(old|the) would be simpler but wrong, since Kneser-Ney's lower-order
-# probabilities are not frequencies.
-
-
 _EXTRA_ROUNDS = 3  # Steps beyond the model's order. More gain nothing.
+_ROUNDS = 3
+_OWN_SHARE = 1e-9  # At least this share of a count is taken not to come from longer contexts.
+_PRIOR = 1e-30  # A count given to the old probabilities, so that contexts never reached keep them.
+_TINY = 1e-150  # Keeps 0 ln 0 at 0.
 
 
 def expected_counts(probs: Draft, backoffs: Sequence[F32], resources: Resources) -> Draft:
@@ -37,123 +48,80 @@ def expected_counts(probs: Draft, backoffs: Sequence[F32], resources: Resources)
     The mass of hw is the probability that the history ends with h and that w follows. The escape
     of h is the probability that it ends with h and that a token follows which h does not store.
     """
-    chain = _Chain(probs, backoffs, resources)
-    rounds = probs.trie.order + _EXTRA_ROUNDS
-    with progress.task("Weighing contexts", rounds) as advance:
-        for _ in range(rounds):
-            chain.step()
-            advance(1)
-    return chain.counts()
+    trie, suffixes, top = probs.trie, probs.suffixes, probs.trie.order - 1
+    # states[n][context] is the probability of being in a context of n tokens. flows[n][node] is
+    # the probability that an n-gram of level n is the one that predicts the next token.
+    states = [resources.empty(len(level), np.float64) for level in probs.escapes]
+    flows = [resources.zeros(size, np.float64) for size in trie.sizes]
+    contexts = [resources.empty(size, np.int32) for size in trie.sizes]
+    weights = [resources.empty(len(level), np.float64) for level in backoffs]
 
+    def prepare(run: Run) -> None:
+        contexts[run.level][run.nodes] = run.owners + run.contexts.start
+        # A context that stores every token can have any weight; a huge one would drown others.
+        stored = exp(backoffs[run.level - 1][run.contexts])
+        weights[run.level - 1][run.contexts] = np.minimum(stored, 1 / NOISE)
 
-class _Ngrams(NamedTuple):
-    """One level of a model. Each array has an entry for each n-gram hw."""
-
-    contexts: I32
-    """The node of h, in the level below."""
-    tokens: I32
-    suffixes: I32
-    """The node of h'w, in the level below."""
-    probs: F64
-
-
-class _Chain:
-    """The distribution over a model's states. It starts even, since a model of alpha 0 can cycle.
-
-    _states[n][context] is the probability of being in a context of n tokens. _flows[n][node] is
-    the probability that an n-gram of level n is the one that predicts the next token.
-    """
-
-    def __init__(self, probs: Draft, backoffs: Sequence[F32], resources: Resources) -> None:
-        trie = probs.trie
-        self._probs, self._top = probs, trie.order - 1
-        self._contexts = [resources.empty(size, np.int32) for size in trie.sizes]
-        self._weights = [resources.empty(len(level), np.float64) for level in backoffs]
-        self._flows = [resources.zeros(size, np.float64) for size in trie.sizes]
-        self._states = [resources.empty(len(level), np.float64) for level in probs.escapes]
-
-        def prepare(run: Run) -> None:
-            self._contexts[level][run.nodes] = run.owners + run.contexts.start
-            # A context that stores every token can have any weight; a huge one would drown others.
-            weights = np.minimum(exp(backoffs[level - 1][run.contexts]), 1 / NOISE)
-            self._weights[level - 1][run.contexts] = weights
-            self._states[level][run.contexts] = 1
-
-        self._states[0].fill(1)
-        for level in range(1, trie.order):
-            each_run(prepare, trie, level, resources.threads)
-
-    def step(self) -> None:
-        """Move on by one token. The n-gram that predicted it becomes the next state."""
-        flows, states, top = self._flows, self._states, self._top
-        flows[0][START] = self._predict(END)
-        # An n-gram of the top level is too long to be a context, so its suffix is the state.
-        add_by(flows[top - 1], self._probs.suffixes[top], flows[top])
-        states[1:], flows[:top] = flows[:top], states[1:]
-        for used in states[0], *flows:
-            used.fill(0)
-
-    def counts(self) -> Draft:
-        """Predict once more, and add each n-gram's flow to its suffixes, which also occur there.
-
-        The result reuses the chain's arrays, so no step can follow.
-        """
-        probs, flows, states = self._probs, self._flows, self._states
-        total = sum(level.sum() for level in states) or 1
-        for level in states:
-            level /= total
-        self._predict(START)
-        for n in range(self._top, 0, -1):
-            add_by(flows[n - 1], probs.suffixes[n], flows[n])
-        for arriving, escapes in zip(states, probs.escapes, strict=True):
-            arriving *= escapes
-        return Draft(probs.trie, probs.suffixes, flows, states)
-
-    def _predict(self, ending: int) -> float:
+    def predict(ending: int) -> float:
         """Fill in the flows. Those of the token `ending` are left at zero, and their sum returned.
 
         A prediction arrives at h if it starts there, or backs off to it from a longer context.
-        Each entry of `_states` is replaced by those arrivals:
+        Each entry of `states` is replaced by those arrivals:
 
             arriving(h) = state(h) + the sum of backoff(xh) arriving(xh) over x
             flow(hw) = p(w|h) (arriving(h) - the same sum, over only the xh that store w)
         """
-        probs, flows, states = self._probs, self._flows, self._states
         ended = 0.0
-        for level in range(self._top, 0, -1):
-            weights = self._weights[level - 1]
-            ngrams = _Ngrams(
-                self._contexts[level], probs.trie.tokens[level], probs.suffixes[level],
-                probs.masses[level],
-            )  # fmt: skip
-            ended += _flow(ngrams, states[level], weights, ending, flows[level], flows[level - 1])
-            _back_off(states[level - 1], probs.suffixes[level - 1], states[level], weights)
+        for n in range(top, 0, -1):
+            ngrams = contexts[n], trie.tokens[n], suffixes[n], probs.masses[n]
+            ended += _flow(*ngrams, states[n], weights[n - 1], ending, flows[n], flows[n - 1])
+            for part in spans(len(states[n])):
+                add_by(states[n - 1], suffixes[n - 1][part], states[n][part] * weights[n - 1][part])
         flows[0][:] = probs.masses[0] * np.maximum(states[0] - flows[0], 0)
         ended += float(flows[0][ending])
         flows[0][ending] = 0
         return ended
 
+    for level in range(1, trie.order):
+        each_run(prepare, trie, level, resources.threads)
+    for shares in states:
+        shares.fill(1)  # An even start, since a model of alpha 0 can cycle.
+    with progress.task("Weighing contexts", trie.order + _EXTRA_ROUNDS) as advance:
+        for _ in range(trie.order + _EXTRA_ROUNDS):
+            flows[0][START] = predict(END)
+            # The n-gram that predicted a token becomes the next state. One of the top level is too
+            # long to be a context, so its suffix does.
+            add_by(flows[top - 1], suffixes[top], flows[top])
+            states[1:], flows[:top] = flows[:top], states[1:]
+            for used in states[0], *flows:
+                used.fill(0)
+            advance(1)
 
-@kernel
-def _back_off(suffix_arriving: Out[F64], suffixes: I32, arriving: F64, weights: F64) -> None:
-    """Add each context's arrivals, times its back-off weight, to those of its suffix."""
-    for i in range(len(suffixes)):
-        prefetch(suffix_arriving, ahead(suffixes, i))
-        suffix_arriving[suffixes[i]] += arriving[i] * weights[i]
+    # Predict once more, and add each n-gram's flow to its suffixes, which also occur there.
+    total = sum(shares.sum() for shares in states) or 1
+    for shares in states:
+        shares /= total
+    predict(START)
+    for n in range(top, 0, -1):
+        add_by(flows[n - 1], suffixes[n], flows[n])
+    for arriving, escapes in zip(states, probs.escapes, strict=True):
+        arriving *= escapes
+    return Draft(trie, suffixes, flows, states)
 
 
 @kernel
 def _flow(
-    ngrams: _Ngrams, arriving: F64, weights: F64, ending: int, flows: Out[F64], below: Out[F64]
-) -> float:
+    contexts: I32, tokens: I32, suffixes: I32, probs: F64, arriving: F64, weights: F64, ending: int,
+    flows: Out[F64], below: Out[F64],
+) -> float:  # fmt: skip
     """Compute one level's flows, and return the total that predicts `ending`.
 
+    For each n-gram hw, the first four arrays hold the node of h, w, the node of h'w, and p(w|h).
     `arriving` and `weights` hold each context's arrivals and back-off weight. Before the call,
     flows[hw] holds the arrivals at h that cannot predict w, because they backed off from a context
     that stores w. After it, flows[hw] is the flow of hw, and `below` holds those blocked arrivals
     for the n-grams of the level below.
     """
-    contexts, tokens, suffixes, probs = ngrams
     ended = 0.0
     for i in range(len(suffixes)):
         prefetch(below, ahead(suffixes, i))
@@ -165,21 +133,7 @@ def _flow(
     return ended
 
 
-# Fit the n-grams that survive pruning to the full model's expected counts.
-#
-# If "new york" is kept and "in york" is removed, the 1-gram "york" is now asked for after "in" but
-# never after "new", and its probability should reflect just that use. In general, a shorter context
-# is only asked about the tokens that a longer one lacks. That is a choice model in which the set of
-# options varies, and each round here is the usual minorise-maximise step for such a model. The
-# rounds lower the relative entropy from the full model, among back-off models with these n-grams.
-
-
-_ROUNDS = 3
-_OWN_SHARE = 1e-9  # At least this share of a count is taken not to come from longer contexts.
-_PRIOR = 1e-30  # A count given to the old probabilities, so that contexts never reached keep them.
-
-
-def refit(probs: Draft, counts: Draft, resources: Resources) -> Draft:
+def _refit(probs: Draft, counts: Draft, resources: Resources) -> Draft:
     """Return better probabilities than `probs`, given the expected counts of the same n-grams."""
     trie, suffixes = probs.trie, probs.suffixes
     contexts = [owners(trie.offsets(level)) for level in range(trie.order)]
@@ -226,9 +180,6 @@ def _remainder(whole: F64, taken: F64) -> F64:
     return np.maximum(whole - taken, 0) + _OWN_SHARE * whole
 
 
-_TINY = 1e-150  # Keeps 0 ln 0 at 0.
-
-
 def prune(
     normal: Normalised, size: int | None, threshold: float, resources: Resources
 ) -> BackoffModel:
@@ -249,7 +200,7 @@ def prune(
             return model
         probs, counts = keep_only(_by_level(kept, model.trie), [probs, counts], resources)
         advance(1)
-        draft = refit(probs, counts, resources)
+        draft = _refit(probs, counts, resources)
         advance(1)
         log_probs, backoffs = to_log_tables(draft, resources)
     settings = {**model.settings, "pruned_from": sizes}
@@ -292,8 +243,8 @@ def _costs(counts: Draft, resources: Resources) -> F32:
 
     def raise_needed(run: Run) -> None:
         below, own = levels[level - 1], levels[level][run.nodes]
-        _raise_to(below[run.contexts], run.owners, own)
-        _raise_to(below, suffixes[level][run.nodes], own)
+        np.maximum.at(below[run.contexts], run.owners, own)
+        np.maximum.at(below, suffixes[level][run.nodes], own)
 
     for level in range(1, trie.order):
         shares.append(resources.empty(trie.sizes[level] * (level < trie.order - 1), np.float64))
@@ -333,7 +284,8 @@ def keep_only(kept: Sequence[Bool], drafts: Sequence[Draft], resources: Resource
     old, old_suffixes = drafts[0].trie, drafts[0].suffixes
     nodes = [found for found in each(np.flatnonzero, kept, resources.threads) if len(found)]
     order = len(nodes)
-    renamings = each(_kept_before, kept[:order], resources.threads)
+    # Each kept node's new number, then the total: [yes, no, yes] gives [0, 1, 1, 2].
+    renamings = each(lambda k: offsets_of(k).astype(np.int32), kept[:order], resources.threads)
     trie = Trie(
         tuple(old.tokens[n].take(nodes[n]) for n in range(order)),
         tuple(
@@ -362,18 +314,3 @@ def keep_only(kept: Sequence[Bool], drafts: Sequence[Draft], resources: Resource
         return Draft(trie, suffixes, masses, escapes)
 
     return [cut(draft) for draft in drafts]
-
-
-def _kept_before(kept: Bool) -> I32:
-    """Return each kept node's new number, then the total: [yes, no, yes] gives [0, 1, 1, 2]."""
-    before = np.zeros(len(kept) + 1, np.int32)
-    np.cumsum(kept, dtype=np.int32, out=before[1:])
-    return before
-
-
-@kernel
-def _raise_to(bounds: Out[F32], indexes: I32, values: F32) -> None:
-    """Raise each bounds[indexes[i]] to at least values[i]."""
-    for i in range(len(indexes)):
-        prefetch(bounds, ahead(indexes, i))
-        bounds[indexes[i]] = max(bounds[indexes[i]], values[i])

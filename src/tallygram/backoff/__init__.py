@@ -1,9 +1,10 @@
-"""Models, and the questions that they answer.
+"""Models, and the back-off rule by which they answer.
 
-`protocol.py` lists the questions. `rule.py` answers them by the back-off rule, for any layout that
-has the methods in `storage.py`. `model.py` holds the plain tables, which `trie_storage.py` presents
-as such a layout, and which `chain.py` reads a context at a time for predicting and sampling.
-`compact` is a second layout, and `rows.py` lists what follows a context in any layout. The other
-files each work out one thing from a model, such as the `entropy` of its predictions or its
-`likeliest` tokens.
+`model` lists what every model answers, and holds the plain tables. `rule` applies the back-off rule
+to any layout of n-grams in memory. `plain_tables` reads the usual layout, a trie, with the searches
+in `children`. `compact/` is a second layout, and `listing` lists a context's children in a layout
+that can only look n-grams up.
+
+`predict` gives the next token's distribution, `matrix` shows a bigram model as a square table, and
+`normalising` checks that distributions sum to 1, and makes them do so.
 """

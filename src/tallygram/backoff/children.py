@@ -1,4 +1,4 @@
-"""Find tokens among a trie node's children, which are sorted by id and are called its *row*.
+"""Find tokens among a trie node's children, which are sorted by id.
 
 A search halves its range until 16 candidates are left, and then compares those all at once.
 """
@@ -21,7 +21,7 @@ LANES = 512
 MISSING = -1
 """The node of an n-gram that is not stored."""
 _SCAN = 16  # Children that one instruction compares.
-_INDEX_SHIFT = 2  # A row index has an entry for every four n-grams.
+_INDEX_SHIFT = 2  # The index of children has an entry for every four n-grams.
 
 
 @inline
@@ -112,11 +112,11 @@ def find_together(
 
 
 def index_children(trie: Trie) -> list[I32]:
-    """Index each level's wide rows, so that a search starts close to its answer.
+    """Index the nodes that have many children, so that a search starts close to its answer.
 
-    A row of 400 children gets about 100 entries. With 10,000 ids, its entry k points to the first
-    child whose id is about 100 k or more, so a search has only two neighbouring entries to read
-    and the few children between them. Level 0 needs no index.
+    A node with 400 children gets about 100 entries. With 10,000 ids, its entry k points to the
+    first child whose id is about 100 k or more, so a search has only two neighbouring entries to
+    read and the few children between them. Level 0 needs no index.
     """
     ends = np.cumsum([0, *(size >> _INDEX_SHIFT for size in trie.sizes[1:])])
     built = np.split(np.empty(ends[-1], np.int32), ends[:-1])  # One array gets huge pages sooner.
@@ -127,7 +127,7 @@ def index_children(trie: Trie) -> list[I32]:
 
 @inline
 def _index_entry(start: int, width: int, token: int, scale: int) -> int:
-    """Return the entry of a row that covers `token`. `scale` is 2^32 over the number of ids."""
+    """Return a node's entry that covers `token`. `scale` is 2^32 over the number of ids."""
     first, stop = start >> _INDEX_SHIFT, start + width >> _INDEX_SHIFT
     return first + (token * scale * (stop - first - 1) >> 32)
 
@@ -135,8 +135,8 @@ def _index_entry(start: int, width: int, token: int, scale: int) -> int:
 @kernel
 def _fill_index(offsets: I32, tokens: I32, types: int, child_index: Out[I32]) -> None:
     scale = (1 << 32) // types
-    for row in range(len(offsets) - 1):
-        start, stop = offsets[row], offsets[row + 1]
+    for parent in range(len(offsets) - 1):
+        start, stop = offsets[parent], offsets[parent + 1]
         if stop - start > _SCAN:
             first, last = start >> _INDEX_SHIFT, (stop >> _INDEX_SHIFT) - 1
             for entry in range(first, last + 1):

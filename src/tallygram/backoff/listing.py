@@ -17,6 +17,11 @@ from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.text.spans import START
 
+_ID = 4  # Bytes of a context for each id.
+_FIELDS = 3  # For each child: its last token, its node, and the layout's note.
+_REMEMBERED = 1 << 15
+"""The most contexts of several tokens to remember. One of a single token is never forgotten."""
+
 
 @inline
 def entropy_terms(log_prob: float) -> tuple[float, float]:
@@ -32,13 +37,7 @@ def backed_off(z: float, s: float, log_backoff: float) -> tuple[float, float]:
     return weight * z, weight * s + weight_term * z
 
 
-_ID = 4  # Bytes of a context for each id.
-_FIELDS = 3  # For each child: its last token, its node, and the layout's note.
-_REMEMBERED = 1 << 15
-"""The most rows kept for contexts of several tokens. Those of one cost more, so all are kept."""
-
-
-class Listing(NamedTuple):
+class _Listing(NamedTuple):
     """A context, with the n-grams that extend it."""
 
     children: I32
@@ -52,18 +51,18 @@ class Listing(NamedTuple):
 
 
 class Listings:
-    """The row of any stored context, which is given as a state of `StorageModel.step`."""
+    """The children of any stored context. Give the context as a state of `StorageModel.step`."""
 
     def __init__(self, storage: Storage, size: int) -> None:
         children, log_probs = np.empty(_FIELDS * size, np.int32), np.empty(size)
         sums = _list_unigrams(storage, children, log_probs)
         self._storage, self._unigram_probs = storage, np.exp(log_probs)
-        self._short = {b"": Listing(children, log_probs, -math.inf, *sums)}
-        self._long: dict[bytes, Listing] = {}
+        self._short = {b"": _Listing(children, log_probs, -math.inf, *sums)}
+        self._long: dict[bytes, _Listing] = {}
 
-    def __getitem__(self, context: bytes) -> Listing:
+    def __getitem__(self, context: bytes) -> _Listing:
         known = self._long if len(context) > _ID else self._short
-        if (row := known.get(context)) is None:
+        if (listing := known.get(context)) is None:
             shorter, ids = self[context[_ID:]], np.frombuffer(context, np.int32)
             children, log_probs = np.empty_like(shorter.children), np.empty_like(shorter.log_probs)
             size, *numbers = _list_children(
@@ -71,19 +70,19 @@ class Listings:
             )
             if len(self._long) >= _REMEMBERED:
                 self._long.clear()
-            row = Listing(children[: _FIELDS * size].copy(), log_probs[:size].copy(), *numbers)
-            known[context] = row
-        return row
+            listing = _Listing(children[: _FIELDS * size].copy(), log_probs[:size].copy(), *numbers)
+            known[context] = listing
+        return listing
 
     def fill_probs(self, context: bytes, probs: F64) -> None:
         """Set the probability of every id. Each longer context overwrites the tokens it stores."""
         log_weight, weighted = 0.0, []
         for start in range(0, len(context), _ID):
-            weighted.append((row := self[context[start:]], log_weight))
-            log_weight += row.log_backoff
+            weighted.append((listing := self[context[start:]], log_weight))
+            log_weight += listing.log_backoff
         np.multiply(self._unigram_probs, math.exp(log_weight), out=probs)
-        for row, log_weight in reversed(weighted):
-            probs[row.children[::_FIELDS]] = np.exp(row.log_probs + log_weight)
+        for listing, log_weight in reversed(weighted):
+            probs[listing.children[::_FIELDS]] = np.exp(listing.log_probs + log_weight)
         probs[START] = 0
 
 

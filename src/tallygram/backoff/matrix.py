@@ -42,14 +42,14 @@ def counts_of_matrix(matrix: ArrayLike, tokens: Iterable[Label] | Mapping[int, s
     )
 
 
-def as_array(matrix: Any) -> Array:
+def _as_array(matrix: Any) -> Array:
     """Return a table as an array. NumPy alone refuses a tensor with gradients, or on a GPU."""
     return np.asarray(matrix.tolist() if hasattr(matrix, "requires_grad") else matrix)
 
 
 def _whole_counts(matrix: ArrayLike) -> I64:
     try:
-        table = as_array(matrix).astype(np.float64, casting="same_kind")
+        table = _as_array(matrix).astype(np.float64, casting="same_kind")
     except (TypeError, ValueError, RuntimeError) as error:
         raise DataError(
             "give the counts as a square table of numbers, such as a NumPy array or a dense tensor"
@@ -126,7 +126,7 @@ def check_matrix(matrix: ArrayLike) -> None:
     Dividing a square table by a flat vector of its row totals divides the columns instead, with
     no error and the right shape. This catches it.
     """
-    table = as_array(matrix).astype(np.float64, copy=False)
+    table = _as_array(matrix).astype(np.float64, copy=False)
     if table.ndim != 2:
         raise DataError(f"a table has rows and columns, but this has the shape {table.shape}")
     for row, column in np.argwhere(~np.isfinite(table) | (table < 0))[:1]:

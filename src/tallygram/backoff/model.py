@@ -1,4 +1,4 @@
-"""What every kind of model answers, and the back-off models that answer by `rule.py`."""
+"""The questions that every kind of model answers, and the back-off models that use `rule.py`."""
 
 import abc
 import dataclasses
@@ -27,6 +27,10 @@ from tallygram.text.spans import START, UNKNOWN
 from tallygram.text.vocabulary import Vocabulary
 
 LineScorer: TypeAlias = Callable[[str, bool, bool], float]
+LineKernel: TypeAlias = Callable[[Storage, I64, bytes, int, bool, bool], float]
+_pack_id = struct.Struct("<i").pack
+_NOTHING = np.empty(0, np.int32)
+_NGRAMS_PER_SEARCH = 200  # Indexing so many takes longer than to score one id with no index.
 
 
 def no_line_scorer(text: str, start: bool, end: bool) -> float:
@@ -43,7 +47,10 @@ class TokenScores(NamedTuple):
 
 
 class LanguageModel(abc.ABC):
-    """What the scoring jobs and the public `Model` may ask. A model never changes, and pickles."""
+    """What the scoring jobs and the public `Model` may ask. A model never changes.
+
+    It must pickle, so a subclass that is not a dataclass needs a `__reduce__` of its own.
+    """
 
     preparation: Preparation
     vocabulary: Vocabulary
@@ -55,6 +62,10 @@ class LanguageModel(abc.ABC):
     """The sorted hashes of its training sequences; None if it cannot know them."""
     why_no_tables = "this kind of model does not store them"
     """Ends the refusal of `plain_tables`. It should say how to get a model that has them."""
+
+    def __reduce__(self: Any) -> tuple[Any, ...]:
+        """Pickle a dataclass by its fields, without its cached addresses and machine code."""
+        return type(self), tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
     @property
     @abc.abstractmethod
@@ -82,12 +93,12 @@ class LanguageModel(abc.ABC):
     def next_probs(self, history: I32, out: F64 | None = None) -> F64:
         """Return the probability of every id after `history`, as stored: not renormalised."""
 
-    @abc.abstractmethod
     def line_scorer(self) -> LineScorer:
         """Return a quick function from one line, `start` and `end` to its log probability.
 
         It returns NaN for any text that it leaves to `score_ids`, such as a long line.
         """
+        return no_line_scorer
 
     @abc.abstractmethod
     def build_indexes(self) -> None:
@@ -131,15 +142,8 @@ class LanguageModel(abc.ABC):
         )
 
 
-LineKernel: TypeAlias = Callable[[Storage, I64, bytes, int, bool, bool], float]
-_pack_id = struct.Struct("<i").pack
-
-
 class StorageModel(LanguageModel):
-    """A back-off model in any layout. Given its `storage`, it answers every question.
-
-    A subclass needs a `__reduce__` that leaves out what is cached: addresses and machine code.
-    """
+    """A back-off model in any layout. Given its `storage`, it answers every question."""
 
     @property
     @abc.abstractmethod
@@ -170,7 +174,7 @@ class StorageModel(LanguageModel):
         return Listings(self.storage, len(self.vocabulary))
 
     def next_probs(self, history: I32, out: F64 | None = None) -> F64:
-        """Read the `rows` of the contexts that end `history`."""
+        """Read the `listings` of the contexts that end `history`."""
         probs, state = np.empty(len(self.vocabulary)) if out is None else out, b""
         for token in history[-self.order :].tolist():
             state = self.step(state, token)[2]
@@ -217,10 +221,6 @@ def _is_padded(line: str) -> bool:
     return line != line.strip()
 
 
-_NOTHING = np.empty(0, np.int32)
-_NGRAMS_PER_SEARCH = 200  # Indexing so many takes longer than to score one id with no index.
-
-
 @dataclass(frozen=True, eq=False)
 class BackoffModel(StorageModel):
     """A natural log probability for each n-gram, and a log back-off weight for each context.
@@ -239,9 +239,6 @@ class BackoffModel(StorageModel):
     is_open: bool
     settings: Mapping[str, Any]
     sequence_hashes: I64 | None
-
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return BackoffModel, tuple(getattr(self, f.name) for f in dataclasses.fields(self))
 
     @property
     def sizes(self) -> list[int]:
@@ -273,7 +270,7 @@ class BackoffModel(StorageModel):
 
     @functools.cached_property
     def addresses(self) -> I64:
-        """All the tables as one kernel argument, which the functions of `chain.py` read."""
+        """All the tables as one kernel argument, for the functions of `plain_tables.py`."""
         return self._addresses([_NOTHING] * self.order)
 
     @functools.cached_property

@@ -23,6 +23,13 @@ from tallygram.runtime.arrays import F32, F64, I32, spans
 from tallygram.runtime.errors import DataError
 from tallygram.runtime.resources import Resources
 
+TOLERANCE = 1e-4
+QUANTISING = "quantising"
+"""The setting that holds the errors of a model that has been made compact."""
+NOISE = 1e-10
+"""A difference between two sums of probabilities cannot be told from zero below this."""
+_ROUNDING = 2e-5  # How far from 1 a sum of float32 values may honestly be.
+
 
 def context_sums(model: BackoffModel, suffixes: Sequence[I32], threads: int) -> list[F64]:
     """Return the total probability after each context: sums[n] has those of n tokens.
@@ -35,7 +42,7 @@ def context_sums(model: BackoffModel, suffixes: Sequence[I32], threads: int) -> 
 
     def add_up(run: Run) -> None:
         stored = run.sum(exp(model.log_probs[run.level][run.nodes]))
-        rest = rests(run, suffixes, model.log_probs[run.level - 1], sums[-2])
+        rest = _rests(run, suffixes, model.log_probs[run.level - 1], sums[-2])
         with np.errstate(over="ignore", invalid="ignore"):
             weights = exp(model.backoffs[run.level - 1][run.contexts])
             sums[-1][run.contexts] = stored + weights * rest
@@ -46,7 +53,7 @@ def context_sums(model: BackoffModel, suffixes: Sequence[I32], threads: int) -> 
     return sums
 
 
-def rests(run: Run, suffixes: Sequence[I32], shorter_log_probs: F32, shorter_sums: F64) -> F64:
+def _rests(run: Run, suffixes: Sequence[I32], shorter_log_probs: F32, shorter_sums: F64) -> F64:
     """Return the probability that each context's suffix gives to the tokens that it does not store.
 
     If `a b` stores only `c` and `d`, then rest(a b) = sum(b) - p(c|b) - p(d|b). The last two
@@ -61,11 +68,6 @@ def exp(logs: F32) -> F64:
     """Turn stored logarithms into probabilities or weights, in double precision."""
     with np.errstate(over="ignore"):
         return np.exp(logs, dtype=np.float64)
-
-
-TOLERANCE = 1e-4
-QUANTISING = "quantising"
-"""The setting that holds the errors of a model that has been made compact."""
 
 
 @dataclass(frozen=True)
@@ -127,11 +129,6 @@ def defects(model: BackoffModel, suffixes: Sequence[I32]) -> list[str]:
     if any(level.min(initial=0) < 0 for level in suffixes):
         problems.append("an n-gram is stored without its suffix, or out of order")
     return problems
-
-
-NOISE = 1e-10
-"""A difference between two sums of probabilities cannot be told from zero below this."""
-_ROUNDING = 2e-5  # How far from 1 a sum of float32 values may honestly be.
 
 
 class Normalised(NamedTuple):
@@ -203,7 +200,7 @@ def as_draft(normal: Normalised, resources: Resources) -> Draft:
     def work(run: Run) -> None:
         masses[level][run.nodes] = exp(model.log_probs[level][run.nodes])
         if level:
-            rest = rests(run, suffixes, model.log_probs[level - 1], sums[level - 1])
+            rest = _rests(run, suffixes, model.log_probs[level - 1], sums[level - 1])
             weights = exp(model.backoffs[level - 1][run.contexts])
             escapes[level][run.contexts] = escape_mass(weights, rest)
 
@@ -232,7 +229,7 @@ def to_log_tables(draft: Draft, resources: Resources) -> tuple[tuple[F32, ...], 
 
     def work(run: Run) -> None:
         masses, escape = draft.masses[run.level][run.nodes], draft.escapes[run.level][run.contexts]
-        rest = rests(run, draft.suffixes, log_probs[-2], sums[-2]) if run.level else np.zeros(1)
+        rest = _rests(run, draft.suffixes, log_probs[-2], sums[-2]) if run.level else np.zeros(1)
         stored = run.sum(masses)
         escape = np.where(rest > NOISE, escape, np.minimum(escape, NOISE * stored))
         total = stored + escape

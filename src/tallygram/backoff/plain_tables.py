@@ -1,4 +1,10 @@
-"""Read the plain tables in compiled code: for scoring, and for listing what follows a history."""
+"""Read the plain tables in compiled code: for scoring, and for listing what follows a history.
+
+After `a b c`, an order-4 model has the chain of contexts `a b c`, `b c`, `c` and the empty one. A
+token takes its probability from the longest that stores it, times the weights of those before.
+
+`addresses` is always `BackoffModel.addresses`.
+"""
 
 import math
 from typing import NamedTuple
@@ -18,14 +24,6 @@ from tallygram.runtime.arrays import F32, F64, I32, I64, Out
 from tallygram.runtime.intrinsics import array_at, choose, local, prefetch
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
-
-# Read the plain tables in compiled code: a history's contexts, and what each one stores.
-#
-# After `a b c`, an order-4 model has the chain of contexts `a b c`, `b c`, `c` and the empty one. A
-# token takes its probability from the longest that stores it, times the weights of those before.
-#
-# `addresses` is always `BackoffModel.addresses`.
-
 
 _ARRAYS_A_LEVEL = 5
 
@@ -52,7 +50,7 @@ def contexts_of(addresses: I64, level: int) -> tuple[I32, F32]:
 
 @inline
 def child_index_of(addresses: I64, level: int) -> tuple[I32, int]:
-    """Return a level's row index, which only a `TrieStorage` fills, and the number of ids."""
+    """Return a level's index of children, which may be empty, and the number of ids."""
     child_index = array_at(addresses, _ARRAYS_A_LEVEL * level + 4, np.int32)
     return child_index, len(ngrams_of(addresses, 0)[0])
 
@@ -121,9 +119,6 @@ def fill_probs(addresses: I64, history: I32, unigram_probs: F64, probs: Out[F64]
             probs[tokens[child]] = math.exp(log_weights[length] + log_probs[child])
 
 
-_FEW = 16  # So few searches leave the memory idle, so it can fetch for every candidate.
-
-
 class TrieStorage(NamedTuple):
     """A `Storage` in which a node is an index into the arrays of its level."""
 
@@ -140,12 +135,11 @@ class TrieStorage(NamedTuple):
         """
         addresses, (positions, contexts, suffixes, nodes, _) = self.addresses, lanes
         children, backoffs = contexts_of(addresses, level - 1)
-        tokens, log_probs = ngrams_of(addresses, level)
+        tokens, _ = ngrams_of(addresses, level)
         targets, widths = local(LANES, np.int32), local(LANES, np.int32)
         queue, queued = local(LANES, np.uint32), 0
         for i in range(count if level == 1 else 0):  # At other levels, the last call did this.
             prefetch(children, contexts[i])
-            prefetch(ngrams_of(addresses, 0)[1], choose(count <= _FEW, contexts[i], 0))
         for i in range(count):
             position, context = positions[i], contexts[i]
             start, stop = children[context], children[context + np.uint32(1)]
@@ -156,18 +150,7 @@ class TrieStorage(NamedTuple):
             queued = begin_search(tokens, start, width, i, queue, queued)
         child_index, types = child_index_of(addresses, level)
         next_children, _ = contexts_of(addresses, level)
-        for lane in range(queued if count <= _FEW else 0):
-            i = queue[lane]  # Were the row's ids spread evenly, the token would be in the `middle`.
-            middle = nodes[i] + np.int64(targets[i] / types * widths[i])
-            for guess in middle - 24, middle - 8, middle + 8, middle + 24:
-                prefetch(tokens, guess)
-                prefetch(next_children, guess)
         narrow_searches(tokens, child_index, types, targets, nodes, widths, queue[:queued])
-        for i in range(count if count <= _FEW else 0):
-            for guess in np.int64(nodes[i]), nodes[i] + widths[i]:
-                prefetch(log_probs, guess)
-                prefetch(next_children, guess)
-            prefetch(backoffs, contexts[i])
         for i in range(count):
             nodes[i] = node = finish_search(tokens, nodes[i], widths[i], targets[i])
             prefetch(next_children, choose(len(next_children) > 0, node, 0))

@@ -5,6 +5,14 @@
                   = ln p(c | b)                     otherwise
 
 `score_window` applies it. A batch, one line and one step are three ways to call that.
+
+A layout is a NamedTuple of arrays and numbers that has the methods of `Storage`. Numba compiles
+them into the scoring kernels, so they follow the rules of `@inline`. `TrieStorage` is one layout,
+and tests/test_storage.py has a hash table.
+
+Level n holds the n-grams of n + 1 tokens. A *node* is a 32-bit number, not negative, by which a
+layout names an n-gram in its level. In level 0, the node is the token's id. The prefix and the
+suffix of every stored n-gram must be stored too.
 """
 
 from typing import NamedTuple, Protocol
@@ -18,16 +26,6 @@ from tallygram.runtime.kernels import compiled_methods, inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.text.lexicon import find_line
 from tallygram.text.spans import END, START
-
-# How the back-off rule reads n-grams, whatever their layout in memory.
-#
-# A layout is a NamedTuple of arrays and numbers that has the methods of `Storage`. Numba compiles
-# them into the scoring kernels, so they follow the rules of `@inline`. `TrieStorage` is one layout,
-# and tests/test_storage.py has a hash table.
-#
-# Level n holds the n-grams of n + 1 tokens. A *node* is a 32-bit number, not negative, by which a
-# layout names an n-gram in its level. In level 0, the node is the token's id. The prefix and the
-# suffix of every stored n-gram must be stored too. `MISSING` and `LANES` come from `search.py`.
 
 
 class Lanes(NamedTuple):

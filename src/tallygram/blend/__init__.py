@@ -1,7 +1,7 @@
 """A blend: several Kneser-Ney models of one text, each seeing the history in its own way.
 
-`views` lists the ways to see a history, and `classes` finds the word classes that some of them use.
-`parts` estimates one model for each view. Every context length of a part is a *component*: `lookup`
-finds what each gives to a token, and `cache` adds components that remember the document. `gate`
-weighs the components by how well each knows its context. `training` makes a `model` of them.
+`views` lists the ways to see a history, and `parts` estimates one model for each. Every context
+length of a part is a *component*. `lookup` finds what each component gives to a token, and `gate`
+weighs the components by how well each knows its context. `model` puts them together, with a cache
+of the document so far. `training` finds word classes, and builds the whole blend.
 """

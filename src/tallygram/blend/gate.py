@@ -41,7 +41,9 @@ class Evidence(NamedTuple):
 
     def probs(self, factors: F32) -> F64:
         """Return each token's probability, given a factor on each component."""
-        return _column_sums(factors * self.shares) / _column_sums(factors * self.masses)
+        shares: F64 = np.add.reduce(factors * self.shares, axis=0, dtype=np.float64)
+        masses: F64 = np.add.reduce(factors * self.masses, axis=0, dtype=np.float64)
+        return shares / masses
 
 
 class Gate(NamedTuple):
@@ -107,11 +109,6 @@ def fit_gate(evidence: Evidence, counts: F64, prior: F64) -> Gate:
     gate.hidden[:] /= spread
     gate.hidden[:, -1] -= (gate.hidden * mean).sum(axis=1)
     return gate
-
-
-def _column_sums(values: F32) -> F64:
-    sums: F64 = np.add.reduce(values, axis=0, dtype=np.float64)
-    return sums
 
 
 def _product(left: F32, right: F32) -> F32:

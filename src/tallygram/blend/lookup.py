@@ -45,7 +45,8 @@ class Lookup:
     def __init__(self, parts: Sequence[Part], codings: Mapping[int, Coding]) -> None:
         self.order, self._types = parts[0].tables.order, len(parts[0].tables.vocabulary)
         self._contexts = sum(len(part.view.context) for part in parts)
-        codings = {**codings, TOKENS: Coding.identity(max(self._types, self.order))}
+        ids = np.arange(max(self._types, self.order), dtype=np.int32)
+        codings = {**codings, TOKENS: Coding(ids, np.ones(len(ids), np.float32))}  # A class each.
         self._addresses = addresses_of([self._lay_out(part, codings) for part in parts])
 
     def _lay_out(self, part: Part, codings: Mapping[int, Coding]) -> I64:
@@ -119,14 +120,17 @@ def _extend(
     """
     places, targets = local(LANES, np.uint32), local(LANES, np.int32)
     nodes, widths = local(LANES, np.int32), local(LANES, np.int32)
-    rows, (child_index, types) = contexts_of(trie, level - 1)[0], child_index_of(trie, level)
+    offsets, (child_index, types) = contexts_of(trie, level - 1)[0], child_index_of(trie, level)
     for first in range(0, len(out), LANES):
         block = slice(first, min(first + LANES, len(out)))
         above, wanted, found = parents[block], tokens[block], out[block]
         count = _present(known[block], above, places)
         for lane in range(count):
             parent, targets[lane] = np.uint32(above[places[lane]]), wanted[places[lane]]
-            nodes[lane], widths[lane] = rows[parent], rows[parent + np.uint32(1)] - rows[parent]
+            nodes[lane], widths[lane] = (
+                offsets[parent],
+                offsets[parent + np.uint32(1)] - offsets[parent],
+            )
         find_together(ngrams_of(trie, level)[0], child_index, types, targets, nodes, widths, count)
         for i in range(len(found)):
             found[i] = MISSING
@@ -154,7 +158,7 @@ def _find(
         _recode(part, 0, windows, nodes)
         for level in range(1, order_of(tables)):
             contexts = all_contexts[row : row + size]
-            (rows, weights), values = contexts_of(tables, level - 1), ngrams_of(tables, level)[1]
+            (offsets, weights), values = contexts_of(tables, level - 1), ngrams_of(tables, level)[1]
             if index == 0:  # The context is the n-gram that ended one place earlier.
                 contexts[0] = MISSING
                 for i in range(1, size):
@@ -165,7 +169,7 @@ def _find(
             else:
                 _recode(part, level, windows, symbols)
                 _extend(
-                    trie, level - 1, all_contexts[row - size :], symbols, symbols, contexts, rows
+                    trie, level - 1, all_contexts[row - size :], symbols, symbols, contexts, offsets
                 )
 
             stored, widths = log_probs[row:], features[row:]
@@ -175,11 +179,11 @@ def _find(
             count = _present(contexts, contexts, places)
             for lane in range(count):
                 coming = contexts[np.uint32(ahead(places[:count], lane))]
-                prefetch(rows, coming)
+                prefetch(offsets, coming)
                 prefetch(weights, coming)
                 at = np.uint32(places[lane])
                 context = np.uint32(contexts[at])
-                widths[at] = 1 + rows[context + np.uint32(1)] - rows[context]
+                widths[at] = 1 + offsets[context + np.uint32(1)] - offsets[context]
                 backoffs[at] = weights[context]
             _extend(tables, level, contexts, tokens, nodes, nodes, values)
             for lane in range(_present(nodes, nodes, places)):
@@ -202,10 +206,8 @@ def _separate(parts: I64, ids: I32, scratch: Out[F32], shares: Out[F32], masses:
         part = array_at(parts, index, np.int64)
         levels = order_of(array_at(part, _TABLES, np.int64))
         classes = array_at(array_at(part, _CODINGS, np.int64), 0, np.int32)
-        unigrams, of_class = (
-            array_at(part, _UNIGRAMS, np.float64),
-            array_at(part, _SHARES, np.float32),
-        )
+        unigrams = array_at(part, _UNIGRAMS, np.float64)
+        of_class = array_at(part, _SHARES, np.float32)
         for i in range(size):
             token = np.uint32(ids[i])
             passed[i], unigram[i], in_class[i] = 1, unigrams[classes[token]], of_class[token]
@@ -225,7 +227,7 @@ def _separate(parts: I64, ids: I32, scratch: Out[F32], shares: Out[F32], masses:
 
 @kernel
 def _mix(parts: I64, contexts: I32, factors: F64, scratch: Out[F64], probs: Out[F64]) -> None:
-    """Add up the shares of every token, by listing the row of each context."""
+    """Add up the shares of every token, by listing the children of each context."""
     by_class, below = scratch[: len(probs)], scratch[len(probs) :]
     scales, first = local(LANES, np.float64), 0
     for index in range(len(parts) // 2):
@@ -246,10 +248,10 @@ def _mix(parts: I64, contexts: I32, factors: F64, scratch: Out[F64], probs: Out[
         for level in range(1, levels):
             context = contexts[first + level - 1]
             if context != MISSING:
-                rows, backoffs = contexts_of(tables, level - 1)
+                offsets, backoffs = contexts_of(tables, level - 1)
                 tokens, log_probs = ngrams_of(tables, level)
                 backoff = math.exp(backoffs[context])
-                for node in range(rows[context], rows[context + 1]):
+                for node in range(offsets[context], offsets[context + 1]):
                     token, prob = tokens[node], math.exp(log_probs[node])
                     shorter = unigrams[token] if level == 1 else below[token]
                     sums[token] += scales[level] * max(prob - backoff * shorter, 0.0)

@@ -1,20 +1,20 @@
-"""The blend as a model: it scores, steps and predicts."""
+"""The blend as a model: it scores, steps and predicts, with or without a cache.
+
+The cache adds components that remember the document so far. After "int x ; int y ; int", the
+component of length 1 looks at what followed `int` before, and shares itself between `x` and `y`.
+`y` gets more, as it is more recent. The component of length 0 does the same with every earlier
+token. Unknown tokens are not remembered: they are all one id.
+"""
 
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.model import (
-    BackoffModel,
-    LanguageModel,
-    LineScorer,
-    TokenScores,
-    no_line_scorer,
-)
+from tallygram.backoff.model import BackoffModel, LanguageModel, TokenScores
 from tallygram.blend.gate import Evidence, Gate
 from tallygram.blend.lookup import Found, Lookup
 from tallygram.blend.parts import Coding, Part
@@ -24,30 +24,26 @@ from tallygram.runtime.errors import OPTION
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.text.spans import END, START, UNKNOWN
 
-# Components that remember the document so far.
-#
-# After "int x ; int y ; int", the component of length 1 looks at what followed `int` before, and
-# shares itself between `x` and `y`. `y` gets more, as it is more recent. The component of length 0
-# does the same with every earlier token. Unknown tokens are not remembered: they are all one id.
-
-
 COMPONENTS = 4  # For contexts of 0 to 3 tokens.
 _REACH = 2048
-MEMORY = _REACH + COMPONENTS - 1
+_MEMORY = _REACH + COMPONENTS - 1
 """The most ids before a token that can change its score."""
 # The weight of each remembered id, the nearest last. Whole numbers can be added in any order, which
 # lets the compiler add several at once.
 _NEAREST = 1 << 16
 _WEIGHTS = (_NEAREST * 32 / (31 + np.arange(_REACH, 0, -1))).astype(np.int32)
+_CHUNK = 1 << 15  # Ids looked up together, so that common n-grams are fetched only once.
+_GATE_BATCH = 2048  # Ids weighed together, so that their arrays stay in a core's cache.
+_ONE_RECORD = np.zeros(1, np.int32)
 
 
-def with_cache(evidence: Evidence, ids: I32, records: I32, stop: int) -> Evidence:
+def _with_cache(evidence: Evidence, ids: I32, records: I32, stop: int) -> Evidence:
     """Add the cache's rows to the evidence for the ids that end at `stop`.
 
     Record i begins at records[i]. The features are the log of each component's total weight.
     """
     size = evidence.shares.shape[1]
-    begin = max(stop - size - MEMORY, 0)
+    begin = max(stop - size - _MEMORY, 0)
     starts = records[records.searchsorted(np.arange(stop - size, stop), side="right") - 1] - begin
     totals, hits = np.empty((2, COMPONENTS, size), np.float32)
     windows = windows_of(ids[begin:stop], COMPONENTS)[:-1].ravel()
@@ -59,9 +55,9 @@ def with_cache(evidence: Evidence, ids: I32, records: I32, stop: int) -> Evidenc
     )
 
 
-def add_cache(ids: I32, factors: F64, probs: F64) -> None:
+def _add_cache(ids: I32, factors: F64, probs: F64) -> None:
     """Add factor * share to each of `probs`, for every token in the place of the last of `ids`."""
-    windows = windows_of(ids[-MEMORY - 1 :], COMPONENTS)
+    windows = windows_of(ids[-_MEMORY - 1 :], COMPONENTS)
     earlier = windows[:, -_REACH - 1 : -1]
     tokens = earlier[0]
     weights = _WEIGHTS[_REACH - len(tokens) :] * ((tokens != START) & (tokens != UNKNOWN))
@@ -106,11 +102,6 @@ def _recall(windows: I32, starts: I32, weights: I32, totals: Out[F32], hits: Out
             totals[length * size + i], hits[length * size + i] = np.int32(total), np.int32(hit)
 
 
-_CHUNK = 1 << 15  # Ids looked up together, so that a table's common rows are fetched once for all.
-_PIECE = 2048  # Ids weighed together, so that the gate's arrays stay in a core's cache.
-_ONE_RECORD = np.zeros(1, np.int32)
-
-
 class Weighing(NamedTuple):
     """A fitted gate, and the mean weight that it gave to each part, and then to any cache."""
 
@@ -146,9 +137,6 @@ class Blend(LanguageModel):
         shared = "preparation", "vocabulary", "is_open", "sequence_hashes"
         vars(self).update({name: getattr(base, name) for name in shared}, settings=settings)
 
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Blend, (self.parts, self.codings, self.plain, self.cached)
-
     @property
     def base(self) -> BackoffModel:
         """The ordinary model."""
@@ -182,26 +170,22 @@ class Blend(LanguageModel):
         evidence, found = self._last(ids)
         log_prob = float(self._log_probs(evidence, ids[-1:])[0])
         # No context reaches back past a boundary, but the cache remembers earlier sequences.
-        kept = MEMORY if self.cached else {END: 0, START: 1}.get(token, self.order - 1)
+        kept = _MEMORY if self.cached else {END: 0, START: 1}.get(token, self.order - 1)
         return log_prob, int(found.matched[-1]), packed[max(len(packed) - 4 * kept, 0) :]
 
     def next_probs(self, history: I32, out: F64 | None = None) -> F64:
         """Return the probability of every id after `history`."""
         probs = np.empty(len(self.vocabulary)) if out is None else out
-        ids = np.concatenate([history[-MEMORY:], [UNKNOWN]], dtype=np.int32)
+        ids = np.concatenate([history[-_MEMORY:], [UNKNOWN]], dtype=np.int32)
         evidence, found = self._last(ids)
         factors = self._gate.factors(evidence.features)[:, 0].astype(np.float64)
         reserved = float(self._reserved(evidence)[0])
         factors *= (1 - reserved) / (factors * evidence.masses[:, 0]).sum()
         self._lookup.mix(found.contexts[:, -1].copy(), factors, probs)
         if self.cached:
-            add_cache(ids, factors[-COMPONENTS:], probs)
+            _add_cache(ids, factors[-COMPONENTS:], probs)
         probs[UNKNOWN] += reserved
         return probs
-
-    def line_scorer(self) -> LineScorer:
-        """Leave every line to `score_ids`."""
-        return no_line_scorer
 
     def build_indexes(self) -> None:
         """Index the parts and the vocabulary."""
@@ -228,7 +212,7 @@ class Blend(LanguageModel):
         found = self._lookup.find(ids[-self.order :])
         evidence = found.evidence.take(slice(-1, None))
         if self.cached:
-            evidence = with_cache(evidence, ids, _ONE_RECORD, len(ids))
+            evidence = _with_cache(evidence, ids, _ONE_RECORD, len(ids))
         return evidence, found
 
     def _reserved(self, evidence: Evidence) -> F64:
@@ -257,10 +241,10 @@ def evidence_for(
     for chunk in spans(len(ids), _CHUNK):
         first = max(chunk.start - lookup.order + 1, 0)  # Go back far enough for whole contexts.
         found = lookup.find(ids[first : chunk.stop])
-        for start in range(chunk.start, chunk.stop, _PIECE):
-            part = slice(start, min(start + _PIECE, chunk.stop))
+        for start in range(chunk.start, chunk.stop, _GATE_BATCH):
+            part = slice(start, min(start + _GATE_BATCH, chunk.stop))
             columns = slice(part.start - first, part.stop - first)
             evidence = found.evidence.take(columns)
             if has_cache:
-                evidence = with_cache(evidence, ids, starts, part.stop)
+                evidence = _with_cache(evidence, ids, starts, part.stop)
             yield part, evidence, found.matched[columns]

@@ -1,4 +1,9 @@
-"""Estimate Kneser-Ney over one view of the history."""
+"""Estimate Kneser-Ney over one view of the history.
+
+A context here is any list of symbols, the most telling first. To count each word after the words 1,
+3 and 4 places back, "the cat sat on it" gives `it` the contexts (on), (on, cat) and (on, cat, the).
+The contexts form a trie of their own, and each has the tokens that follow it as children.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -18,46 +23,35 @@ from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
 from tallygram.text.vocabulary import SPECIALS, Vocabulary
 
-# Count tokens after contexts that are not simply the tokens before them.
-#
-# A context here is any list of symbols, the most telling first. To count each word after the words
-# 1, 3 and 4 places back, "the cat sat on it" gives `it` the contexts (on), (on, cat) and
-# (on, cat, the). The contexts form a trie of their own, and each has a row of its tokens.
+_PRUNED_FROM = 3  # Contexts of this length or more are kept only if they recur.
+_LEAST_COUNT = 0.5  # Stands for the count of a token that `--vocab` lists and the text lacks.
 
 
 class ContextChildren(Trie):
-    """Rows of tokens, in which `children[n]` is indexed by the nodes of a trie of contexts."""
+    """The tokens after each context. `children[n]` is indexed by a trie of contexts' nodes."""
 
     def anchored(self, level: int) -> int:
         """Return 0. A context that reaches the start is padded, so none is cut short by it."""
         return 0
 
 
-class ContextCounts(NamedTuple):
-    """The trie of contexts, and the fields of a `CountTable` for the tokens after them."""
-
-    contexts: Trie
-    rows: ContextChildren
-    counts: tuple[I64, ...]
-    suffixes: tuple[I32, ...]
-
-
-def count_after(
+def _count_after(
     columns: Iterable[I32],
     symbols: int,
     tokens: I32,
     types: int,
     weights: I64,
     resources: Resources,
-) -> ContextCounts:
+) -> tuple[Trie, ContextChildren, tuple[I64, ...], tuple[I32, ...]]:
     """Count tokens[i], weights[i] times, after the context made of entry i of each column.
 
-    The columns hold values below `symbols`, and the tokens are below `types`.
+    The columns hold values below `symbols`, and the tokens are below `types`. Return the trie of
+    contexts, and the trie, counts and suffixes of a `CountTable` for the tokens after them.
     """
     unigrams = np.zeros(types, np.int64)
     np.add.at(unigrams, tokens, weights)
     levels = [Level(np.arange(types, dtype=np.int32), unigrams, np.zeros(types, np.int32))]
-    context_tokens, context_children, rows = [np.arange(symbols, dtype=np.int32)], [], []
+    context_tokens, context_children, bounds = [np.arange(symbols, dtype=np.int32)], [], []
     # Both are laid out as `_gather` reads them: a token, then the node of its suffix.
     token_cells, symbol_cells = np.repeat(tokens, 2), np.zeros(2 * len(tokens), np.int32)
     members, offsets = np.empty(len(tokens), np.int32), np.empty(0, np.int64)
@@ -74,11 +68,11 @@ def count_after(
             offsets = offsets_of(longer.counts)
         counted = _Groups(members, offsets, token_cells, weights)
         children, level = make_level(counted, types, order, resources, lambda _: None)
-        rows.append(children)
+        bounds.append(children)
         levels.append(level._replace(tokens=level.tokens.copy()))  # The copy has no spare room.
-    row_tokens, counts, suffixes = zip(*levels, strict=True)
+    last_tokens, counts, suffixes = zip(*levels, strict=True)
     contexts = Trie(tuple(context_tokens), tuple(context_children))
-    return ContextCounts(contexts, ContextChildren(row_tokens, tuple(rows)), counts, suffixes)
+    return contexts, ContextChildren(last_tokens, tuple(bounds)), counts, suffixes
 
 
 class _Groups(Occurrences):
@@ -128,10 +122,6 @@ def _record(block: Block, cells: Out[I32], members: Out[I32]) -> None:
         members[i] = origins[unpack(keys[i], bits)[2]]
 
 
-_PRUNED_FROM = 3  # Contexts of this length or more are kept only if they recur.
-_LEAST_COUNT = 0.5  # Stands for the count of a token that `--vocab` lists and the text lacks.
-
-
 class Coding(NamedTuple):
     """A division of the ids into classes."""
 
@@ -144,11 +134,6 @@ class Coding(NamedTuple):
         """Share out each class by the counts of its ids."""
         masses = np.maximum(counts, _LEAST_COUNT)
         return Coding(classes, (masses / np.bincount(classes, masses)[classes]).astype(np.float32))
-
-    @staticmethod
-    def identity(size: int) -> "Coding":
-        """Make each id a class of its own."""
-        return Coding(np.arange(size, dtype=np.int32), np.ones(size, np.float32))
 
     @property
     def size(self) -> int:
@@ -163,7 +148,7 @@ class Part(NamedTuple):
     contexts: Trie | None
     """The contexts that were seen. None for the ordinary model, where n-grams are the contexts."""
     tables: BackoffModel
-    """Its rows and back-off weights are indexed by the nodes of `contexts`."""
+    """Its child offsets and back-off weights are indexed by the nodes of `contexts`."""
 
     @staticmethod
     def ordinary(model: BackoffModel) -> "Part":
@@ -198,11 +183,11 @@ def estimate_part(
         for distance, classes in ((0, view.classes), *view.context)
     )
     symbols = symbol_count(view, codings, len(table.vocabulary), table.order)
-    contexts, rows, counts, suffixes = count_after(
+    contexts, trie, counts, suffixes = _count_after(
         columns, symbols, tokens, len(vocabulary), weights, resources
     )
     recoded = CountTable(
-        table.preparation, vocabulary, rows, counts, suffixes, np.empty(0, np.int64)
+        table.preparation, vocabulary, trie, counts, suffixes, np.empty(0, np.int64)
     )
     return _pruned(view, contexts, estimate(recoded, KneserNey(), resources), counts)
 
@@ -213,18 +198,18 @@ def _pruned(view: View, contexts: Trie, tables: BackoffModel, counts: tuple[I64,
     What is left still sums to 1, as a context that is not stored passes everything down.
     """
     symbols, children = list(contexts.tokens), list(contexts.children)
-    tokens, rows = list(tables.trie.tokens), list(tables.trie.children)
+    tokens, bounds = list(tables.trie.tokens), list(tables.trie.children)
     log_probs, backoffs = list(tables.log_probs), list(tables.backoffs)
     parents: slice | Bool = slice(None)  # Which contexts of the level above were kept.
     for n in range(_PRUNED_FROM - 1, len(symbols)):
-        widths = np.diff(rows[n])
-        kept = (widths > 1) | (counts[n + 1][rows[n][:-1]] > 1)
+        widths = np.diff(bounds[n])
+        kept = (widths > 1) | (counts[n + 1][bounds[n][:-1]] > 1)
         stored = np.repeat(kept, widths)
         kept_children = np.diff(offsets_of(kept)[children[n - 1]])[parents]
         children[n - 1] = offsets_of(kept_children).astype(np.int32)
-        rows[n] = offsets_of(widths[kept]).astype(np.int32)
+        bounds[n] = offsets_of(widths[kept]).astype(np.int32)
         symbols[n], backoffs[n], parents = symbols[n][kept], backoffs[n][kept], kept
         tokens[n + 1], log_probs[n + 1] = tokens[n + 1][stored], log_probs[n + 1][stored]
-    trie = ContextChildren(tuple(tokens), tuple(rows))
+    trie = ContextChildren(tuple(tokens), tuple(bounds))
     tables = replace(tables, trie=trie, log_probs=tuple(log_probs), backoffs=tuple(backoffs))
     return Part(view, Trie(tuple(symbols), tuple(children)), tables)

@@ -1,4 +1,11 @@
-"""Estimate the parts, fit the gate, and drop the parts that do not pay."""
+"""Train a blend: find classes, estimate the parts, fit the gate, and drop parts that add little.
+
+A class holds tokens that occur between the same neighbours, such as the days of the week. They are
+found by the exchange algorithm (Kneser and Ney, 1993). Each token in turn moves to the class that
+makes the text likeliest under a bigram model of classes. With f(n) = n ln n, that maximises
+
+    the sum of f(count of c d) over pairs of classes  -  2 * the sum of f(count of c) over classes
+"""
 
 import dataclasses
 import math
@@ -8,10 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.blend import model
 from tallygram.blend.gate import Evidence, fit_gate
 from tallygram.blend.lookup import Lookup
-from tallygram.blend.model import Blend, Weighing, evidence_for
+from tallygram.blend.model import COMPONENTS, Blend, Weighing, evidence_for
 from tallygram.blend.parts import Coding, Part, estimate_part
 from tallygram.blend.views import View, counted_windows, views_for
 from tallygram.counts.table import CountTable, owners
@@ -25,18 +31,12 @@ from tallygram.runtime.threads import each
 from tallygram.text.spans import START, UNKNOWN
 from tallygram.text.vocabulary import SPECIALS
 
-# Group tokens that occur between the same neighbours, such as the days of the week.
-#
-# This is the exchange algorithm (Kneser and Ney, 1993). Each token in turn moves to the class that
-# makes the text likeliest under a bigram model of classes. With f(n) = n ln n, that maximises
-#
-#     the sum of f(count of c d) over pairs of classes  -  2 * the sum of f(count of c) over classes
-
-
 _MOST_CLASSES = 1024
 _PASSES = 3
 _TOKENS_AT_ONCE = 512  # Ctrl-C is noticed only between kernels.
 _TABULATED = 1 << 16  # Counts below this have n ln n in a table.
+_LEAST_GAIN = 0.001  # Nats a token. A part that adds less is not worth its time and space.
+_CACHE_PRIOR = 0.03
 
 
 class _Side(NamedTuple):
@@ -148,10 +148,6 @@ def _exchange(
         classes[token] = best
 
 
-_LEAST_GAIN = 0.001  # Nats a token. A part that adds less is not worth its time and space.
-_CACHE_PRIOR = 0.03
-
-
 class Validation(NamedTuple):
     """The text that a gate is fitted to."""
 
@@ -182,7 +178,7 @@ class GateFitter:
         sizes = [table.order, *(len(part.view.context) for part in parts[1:])]
         priors = [0.5, *(0.5 / (len(parts) - 1) for _ in parts[1:])]
         if has_cache:
-            sizes, priors = [*sizes, model.COMPONENTS], [*priors, _CACHE_PRIOR]
+            sizes, priors = [*sizes, COMPONENTS], [*priors, _CACHE_PRIOR]
         self._prior, self._rows = np.repeat(priors, sizes), offsets_of(np.array(sizes))
 
     def fit(self) -> Weighing:

@@ -20,6 +20,7 @@ POSITION = -1
 """In place of a distance: the position in the sequence, which is the last entry of a window."""
 TOKENS = 0
 """In place of a number of classes: the tokens themselves."""
+_MOST_LETTERS = 300  # A character model with more, such as one of Chinese, is treated as words.
 
 
 class View(NamedTuple):
@@ -53,10 +54,6 @@ class View(NamedTuple):
         return f"{predicted} after {' '.join(name(*pair) for pair in self.context)}"
 
 
-def _tokens_after(*context: tuple[int, int]) -> View:
-    return View(TOKENS, context)
-
-
 # These lowered the loss most for the time that they take.
 _FOR_WORDS = (
     View.of((1, 2, 3, 4), 100),
@@ -64,16 +61,15 @@ _FOR_WORDS = (
     View.of((2, 3)),
     View.of((1, 3)),
     View.of((1, 4, 2)),
-    _tokens_after((1, 40), (2, TOKENS), (3, TOKENS)),
+    View(TOKENS, ((1, 40), (2, TOKENS), (3, TOKENS))),
 )
 _FOR_LETTERS = (
     View.of((1, 2, POSITION, 3, 4)),
     View.of((POSITION, 1, 2, 3)),
     View.of((1, 2, 4, 5)),
-    _tokens_after((1, TOKENS), *((distance, 12) for distance in range(2, 7))),
-    _tokens_after((1, TOKENS), *((distance, 2) for distance in range(2, 7))),
+    View(TOKENS, ((1, TOKENS), *((distance, 12) for distance in range(2, 7)))),
+    View(TOKENS, ((1, TOKENS), *((distance, 2) for distance in range(2, 7)))),
 )
-_MOST_LETTERS = 300  # A character model with more, such as one of Chinese, is treated as words.
 
 
 def views_for(table: CountTable) -> list[View]:

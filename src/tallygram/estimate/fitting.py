@@ -1,4 +1,13 @@
-"""Fit tuned Kneser-Ney's weights to held-out text."""
+"""Fit tuned Kneser-Ney's weights to held-out text.
+
+The fit minimises the loss of the known tokens, plus a prior that pulls every factor towards 1:
+
+    -sum of ln p(w|h)  +  strength / 2 * sum over levels of the mean square of ln(factor)
+
+A fit scores the held-out text dozens of times, so it first copies out the contexts that occur in
+that text, with their children. Where a context such as "the" has many children, they are thinned to
+those that the text uses and a sample of the others.
+"""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -18,17 +27,17 @@ from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
 from tallygram.text.spans import START, UNKNOWN
 
-# Gather, once, the part of a count table that the probabilities of held-out tokens depend on.
-#
-# A fit scores the held-out text dozens of times. Only the contexts that occur in that text matter,
-# each with its row: the n-grams that extend it. A long row, such as that of "the", is thinned to
-# the n-grams that the text uses and a sample of the others.
+_DRAWS = 8  # N-grams sampled from a context's many children, for each use of it in the text.
+_STRENGTH = 20.0
+_LITTLE_TEXT = 6e5  # The strength grows by this / the number of predictions.
+_RIDGE = 0.1  # Holds back the features that hardly vary in the held-out text.
+_MOMENT_SAMPLE = 1024  # Items from which `_whitening` estimates how the features vary.
+_STOPPING = {"maxiter": 40, "ftol": 5e-6, "gtol": 0.0}
+_DIGITS = 5  # Decimals kept of each fitted weight.
+_LANES = 256  # Partial sums in `_project`.
 
 
-_DRAWS = 8  # N-grams sampled from a long row, for each time that the text uses its context.
-
-
-class Lookups(NamedTuple):
+class _Lookups(NamedTuple):
     """The held-out tokens whose context, of one length, occurs in training. One entry for each."""
 
     positions: I32
@@ -39,18 +48,18 @@ class Lookups(NamedTuple):
     """Its n-gram's index in the level's run, or MISSING if training lacks the n-gram."""
 
 
-class HeldOutLevel(NamedTuple):
+class _HeldOutLevel(NamedTuple):
     """All that a fit reads from one level."""
 
-    lookups: Lookups
+    lookups: _Lookups
     run: CountedRun
-    """The contexts that the text uses, renumbered from 0, with their thinned rows."""
+    """The contexts that the text uses, renumbered from 0, with their thinned children."""
     masses: Masses
     """The run's masses in closed-form Kneser-Ney."""
     features: PerMass
 
 
-def held_out_levels(table: CountTable, ids: I32, resources: Resources) -> Iterator[HeldOutLevel]:
+def _held_out_levels(table: CountTable, ids: I32, resources: Resources) -> Iterator[_HeldOutLevel]:
     """Yield the levels, until one has no context of the text. A START uses only level 0."""
     features = Features(table, AdjustedCounts(table, resources), resources)
     parents = np.zeros(len(ids), np.int32)
@@ -60,17 +69,17 @@ def held_out_levels(table: CountTable, ids: I32, resources: Resources) -> Iterat
         seen = (parents != MISSING) & (offsets[1:][parents] > offsets[:-1][parents])
         if not seen.any():
             return
-        lookups = Lookups(np.flatnonzero(seen).astype(np.int32), parents[seen], nodes[seen])
+        lookups = _Lookups(np.flatnonzero(seen).astype(np.int32), parents[seen], nodes[seen])
         yield _gather(features, level, offsets, lookups, resources)
         parents = np.where(ids == START, np.int32(MISSING), np.roll(nodes, 1))
 
 
 def _gather(
-    features: Features, level: int, offsets: I32, in_trie: Lookups, resources: Resources
-) -> HeldOutLevel:
-    """Copy out the rows that some lookups lead to. `in_trie` still has the trie's node numbers."""
+    features: Features, level: int, offsets: I32, in_trie: _Lookups, resources: Resources
+) -> _HeldOutLevel:
+    """Copy out the n-grams that some lookups lead to. `in_trie` has the trie's node numbers."""
     adjusted, used_nodes = features.adjusted, np.sort(in_trie.ngrams)
-    contexts, row_of, uses = np.unique(in_trie.contexts, return_inverse=True, return_counts=True)
+    contexts, places, uses = np.unique(in_trie.contexts, return_inverse=True, return_counts=True)
     starts = offsets[contexts]
     copied = offsets_of(offsets[contexts + 1] - starts).astype(np.int32)
 
@@ -93,9 +102,9 @@ def _gather(
     blocks = each(thin, group_blocks(copied), adjusted.threads)
     nodes, groups, kept, escape, x, f = (_joined(p, resources) for p in zip(*blocks, strict=True))
     ngrams = np.where(in_trie.ngrams == MISSING, MISSING, np.searchsorted(nodes, in_trie.ngrams))
-    lookups = Lookups(in_trie.positions, row_of.astype(np.int32), ngrams.astype(np.int32))
+    lookups = _Lookups(in_trie.positions, places.astype(np.int32), ngrams.astype(np.int32))
     run = _run(level, groups, len(escape))
-    return HeldOutLevel(lookups, run, Masses(kept, escape), PerMass(x, f))
+    return _HeldOutLevel(lookups, run, Masses(kept, escape), PerMass(x, f))
 
 
 def _run(level: int, groups: I32, size: int) -> CountedRun:
@@ -109,8 +118,8 @@ def _thinned(run: CountedRun, kept: F64, exact: Bool, draws: Array) -> F64:
     """Return `kept` with the mass of the n-grams that are not `exact` moved onto a sample of them.
 
     With 2 draws, the masses [1, 1, 1, 1] become two of 2 and two of 0, and the zeros can be
-    dropped. `draws` has an entry for each row. The sample is systematic, so a row's total is
-    unchanged, and stays nearly right under any weights.
+    dropped. `draws` has an entry for each context. The sample is systematic, so a context's total
+    is unchanged, and stays nearly right under any weights.
     """
     rest = np.where(exact, 0.0, kept)
     steps = (run.sum(rest) / draws)[run.owners]
@@ -121,22 +130,6 @@ def _thinned(run: CountedRun, kept: F64, exact: Bool, draws: Array) -> F64:
 def _joined(parts: tuple[Array, ...], resources: Resources) -> Array:
     joined = resources.empty(sum(part.size for part in parts), parts[0].dtype)
     return np.concatenate(parts, axis=-1, out=joined.reshape(*parts[0].shape[:-1], -1))
-
-
-# Fit tuned Kneser-Ney's weights to held-out text.
-#
-# The fit minimises the loss of the known tokens, plus a prior that pulls every factor towards 1:
-#
-#     -sum of ln p(w|h)  +  strength / 2 * sum over levels of the mean square of ln(factor)
-
-
-_STRENGTH = 20.0
-_LITTLE_TEXT = 6e5  # The strength grows by this / the number of predictions.
-_RIDGE = 0.1  # Holds back the features that hardly vary in the held-out text.
-_MOMENT_SAMPLE = 1024  # Items from which `_whitening` estimates how the features vary.
-_STOPPING = {"maxiter": 40, "ftol": 5e-6, "gtol": 0.0}
-_DIGITS = 5  # Decimals kept of each fitted weight.
-_LANES = 256  # Partial sums in `_project`.
 
 
 class _Step(NamedTuple):
@@ -154,7 +147,7 @@ class Fitter:
     """Fits the weights to held-out ids. Each call of `fit` may count the ids differently."""
 
     def __init__(self, table: CountTable, ids: I32, resources: Resources) -> None:
-        self._levels = list(held_out_levels(table, ids, resources))
+        self._levels = list(_held_out_levels(table, ids, resources))
         self._order, self._ids = table.order, ids
         self._floor = 1 / (len(table.vocabulary) - 1)
         # If training counted the unknown class, it is one more token.
@@ -177,7 +170,7 @@ class Fitter:
         return Fit(kept, escape, self._unknown_boost(closed_form, fitted, weights))
 
     def log_probs(self, fit: Fit) -> F64:
-        """Return ln p of each id, nearly: long rows are thinned and the boost is left out."""
+        """Return ln p of each id, nearly: children are thinned and the boost is left out."""
         return np.log(self._forward([fit.of(level) for level in range(len(self._levels))])[0])
 
     def _unknown_boost(
@@ -241,7 +234,12 @@ class Fitter:
         probs, steps = self._forward(weights)
         credit, slopes = shares.copy(), list[F64]()
         for level, step in zip(self._levels[::-1], steps[::-1], strict=True):
-            slopes[:0] = _level_gradient(level, step, credit)
+            exponents = Masses(*(np.zeros(len(masses)) for masses in level.masses))
+            through = np.zeros(level.run.size)
+            _backward_level(level.lookups, level.run.owners, step, credit, through, exponents)
+            slopes[:0] = [np.zeros(len(features)) for features in level.features]
+            for features, values, slope in zip(level.features, exponents, slopes[:2], strict=True):
+                _project(features.ravel(), values.astype(np.float32), slope)
         return -float((np.log(probs) * shares).sum()), slopes
 
 
@@ -263,19 +261,8 @@ def _whitening(features: F32, items: Array) -> F64:
     return np.linalg.inv(np.linalg.cholesky(moments + _RIDGE * np.eye(len(features))))
 
 
-def _level_gradient(level: HeldOutLevel, step: _Step, credit: F64) -> list[F64]:
-    """Return the loss's gradient in a level's kept weights, and in its escape weights."""
-    exponents = Masses(*(np.zeros(len(masses)) for masses in level.masses))
-    through = np.zeros(level.run.size)
-    _backward_level(level.lookups, level.run.owners, step, credit, through, exponents)
-    slopes = [np.zeros(len(features)) for features in level.features]
-    for features, values, slope in zip(level.features, exponents, slopes, strict=True):
-        _project(features.ravel(), values.astype(np.float32), slope)
-    return slopes
-
-
 @kernel
-def _forward_level(lookups: Lookups, step: _Step, probs: Out[F64]) -> None:
+def _forward_level(lookups: _Lookups, step: _Step, probs: Out[F64]) -> None:
     """Turn each id's p(w|h') in `probs` into p(w|h), and fill in `step.own`."""
     positions, contexts, ngrams = lookups
     shares, backoffs, own = step
@@ -287,7 +274,7 @@ def _forward_level(lookups: Lookups, step: _Step, probs: Out[F64]) -> None:
 
 @kernel
 def _backward_level(
-    lookups: Lookups, owners: I32, step: _Step, credit: Out[F64], through: Out[F64],
+    lookups: _Lookups, owners: I32, step: _Step, credit: Out[F64], through: Out[F64],
     slopes: Masses,
 ) -> None:  # fmt: skip
     """Write to `slopes`, zero at first, the loss's derivative in the logarithm of each mass.

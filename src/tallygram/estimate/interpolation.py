@@ -19,7 +19,6 @@ from tallygram.backoff.model import BackoffModel
 from tallygram.counts.table import CountTable, Run, each_run
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F32, F64, I32, Array, Out
-from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
 from tallygram.text.spans import START, UNKNOWN
@@ -92,7 +91,12 @@ def estimate(
         return resources.empty(len(old), np.float32)
 
     def work(plain: Run) -> None:
-        run = _counted(table, plain, log_probs[level - 1] if level else floor)
+        if level:  # From the stored values, so that rounding to float32 does not add up.
+            suffixes = table.suffixes[level][plain.nodes]
+            below = np.exp(log_probs[level - 1].take(suffixes), dtype=np.float64)
+        else:
+            below = np.full(len(plain.owners), floor)
+        run = CountedRun(**vars(plain), counts=table.counts[level][plain.nodes], suffix_probs=below)
         probs, weights = interpolate(run, estimator.masses(run))
         with np.errstate(divide="ignore"):
             log_probs[level][run.nodes] = np.log(probs, out=probs)
@@ -129,25 +133,6 @@ def interpolate(run: CountedRun, masses: Masses) -> tuple[F64, F64]:
     probs, weights = np.empty(len(run.owners)), np.empty(run.size)
     _interpolate(masses, run.owners, run.suffix_probs, run.sum(masses.kept), probs, weights)
     return probs, weights
-
-
-def _counted(table: CountTable, run: Run, below: F32 | float) -> CountedRun:
-    """Add counts and suffix probabilities. `below` is the last level's log probs, or the floor."""
-    probs = np.empty(len(run.owners))
-    if isinstance(below, float):
-        probs[:] = below
-    else:
-        # From the stored values, so that rounding to float32 does not add up over the levels.
-        _take(below, table.suffixes[run.level][run.nodes], probs)
-        np.exp(probs, out=probs)
-    return CountedRun(**vars(run), counts=table.counts[run.level][run.nodes], suffix_probs=probs)
-
-
-@kernel
-def _take(values: F32, indexes: I32, taken: Out[F64]) -> None:
-    for i in range(len(indexes)):
-        prefetch(values, ahead(indexes, i))
-        taken[i] = values[indexes[i]]
 
 
 @kernel

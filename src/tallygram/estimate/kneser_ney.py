@@ -1,11 +1,19 @@
-"""Modified Kneser-Ney smoothing, as Chen and Goodman define it and KenLM computes it."""
+"""Modified Kneser-Ney smoothing, as Chen and Goodman define it and KenLM computes it.
+
+That is the closed form. Tuned Kneser-Ney also puts a factor on each of its masses:
+
+    kept(hw) *= exp(u . x(hw))        escape(h) *= exp(v . f(h))
+
+Each order has its own weights u and v, and zeros give the closed form. The features x and f read
+only the training counts, so the result is an ordinary back-off model.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tallygram.counts.table import CountTable, Run, each_run, owners, sum_by
+from tallygram.counts.table import CountTable, Run, each_run, sum_by
 from tallygram.estimate.interpolation import CountedRun, Estimator, Masses, Smoother
 from tallygram.runtime.arrays import F32, F64, I32, I64, Array, Out, spans
 from tallygram.runtime.intrinsics import ahead, prefetch
@@ -14,9 +22,11 @@ from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
 from tallygram.text.spans import UNKNOWN
 
-Nodes: TypeAlias = slice | Array
+_Nodes: TypeAlias = slice | Array
 """Some nodes of a level, in rising order."""
-FIXED_DISCOUNTS = (0.5, 1.0, 1.5)
+_FIXED_DISCOUNTS = (0.5, 1.0, 1.5)
+_LARGEST_EXPONENT = 8  # Keeps every mass finite and above zero, however odd its features.
+_CHUNK = 2048  # Sums that stay in the nearest cache while each feature is added.
 
 
 def discount(run: CountedRun, adjusted: I64, discounts: F64) -> Masses:
@@ -24,16 +34,8 @@ def discount(run: CountedRun, adjusted: I64, discounts: F64) -> Masses:
 
     Counts past the end of `discounts` use its last entry.
     """
-    masses = Masses(np.empty(len(adjusted)), np.zeros(run.size))
-    _discount(run.owners, adjusted, discounts, masses)
-    return masses
-
-
-def count_below(nodes: Nodes, stop: int) -> int:
-    """Return k such that nodes[:k] are those before node `stop`. It may exceed their number."""
-    if isinstance(nodes, slice):
-        return max(stop - int(nodes.start), 0)
-    return int(np.searchsorted(nodes, stop))
+    taken = discounts.take(adjusted, mode="clip")
+    return Masses(adjusted - taken, run.sum(taken))
 
 
 class AdjustedCounts:
@@ -52,16 +54,20 @@ class AdjustedCounts:
         levels = range(table.order - 1, 0, -1)
         each(lambda n: _tally(table.suffixes[n], self.distinct[n - 1]), levels, self.threads)
         found = each(self._closed_form, range(table.order), self.threads)
-        self.discounts = [np.array([0, *(level or FIXED_DISCOUNTS)]) for level in found]
+        self.discounts = [np.array([0, *(level or _FIXED_DISCOUNTS)]) for level in found]
         """For each level, the discounts of the adjusted counts 0, 1, 2, and 3 or more."""
         self.fixed_orders = [n for n, level in enumerate(found, 1) if level is None]
 
-    def of(self, level: int, nodes: Nodes) -> I64:
+    def of(self, level: int, nodes: _Nodes) -> I64:
         """Return the adjusted counts of some nodes."""
         if level == self._table.order - 1:
             return self._table.counts_of(level, nodes)
         adjusted = self.distinct[level][nodes].astype(np.int64)
-        anchored = count_below(nodes, self._table.trie.anchored(level))
+        stop = self._table.trie.anchored(level)  # The n-grams that begin with START come first.
+        if isinstance(nodes, slice):
+            anchored = max(stop - nodes.start, 0)
+        else:
+            anchored = nodes.searchsorted(stop)
         adjusted[:anchored] = self._table.counts[level][nodes][:anchored]
         return adjusted
 
@@ -73,7 +79,8 @@ class AdjustedCounts:
         """
         t = np.zeros(5, np.int64)
         for nodes in spans(self._table.trie.sizes[level], 1 << 17):
-            _count_small(self.of(level, nodes), t)
+            adjusted = self.of(level, nodes)
+            t[1:] += [np.count_nonzero(adjusted == k) for k in (1, 2, 3, 4)]
         if not t[1:4].all():
             return None
         y = t[1] / (t[1] + 2 * t[2])
@@ -86,36 +93,6 @@ def _tally(suffixes: I32, tallies: Out[I32]) -> None:
     for i in range(len(suffixes)):
         prefetch(tallies, ahead(suffixes, i))
         tallies[suffixes[i]] += 1
-
-
-@kernel
-def _count_small(values: I64, tallies: Out[I64]) -> None:
-    """Add to each tallies[k], from k = 1, the number of values that equal k."""
-    for k in range(1, len(tallies)):
-        equal = 0
-        for i in range(len(values)):
-            equal += values[i] == k
-        tallies[k] += equal
-
-
-@kernel
-def _discount(contexts: I32, adjusted: I64, discounts: F64, masses: Masses) -> None:
-    for i in range(len(adjusted)):
-        taken = discounts[min(adjusted[i], len(discounts) - 1)]
-        masses.kept[i] = adjusted[i] - taken
-        masses.escape[contexts[i]] += taken
-
-
-# What tuned Kneser-Ney adds to the closed form: a factor on each of its masses.
-#
-#     kept(hw) *= exp(u . x(hw))        escape(h) *= exp(v . f(h))
-#
-# Each order has its own weights u and v, and zeros give the closed form. The features x and f read
-# only the training counts, so the result is an ordinary back-off model.
-
-
-_LARGEST_EXPONENT = 8  # Keeps every mass finite and above zero, however odd its features.
-_CHUNK = 2048  # Sums that stay in the nearest cache while each feature is added.
 
 
 class PerMass(NamedTuple):
@@ -142,16 +119,6 @@ class Fit:
         """Return one level's weights."""
         return PerMass(np.array(self.kept_weights[level]), np.array(self.escape_weights[level]))
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The parameters as JSON values."""
-        return {
-            "tuned": True,
-            "kept_weights": list(map(list, self.kept_weights)),
-            "escape_weights": list(map(list, self.escape_weights)),
-            "unknown_boost": self.unknown_boost,
-        }
-
 
 def reweigh(masses: Masses, features: PerMass, weights: PerMass) -> Masses:
     """Multiply each mass by exp(weights . its features)."""
@@ -173,7 +140,7 @@ class Features:
 
     def __init__(self, table: CountTable, adjusted: AdjustedCounts, resources: Resources) -> None:
         self._table, self.adjusted = table, adjusted
-        self._totals = [self._sum_rows(level, resources) for level in range(table.order - 1)]
+        self._totals = [self._sum_children(level, resources) for level in range(table.order - 1)]
         if table.order > 1:
             self._frequency = _log(table.counts[0])
             self._variety = _log(np.diff(table.trie.offsets(1)))
@@ -182,7 +149,7 @@ class Features:
         for children in table.trie.children[:-1]:
             self._by_first.append(children[self._by_first[-1]])
 
-    def _sum_rows(self, level: int, resources: Resources) -> F32:
+    def _sum_children(self, level: int, resources: Resources) -> F32:
         """Return S(h) for every context of a level."""
         trie = self._table.trie
         totals = resources.empty(len(trie.offsets(level)) - 1, np.float32)
@@ -193,7 +160,7 @@ class Features:
         each_run(work, trie, level, self.adjusted.threads)
         return totals
 
-    def of(self, level: int, contexts: Nodes, nodes: Nodes, groups: I32) -> PerMass:
+    def of(self, level: int, contexts: _Nodes, nodes: _Nodes, groups: I32) -> PerMass:
         """Return the features x of some contexts' n-grams, and the features f of those contexts.
 
         `nodes` are all the n-grams that extend `contexts`, and groups[i] is the index in `contexts`
@@ -227,8 +194,10 @@ class Features:
         shorter_contexts = table.suffixes[level - 1][contexts]
         shorter_mass = np.maximum(self._totals[level - 1].take(shorter_contexts), 1)
         shorter_total = np.log(shorter_mass)
-        shorter_rows = trie.offsets(level - 1)
-        first, last = self._first_tokens(level - 1, contexts), trie.tokens[level - 1][contexts]
+        siblings = trie.offsets(level - 1)
+        numbers = np.r_[contexts].astype(np.int32)
+        first = self._by_first[level - 1].searchsorted(numbers, "right") - 1
+        last = trie.tokens[level - 1][contexts]
         singletons = summed(a == 1)
         of_context = [
             total,
@@ -252,8 +221,8 @@ class Features:
             *of_context,
             _log(types),
             np.log(1 + singletons),
-            np.arange(len(types)) < count_below(contexts, trie.anchored(level - 1)),
-            _log(shorter_rows[1:].take(shorter_contexts) - shorter_rows.take(shorter_contexts)),
+            numbers < trie.anchored(level - 1),
+            _log(siblings[1:].take(shorter_contexts) - siblings.take(shorter_contexts)),
             _log(table.counts[level - 2].take(shorter_contexts)) if level > 1 else 0,
             summed(suffix_a) / shorter_mass,
             (summed(log_suffix_a), per_type),
@@ -262,15 +231,6 @@ class Features:
             (total, shorter_total),
         ]
         return PerMass(_stacked(x, len(a)), _stacked(f, len(types)))
-
-    def _first_tokens(self, level: int, nodes: Nodes) -> Array:
-        """Return the first token of each of some n-grams."""
-        starts = self._by_first[level]
-        if not isinstance(nodes, slice):
-            return np.subtract(starts.searchsorted(nodes.astype(np.int32), "right"), 1)
-        ends = np.array([nodes.start, nodes.stop - 1], np.int32)
-        low, high = starts.searchsorted(ends, "right") - 1
-        return int(low) + owners(starts[low : high + 2].clip(nodes.start, nodes.stop))
 
 
 def _log(counts: Array) -> F32:
@@ -339,4 +299,8 @@ class KneserNey(Smoother):
                 masses.kept[UNKNOWN] += fit.unknown_boost * masses.escape[0] / vocabulary_size
             return masses
 
-        return Estimator(tuned, settings | fit.settings)
+        settings["tuned"] = True
+        settings["kept_weights"] = list(map(list, fit.kept_weights))
+        settings["escape_weights"] = list(map(list, fit.escape_weights))
+        settings["unknown_boost"] = fit.unknown_boost
+        return Estimator(tuned, settings)

@@ -25,16 +25,21 @@ class Additive(Smoother):
         object.__setattr__(self, "alpha", real_number(OPTION.alpha, self.alpha, 0, 1e100))
 
     def estimator(self, table: CountTable, vocabulary_size: int, resources: Resources) -> Estimator:
-        """Keep the counts of whole contexts, and let alpha V escape to the uniform floor.
+        """Split the formula into the two masses of `interpolation.py`.
 
-        A context is whole if it has the full length or begins at the start. Others keep nothing.
+        With kept(hw) = c(hw), escape(h) = alpha V, and 1 / V from the shorter context, it gives
+
+            (kept(hw) + escape(h) / V) / (c(h) + escape(h)) = (c(hw) + alpha) / (c(h) + alpha V)
+
+        The shorter contexts keep nothing, so they hand up 1 / V unchanged. The exception is one
+        that begins with START: it is all the context that a token near the start has.
         """
 
         def masses(run: CountedRun) -> Masses:
-            kept = run.counts.astype(np.float64)
-            if run.level < table.order - 1:
-                kept[max(table.trie.anchored(run.level) - run.nodes.start, 0) :] = 0
-            return Masses(kept, np.full(run.size, self.alpha * vocabulary_size))
+            counts = run.counts.astype(np.float64)
+            if run.level < table.order - 1:  # The n-grams that begin with START come first.
+                counts[max(table.trie.anchored(run.level) - run.nodes.start, 0) :] = 0
+            return Masses(kept=counts, escape=np.full(run.size, self.alpha * vocabulary_size))
 
         return Estimator(masses, {"alpha": self.alpha}, has_floor=self.alpha > 0)
 
@@ -47,7 +52,7 @@ class Uniform(Smoother):
     always_open = False
 
     def estimator(self, table: CountTable, vocabulary_size: int, resources: Resources) -> Estimator:
-        """Keep nothing."""
+        """Keep nothing, so that everything escapes to the floor of 1 / V."""
         return Estimator(lambda run: Masses(np.zeros(len(run.counts)), np.ones(run.size)))
 
 
@@ -59,11 +64,11 @@ class WittenBell(Smoother):
     always_open = True
 
     def estimator(self, table: CountTable, vocabulary_size: int, resources: Resources) -> Estimator:
-        """Keep the counts, and let one more escape for each distinct token."""
+        """Use the two masses of `interpolation.py`: kept(hw) = c(hw), and escape(h) = T(h)."""
 
         def masses(run: CountedRun) -> Masses:
-            kept = run.counts.astype(np.float64)
-            return Masses(kept, run.sum(np.sign(kept)))
+            counts = run.counts.astype(np.float64)
+            return Masses(kept=counts, escape=run.sum(np.sign(counts)))
 
         return Estimator(masses)
 

@@ -1,4 +1,17 @@
-"""Interpolate models into one back-off model, over the union of their vocabularies."""
+"""Interpolate models into one back-off model, over the union of their vocabularies.
+
+    p(w|h) = the sum over the parts of weight * p_part(w|h)
+
+This is exact for each n-gram that some part stores. The other tokens of a context get the right
+total probability, and divide it as the shorter context does. With alpha 0, a part has no
+distribution for a context that it never saw, and the other parts then decide that context alone.
+
+The vocabularies may differ. Say model A knows "cat", and model B knows "cat", "dog" and "eel". To
+A, "dog" and "eel" are foreign: it scores them as its unknown class. In the union they have ids of
+their own, so A's unknown class keeps some of its probability (half, by default) and gives the rest
+to them, in proportion to their 1-gram probabilities in the other models. In a context, A still
+reads a foreign token as its unknown class.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,19 +24,10 @@ from tallygram.backoff.normalising import NOISE, Draft, Normalised, escape_mass,
 from tallygram.counts.merging import unite
 from tallygram.counts.table import CountTable, Run, each_run
 from tallygram.runtime import progress
-from tallygram.runtime.arrays import F64, I32, Array
+from tallygram.runtime.arrays import F64, I32
 from tallygram.runtime.resources import Resources
 from tallygram.text.spans import UNKNOWN
 from tallygram.text.vocabulary import Vocabulary, union
-
-# Put models with different vocabularies over one vocabulary, the union of theirs.
-#
-# Say model A knows "cat", and model B knows "cat", "dog" and "eel". To A, "dog" and "eel" are
-# foreign: it scores them as its unknown class. In the union they have ids of their own, so A's
-# unknown class keeps some of its probability (half, by default) and gives the rest to them, in
-# proportion to their 1-gram probabilities in the other models. In a context, A still reads a
-# foreign token as its unknown class.
-
 
 DEFAULT_UNKNOWN_KEPT = 0.5
 """The share of its probability that an unknown class keeps, unless held-out text is fitted."""
@@ -64,15 +68,6 @@ def parts_of(models: Sequence[Normalised]) -> tuple[Vocabulary, list[Part]]:
         foreign = common * (ids == UNKNOWN)
         parts.append(Part(normal, ids, foreign / (foreign.sum() or 1)))
     return vocabulary, parts
-
-
-# Interpolate models into one back-off model.
-#
-#     p(w|h) = the sum over the parts of weight * p_part(w|h)
-#
-# This is exact for each n-gram that some part stores. The other tokens of a context get the right
-# total probability, and divide it as the shorter context does. With alpha 0, a part has no
-# distribution for a context that it never saw, and the other parts then decide that context alone.
 
 
 def mix(
@@ -143,13 +138,15 @@ def _add(draft: Draft, part: Part, weight: float, shares: F64, resources: Resour
         rest = own_totals - run.sum(own)
         if level < model.order:
             contexts, tokens = nodes[run.contexts], trie.tokens[level][run.nodes]
-            where, known = _present(contexts)
+            where = np.flatnonzero(contexts != MISSING)
+            known = contexts.take(where)
             backoffs[where] = exp(model.backoffs[level - 1].take(known))
             own_totals[where] = sums[level].take(known)
             own *= backoffs.take(run.owners)
             parents = contexts.take(run.owners)
             found = find_children(model.trie, level, parents, part.ids.take(tokens))
-            where, known = _present(found)
+            where = np.flatnonzero(found != MISSING)
+            known = found.take(where)
             own[where] = exp(model.log_probs[level].take(known)) * shares.take(tokens[where])
             if not is_top:
                 next_nodes[run.nodes] = found
@@ -170,9 +167,3 @@ def _add(draft: Draft, part: Part, weight: float, shares: F64, resources: Resour
         next_totals = resources.empty(contexts, np.float64)
         each_run(work, trie, level, resources.threads)
         nodes, probs, totals = next_nodes, next_probs, next_totals
-
-
-def _present(nodes: I32) -> tuple[Array, I32]:
-    """Return where the nodes are not MISSING, and those nodes."""
-    where = np.flatnonzero(nodes != MISSING)
-    return where, nodes.take(where)

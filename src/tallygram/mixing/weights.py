@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -35,15 +34,6 @@ def scaled_weights(weights: object, models: int) -> list[float]:
     if not any(numbers):
         raise UsageError(f"{OPTION.weights} are all zero; make at least one positive")
     return [number / math.fsum(numbers) for number in numbers]
-
-
-class FittedWeights(NamedTuple):
-    """The best way to combine some parts, and its loss. The lists have an entry for each part."""
-
-    weights: list[float]
-    unknown_kept: list[float]
-    """The share of each part's unknown probability that stays with the unknown class."""
-    loss: float
 
 
 class WeightFitter:
@@ -87,15 +77,17 @@ class WeightFitter:
 
     def loss_alone(self, index: int) -> float:
         """Return one part's loss over the union of the vocabularies, at its best."""
-        return self.fit([index]).loss if self._probs[index].all() else math.inf
+        return self.fit([index])[2] if self._probs[index].all() else math.inf
 
-    def fit(self, chosen: Sequence[int]) -> FittedWeights:
+    def fit(self, chosen: Sequence[int]) -> tuple[list[float], list[float], float]:
         """Maximise the likelihood of a mixture of the `chosen` parts, by expectation-maximisation.
 
         Each token's credit is divided among the parts, in proportion to weight * p_part. With equal
         weights and the probabilities 0.3 and 0.1, they get 3/4 and 1/4. A part's next weight is its
         share of all the credit. Its unknown class keeps (u + 1) / (u + f + 2), where u is the
         part's credit for tokens that no part knows, and f for those that only the others know.
+
+        Return each part's weight, the share that each part's unknown class keeps, and the loss.
         """
         ids, counts = self._ids[self._used], self._counts
         parts = [self._parts[index] for index in chosen]
@@ -121,4 +113,4 @@ class WeightFitter:
             if slopes.max() - 1 < _TOLERANCE and np.abs(kept - previous).max() < _TOLERANCE:
                 break
         loss = -float(np.average(np.log(mixed), weights=counts))
-        return FittedWeights(weights.tolist(), kept.tolist(), loss)
+        return weights.tolist(), kept.tolist(), loss

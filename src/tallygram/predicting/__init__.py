@@ -1,6 +1,6 @@
 """Ask what comes next.
 
-`completions` gives the likeliest ways to go on from a text or to fill a blank. It goes between text
-and ids, and `search` finds the best ids, with help from `likeliest`. `entropy` says how uncertain
-the model is before each token of a text.
+`completions` gives the likeliest ways to go on from a text or to fill a blank. It turns the text
+into ids, `best_first` searches for the best ids to add, and `likeliest` gives that search the few
+likeliest next tokens. `entropy` says how uncertain the model is before each token of a text.
 """

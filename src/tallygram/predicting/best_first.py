@@ -1,4 +1,16 @@
-"""Find the likeliest tokens or whole words for a blank, exactly, by a best-first search."""
+"""Find the likeliest tokens or whole words for a blank, exactly, by a best-first search.
+
+A path's probability can only fall as it grows. So if the likeliest path is always taken next,
+finished paths come out in order. A path's next tokens are fetched a few at a time: those not yet
+fetched wait in the queue as one entry, ranked as high as the last that was fetched.
+
+A path that is still open has yet to pay for any text after the blank. `highest_log_prob` finds the
+least that this can cost, so that the search can stop far sooner.
+
+`likeliest_words` searches in the same way for whole words, in a subword model. A word is over when
+the next token begins another, or the sequence ends. The chance of that is part of the word's
+probability. Otherwise ` dou` would always rank above ` dou` + `bt`.
+"""
 
 import bisect
 import heapq
@@ -21,6 +33,18 @@ from tallygram.text.characters import UNSPACED_SCRIPTS
 from tallygram.text.spans import END
 from tallygram.text.vocabulary import SPECIALS
 
+_Path: TypeAlias = tuple[int, ...]
+_FIRST_FETCH, _GROWTH = 8, 4  # Tokens fetched at first, and the factor by which later fetches grow.
+_MOST_WORK = 1 << 26  # In tokens scored: about two seconds.
+_WORK_OF_A_PATH = 1000
+_NGRAMS_A_UNIT = 4  # To find the bound takes about as long as to score a token for so many n-grams.
+
+# In a script with no spaces, each subword counts as a word. These patterns are compiled on first
+# use, since doing it here would add 13 ms to every command.
+_BEGINS_A_WORD = f"[ {UNSPACED_SCRIPTS}]"
+_IS_FINISHED = f"[\ufffd{UNSPACED_SCRIPTS}]"  # U+FFFD is part of a character.
+_IDS_A_UNIT = 8  # To list so many probabilities is as much work as to score one token.
+
 
 def highest_log_prob(model: BackoffModel, ids: I32) -> float:
     """Return an upper bound on the log probability of `ids`, after any history.
@@ -33,7 +57,7 @@ def highest_log_prob(model: BackoffModel, ids: I32) -> float:
     for level, tokens in enumerate(trie.tokens):
         endings = np.flatnonzero(tokens == ids[0]).astype(np.int32)
         for part in spans(len(endings), 1 << 14):
-            # Each row is an n-gram, the other ids, and an END to part it from the next row.
+            # Each row is an n-gram, the other ids, and an END that separates it from the next row.
             nodes = endings[part]
             rows = np.full((len(nodes), level + len(ids) + 1), END, np.int32)
             rows[:, level:-1] = ids
@@ -45,24 +69,7 @@ def highest_log_prob(model: BackoffModel, ids: I32) -> float:
     return highest + sum(float(weights.max(initial=0)) for weights in model.backoffs)
 
 
-# Find the likeliest sequences of ids for a blank, exactly, by a best-first search.
-#
-# A path's probability can only fall as it grows. So if the likeliest path is always taken next,
-# finished paths come out in order. A path's next tokens are fetched a few at a time: those not yet
-# fetched wait in the queue as one entry, ranked as high as the last that was fetched.
-#
-# A path that is still open has yet to pay for any text after the blank. `bound.py` finds the least
-# that this can cost, so that the search can stop far sooner.
-
-
-Path: TypeAlias = tuple[int, ...]
-FIRST_FETCH, GROWTH = 8, 4  # Tokens fetched at first, and the factor by which later fetches grow.
-_MOST_WORK = 1 << 26  # In tokens scored: about two seconds.
-WORK_OF_A_PATH = 1000
-_NGRAMS_A_UNIT = 4  # To find the bound takes about as long as to score a token for so many n-grams.
-
-
-class Budget:
+class _Budget:
     """Refuses a search that takes too long. One for many completions may take five times longer."""
 
     def __init__(self, n: int) -> None:
@@ -96,13 +103,13 @@ class _Open(NamedTuple):
     """A path that may go on."""
 
     log_prob: float
-    path: Path
+    path: _Path
     state: Hashable
-    fetched: Path = ()
+    fetched: _Path = ()
     """The next tokens that are in the queue already."""
 
 
-def best_fillings(model: LanguageModel, blank: Blank, n: int) -> list[tuple[float, Path]]:
+def best_fillings(model: LanguageModel, blank: Blank, n: int) -> list[tuple[float, _Path]]:
     """Return up to `n` pairs of a log probability and the ids that fill the blank, best first."""
     if blank.tokens == 1 and not len(blank.after) and n:
         ids, log_probs = likeliest(model, blank.history, n, blank.beginning)
@@ -112,9 +119,9 @@ def best_fillings(model: LanguageModel, blank: Blank, n: int) -> list[tuple[floa
 
 class _Search:
     def __init__(self, model: LanguageModel, blank: Blank, n: int) -> None:
-        self._model, self._blank, self._n, self._budget = model, blank, n, Budget(n)
+        self._model, self._blank, self._n, self._budget = model, blank, n, _Budget(n)
         self._open: list[tuple[float, int, _Open]] = []
-        self._finished: list[tuple[float, int, Path]] = []
+        self._finished: list[tuple[float, int, _Path]] = []
         self._arrivals = itertools.count()
         self._expanded = Counter[tuple[Hashable, int]]()
         # A back-off model sees only so far. The rest of `after` then costs every filling the same.
@@ -126,12 +133,12 @@ class _Search:
         if len(blank.after) > self._reach:
             self._far_log_prob = float(model.score_ids(blank.after).log_probs[self._reach :].sum())
 
-    def run(self) -> list[tuple[float, Path]]:
+    def run(self) -> list[tuple[float, _Path]]:
         state: Hashable = b""
         for token in self._blank.history.tolist():
             state = self._model.step(state, token)[2]
         self._push(self._far_log_prob, _Open(self._far_log_prob, (), state))
-        found: list[tuple[float, Path]] = []
+        found: list[tuple[float, _Path]] = []
         while (self._open or self._finished) and len(found) < self._n:
             least_cost = self._open[0][0] - self._highest_near() if self._open else math.inf
             if self._finished and self._finished[0][0] <= least_cost:
@@ -143,7 +150,7 @@ class _Search:
                 self._extend(entry)
         return found
 
-    def _push(self, log_prob: float, entry: _Open | Path) -> None:
+    def _push(self, log_prob: float, entry: _Open | _Path) -> None:
         if log_prob > -math.inf:
             queue: list[Any] = self._open if isinstance(entry, _Open) else self._finished
             heapq.heappush(queue, (-log_prob, next(self._arrivals), entry))
@@ -171,7 +178,7 @@ class _Search:
         """Queue the path with each of its next few tokens."""
         blank, path = self._blank, entry.path
         history = np.concatenate([blank.history, np.array(path, np.int32)])
-        wanted = GROWTH * len(entry.fetched) or FIRST_FETCH
+        wanted = _GROWTH * len(entry.fetched) or _FIRST_FETCH
         beginning = b"" if path else blank.beginning
         ids, log_probs = likeliest(
             self._model, history, wanted, beginning, may_end=not len(blank.after)
@@ -189,11 +196,11 @@ class _Search:
             for best in np.argsort(-totals, kind="stable")[: self._n]:
                 self._push(float(totals[best]), (*path, int(ids[best])))
         if not is_last:
-            self._budget.spend(WORK_OF_A_PATH // FIRST_FETCH * len(ids))
+            self._budget.spend(_WORK_OF_A_PATH // _FIRST_FETCH * len(ids))
             for token, log_prob in zip(ids.tolist(), log_probs.tolist(), strict=True):
                 state, longer = self._model.step(entry.state, token)[2], (*path, token)
                 self._push(log_prob, longer if token == END else _Open(log_prob, longer, state))
-        self._budget.spend(WORK_OF_A_PATH + wanted)
+        self._budget.spend(_WORK_OF_A_PATH + wanted)
 
     def _log_probs_after(self, history: I32, ids: I32) -> F64:
         """Return, for each of the ids as the blank's last, the log probability of what follows."""
@@ -208,19 +215,6 @@ class _Search:
                 log_probs = self._model.score_ids(rows.ravel(), records).log_probs
                 totals[part] = log_probs.reshape(rows.shape)[:, len(context) + 1 : -1].sum(axis=1)
         return totals
-
-
-# Find the likeliest whole words in a subword model, by a best-first search as in `search.py`.
-#
-# A word is over when the next token begins another, or the sequence ends. The chance of that is
-# part of the word's probability. Otherwise ` dou` would always rank above ` dou` + `bt`.
-
-
-# In a script with no spaces, each subword counts as a word. These patterns are compiled on first
-# use, since doing it here would add 13 ms to every command.
-_BEGINS_A_WORD = f"[ {UNSPACED_SCRIPTS}]"
-_IS_FINISHED = f"[\ufffd{UNSPACED_SCRIPTS}]"  # U+FFFD is part of a character.
-_IDS_A_UNIT = 8  # To list so many probabilities is as much work as to score one token.
 
 
 class _Pieces:
@@ -249,7 +243,7 @@ class _OpenWord(NamedTuple):
     """A word that may go on."""
 
     log_prob: float
-    path: Path
+    path: _Path
     text: str
     fetched: int = 0
     """How many of its next tokens are in the queue already."""
@@ -273,13 +267,16 @@ def last_word(model: LanguageModel, text: str) -> tuple[list[str], list[str], st
 
 
 def likeliest_words(
-    model: LanguageModel, history: I32, begun: str, budget: Budget
-) -> Iterator[tuple[float, Path]]:
-    """Yield the log probability and ids of each word that starts with `begun`, likeliest first."""
+    model: LanguageModel, history: I32, begun: str, n: int
+) -> Iterator[tuple[float, _Path]]:
+    """Yield the log probability and ids of each word that starts with `begun`, likeliest first.
+
+    `n` is how many the caller wants, and sets the limit on work.
+    """
     if (pieces := _pieces.get(model)) is None:
         pieces = _pieces[model] = _Pieces(model)
     queue: list[tuple[float, int, _OpenWord, bool]] = []
-    arrivals = itertools.count()
+    arrivals, budget = itertools.count(), _Budget(n)
 
     def push(entry: _OpenWord, probability: float, *, is_whole: bool = False) -> None:
         if probability > 0:
@@ -294,7 +291,7 @@ def likeliest_words(
             yield -cost, path
             continue
         probs = model.next_probs(np.concatenate([history, np.array(path, np.int32)]))
-        budget.spend(WORK_OF_A_PATH + len(probs) // _IDS_A_UNIT)
+        budget.spend(_WORK_OF_A_PATH + len(probs) // _IDS_A_UNIT)
         is_word = len(text) >= len(begun) and bool(text.strip())
         if is_word and not fetched:
             push(entry, probs @ pieces.begin_words + probs[END], is_whole=True)
@@ -305,7 +302,7 @@ def likeliest_words(
             ids = pieces.matching(begun[len(text) :])
         else:
             ids = np.flatnonzero(~pieces.begin_words) if is_word else np.arange(len(probs))
-        wanted = GROWTH * fetched or FIRST_FETCH
+        wanted = _GROWTH * fetched or _FIRST_FETCH
         ids = ids[largest(probs[ids], wanted, above=0)]
         if len(ids) == wanted:
             push(entry._replace(fetched=wanted), probs[ids[-1]])

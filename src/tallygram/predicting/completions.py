@@ -6,7 +6,7 @@ import numpy as np
 
 from tallygram.backoff.model import LanguageModel
 from tallygram.backoff.predict import context_ids
-from tallygram.predicting.best_first import Blank, Budget, best_fillings
+from tallygram.predicting.best_first import Blank, best_fillings, last_word, likeliest_words
 from tallygram.records.batches import Batch
 from tallygram.runtime.arrays import I32
 from tallygram.runtime.errors import OPTION, UsageError
@@ -73,12 +73,10 @@ def complete(
 
 def _with_a_word(model: LanguageModel, text: str, sequence: str, n: int) -> list[Completion]:
     """Finish or add one word, of as many subwords as it takes. Its likeliest split counts."""
-    from tallygram.predicting.best_first import last_word, likeliest_words
-
     join, label = model.preparation.join, model.vocabulary.label
     before, unfinished, begun = last_word(model, sequence)
     skipped, found = len(join(before + unfinished)), dict[str, Completion]()
-    words = likeliest_words(model, _ids(model, before), begun, Budget(n))
+    words = likeliest_words(model, _ids(model, before), begun, n)
     while len(found) < n and (word := next(words, None)):
         log_prob, ids = word
         added = join([*before, *(str(label(token)) for token in ids if token != END)])[skipped:]

@@ -26,10 +26,12 @@ from tallygram.runtime.limits import MAX_ORDER
 from tallygram.text.spans import END, START
 
 _WIDE = 8  # The sums of a context that stores this many tokens are remembered.
+_unpacked = weakref.WeakKeyDictionary[LanguageModel, tuple[BackoffModel, I32]]()
+_preparing = threading.Lock()
 
 
 class _Memo(NamedTuple):
-    """The sums of wide contexts. No two wide rows start within _WIDE nodes of each other."""
+    """The sums of wide contexts. No two have their first children within _WIDE nodes."""
 
     sums: Out[F64]
     """Z and S for each _WIDE nodes of each level. Both are zero until they are worked out."""
@@ -38,9 +40,6 @@ class _Memo(NamedTuple):
 
 
 _memos: weakref.WeakKeyDictionary[LanguageModel, _Memo] = weakref.WeakKeyDictionary()
-_unpacked: weakref.WeakKeyDictionary[LanguageModel, tuple[BackoffModel, I32]]
-_unpacked = weakref.WeakKeyDictionary()
-_preparing = threading.Lock()
 
 
 def entropies(model: LanguageModel, ids: I32, records: I32 | None = None) -> F64:
@@ -80,11 +79,11 @@ def _tables(model: LanguageModel, ids: I32) -> tuple[BackoffModel | None, I32]:
 
 
 def _by_listings(model: StorageModel, ids: I32) -> F64:
-    """Take each context's sums from its row, which the model finds by trying tokens."""
-    found, rows, step, state = np.zeros(len(ids)), model.listings, model.step, b""
+    """Take each context's sums from its children, which the model finds by trying tokens."""
+    found, listings, step, state = np.zeros(len(ids)), model.listings, model.step, b""
     for at, token in enumerate(ids.tolist()):
-        if token != START and (row := rows[state]).z > 0:
-            found[at] = math.log(row.z) - row.s / row.z
+        if token != START and (listing := listings[state]).z > 0:
+            found[at] = math.log(listing.z) - listing.s / listing.z
         state = step(state, token)[2]
     return np.maximum(found, 0)
 

@@ -7,7 +7,7 @@ import numpy as np
 from tallygram.backoff.children import MISSING, find_child
 from tallygram.backoff.model import BackoffModel, LanguageModel
 from tallygram.backoff.plain_tables import chain_weights, find_contexts, ngrams_of, stored_after
-from tallygram.runtime.arrays import F32, F64, I32, I64, U8, Out, largest
+from tallygram.runtime.arrays import F64, I32, I64, U8, Out, largest
 from tallygram.runtime.intrinsics import addresses_of, array_at, local
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
@@ -37,17 +37,14 @@ def likeliest(
         best = largest(probs, n, above=0)
         return best.astype(np.int32), np.log(probs[best])
     if (maxima := _block_maxima.get(model)) is None:
-        maxima = _block_maxima[model] = addresses_of(list(map(_maxima, model.log_probs)))
+        levels = [np.maximum.reduceat(p, np.arange(0, len(p), _BLOCK)) for p in model.log_probs]
+        maxima = _block_maxima[model] = addresses_of(levels)
     low, high = END if may_end else SPECIALS, len(offsets) - 1
     if beginning:
         low, high = _matching_range(text, offsets, beginning)
     ids, log_probs = np.empty(n, np.int32), np.empty(n)
     found = _search(model.addresses, maxima, history, low, high, ids, log_probs)
     return ids[:found], log_probs[:found]
-
-
-def _maxima(log_probs: F32) -> F32:
-    return np.maximum.reduceat(log_probs, np.arange(0, len(log_probs), _BLOCK))
 
 
 @inline
@@ -84,15 +81,6 @@ def _matching_range(text: U8, offsets: I64, beginning: bytes) -> tuple[int, int]
 
 
 @inline
-def _first_from(tokens: I32, start: int, stop: int, token: int) -> int:
-    """Return where the sorted tokens[start:stop] reach `token`."""
-    while start < stop:
-        middle = (start + stop) >> 1
-        start, stop = (middle + 1, stop) if tokens[middle] < token else (start, middle)
-    return start
-
-
-@inline
 def _insert(ids: I32, log_probs: F64, found: int, token: int, log_prob: float) -> int:
     """Put a token in its place among the best so far, and return how many there then are."""
     at = min(found, len(ids) - 1)
@@ -118,7 +106,9 @@ def _search(
         tokens, stored = ngrams_of(addresses, length)
         maxima = array_at(block_maxima, length, np.float32)
         first, stop, _ = stored_after(addresses, nodes, length)
-        first, stop = _first_from(tokens, first, stop, low), _first_from(tokens, first, stop, high)
+        children = tokens[first:stop]
+        stop = first + int(np.searchsorted(children, high))
+        first += int(np.searchsorted(children, low))
         for block in range(first // _BLOCK, (stop + _BLOCK - 1) // _BLOCK):
             if log_weights[length] + maxima[block] <= to_beat:
                 continue

@@ -5,6 +5,12 @@ Tokens that a rule treats alike share a class. "Ends with a" has two classes and
     moves      any other    a      accepts
     state 0        0        1        no
     state 1        0        1        yes
+
+A regular expression becomes an automaton that agrees with `re.fullmatch`. Python's own parser reads
+the pattern, and `re` decides which characters each atom (such as `a`, `.` or `[^aeiou]`) matches.
+Characters that no atom tells apart form one class: `[ab]c*` has the classes {a, b}, {c} and all the
+rest. Thompson's construction turns the parse tree into a nondeterministic automaton, and the subset
+construction makes that deterministic.
 """
 
 import functools
@@ -12,10 +18,12 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Callable, Hashable, Sequence
+from itertools import chain
 from re import _compiler, _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tallygram.runtime.arrays import I32, Bool
 from tallygram.runtime.errors import OPTION, LimitError, UsageError
@@ -26,8 +34,22 @@ DEAD = -1
 """The state from which nothing is accepted."""
 MAX_STATES = 50_000
 _MAX_MOVES = 1 << 24
-_MOST_SPLITS = 40  # Rounds of `minimised`. A chain such as .{0,5000} needs one for each state.
+_MOST_SPLITS = 40  # Rounds of `_minimised`. A chain such as .{0,5000} needs one for each state.
 _State = TypeVar("_State", bound=Hashable)
+_MAX_STEPS = 3_000_000  # In building one automaton: about a second's worth.
+_STEPS_A_NODE = 10
+_MAX_LENGTH = 10_000
+_ACCEPT = 0  # The node at the end of the pattern.
+_REFUSED = {  # By the parser's name for each.
+    "AT": "an anchor inside the pattern",
+    "AT_BOUNDARY": "a word boundary",
+    "AT_NON_BOUNDARY": "a word boundary",
+    "GROUPREF": "a back-reference",
+    "GROUPREF_EXISTS": "a condition",
+    "ATOMIC_GROUP": "an atomic group",
+    "POSSESSIVE_REPEAT": "a possessive repeat",
+    "SUBPATTERN": "a local flag",
+}
 
 
 class Automaton(NamedTuple):
@@ -56,18 +78,18 @@ class Automaton(NamedTuple):
         ours, theirs = np.divmod(pairs, width)
 
         def successors(pair: tuple[int, int]) -> list[tuple[int, int] | None]:
-            row = self.moves[pair[0], ours].tolist(), other.moves[pair[1], theirs].tolist()
-            return [None if DEAD in target else target for target in zip(*row, strict=True)]
+            targets = self.moves[pair[0], ours].tolist(), other.moves[pair[1], theirs].tolist()
+            return [None if DEAD in target else target for target in zip(*targets, strict=True)]
 
-        states, moves = reachable((0, 0), successors)
+        states, moves = _reachable((0, 0), successors)
         accepts = [self.accepts[first] & other.accepts[second] for first, second in states]
-        return trimmed(classes.astype(np.int32), moves, np.array(accepts), 0)
+        return _trimmed(classes.astype(np.int32), moves, np.array(accepts), 0)
 
     def distances(self) -> I32:
         """Return the fewest tokens that lead from each state to acceptance; DEAD if none do."""
         sources: list[list[int]] = [[] for _ in self.accepts]
-        for state, row in enumerate(self.moves.tolist()):
-            for target in set(row) - {DEAD}:
+        for state, targets in enumerate(self.moves.tolist()):
+            for target in set(targets) - {DEAD}:
                 sources[target].append(state)
         distances = np.where(self.accepts, 0, DEAD).astype(np.int32)
         reached = np.flatnonzero(self.accepts).tolist()
@@ -79,7 +101,7 @@ class Automaton(NamedTuple):
         return distances
 
 
-def reachable(
+def _reachable(
     start: _State, successors: Callable[[_State], Sequence[_State | None]]
 ) -> tuple[list[_State], I32]:
     """List the states that can be reached from `start`, and their moves by place in that list.
@@ -97,7 +119,7 @@ def reachable(
     return states, np.array(moves, np.int32)
 
 
-def minimised(moves: I32, accepts: Bool) -> tuple[I32, Bool, int]:
+def _minimised(moves: I32, accepts: Bool) -> tuple[I32, Bool, int]:
     """Merge states that accept the same texts. Return moves, accepts, and what state 0 became.
 
     This is Moore's algorithm, for moves of which none is DEAD: groups of states are split until
@@ -115,13 +137,13 @@ def minimised(moves: I32, accepts: Bool) -> tuple[I32, Bool, int]:
     return moves, accepts, 0
 
 
-def trimmed(classes: I32, moves: I32, accepts: Bool, start: int) -> Automaton:
+def _trimmed(classes: I32, moves: I32, accepts: Bool, start: int) -> Automaton:
     """Keep the states on a path from `start` to acceptance, numbered as they are reached."""
     # The last entry is for DEAD, which is -1.
     live = [*(Automaton(classes, moves, accepts).distances() != DEAD).tolist(), False]
     if not live[start]:
         return Automaton(classes, moves[:0], accepts[:0])
-    states, kept = reachable(start, lambda s: [t if live[t] else None for t in moves[s].tolist()])
+    states, kept = _reachable(start, lambda s: [t if live[t] else None for t in moves[s].tolist()])
     return Automaton(classes, kept, accepts[states])
 
 
@@ -136,60 +158,38 @@ def check_size(states: int, classes: int) -> None:
         )
 
 
-def finding(
-    wanted: Sequence[str], ids: I32, prefix: Sequence[str], size: int, *, at_end: bool
-) -> Automaton:
-    """Accept sequences that contain the tokens `wanted` or, if `at_end`, that end with them.
+def searching(texts: Sequence[Sequence[str]]) -> tuple[dict[str, int], I32, Bool]:
+    """Return the class of each token, the moves, and the states in which a text has just been read.
 
-    `ids` are their ids, out of `size`. The state is how many of them have just been matched, as in
-    Knuth, Morris and Pratt's search. It starts from where reading `prefix` leaves it.
+    This is Aho and Corasick's search. A state is the longest beginning of a text that was just
+    read. It moves as its fallback does, the next longest, except where it can be made longer.
     """
-    symbols = {token: i for i, token in enumerate(dict.fromkeys(wanted), 1)}
-    check_size(len(wanted) + 1, len(symbols) + 1)
-    moves = np.zeros((len(wanted) + 1, len(symbols) + 1), np.int32)
-    classes = np.zeros(size, np.int32)
-    classes[ids] = wanted_classes = [symbols[token] for token in wanted]
-    fallback = 0
-    for matched, symbol in enumerate(wanted_classes):
-        moves[matched] = moves[fallback]
-        fallback = moves[fallback, symbol]
-        moves[matched, symbol] = matched + 1
-    moves[-1] = moves[fallback] if at_end else len(wanted)
-    start = 0
-    for token in prefix:
-        start = int(moves[start, symbols.get(token, 0)])
-    return over_drawable(classes, moves, np.arange(len(moves)) == len(wanted), start)
+    symbols = {token: i for i, token in enumerate(dict.fromkeys(chain(*texts)), 1)}
+    children: list[dict[int, int]] = [{}]
+    ends = []
+    for text in texts:
+        state = 0
+        for token in text:
+            state = children[state].setdefault(symbols[token], len(children))
+            if state == len(children):
+                children.append({})
+        ends.append(state)
+    check_size(len(children), len(symbols) + 1)
+    moves = np.zeros((len(children), len(symbols) + 1), np.int32)
+    found, waiting = np.isin(np.arange(len(children)), ends), [(0, 0)]
+    for state, fallback in waiting:
+        moves[state], found[state] = moves[fallback], found[state] | found[fallback]
+        for symbol, child in children[state].items():
+            waiting.append((child, int(moves[state, symbol])))
+            moves[state, symbol] = child
+    return symbols, moves, found
 
 
-def over_drawable(classes: I32, moves: I32, accepts: Bool, start: int) -> Automaton:
-    """Trim an automaton, without the moves on classes that hold no token that can be drawn."""
-    moves = moves.copy()
-    moves[:, np.bincount(classes[SPECIALS:], minlength=moves.shape[1]) == 0] = DEAD
-    return trimmed(classes, moves, accepts, start)
-
-
-# Turn a regular expression into an automaton that agrees with `re.fullmatch`.
-#
-# Python's own parser reads the pattern, and `re` decides which characters each atom (such as `a`,
-# `.` or `[^aeiou]`) matches. Characters that no atom tells apart form one class: `[ab]c*` has the
-# classes {a, b}, {c} and all the rest. Thompson's construction turns the parse tree into a
-# nondeterministic automaton, and the subset construction makes that deterministic.
-
-
-_MAX_STEPS = 3_000_000  # In building one automaton: about a second's worth.
-_STEPS_A_NODE = 10
-_MAX_LENGTH = 10_000
-_ACCEPT = 0  # The node at the end of the pattern.
-_REFUSED = {  # By the parser's name for each.
-    "AT": "an anchor inside the pattern",
-    "AT_BOUNDARY": "a word boundary",
-    "AT_NON_BOUNDARY": "a word boundary",
-    "GROUPREF": "a back-reference",
-    "GROUPREF_EXISTS": "a condition",
-    "ATOMIC_GROUP": "an atomic group",
-    "POSSESSIVE_REPEAT": "a possessive repeat",
-    "SUBPATTERN": "a local flag",
-}
+def over_drawable(classes: ArrayLike, moves: I32, accepts: Bool, start: int = 0) -> Automaton:
+    """Trim an automaton, given the classes of the ordinary ids. An empty class loses its moves."""
+    padded = np.pad(np.asarray(classes, np.int32), (SPECIALS, 0))
+    is_drawn = np.bincount(padded[SPECIALS:], minlength=moves.shape[1]) > 0
+    return _trimmed(padded, np.where(is_drawn, moves, np.int32(DEAD)), accepts, start)
 
 
 def matching(pattern: str, prefix: str, vocabulary: Vocabulary) -> Automaton:
@@ -214,10 +214,10 @@ def matching(pattern: str, prefix: str, vocabulary: Vocabulary) -> Automaton:
         matched[:, column] = list(map(bool, map(atom.fullmatch, characters)))
     class_matches, classes = np.unique(matched, axis=0, return_inverse=True)
     known, typed = np.split(classes.ravel().astype(np.int32), [len(vocabulary) - SPECIALS])
-    moves, accepts, start = minimised(*nodes.deterministic(class_matches))
+    moves, accepts, start = _minimised(*nodes.deterministic(class_matches))
     for character_class in typed:
         start = int(moves[start, character_class])
-    return over_drawable(np.pad(known, (SPECIALS, 0)), moves, accepts, start)
+    return over_drawable(known, moves, accepts, start)
 
 
 class _Nodes:
@@ -248,7 +248,7 @@ class _Nodes:
                     reached[character_class] |= after
             return list(map(frozenset, reached))
 
-        states, moves = reachable(past_forks(self._start), successors)
+        states, moves = _reachable(past_forks(self._start), successors)
         return moves, np.array([_ACCEPT in state for state in states])
 
     def _add(self, tree: Any, after: int, *, at_start: bool = False, at_end: bool = False) -> int:

@@ -1,4 +1,4 @@
-"""The samples found so far."""
+"""Collect the samples as they are drawn, and drop those whose text is not allowed."""
 
 import functools
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The distribution that one token is drawn from, which is called a row.
+"""The distribution that one token is drawn from.
 
 It is the model's p(w|h) without the unknown class, and with the temperature T applied:
 
@@ -30,7 +30,7 @@ from tallygram.sampling.request import Request
 from tallygram.text.spans import END, UNKNOWN
 
 SMALL_VOCABULARY = 128
-"""Rows of so few ids are cheap to list in full."""
+"""A distribution over so few ids is cheap to list in full."""
 ROUNDING = 1 - 1e-6
 """Scales top-p. Tables are float32, so a stored half may fall just short of --top-p 0.5."""
 
@@ -50,7 +50,7 @@ class TokenList(NamedTuple):
 
 
 class DistributionMaker(NamedTuple):
-    """All that `fill_distribution` needs to make the row of any context."""
+    """All that `fill_distribution` needs to make the distribution after any context."""
 
     addresses: I64
     """The model's tables, as `BackoffModel.addresses`."""
@@ -59,13 +59,13 @@ class DistributionMaker(NamedTuple):
     top_k: int
     top_p: float
     is_sorted: bool
-    """Whether rows come likeliest first, as they do if they are cut or short."""
+    """Whether tokens come likeliest first, as they do if they are cut or few."""
     unigrams: I32
     """As `BackoffModel.ranked_unigrams`."""
     latest: TokenList
-    """The latest row made. Its weights sum to 1."""
+    """The latest distribution made. Its weights sum to 1."""
     candidates: TokenList
-    """The tokens of that row before they were sorted and cut."""
+    """The tokens of that distribution before they were sorted and cut."""
     heap: Out[I32]
     """Places in `candidates`, with that of the likeliest on top."""
     is_candidate: Out[Bool]
@@ -73,7 +73,7 @@ class DistributionMaker(NamedTuple):
 
     @staticmethod
     def of(model: BackoffModel, request: Request) -> "DistributionMaker":
-        """Prepare to shape a model's rows as asked."""
+        """Prepare to shape a model's distributions as asked."""
         size = len(model.vocabulary)
         greedy = request.temperature == 0
         top_k, top_p = 1 if greedy else min(request.top_k or size, size), request.top_p or 1
@@ -95,19 +95,10 @@ class DistributionMaker(NamedTuple):
         """Whether top-k or top-p may leave tokens out."""
         return self.top_k < self.vocabulary_size or self.top_p < 1
 
-    @property
-    def kept_share(self) -> float:
-        """The least share of a row's mass that is kept. Top-k promises none."""
-        return 0 if self.top_k < self.vocabulary_size else self.top_p * ROUNDING
-
-    def unsorted(self) -> "DistributionMaker":
-        """Return a maker of the same rows that sorts them only if it must cut them."""
-        return self._replace(is_sorted=self.is_cut)
-
 
 @inline
 def can_draw(token: int, log_prob: float) -> bool:
-    """Tell whether a token belongs in a row."""
+    """Tell whether a token belongs in a distribution."""
     return log_prob > -np.inf and (token > UNKNOWN or token == END)
 
 
@@ -125,7 +116,7 @@ def contexts_after(addresses: I64, history: I32, drawn: I32, nodes: I32) -> int:
 @inline
 def fill_distribution(maker: DistributionMaker, nodes: I32, depth: int) -> tuple[int, int]:
     """Fill `maker.latest` for the contexts nodes[:depth]. Return its size, and the n-grams read."""
-    row, candidates, heap, top_k = maker.latest, maker.candidates, maker.heap, maker.top_k
+    latest, candidates, heap, top_k = maker.latest, maker.candidates, maker.heap, maker.top_k
     stored, found = _list_candidates(maker, nodes, depth)
     weights, has_top_k = candidates.weights, top_k < len(heap)
     total = _apply_temperature(weights[:found], maker.power)
@@ -145,8 +136,11 @@ def fill_distribution(maker: DistributionMaker, nodes: I32, depth: int) -> tuple
             best = tail
             tail += 1
         if weights[best] > 0:
-            row.tokens[kept], row.states[kept] = candidates.tokens[best], candidates.states[best]
-            row.weights[kept] = weights[best]
+            latest.tokens[kept], latest.states[kept] = (
+                candidates.tokens[best],
+                candidates.states[best],
+            )
+            latest.weights[kept] = weights[best]
             mass += weights[best]
             kept += 1
     return renormalise(maker, kept, mass), found
@@ -235,20 +229,20 @@ def _apply_temperature(values: F64, power: float) -> float:
 
 
 @inline
-def _precedes(first: int, second: int, row: TokenList) -> bool:
+def _precedes(first: int, second: int, candidates: TokenList) -> bool:
     """Tell whether place `first` has the likelier token or, in a tie, the lower id."""
-    tokens, _, weights = row
+    tokens, _, weights = candidates
     tied = weights[first] == weights[second]
     return bool(tokens[first] < tokens[second] if tied else weights[first] > weights[second])
 
 
 @inline
-def _sift_down(heap: I32, size: int, place: int, item: int, row: TokenList) -> None:
+def _sift_down(heap: I32, size: int, place: int, item: int, candidates: TokenList) -> None:
     """Put `item` in a heap at `place`, or as far below as it belongs."""
     while 2 * place + 1 < size:
         child = 2 * place + 1
-        child += child + 1 < size and _precedes(heap[child + 1], heap[child], row)
-        if not _precedes(heap[child], item, row):
+        child += child + 1 < size and _precedes(heap[child + 1], heap[child], candidates)
+        if not _precedes(heap[child], item, candidates):
             break
         heap[place] = heap[child]
         place = child

@@ -5,7 +5,6 @@ many samples were kept, never on which, so it adds no bias.
 """
 
 import contextlib
-import functools
 import math
 from collections.abc import Callable
 
@@ -41,100 +40,91 @@ def draw(plan: Plan, stream: RandomStream, kept: FreeSampler | None = None) -> S
     with progress.task("Sampling", request.n) as advance:
         found = Collection(model, request, plan.rules.history, advance)
         if isinstance(model, BackoffModel):
-            _Drawing(model, plan, stream, found, kept).run()
+            _draw_from_tables(model, plan, stream, found, kept)
         else:
             draw_stepwise(plan, stream, found)
         return found.samples()
 
 
-class _Drawing:
-    """The state of one request while its samples are drawn."""
+def _draw_from_tables(
+    model: BackoffModel, plan: Plan, stream: RandomStream, found: Collection,
+    kept: FreeSampler | None,
+) -> None:  # fmt: skip
+    """Draw freely, and go over to guided sampling if that promises to take less work."""
+    request, rules = plan.request, plan.rules
+    free = kept or FreeSampler(DistributionMaker.of(model, request), model.order, request.n)
+    maker, cost_of_tables, trial = free.maker, 0, _TRIAL
+    if rules.can_reject and not (kept and plan.lookaheads):
+        ngrams = sum(model.sizes)
+        cost_of_tables = ngrams * (10 + maker.vocabulary_size // 100 * maker.is_cut)
+        if not is_near(rules):  # The tables will take dozens of passes over the whole model.
+            trial = max(_TRIAL, 10 * ngrams)
 
-    def __init__(
-        self, model: BackoffModel, plan: Plan, stream: RandomStream, found: Collection,
-        kept: FreeSampler | None,
-    ) -> None:  # fmt: skip
-        self._model, self._plan, self._stream, self._found = model, plan, stream, found
-        self._request, self._rules = request, rules = plan.request, plan.rules
-        self._free = kept or FreeSampler(
-            DistributionMaker.of(model, request), model.order, request.n
-        )
-        self._maker = maker = self._free.maker
-        self._cost_of_tables, self._trial = 0, _TRIAL
-        if rules.can_reject and not (kept and plan.lookaheads):
-            ngrams = sum(model.sizes)
-            self._cost_of_tables = ngrams * (10 + maker.vocabulary_size // 100 * maker.is_cut)
-            if not is_near(rules):  # The tables will take dozens of passes over the whole model.
-                self._trial = max(_TRIAL, 10 * ngrams)
+    def cost_of_guiding() -> float:
+        cost_of_samples = found.missing * (100 + 2 * maker.vocabulary_size)
+        return math.inf if plan.keeps_all else _FIRST_ROUND + cost_of_tables + cost_of_samples
 
-    def run(self) -> None:
-        free, found = self._free, self._found
-        free.follow(self._rules)
-        self._draw_freely(free, self._cost_of_guiding, self._trial)
-        try:
-            if found.missing:
-                self._draw_guided()
-        except LimitError:
-            self._draw_freely(free, lambda: _PATIENCE, _LAST_TRIAL)
-            if found.missing:
-                raise
+    _draw_freely(plan, free, stream, found, cost_of_guiding, trial)
+    try:
+        if found.missing:
+            _draw_guided(model, plan, maker, stream, found)
+    except LimitError:
+        _draw_freely(plan, free, stream, found, lambda: _PATIENCE, _LAST_TRIAL)
+        if found.missing:
+            raise
 
-    def _cost_of_guiding(self) -> float:
-        """Estimate the work of drawing the missing samples by guided sampling."""
-        if self._plan.keeps_all:
-            return math.inf
-        cost_of_a_sample = 100 + 2 * self._maker.vocabulary_size
-        return _FIRST_ROUND + self._cost_of_tables + self._found.missing * cost_of_a_sample
 
-    def _draw_freely(self, free: FreeSampler, other_cost: Callable[[], float], trial: int) -> None:
-        """Draw until done, or until a `trial` shows that the rest would exceed `other_cost`."""
-        found, begun, work = self._found, free.work, _FIRST_ROUND
-        drops_copies = self._request.unique or self._request.novel
-        recent_work = recent_kept = 0.0
-        while missing := found.missing:
-            before = free.work
-            found.add(free.draw(max(missing, drops_copies * work >> 8), work, self._stream))
-            # Recent rounds count for more, since unique samples grow scarcer as more are given.
-            recent_work = 0.9 * recent_work + free.work - before
-            recent_kept = 0.9 * recent_kept + missing - found.missing
-            is_tried = free.work - begun >= min(other_cost(), trial)
-            if is_tried and recent_work * found.missing > other_cost() * recent_kept:
+def _draw_freely(
+    plan: Plan, free: FreeSampler, stream: RandomStream, found: Collection,
+    other_cost: Callable[[], float], trial: int,
+) -> None:  # fmt: skip
+    """Draw until done, or until a `trial` shows that the rest would exceed `other_cost`."""
+    begun, work, drops_copies = free.work, _FIRST_ROUND, plan.request.unique or plan.request.novel
+    recent_work = recent_kept = 0.0
+    while missing := found.missing:
+        before = free.work
+        found.add(free.draw(plan.rules, max(missing, drops_copies * work >> 8), work, stream))
+        # Recent rounds count for more, since unique samples grow scarcer as more are given.
+        recent_work = 0.9 * recent_work + free.work - before
+        recent_kept = 0.9 * recent_kept + missing - found.missing
+        is_tried = free.work - begun >= min(other_cost(), trial)
+        if is_tried and recent_work * found.missing > other_cost() * recent_kept:
+            return
+        work = min(2 * work, _LONGEST_ROUND)
+
+
+def _draw_guided(
+    model: BackoffModel, plan: Plan, maker: DistributionMaker, stream: RandomStream,
+    found: Collection,
+) -> None:  # fmt: skip
+    """Draw the rest, or say why there are no more."""
+    request, rules = plan.request, plan.rules
+    planner = Planner(model, maker, rules)
+    for lookahead in plan.each_lookahead(planner):
+        sampler = GuidedSampler(maker, rules, lookahead, stream)
+        while not (sampler.is_exhausted or sampler.gave_up):
+            batch = sampler.draw(found.missing, once=request.unique)
+            refused = ~found.add(batch)
+            if not found.missing:
                 return
-            work = min(2 * work, _LONGEST_ROUND)
+            if not request.unique:
+                lengths = np.diff(stops_of(batch), prepend=-1)
+                sampler.exclude(batch[np.repeat(refused, lengths)])
+        if sampler.is_exhausted:
+            break
+    if found.offered:
+        raise too_few(request, rules, found.samples())
 
-    def _draw_guided(self) -> None:
-        """Draw the rest, or say why there are no more."""
-        found, unique = self._found, self._request.unique
-        planner = Planner(self._model, self._maker, self._rules)
-        for lookahead in self._plan.each_lookahead(planner):
-            sampler = GuidedSampler(self._maker.unsorted(), self._rules, lookahead, self._stream)
-            while not (sampler.is_exhausted or sampler.gave_up):
-                batch = sampler.draw(found.missing, once=unique)
-                refused = ~found.add(batch)
-                if not found.missing:
-                    return
-                if not unique:
-                    lengths = np.diff(stops_of(batch), prepend=-1)
-                    sampler.exclude(batch[np.repeat(refused, lengths)])
-            if sampler.is_exhausted:
-                break
-        if found.offered:
-            raise too_few(self._request, self._rules, found.samples())
-        self._plan.lookaheads = ()  # The blame needs the graph, so a repeat must make it again.
-        may_be_met = functools.partial(self._may_be_met, planner)
-        blamed = at_fault(self._model, self._request, self._rules, may_be_met)
-        raise impossible(*blamed, found.samples(), by_model=True)
-
-    def _may_be_met(self, planner: Planner, rules: Rules) -> bool:
-        """Tell whether the model can obey `rules`. If that is costly to find out, say yes."""
-        is_cheap = planner.is_cheap(rules)
-        if rules.history is not self._rules.history:  # Without the prefix, the graph differs.
-            is_cheap = planner.is_cheap(self._rules)
-            planner = Planner(self._model, self._maker, rules)
-        if is_cheap:
+    def may_be_met(fewer: Rules) -> bool:
+        """Tell whether the model can obey other rules. If that is costly to find out, say yes."""
+        has_prefix = fewer.history is rules.history  # Without the prefix, the graph differs.
+        if planner.is_cheap(fewer if has_prefix else rules):
             with contextlib.suppress(LimitError):
-                lookahead = next(planner.lookaheads(rules))
-                sampler = GuidedSampler(self._maker.unsorted(), rules, lookahead, self._stream)
+                other = planner if has_prefix else Planner(model, maker, fewer)
+                sampler = GuidedSampler(maker, fewer, next(other.lookaheads(fewer)), stream)
                 sampler.draw(1, once=False)
                 return not sampler.is_exhausted
         return True
+
+    plan.lookaheads = ()  # Finding the rules at fault needs the graph, so a repeat must remake it.
+    raise impossible(*at_fault(model, request, rules, may_be_met), found.samples(), by_model=True)

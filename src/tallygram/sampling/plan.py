@@ -1,4 +1,4 @@
-"""What can be worked out for a request before its seed is known, and why one cannot be met."""
+"""Prepare a request as far as is possible without its seed, or explain why it cannot be met."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -15,6 +15,47 @@ from tallygram.sampling.guided.lookahead import Lookahead, Planner
 from tallygram.sampling.request import Request
 from tallygram.sampling.rules import Rules
 from tallygram.sampling.samples import NotEnoughSamplesError, Samples
+
+
+class Plan:
+    """A request, its rules, and its look-aheads. Making one refuses rules that no text obeys."""
+
+    def __init__(self, asked: LanguageModel, request: Request) -> None:
+        model = asked.plain_tables("sampling") if isinstance(asked, StorageModel) else asked
+        if request.novel and model.sequence_hashes is None:
+            raise DataError(
+                f"{OPTION.novel} needs the training sequences, and a model made from an ARPA file "
+                f"or from bare counts cannot know them; drop {OPTION.novel}, or train from the "
+                "text",
+                code="novel_unknown",
+            )
+        rules, self.seen = Rules.of(model, request), seen_by(model)
+        if not rules.can_be_met():
+            blamed = at_fault(model, request, rules, Rules.can_be_met)
+            raise impossible(*blamed, Samples([], np.empty(0, np.bool_), self.seen), by_model=False)
+        if rules.can_reject and not model.next_probs(rules.history).any():
+            raise dead_end(model, rules.history)
+        self.model, self.request, self.rules = model, request, rules
+        self.keeps_all = not (rules.can_reject or request.unique or request.novel)
+        """Whether every free sample is kept, so that guided sampling is never needed."""
+        self.lookaheads: tuple[Lookahead, ...] = ()
+        """Those that draws have needed so far, in the planner's order."""
+        automata = (rule.automaton or () for rule in rules.named.values())
+        self.new_bytes = sum(map(_bytes_in, [rules.automaton, *automata]))
+        """The memory that it has taken since whoever keeps it last set this to zero."""
+
+    def each_lookahead(self, planner: Planner) -> Iterator[Lookahead]:
+        """Yield the planner's look-aheads, of which only those that are new have to be made."""
+        made = self.lookaheads
+        yield from made
+        for lookahead in islice(planner.lookaheads(self.rules), len(made), None):
+            made = self.lookaheads = (*made, lookahead)
+            self.new_bytes += _bytes_in(lookahead)
+            yield lookahead
+
+
+def _bytes_in(parts: Iterable[object]) -> int:
+    return sum(part.nbytes for part in parts if isinstance(part, np.ndarray))
 
 
 def at_fault(
@@ -84,7 +125,7 @@ def too_few(request: Request, rules: Rules, found: Samples) -> TallygramError:
 
 
 def _fields(request: Request, rules: Rules, found: Samples) -> dict[str, Any]:
-    """Return what both errors carry. `cuts` are the options that leave tokens out of a row."""
+    """Return what both errors carry. `cuts` are the options that leave unlikely tokens out."""
     keywords = ["prefix"] * bool(request.prefix) + list(rules.named)
     cold = request.temperature if request.temperature < 0.05 else None  # It cuts by underflow.
     cuts = {"top_k": request.top_k, "top_p": request.top_p, "temperature": cold}
@@ -114,44 +155,3 @@ def _names(values: dict[str, Any], rules: Rules) -> list[str]:
 
 def _listed(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
-class Plan:
-    """A request, its rules, and its look-aheads. Making one refuses rules that no text obeys."""
-
-    def __init__(self, asked: LanguageModel, request: Request) -> None:
-        model = asked.plain_tables("sampling") if isinstance(asked, StorageModel) else asked
-        if request.novel and model.sequence_hashes is None:
-            raise DataError(
-                f"{OPTION.novel} needs the training sequences, and a model made from an ARPA file "
-                f"or from bare counts cannot know them; drop {OPTION.novel}, or train from the "
-                "text",
-                code="novel_unknown",
-            )
-        rules, self.seen = Rules.of(model, request), seen_by(model)
-        if not rules.can_be_met():
-            blamed = at_fault(model, request, rules, Rules.can_be_met)
-            raise impossible(*blamed, Samples([], np.empty(0, np.bool_), self.seen), by_model=False)
-        if rules.can_reject and not model.next_probs(rules.history).any():
-            raise dead_end(model, rules.history)
-        self.model, self.request, self.rules = model, request, rules
-        self.keeps_all = not (rules.can_reject or request.unique or request.novel)
-        """Whether every free sample is kept, so that guided sampling is never needed."""
-        self.lookaheads: tuple[Lookahead, ...] = ()
-        """Those that draws have needed so far, in the planner's order."""
-        automata = (rule.automaton or () for rule in rules.named.values())
-        self.new_bytes = sum(map(_bytes_in, [rules.automaton, *automata]))
-        """The memory that it has taken since whoever keeps it last set this to zero."""
-
-    def each_lookahead(self, planner: Planner) -> Iterator[Lookahead]:
-        """Yield the planner's look-aheads, of which only those that are new have to be made."""
-        made = self.lookaheads
-        yield from made
-        for lookahead in islice(planner.lookaheads(self.rules), len(made), None):
-            made = self.lookaheads = (*made, lookahead)
-            self.new_bytes += _bytes_in(lookahead)
-            yield lookahead
-
-
-def _bytes_in(parts: Iterable[object]) -> int:
-    return sum(part.nbytes for part in parts if isinstance(part, np.ndarray))

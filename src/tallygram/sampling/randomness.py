@@ -28,11 +28,10 @@ class RandomStream:
                 code="seed",
             )
         self.generator = np.random.default_rng(seed)
-        self._bits = self.generator.bit_generator
-        interface = self._bits.ctypes
+        interface = self.generator.bit_generator.ctypes
         function = ctypes.cast(interface.next_double, ctypes.c_void_p).value
         self.addresses = np.array([function, interface.state_address], np.int64)
-        self.lock = self._bits.lock
+        self.lock = self.generator.bit_generator.lock
 
 
 class _Streams(threading.local):

@@ -1,9 +1,9 @@
 """Make a loop of small calls, such as `model.sample(1)`, quick, by keeping work between them.
 
-A model keeps the plans of its latest requests, and a few free samplers with the rows that they have
-made. Neither may change what a seed draws. A plan cannot. Rows could if some samples are dropped,
-since the work of making rows decides when guided sampling begins. So a call that has a seed and
-may drop samples makes its own rows.
+A model keeps the plans of its latest requests, and a few free samplers with their cached
+distributions. Neither may change what a seed draws, and a plan never does. A cache could, if some
+samples are dropped, since the work of filling it decides when guided sampling begins. So a call
+that has a seed and may drop samples starts with an empty cache.
 """
 
 import functools
@@ -62,10 +62,13 @@ class Samplers:
             return samples
         finally:
             if plan.new_bytes:
-                self._count_memory(plan)
+                self._plan_bytes, plan.new_bytes = self._plan_bytes + plan.new_bytes, 0
+                if self._plan_bytes > _MOST_PLAN_BYTES:  # Forget all the plans.
+                    self._plan_for.cache_clear()
+                    self._plan_bytes = 0
 
     def _take(self, plan: Plan) -> tuple[object, FreeSampler]:
-        """Return a sampler that no other thread has, with the options that shape its rows."""
+        """Return a sampler that no other thread has, with its temperature, top-k and top-p."""
         request = plan.request
         shaping = request.temperature, request.top_k, request.top_p
         for kept in reversed(list(self._idle)):
@@ -80,24 +83,16 @@ class Samplers:
             DistributionMaker.of(model, request), model.order, _CACHED_SAMPLES
         )
 
-    def _count_memory(self, plan: Plan) -> None:
-        """Forget all the plans once those made since the last time take too much."""
-        self._plan_bytes, plan.new_bytes = self._plan_bytes + plan.new_bytes, 0
-        if self._plan_bytes > _MOST_PLAN_BYTES:
-            self._plan_for.cache_clear()
-            self._plan_bytes = 0
-
 
 def _all_of(plan: Plan, stream: RandomStream, free: FreeSampler) -> Samples:
     """Do as `draw` does when no sample can be dropped, in far fewer steps of Python."""
     model, request = plan.model, plan.request
-    free.follow(plan.rules)
-    batch = free.draw(request.n, _ROUND, stream)
+    batch = free.draw(plan.rules, request.n, _ROUND, stream)
     stops = stops_of(batch)
     if missing := request.n - len(stops):
         batches = [batch]
         while missing:
-            batches.append(free.draw(missing, _ROUND, stream))
+            batches.append(free.draw(plan.rules, missing, _ROUND, stream))
             missing -= len(stops_of(batches[-1]))
         batch = np.concatenate(batches)
         stops = stops_of(batch)

@@ -8,11 +8,11 @@ from typing import Any
 from tallygram.runtime.errors import OPTION, LimitError, UsageError
 from tallygram.runtime.limits import real_number, whole_number
 
-MAX_SAMPLES = 100_000_000
-MAX_TOKENS = 10_000_000  # In one sample.
-MAX_TEMPERATURE = 1e6
+_MAX_SAMPLES = 100_000_000
+_MAX_TOKENS = 10_000_000  # In one sample.
+_MAX_TEMPERATURE = 1e6
 MAX_TABLES = 2 << 30  # Bytes.
-MAX_READS = 10_000_000_000  # Of n-grams, while the tables of a look-ahead are filled.
+_MAX_READS = 10_000_000_000  # Of n-grams, while the tables of a look-ahead are filled.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,14 +37,13 @@ class Request:
 
     def __post_init__(self) -> None:
         store = partial(object.__setattr__, self)  # As Python's integers, for NumPy's can overflow.
-        store("n", whole_number(OPTION.n, self.n, 0, MAX_SAMPLES))
-        store("truncate_at", whole_number(OPTION.truncate_at, self.truncate_at, 1, MAX_TOKENS))
+        store("n", whole_number(OPTION.n, self.n, 0, _MAX_SAMPLES))
+        store("truncate_at", whole_number(OPTION.truncate_at, self.truncate_at, 1, _MAX_TOKENS))
         store("min_length", whole_number(OPTION.min_length, self.min_length, 0))
-        real_number(OPTION.temperature, self.temperature, 0, MAX_TEMPERATURE)
-        if self.max_length is not None:
-            store("max_length", whole_number(OPTION.max_length, self.max_length, 0))
-        if self.max_chars is not None:
-            store("max_chars", whole_number(OPTION.max_chars, self.max_chars, 0))
+        real_number(OPTION.temperature, self.temperature, 0, _MAX_TEMPERATURE)
+        for keyword in "max_length", "max_chars":
+            if (value := getattr(self, keyword)) is not None:
+                store(keyword, whole_number(OPTION[keyword], value, 0))
         store("exclude", _excluded(self.exclude))
         if self.top_k is not None:
             store("top_k", whole_number(OPTION.top_k, self.top_k, 1))
@@ -87,8 +86,8 @@ def _check_text(name: str, value: object) -> None:
 
 def check_tables(nbytes: float, reads: float, remedy: str) -> None:
     """Refuse tables that take too many bytes, or too many reads of n-grams to fill."""
-    if nbytes > MAX_TABLES or reads > MAX_READS:
-        memory, time = f"{MAX_TABLES >> 30} GB of tables", f"{MAX_READS:,} reads of n-grams"
+    if nbytes > MAX_TABLES or reads > _MAX_READS:
+        memory, time = f"{MAX_TABLES >> 30} GB of tables", f"{_MAX_READS:,} reads of n-grams"
         limit = memory if nbytes > MAX_TABLES else time
         message = f"this request needs more than the limit of {limit}; {remedy}"
         raise LimitError(message, code="tables_too_large")

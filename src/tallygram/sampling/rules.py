@@ -1,9 +1,15 @@
-"""What a sample must obey: one automaton, bounds on its length, and rules about its characters."""
+"""What a sample must obey: one automaton, bounds on its length, and rules about its characters.
+
+The rules about characters are `max_chars` and `exclude`. How tokens are spelled can depend on their
+neighbours: a comma takes no space before it, and two subwords can share one character. So each of
+these rules has two parts. An automaton refuses the tokens that are sure to break it, which lets
+guided sampling look ahead. `obey` then judges the finished text. The automaton never refuses a good
+text, so the draw is exact.
+"""
 
 import functools
 import operator
 import re
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,24 +19,34 @@ from tallygram.backoff.model import LanguageModel
 from tallygram.backoff.predict import context_ids, settle_sigma
 from tallygram.runtime.arrays import I32, Bool
 from tallygram.runtime.errors import OPTION, UsageError
-from tallygram.sampling.automata import DEAD, MAX_STATES, Automaton, finding, over_drawable
+from tallygram.sampling.automata import (
+    DEAD,
+    MAX_STATES,
+    Automaton,
+    matching,
+    over_drawable,
+    searching,
+)
 from tallygram.sampling.request import Request
-from tallygram.sampling.samples import follow_a_space, pieces_of, stem_of
+from tallygram.sampling.samples import pieces_of, stem_of
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import UNKNOWN
-from tallygram.text.vocabulary import SPECIALS
-
-# Rules about a sample's characters, whatever its tokens: `max_chars` and `exclude`.
-#
-# How tokens are spelled can depend on their neighbours: a comma takes no space before it, and two
-# subwords can share one character. So each rule has two parts. An automaton refuses the tokens that
-# are sure to break it, which lets guided sampling look ahead. `obey` then judges the finished text.
-# The automaton never refuses a good text, so the draw is exact.
-
+from tallygram.text.vocabulary import SPECIALS, Vocabulary
 
 # Past these sizes an automaton costs more than it saves, and `obey` does the work alone.
 _MOST_ROOM = 500  # Characters left after the prefix.
 _MOST_EXCLUDED = 2000  # Characters in all the excluded texts.
+
+
+@dataclass(frozen=True)
+class _Rule:
+    """One option's demand. Its lengths count the prefix."""
+
+    automaton: Automaton | None = None
+    shortest: int = 0
+    longest: int | None = None
+    unknown: tuple[str, ...] = ()
+    """The tokens that it asks for and the model does not know."""
 
 
 def obey(preparation: Preparation, request: Request, texts: list[str]) -> Bool:
@@ -49,7 +65,7 @@ def _any_of(preparation: Preparation, texts: tuple[str, ...]) -> re.Pattern[str]
     return re.compile("|".join(re.escape(preparation.normalise(text)) for text in texts))
 
 
-def fitting(model: LanguageModel, room: int, *, after_word: bool) -> Automaton | None:
+def _fitting(model: LanguageModel, room: int, *, after_word: bool) -> Automaton | None:
     """Accept the words or subwords that may fit in `room` characters.
 
     A state is the characters used, and whether the last token was a word. A token costs its length,
@@ -73,61 +89,48 @@ def fitting(model: LanguageModel, room: int, *, after_word: bool) -> Automaton |
     used, was_word = np.divmod(np.arange(2 * room + 2)[:, None], 2)
     used = used + kinds // 4 + (was_word & kinds // 2)
     moves = np.where(used <= room, 2 * used + kinds % 2, DEAD).astype(np.int32)
-    padded = np.pad(classes.astype(np.int32), (SPECIALS, 0))
-    return over_drawable(padded, moves, np.ones(len(moves), np.bool_), int(after_word))
+    return over_drawable(classes, moves, np.ones(len(moves), np.bool_), int(after_word))
 
 
-def avoiding(model: LanguageModel, texts: Sequence[str], prefix: str) -> Automaton | None:
+def _avoiding(model: LanguageModel, texts: Sequence[str], prefix: str) -> Automaton | None:
     """Refuse the characters that complete one of `texts`, or the longer tokens that hold one."""
     preparation = model.preparation
     search, pieces = _any_of(preparation, tuple(texts)).search, _pieces(model)
     prefix = preparation.normalise(prefix)
     if search(prefix):
-        nothing = np.zeros(len(model.vocabulary), np.int32)
-        return over_drawable(nothing, np.zeros((1, 1), np.int32), np.zeros(1, np.bool_), 0)
+        return over_drawable([0] * len(pieces), np.zeros((1, 1), np.int32), np.zeros(1, np.bool_))
     if sum(map(len, texts)) > _MOST_EXCLUDED:
         return None
-    start = 0
-    if preparation.unit == "char":
-        symbols, moves = _searching([preparation.normalise(text) for text in texts])
-        classes = [symbols.get(piece, 0) for piece in pieces]
-        for character in prefix:
-            start = int(moves[start, symbols.get(character, 0)])
-    else:
-        moves = np.array([[0, DEAD]], np.int32)
-        classes = [any(map(search, piece.strip().split("\ufffd"))) for piece in pieces]
-    padded = np.pad(np.array(classes, np.int32), (SPECIALS, 0))
-    return over_drawable(padded, moves, np.ones(len(moves), np.bool_), start)
+    if preparation.unit != "char":
+        holds_one = [any(map(search, piece.strip().split("\ufffd"))) for piece in pieces]
+        return over_drawable(holds_one, np.array([[0, DEAD]], np.int32), np.ones(1, np.bool_))
+    symbols, moves, found = searching([preparation.normalise(text) for text in texts])
+    start = _state_after(prefix, symbols, moves)
+    moves[found[moves]] = DEAD
+    return over_drawable([symbols.get(piece, 0) for piece in pieces], moves, ~found, start)
 
 
-def _searching(texts: Sequence[str]) -> tuple[dict[str, int], I32]:
-    """Return the class of each character, and moves that are DEAD once a text has been read.
+def _finding(vocabulary: Vocabulary, wanted: list[str], prefix: list[str], option: str) -> _Rule:
+    """Accept sequences that contain the tokens `wanted` or, for a suffix, that end with them."""
+    (symbols, moves, found), ids = searching([wanted]), vocabulary.ids(wanted)
+    if option == "contains":
+        moves[-1] = len(wanted)  # Once they are found, anything may follow.
+    classes = np.zeros(len(vocabulary), np.int32)
+    classes[ids] = [symbols[token] for token in wanted]
+    start = _state_after(prefix, symbols, moves)
+    unknown = tuple(wanted[i] for i in np.flatnonzero(ids == UNKNOWN))
+    return _Rule(over_drawable(classes[SPECIALS:], moves, found, start), unknown=unknown)
 
-    This is Aho and Corasick's search. A state is the longest beginning of a text that was just
-    read. It moves as its fallback does, the next longest, except where it can be made longer.
-    """
-    symbols = {character: i for i, character in enumerate(dict.fromkeys("".join(texts)), 1)}
-    children: list[dict[int, int]] = [{}]
-    for text in sorted(texts, key=len):
-        state = 0
-        for place, character in enumerate(text, 1):
-            new = DEAD if place == len(text) else len(children)
-            state = children[state].setdefault(symbols[character], new)
-            if state == DEAD:
-                break
-            if state == new:
-                children.append({})
-    moves = np.zeros((len(children), len(symbols) + 1), np.int32)
-    waiting = deque([(0, 0)])
-    while waiting:
-        state, fallback = waiting.popleft()
-        moves[state] = moves[fallback]
-        for symbol, child in children[state].items():
-            if moves[state, symbol] != DEAD:
-                if child != DEAD:
-                    waiting.append((child, int(moves[state, symbol])))
-                moves[state, symbol] = child
-    return symbols, moves
+
+def _state_after(tokens: Sequence[str], symbols: Mapping[str, int], moves: I32) -> int:
+    return functools.reduce(lambda state, t: int(moves[state, symbols.get(t, 0)]), tokens, 0)
+
+
+def _follow_a_space(model: LanguageModel, stem: str) -> list[bool]:
+    """Tell, for each ordinary id, whether its text begins with a space when it follows `stem`."""
+    join, last = model.preparation.join, model.preparation.tokens(stem)[-1:]
+    skipped, labels = len(join(last)), model.vocabulary.labels[SPECIALS:]
+    return [join([*last, str(label)]).startswith(" ", skipped) for label in labels]
 
 
 def _pieces(model: LanguageModel) -> list[str]:
@@ -135,21 +138,10 @@ def _pieces(model: LanguageModel) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Rule:
-    """One option's demand. Its lengths count the prefix."""
-
-    automaton: Automaton | None = None
-    shortest: int = 0
-    longest: int | None = None
-    unknown: tuple[str, ...] = ()
-    """The tokens that it asks for and the model does not know."""
-
-
-@dataclass(frozen=True)
 class Rules:
     """All the rules of a request, and what they come to together."""
 
-    named: Mapping[str, Rule]
+    named: Mapping[str, _Rule]
     """By keyword, such as "suffix". The prefix is a rule only if a word must begin after it."""
     history: I32
     """START and the ids of the prefix."""
@@ -163,7 +155,7 @@ class Rules:
         """Read the rules of a request."""
         stem = settle_sigma(model, stem_of(model, request.prefix))
         named, history = dict(_named(model, request, stem)), context_ids(model, stem)
-        return Rules(named, history, int(request.truncate_at), len(model.vocabulary), bool(named))
+        return Rules(named, history, request.truncate_at, len(model.vocabulary), bool(named))
 
     @functools.cached_property
     def automaton(self) -> Automaton:
@@ -217,23 +209,17 @@ class Rules:
         return rules
 
 
-def _named(model: LanguageModel, request: Request, stem: str) -> Iterator[tuple[str, Rule]]:
+def _named(model: LanguageModel, request: Request, stem: str) -> Iterator[tuple[str, _Rule]]:
     preparation, vocabulary = model.preparation, model.vocabulary
     prefix = preparation.tokens(stem)
     ends_in_space = prefix and len(stem) < len(request.prefix)
-    if ends_in_space and (spaced := follow_a_space(model, stem)).any():
+    if ends_in_space and any(spaced := _follow_a_space(model, stem)):
         moves = np.array([[DEAD, 1], [1, 1]], np.int32)  # The first token must begin a word.
-        automaton = over_drawable(spaced.astype(np.int32), moves, np.array([False, True]), 0)
-        yield "prefix", Rule(automaton)
+        yield "prefix", _Rule(over_drawable(spaced, moves, np.array([False, True])))
     for option, text in ("suffix", request.suffix), ("contains", request.contains):
         if wanted := preparation.tokens(text, is_end=option == "suffix"):
-            ids = vocabulary.ids(wanted)
-            automaton = finding(wanted, ids, prefix, len(vocabulary), at_end=option == "suffix")
-            unknown = tuple(wanted[i] for i in np.flatnonzero(ids == UNKNOWN))
-            yield option, Rule(automaton, unknown=unknown)
+            yield option, _finding(vocabulary, wanted, prefix, option)
     if request.pattern is not None:
-        from tallygram.sampling.automata import matching
-
         if preparation.unit != "char":
             raise UsageError(
                 f"{OPTION.pattern} is for character models, and this one has unit "
@@ -241,17 +227,17 @@ def _named(model: LanguageModel, request: Request, stem: str) -> Iterator[tuple[
                 code="pattern_unit",
                 unit=preparation.unit,
             )
-        yield "pattern", Rule(matching(request.pattern, request.prefix, vocabulary))
+        yield "pattern", _Rule(matching(request.pattern, request.prefix, vocabulary))
     if request.min_length:
-        yield "min_length", Rule(shortest=int(request.min_length))
+        yield "min_length", _Rule(shortest=request.min_length)
     if request.max_length is not None:
-        yield "max_length", Rule(longest=int(request.max_length))
+        yield "max_length", _Rule(longest=request.max_length)
     if request.max_chars is not None:
-        room = int(request.max_chars) - len(stem if preparation.unit == "char" else stem.rstrip())
+        room = request.max_chars - len(stem if preparation.unit == "char" else stem.rstrip())
         if preparation.unit == "char" or room < 0:
-            yield "max_chars", Rule(longest=len(prefix) + room)
+            yield "max_chars", _Rule(longest=len(prefix) + room)
         else:
             after_word = stem.isascii() and stem.rstrip()[-1:].isalnum()
-            yield "max_chars", Rule(fitting(model, room, after_word=after_word))
+            yield "max_chars", _Rule(_fitting(model, room, after_word=after_word))
     if request.exclude:
-        yield "exclude", Rule(avoiding(model, request.exclude, request.prefix))
+        yield "exclude", _Rule(_avoiding(model, request.exclude, request.prefix))

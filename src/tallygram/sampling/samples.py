@@ -1,4 +1,10 @@
-"""What sampling returns, and how drawn ids become its texts."""
+"""What sampling returns, and how drawn ids become its texts.
+
+Samplers give a *batch*, which is one array. Each sample is its ids after the prefix, then a mark of
+how it stopped:
+
+    [7, 4, ENDED, 9, 9, 9, TRUNCATED]    two samples, whose stops are at 2 and 6
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,6 +24,9 @@ from tallygram.text.spans import END, START, UNKNOWN
 from tallygram.text.vocabulary import SPECIALS
 
 _SHOWN = 10
+ENDED, TRUNCATED, STUCK = END, START, UNKNOWN
+"""How a sample stops. It is stuck when nothing can be drawn next."""
+_NEWLINE, _SPACE = b"\n "
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,18 +124,6 @@ class NotEnoughSamplesError(TallygramError):
         return cast("Samples", self.fields["samples"])
 
 
-# Turn batches of drawn ids into text, and tell which texts are training sequences.
-#
-# A batch is one array. Each sample is its ids after the prefix, then a mark of how it stopped:
-#
-#     [7, 4, ENDED, 9, 9, 9, TRUNCATED]    two samples, whose stops are at 2 and 6
-
-
-ENDED, TRUNCATED, STUCK = END, START, UNKNOWN
-"""How a sample stops. It is stuck when nothing can be drawn next."""
-_NEWLINE, _SPACE = b"\n "
-
-
 def stops_of(batch: I32) -> I64:
     """Return where each sample of a batch stops."""
     return (batch < SPECIALS).nonzero()[0]
@@ -146,14 +143,6 @@ def pieces_of(preparation: Preparation, tokens: list[str]) -> list[str]:
     word = preparation.tokens("a")
     skipped = len(preparation.join(word))
     return [preparation.join([*word, token])[skipped:] for token in tokens]
-
-
-def follow_a_space(model: LanguageModel, stem: str) -> Bool:
-    """Tell, for each id, whether its text begins with a space when it comes after `stem`."""
-    join, last = model.preparation.join, model.preparation.tokens(stem)[-1:]
-    skipped = len(join(last))
-    texts = (join([*last, str(label)])[skipped:] for label in model.vocabulary.labels[SPECIALS:])
-    return np.array([False] * SPECIALS + [text.startswith(" ") for text in texts])
 
 
 def texts_of(model: LanguageModel, prefix: str, batch: I32, stops: I64) -> list[str]:

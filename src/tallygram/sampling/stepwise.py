@@ -6,8 +6,7 @@ rule that is seldom met would take too long, and is refused.
 
 import numpy as np
 
-from tallygram.backoff.model import LanguageModel
-from tallygram.runtime.arrays import F64, I32
+from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import LimitError
 from tallygram.sampling.automata import DEAD
 from tallygram.sampling.collection import Collection
@@ -15,25 +14,42 @@ from tallygram.sampling.distribution import ROUNDING
 from tallygram.sampling.plan import Plan
 from tallygram.sampling.randomness import RandomStream
 from tallygram.sampling.request import Request
-from tallygram.sampling.rules import Rules
 from tallygram.sampling.samples import ENDED, TRUNCATED
 from tallygram.text.spans import END, START, UNKNOWN
 
 # Work is counted in ids listed, not in seconds, so that a seed repeats a draw.
 _WORK_OF_A_CALL, _WORK_OF_A_STEP = 10_000, 500  # Of asking the model, and of drawing a token.
 _PATIENCE = 1 << 30  # The most work between one kept sample and the next: about ten seconds.
-_REMEMBERED_IDS, _REMEMBERED_LENGTH = 1 << 22, 8  # Limits on the rows kept for later samples.
+_REMEMBERED_IDS, _REMEMBERED_LENGTH = 1 << 22, 8  # Limits on the distributions kept.
 
 
 def draw_stepwise(plan: Plan, stream: RandomStream, found: Collection) -> None:
     """Draw samples one by one, until enough of them obey the rules."""
-    model, request = plan.model, plan.request
-    sampler = _Sampler(model, request, plan.rules, stream.generator)
+    model, request, rules, work = plan.model, plan.request, plan.rules, 0
+    (classes, moves, accepts), first = rules.automaton, len(rules.history)
+    ids = np.concatenate([rules.history, np.empty(rules.longest + 1, np.int32)])
+    remembered: dict[bytes | None, F64] = {}  # The distributions near the start, which recur.
     while found.missing:
-        sample = sampler.draw()
-        if sample is not None and found.add(sample).any():
-            sampler.work = 0
-        elif sampler.work > _PATIENCE:
+        state = 0
+        for length in range(rules.longest + 1):
+            work += _WORK_OF_A_STEP
+            key = ids[first : first + length].tobytes() if length < _REMEMBERED_LENGTH else None
+            if (sums := remembered.get(key)) is None:
+                sums = shaped(model.next_probs(ids[: first + length]), request).cumsum()
+                work += _WORK_OF_A_CALL + len(sums)
+                if key is not None and len(remembered) * (len(sums) + 32) < _REMEMBERED_IDS:
+                    remembered[key] = sums
+            token = int(sums.searchsorted(stream.generator.random() * sums[-1], side="right"))
+            if token == END or length == rules.longest:
+                break
+            ids[first + length], state = token, moves[state, classes[token]]
+            if state == DEAD:
+                break
+        ids[first + length] = ENDED if token == END else TRUNCATED
+        obeys = token == END and length >= rules.shortest and accepts[state]
+        if (obeys or not rules.can_reject) and found.add(ids[first : first + length + 1]).any():
+            work = 0
+        elif work > _PATIENCE:
             raise LimitError(
                 f"after {request.n - found.missing:,} of {request.n:,} samples, too few draws obey "
                 "the rules, or are new enough; loosen the request. Rare rules need a model's "
@@ -43,7 +59,7 @@ def draw_stepwise(plan: Plan, stream: RandomStream, found: Collection) -> None:
 
 
 def shaped(probs: F64, request: Request) -> F64:
-    """Return the weights to draw by: the row that `distribution.py` defines, not yet scaled."""
+    """Return the weights to draw by: as `distribution.py` defines them, but not yet scaled."""
     probs[[START, UNKNOWN]] = 0
     top_k = 1 if request.temperature == 0 else request.top_k
     weights = probs
@@ -59,44 +75,3 @@ def shaped(probs: F64, request: Request) -> F64:
     is_kept = weights > ranked[-1]
     is_kept[np.flatnonzero(weights == ranked[-1])[: len(ranked) - np.count_nonzero(is_kept)]] = True
     return np.where(is_kept, weights, 0)
-
-
-class _Sampler:
-    """Draws one sample at a time. The rows near the start recur, so they are remembered."""
-
-    def __init__(
-        self, model: LanguageModel, request: Request, rules: Rules, random: np.random.Generator
-    ) -> None:
-        self._model, self._request, self._rules, self._random = model, request, rules, random
-        self._rows: dict[bytes, F64] = {}
-        self._ids = np.concatenate([rules.history, np.empty(rules.longest + 1, np.int32)])
-        self.work = 0
-
-    def draw(self) -> I32 | None:
-        """Return a batch of one sample, or None if it broke a rule."""
-        rules = self._rules
-        (classes, moves, accepts), first, state = rules.automaton, len(rules.history), 0
-        for length in range(rules.longest + 1):
-            sums = self._running_sums(first, length)
-            token = int(sums.searchsorted(self._random.random() * sums[-1], side="right"))
-            if token == END or length == rules.longest:
-                break
-            self._ids[first + length], state = token, moves[state, classes[token]]
-            if state == DEAD:
-                return None
-        if rules.can_reject and not (token == END and length >= rules.shortest and accepts[state]):
-            return None
-        self._ids[first + length] = ENDED if token == END else TRUNCATED
-        return self._ids[first : first + length + 1].copy()
-
-    def _running_sums(self, first: int, length: int) -> F64:
-        """Return the running sums of the row after the prefix and `length` drawn ids."""
-        self.work += _WORK_OF_A_STEP
-        key = self._ids[first : first + length].tobytes() if length < _REMEMBERED_LENGTH else None
-        if key in self._rows:
-            return self._rows[key]
-        sums = shaped(self._model.next_probs(self._ids[: first + length]), self._request).cumsum()
-        self.work += _WORK_OF_A_CALL + len(sums)
-        if key is not None and len(self._rows) * (len(sums) + 32) < _REMEMBERED_IDS:
-            self._rows[key] = sums
-        return sums

@@ -21,46 +21,44 @@ from tallygram.runtime.threads import each
 from tallygram.text.spans import END, START, UNKNOWN
 from tallygram.tuning.held_out import HeldOut, sample_held_out, warn_of_overlap
 
-FITTED_IDS = 1 << 17
+_FITTED_IDS = 1 << 17
 """The most validation text that a fit reads. More would slow it, and gains under 0.1%."""
+_GATE_IDS = 1 << 18  # The most validation text that a gate is fitted to.
+_FEWEST_KNOWN = 10
+_TRAINING_SAMPLE = 1 << 16
 
 
 def fit_kneser_ney(table: CountTable, sources: Sequence[Source], resources: Resources) -> Smoother:
     """Return Kneser-Ney with its parameters fitted to validation text."""
-    valid = sample_held_out(table, sources, resources.threads, FITTED_IDS)
+    valid = sample_held_out(table, sources, resources.threads, _FITTED_IDS)
     warn_of_overlap(valid, sources)
-    return tuned_on(table, valid, resources)
+    return _tuned_on(table, valid, resources)
 
 
-def tuned_on(table: CountTable, valid: HeldOut, resources: Resources) -> Smoother:
-    """Return Kneser-Ney with its parameters fitted to the first FITTED_IDS of some ids."""
+def _tuned_on(table: CountTable, valid: HeldOut, resources: Resources) -> Smoother:
+    """Return Kneser-Ney with its parameters fitted to the first _FITTED_IDS of some ids."""
     if not valid.can_tune:
         return KneserNey()
     with progress.task("Tuning", None):
-        fitter = Fitter(table, valid.ids[:FITTED_IDS], resources)
-        return KneserNey(fit=fitter.fit(valid.weights[:FITTED_IDS]))
+        fitter = Fitter(table, valid.ids[:_FITTED_IDS], resources)
+        return KneserNey(fit=fitter.fit(valid.weights[:_FITTED_IDS]))
 
 
 def fit_and_cross_validate(
     table: CountTable, valid: HeldOut, resources: Resources
 ) -> tuple[Smoother, F64]:
-    """Return tuned Kneser-Ney, and the optimism of its fit for each of the first FITTED_IDS ids.
+    """Return tuned Kneser-Ney, and the optimism of its fit for each of the first _FITTED_IDS ids.
 
     A model scores too well on the text that it was fitted to, which would be unfair to the other
     candidates. So each half of the text is also scored under a fit to the other half. If an id has
     ln p = -2.0 under the whole fit and -2.1 under the other half's, its optimism is 0.1.
     """
-    ids, weights = valid.ids[:FITTED_IDS], valid.weights[:FITTED_IDS]
+    ids, weights = valid.ids[:_FITTED_IDS], valid.weights[:_FITTED_IDS]
     fitter = Fitter(table, ids, resources)
     is_early = np.arange(len(ids)) < len(ids) // 2
     fits = each(fitter.fit, [weights, weights * is_early, weights * ~is_early], resources.threads)
     whole, early, late = map(fitter.log_probs, fits)
     return KneserNey(fit=fits[0]), whole - np.where(is_early, late, early)
-
-
-_GATE_IDS = 1 << 18  # The most validation text that a gate is fitted to.
-_FEWEST_KNOWN = 10
-_TRAINING_SAMPLE = 1 << 16
 
 
 def fit_blend(
@@ -75,8 +73,8 @@ def fit_blend(
     valid = sample_held_out(table, sources, resources.threads, _GATE_IDS)
     check_blend(table, valid, name)
     warn_of_overlap(valid, sources)
-    base = estimate(table, tuned_on(table, valid, resources), resources)
-    return train_blend(table, base, _validation(valid), documents, resources)
+    base = estimate(table, _tuned_on(table, valid, resources), resources)
+    return train_blend(table, base, Validation(valid.ids, valid.weights), documents, resources)
 
 
 def check_blend(table: CountTable, valid: HeldOut, name: str) -> None:
@@ -102,7 +100,7 @@ def blend_and_cross_validate(
     table: CountTable, base: BackoffModel, valid: HeldOut, resources: Resources
 ) -> tuple[Blend, F64]:
     """Return a blend, and ln p of each validation id under a gate that was not fitted to it."""
-    fitted = _validation(valid)
+    fitted = Validation(valid.ids[:_GATE_IDS], valid.weights[:_GATE_IDS])
     blend = train_blend(table, base, fitted, None, resources)
     log_probs = blend.score_ids(valid.ids).log_probs
     fitter = GateFitter(blend.parts, blend.codings, fitted, table)
@@ -116,15 +114,11 @@ def training_loss(table: CountTable, blend: Blend) -> float:
     counts = counts * (windows[0] != UNKNOWN)
     running = counts.cumsum() * min(_TRAINING_SAMPLE / counts.sum(), 1)
     counts = np.diff(np.rint(running), prepend=0)
-    # Each row is a window's ids, oldest first, and an END to part it from the next row.
+    # Each row is a window's ids, oldest first, and an END that separates it from the next row.
     rows = np.roll(windows[::-1, counts > 0].T, -1, axis=1)
     rows[:, -1] = END
     log_probs = blend.score_ids(rows.ravel()).log_probs.reshape(rows.shape)[:, -2]
     return -float(np.average(log_probs, weights=counts[counts > 0]))
-
-
-def _validation(valid: HeldOut) -> Validation:
-    return Validation(valid.ids[:_GATE_IDS], valid.weights[:_GATE_IDS])
 
 
 def _documents(table: CountTable, sources: Sequence[Source], threads: int) -> Validation:

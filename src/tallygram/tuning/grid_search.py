@@ -21,6 +21,13 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.spans import START, UNKNOWN
 from tallygram.tuning.held_out import HeldOut, sample_held_out, warn_of_overlap
 
+_HIGHEST_ORDER = {"char": 10, "subword": 6, "word": 5}
+BLEND_ORDER = {"char": 8, "subword": 5, "word": 5}
+"""The order of a blend, unless one is given."""
+_ALPHAS = (0.001, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0)
+_PATIENCE = 2  # Consecutive orders that may fail to do better.
+_HIGHEST_ADDITIVE = 2  # With no options, the textbook method is there only for comparison.
+
 
 @dataclass(frozen=True)
 class Candidate(Mapping[str, Any]):
@@ -99,15 +106,7 @@ class TuningReport(Tabular):
         return caption, [("order", "smoothing", "training loss", "validation loss"), *rows]
 
 
-_HIGHEST_ORDER = {"char": 10, "subword": 6, "word": 5}
-BLEND_ORDER = {"char": 8, "subword": 5, "word": 5}
-"""The order of a blend, unless one is given."""
-_ALPHAS = (0.001, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0)
-_PATIENCE = 2  # Orders in a row that may fail to do better.
-_HIGHEST_ADDITIVE = 2  # With no options, the textbook method is there only for comparison.
-
-
-class Trial(NamedTuple):
+class _Trial(NamedTuple):
     """Settings to try."""
 
     order: int
@@ -123,11 +122,11 @@ class Grid:
         self, order: object, smoothing: object, alpha: object, *, blend: bool = False
     ) -> None:
         self.blend = blend
-        self._orders = sorted(
+        self.orders = sorted(
             {whole_number(OPTION.order, n, 1, MAX_ORDER) for n in _listed(OPTION.order, order)}
         )
         alphas, kinds = _listed(OPTION.alpha, alpha), _listed(OPTION.smoothing, smoothing)
-        self._is_default = not (self._orders or alphas or kinds)
+        self._is_default = not (self.orders or alphas or kinds)
         kinds = kinds or ([Additive] if alphas else [KneserNey, WittenBell, Additive])
         smoothers: list[Smoother] = []
         for kind in kinds:
@@ -145,31 +144,19 @@ class Grid:
 
     def highest_order(self, unit: str, limit: int) -> int:
         """Return the order to count at. Unless orders were given, it is at most `limit`."""
-        return self._orders[-1] if self._orders else min(_HIGHEST_ORDER[unit], limit)
+        return self.orders[-1] if self.orders else min(_HIGHEST_ORDER[unit], limit)
 
-    def is_hopeless(self, order: int, best_order: int) -> bool:
-        """Tell whether the search should stop before an order, as those below it brought no gain.
-
-        Orders that the caller asked for are always tried.
-        """
-        return not self._orders and order > best_order + _PATIENCE
-
-    def trials(self, useful_order: int, *, can_tune: bool) -> list[Trial]:
+    def trials(self, useful_order: int, *, can_tune: bool) -> list[_Trial]:
         """List the settings, simplest first. Kneser-Ney is tried in closed form and tuned."""
         return [
-            Trial(order, smoother, tuned)
-            for order in self._orders or range(1, useful_order + 1)
+            _Trial(order, smoother, tuned)
+            for order in self.orders or range(1, useful_order + 1)
             for smoother in self.smoothers
             if not (self._is_default and isinstance(smoother, Additive))
             or order == min(_HIGHEST_ADDITIVE, useful_order)
             for tuned in (False, True)
             if not tuned or (can_tune and isinstance(smoother, KneserNey))
         ]
-
-    def blend_trial(self, unit: str, useful_order: int) -> Trial:
-        """Return the settings of the one blend that is tried."""
-        order = self._orders[-1] if self._orders else min(BLEND_ORDER[unit], useful_order)
-        return Trial(order, KneserNey(), tuned=True, blend=True)
 
 
 def _listed(name: str, given: object) -> list[Any]:
@@ -182,7 +169,7 @@ def _listed(name: str, given: object) -> list[Any]:
     return values
 
 
-class Tried(NamedTuple):
+class _Tried(NamedTuple):
     """A candidate, with the smoother and the model that it describes."""
 
     candidate: Candidate
@@ -193,7 +180,7 @@ class Tried(NamedTuple):
 class SearchResult(NamedTuple):
     """The outcome of a search."""
 
-    best: Tried
+    best: _Tried
     """The one with the lowest validation loss. In a tie, the first that was tried."""
     candidates: tuple[Candidate, ...]
     at_edge: tuple[str, ...]
@@ -215,14 +202,16 @@ def search(
     if grid.blend:
         from tallygram.tuning.fitting import check_blend
 
-        trials.append(grid.blend_trial(table.preparation.unit, useful_order))
-        check_blend(table.truncated(trials[-1].order), valid, describe(sources))
+        order = max(grid.orders, default=min(BLEND_ORDER[table.preparation.unit], useful_order))
+        trials.append(_Trial(order, KneserNey(), tuned=True, blend=True))
+        check_blend(table.truncated(order), valid, describe(sources))
     candidates: list[Candidate] = []
     best = None
     with progress.task("Comparing", len(trials)) as advance, progress.reported_to(None):
         for trial in trials:
-            if best and not trial.blend and grid.is_hopeless(trial.order, best.candidate.order):
-                continue
+            is_asked_for = grid.orders or trial.blend
+            if best and not is_asked_for and trial.order > best.candidate.order + _PATIENCE:
+                continue  # The orders just below brought no gain.
             tried = _try(table.truncated(trial.order), trial, valid, resources, is_open)
             candidates.append(tried.candidate)
             if best is None or tried.candidate.valid_loss < best.candidate.valid_loss:
@@ -237,19 +226,17 @@ def search(
 
 
 def _try(
-    table: CountTable, trial: Trial, valid: HeldOut, resources: Resources, is_open: bool
-) -> Tried:
+    table: CountTable, trial: _Trial, valid: HeldOut, resources: Resources, is_open: bool
+) -> _Tried:
     """Estimate one model and score it. A tuned one's loss is corrected for its fit to `valid`."""
     smoother, optimism = trial.smoother, np.empty(0)
     if trial.tuned:
-        from tallygram.tuning.fitting import fit_and_cross_validate
-
-        smoother, optimism = fit_and_cross_validate(table, valid, resources)
-    plain = estimate(table, smoother, resources, is_open=is_open)
-    model: LanguageModel
-    if trial.blend:
         from tallygram.tuning import fitting
 
+        smoother, optimism = fitting.fit_and_cross_validate(table, valid, resources)
+    plain = estimate(table, smoother, resources, is_open=is_open)
+    model: LanguageModel
+    if trial.blend:  # A blend is always tuned.
         model, log_probs = fitting.blend_and_cross_validate(table, plain, valid, resources)
         train_loss = fitting.training_loss(table, model)
     else:
@@ -260,7 +247,7 @@ def _try(
     loss = 0.0 - float(np.average(log_probs[known], weights=valid.weights[known]))  # Never -0.0.
     alpha = smoother.alpha if isinstance(smoother, Additive) else None
     settings = trial.order, model.settings["smoothing"], alpha, trial.tuned
-    return Tried(Candidate(*settings, train_loss, loss), smoother, model)
+    return _Tried(Candidate(*settings, train_loss, loss), smoother, model)
 
 
 def _training_loss(table: CountTable, model: BackoffModel) -> float:
@@ -279,7 +266,7 @@ def _training_loss(table: CountTable, model: BackoffModel) -> float:
 
 
 def _edges(candidates: Sequence[Candidate], best: Candidate, useful_order: int) -> list[str]:
-    """Log and return the settings whose best value is at an edge, with more to try beyond it."""
+    """Log and return the settings whose best value is at an end of the range that was tried."""
     rivals = [c for c in candidates if c.smoothing == best.smoothing]
     limits = {"order": (1, useful_order), "alpha": (0, np.inf)}
     edges: list[str] = []

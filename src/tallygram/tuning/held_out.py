@@ -15,7 +15,7 @@ from tallygram.text.hashing import are_among, hash_lines
 from tallygram.text.preparation import Preparation
 from tallygram.text.vocabulary import Vocabulary
 
-MOST_IDS = 1 << 22
+_MOST_IDS = 1 << 22
 """Of a longer text, the sequences with the lowest hashes are kept: a random sample."""
 
 
@@ -39,7 +39,7 @@ class HeldOut(NamedTuple):
         return self.overlap < 1
 
 
-class Sequences(NamedTuple):
+class _Sequences(NamedTuple):
     """Sequences, each from START to END. All but `ids` have an entry for each sequence."""
 
     hashes: I64
@@ -57,13 +57,13 @@ def read_sequences(
     threads: int,
     *,
     by_record: bool = False,
-) -> Iterator[Sequences]:
+) -> Iterator[_Sequences]:
     """Yield a text in batches, without blank lines and those of weight 0. Refuse an empty text.
 
     With `by_record`, all the sequences of a record stay together as one entry.
     """
 
-    def encode(batch: Batch) -> Sequences:
+    def encode(batch: Batch) -> _Sequences:
         batch = preparation.sequences(batch)
         spans = preparation.split(batch.text)
         bounds, given = spans.lines, batch.line_weights()
@@ -74,7 +74,7 @@ def read_sequences(
         counted = (sizes > 0) & (weights > 0)
         ids = lexicon.find(spans)[np.repeat(counted, sizes)]
         hashes = hash_lines(spans._replace(lines=bounds))
-        return Sequences(hashes[counted], weights[counted], sizes[counted], ids)
+        return _Sequences(hashes[counted], weights[counted], sizes[counted], ids)
 
     lexicon, is_empty = vocabulary.lexicon, True
     for sequences in stream(encode, read(preparation.records(sources)), threads):
@@ -84,21 +84,21 @@ def read_sequences(
         raise no_text(describe(sources), "hold out")
 
 
-def joined(batches: Iterable[Sequences]) -> Sequences:
+def joined(batches: Iterable[_Sequences]) -> _Sequences:
     """Concatenate batches."""
-    return Sequences(*map(np.concatenate, zip(*batches, strict=True)))
+    return _Sequences(*map(np.concatenate, zip(*batches, strict=True)))
 
 
 def sample_held_out(
     table: CountTable,
     sources: Sequence[Source],
     threads: int,
-    most: int = MOST_IDS,
+    most: int = _MOST_IDS,
     *,
     by_record: bool = False,
 ) -> HeldOut:
     """Read held-out text with a table's preparation and vocabulary, and keep up to `most` ids."""
-    kept: list[Sequences] = []
+    kept: list[_Sequences] = []
     total = shared = 0.0
     for more in read_sequences(
         sources, table.preparation, table.vocabulary, threads, by_record=by_record
@@ -125,7 +125,7 @@ def warn_of_overlap(held_out: HeldOut, sources: Sequence[Source]) -> None:
         )
 
 
-def _lowest_hashes(parts: Sequence[Sequences], most: int) -> Sequences:
+def _lowest_hashes(parts: Sequence[_Sequences], most: int) -> _Sequences:
     """Merge copies, and keep sequences from the lowest hash up until they have over `most` ids."""
     hashes, weights, sizes, ids = joined(parts)
     hashes, first, copies = np.unique(hashes, return_index=True, return_inverse=True)
@@ -133,4 +133,4 @@ def _lowest_hashes(parts: Sequence[Sequences], most: int) -> Sequences:
     starts, sizes = offsets_of(sizes)[first], sizes[first]
     positions = np.repeat(starts - offsets_of(sizes)[:-1], sizes) + np.arange(sizes.sum())
     totals = np.bincount(copies, weights).astype(np.float64)
-    return Sequences(hashes[: len(first)], totals[: len(first)], sizes, ids[positions])
+    return _Sequences(hashes[: len(first)], totals[: len(first)], sizes, ids[positions])

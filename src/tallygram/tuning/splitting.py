@@ -19,10 +19,10 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.hashing import hash_lines, mix
 from tallygram.text.preparation import Preparation
 
-TRAIN, VALID, TEST = range(3)
+_TRAIN, _VALID, _TEST = range(3)
 # A record's hash picks one of ten slots. These say which part each slot belongs to.
-EIGHTY_TEN_TEN = (TRAIN,) * 8 + (VALID, TEST)
-NINETY_TEN = (TRAIN,) * 8 + (VALID, TRAIN)
+EIGHTY_TEN_TEN = (_TRAIN,) * 8 + (_VALID, _TEST)
+NINETY_TEN = (_TRAIN,) * 8 + (_VALID, _TRAIN)
 FEWEST_SEQUENCES = 10  # The training part of a split needs this many distinct sequences.
 _MOST_COPIES = 1 << 28  # Strings in the lists of `split`: 2 GB of references.
 _LEAST_SPILL = 1 << 24  # Bytes. Each spill holds a file open.
@@ -103,7 +103,7 @@ def divide(
             "\n".join([*compress(lines, chosen.tolist()), ""]),
             weights=None if weights is None else weights[chosen],
         )
-        for chosen in (counted & (parts == part) for part in (TRAIN, VALID, TEST))
+        for chosen in (counted & (parts == part) for part in (_TRAIN, _VALID, _TEST))
     ]
 
 
@@ -129,10 +129,10 @@ def split_lines(
 def training_part(divided: Iterable[list[Batch]], valid: Spool, test: Spool) -> Iterator[Batch]:
     """Yield the training lines of divided batches, and put the others aside."""
     for parts in divided:
-        valid.add(parts[VALID])
-        test.add(parts[TEST])
-        if parts[TRAIN].text:
-            yield parts[TRAIN]
+        valid.add(parts[_VALID])
+        test.add(parts[_TEST])
+        if parts[_TRAIN].text:
+            yield parts[_TRAIN]
 
 
 @kernel

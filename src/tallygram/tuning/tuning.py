@@ -29,7 +29,7 @@ from tallygram.tuning.held_out import sample_held_out
 from tallygram.tuning.splitting import Spool
 
 
-class TrainingCorpus(Protocol):
+class _TrainingCorpus(Protocol):
     """Text, counts that were made earlier, or both."""
 
     name: str
@@ -43,7 +43,7 @@ class TrainingCorpus(Protocol):
         """Count the text and add the tables."""
 
 
-def text_of(corpus: TrainingCorpus) -> list[Source]:
+def text_of(corpus: _TrainingCorpus) -> list[Source]:
     """Return the text of a corpus that is to be split. Refuse one that includes counts."""
     if corpus.tables:
         raise UsageError(
@@ -76,7 +76,7 @@ class Tuner:
 
     def tune(
         self,
-        corpus: TrainingCorpus,
+        corpus: _TrainingCorpus,
         valid: Sequence[Source] | None,
         test: Sequence[Source] | None,
         key: int,
@@ -116,7 +116,7 @@ class Tuner:
         return model, report
 
     def _split_and_count(
-        self, corpus: TrainingCorpus, key: int, spools: tuple[Spool, Spool], order: int
+        self, corpus: _TrainingCorpus, key: int, spools: tuple[Spool, Spool], order: int
     ) -> CountTable:
         """Count the training part, and put the other parts in the spools that are empty."""
         slots = splitting.NINETY_TEN if spools[1] else splitting.EIGHTY_TEN_TEN

@@ -1,6 +1,5 @@
-"""The compact model: a trie in about three bytes an n-gram, which is scored where it lies.
+"""The compact model: a trie in about three bytes an n-gram, which is scored without unpacking it.
 
-`quantising` turns probabilities into short codes, and `columns` packs integers into few bits.
-`storage` is the layout that they make together, and `search` finds n-grams in it. `packing` builds
-it, `model` wraps it, and `deflating` compresses the tokens and the sequence hashes.
+`columns` packs integers into few bits, and searches them. `storage` lays a trie out in such
+columns. `packing` quantises a plain model and builds that layout, and `model` makes a model of it.
 """

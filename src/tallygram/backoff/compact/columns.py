@@ -5,6 +5,10 @@ as the largest distance needs: 900, 903, 901, 902 is the base 900 and 0, 3, 1, 2
 A directory at the front has an entry for each block: its width, its place and its base.
 
 Reading never leaves the array, whatever it holds. But a damaged column may give any value.
+
+`read_children` and `find_together` serve many n-grams at once. Each loop does one step of every
+search and prefetches what the next loop reads, so that the waits on memory overlap. Lists grow by
+writing an entry and then counting it or not, with no branch.
 """
 
 from typing import NamedTuple
@@ -22,6 +26,7 @@ _SHIFTS = range(3, 11)  # Blocks hold from 8 to 1,024 values.
 _MOST_BITS = 57  # Eight bytes hold this many, wherever in the first byte they start.
 PADDING = 8
 """Bytes that must follow the last column in an array."""
+_HALVINGS = 2  # In one turn of a search. One too many changes nothing, and costs less than a turn.
 
 
 class Column(NamedTuple):
@@ -58,7 +63,7 @@ def bits_at(data: U8, bit: int, width: int) -> int:
 
 
 @inline
-def entry_bit(column: Column, block: int) -> int:
+def _entry_bit(column: Column, block: int) -> int:
     """Return the bit at which a block's directory entry starts."""
     return column.directory + block * (column.place_bits + column.base_bits)
 
@@ -66,14 +71,14 @@ def entry_bit(column: Column, block: int) -> int:
 @inline
 def prefetch_entry(data: U8, column: Column, index: int) -> None:
     """Start loading the directory entry of a value's block into the cache."""
-    prefetch(data, entry_bit(column, index >> column.shift) >> 3)
+    prefetch(data, _entry_bit(column, index >> column.shift) >> 3)
 
 
 @inline
 def locate(data: U8, column: Column, index: int) -> tuple[int, int, int]:
     """Return the first bit of a value, and the width and the base of its block."""
     entry_bits = column.place_bits + column.base_bits
-    entry = bits_at(data, entry_bit(column, index >> column.shift), entry_bits)
+    entry = bits_at(data, _entry_bit(column, index >> column.shift), entry_bits)
     width, base = entry & (1 << _WIDTH_BITS) - 1, entry >> column.place_bits
     earlier_widths = (entry & (1 << column.place_bits) - 1) >> _WIDTH_BITS
     within = index & (1 << column.shift) - 1
@@ -159,8 +164,8 @@ def _put(words: I64, bit: int, value: int) -> None:
 def _write(values: I32, column: Column, places: I64, bases: I64, words: Out[I64]) -> None:
     for block in range(len(bases)):
         width = places[block + 1] - places[block]
-        _put(words, entry_bit(column, block), places[block] << _WIDTH_BITS | width)
-        _put(words, entry_bit(column, block) + column.place_bits, bases[block])
+        _put(words, _entry_bit(column, block), places[block] << _WIDTH_BITS | width)
+        _put(words, _entry_bit(column, block) + column.place_bits, bases[block])
         bit, base = column.blocks + (places[block] << column.shift), column.lowest + bases[block]
         for i in range(block << column.shift, min(block + 1 << column.shift, len(values))):
             _put(words, bit, values[np.uint64(i)] - column.slope * i - base)
@@ -173,20 +178,11 @@ def _read_all(data: U8, column: Column, values: Out[I32]) -> None:
         values[i] = column.lowest + column.slope * i + read(data, column, i)
 
 
-# Read rows and search them, in packed columns, for many n-grams at once.
-#
-# Each loop does one step of every search and prefetches what the next loop reads, so that the waits
-# on memory overlap. Lists grow by writing an entry and then counting it or not, with no branch.
-
-
-_HALVINGS = 2  # In one turn of a search. One too many changes nothing, and costs less than a turn.
-
-
 @inline
 def read_children(
     data: U8, offsets: Column, size: int, starts: I32, stops: I32, count: int
 ) -> None:
-    """Replace each context in starts[:count] by the start of its row, and give the row's stop.
+    """Replace each context in starts[:count] by where its children start, and give their stop.
 
     `offsets` is the contexts' column of child offsets, into a level of `size` n-grams.
     """
@@ -259,7 +255,7 @@ def _find_blocks(
         queue[np.uint32(queued)] = i
         queued += lefts[i] > 1
     # Without bases, this loop halves the blocks by their first values. With bases, it only tries
-    # the row's last block: the others begin with their base, so the next loop reads just those.
+    # the last block: the others begin with their base, so the next loop reads just those.
     bits, widths, bases = local(LANES, np.int64), local(LANES, np.int64), local(LANES, np.int64)
     while queued:
         waiting, queued = queued, 0
@@ -286,7 +282,7 @@ def _find_blocks(
             for _ in range(_HALVINGS):
                 half = left >> 1
                 base = bits_at(
-                    data, entry_bit(column, block + half) + column.place_bits, column.base_bits
+                    data, _entry_bit(column, block + half) + column.place_bits, column.base_bits
                 )
                 block, left = choose(base <= targets[i], block + half, block), left - half
             blocks[i], lefts[i] = block, left

@@ -1,6 +1,8 @@
-"""A model that answers from the compact layout, and unpacks it only when asked for plain tables."""
+"""The compact model, which answers from its packed layout and unpacks it only on request.
 
-import dataclasses
+A file's tokens and sequence hashes are compressed with `deflate`, and inflated when needed.
+"""
+
 import functools
 import zlib
 from collections.abc import Mapping
@@ -31,11 +33,11 @@ from tallygram.text.preparation import Preparation
 from tallygram.text.spans import START
 from tallygram.text.vocabulary import Vocabulary
 
-_LEVEL = 4
+_LEVEL = 4  # Of zlib's compression.
 _SPARE_BITS = 14  # Kept of a hash, beyond those that it takes to number the sequences.
 
 
-def damaged() -> DataError:
+def _damaged() -> DataError:
     """Say that a part which is unpacked only on demand cannot be trusted."""
     return DataError("the compact model is damaged; copy it again or make it again")
 
@@ -50,7 +52,7 @@ def inflate(data: U8) -> U8:
     try:
         return np.frombuffer(zlib.decompress(data.data), np.uint8)
     except zlib.error as error:
-        raise damaged() from error
+        raise _damaged() from error
 
 
 def deflate_numbers(numbers: I64) -> U8:
@@ -62,7 +64,7 @@ def inflate_numbers(data: U8) -> I64:
     """Undo `deflate_numbers`."""
     planes = inflate(data)
     if len(planes) % 8:
-        raise damaged()
+        raise _damaged()
     return planes.reshape(8, -1).T.flatten().view(np.int64)
 
 
@@ -99,9 +101,6 @@ class CompactModel(StorageModel):
     is_open: bool
     settings: Mapping[str, Any]
     hashes: PackedHashes | None
-
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return CompactModel, tuple(getattr(self, f.name) for f in dataclasses.fields(self))
 
     @property
     def storage(self) -> CompactStorage:
@@ -175,19 +174,16 @@ class CompactModel(StorageModel):
         """Turn each rank back into the node of a suffix, whose last token is the n-gram's too."""
         sizes = self.sizes
         tokens, children = [np.arange(sizes[0], dtype=np.int32)], []
-        # Where the row of each context's suffix starts, in the contexts' own level.
-        suffix_rows = np.zeros(sizes[0], np.int32)
+        # Where the children of each context's suffix start, in the contexts' own level.
+        first_siblings = np.zeros(sizes[0], np.int32)
         for level in range(1, self.order):
             children.append(self._column(level - 1, CHILDREN, sizes[level - 1] + 1))
-            _require(is_offsets(children[-1], sizes[level - 1], sizes[level]))
+            if not is_offsets(children[-1], sizes[level - 1], sizes[level]):
+                raise _damaged()
             suffixes = self._column(level, RANKS, sizes[level])
-            suffixes += suffix_rows.repeat(np.diff(children[-1]))
-            _require(within(suffixes, sizes[level - 1]))
+            suffixes += first_siblings.repeat(np.diff(children[-1]))
+            if not within(suffixes, sizes[level - 1]):
+                raise _damaged()
             tokens.append(tokens[-1].take(suffixes))
-            suffix_rows = children[-1].take(suffixes)
+            first_siblings = children[-1].take(suffixes)
         return Trie(tuple(tokens), tuple(children))
-
-
-def _require(condition: bool) -> None:
-    if not condition:
-        raise damaged()

@@ -1,4 +1,11 @@
-"""Turn the plain tables into a compact model."""
+"""Turn the plain tables into a compact model: quantise the logarithms, and pack every column.
+
+Quantising replaces logarithms by short codes, each of which stands for a few that lie close
+together. The number line is cut into fine cells, and neighbouring cells are grouped under one code.
+Groups are narrow where scoring reads most often, and a code stands for the mean of what is read
+from it, so that the errors cancel over a text. Probability zero and the weight 1 have codes of
+their own.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -27,21 +34,20 @@ from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.threads import each
 from tallygram.text.spans import END, START
 
-# Replace logarithms by short codes, each of which stands for a few that lie close together.
-#
-# The number line is cut into fine cells, and neighbouring cells are grouped under one code. Groups
-# are narrow where scoring reads most often, and a code stands for the mean of what is read from it,
-# so that the errors cancel over a text. Probability zero and the weight 1 have codes of their own.
-
-
 _ALWAYS_EXACT = 256  # Distinct values.
 _CELLS_A_UNIT = 1024
 _LIMIT = 256.0  # Logarithms beyond this share a cell.
 _OWN_CELLS = 2  # The first cells are for minus infinity and for 0.
 _EVEN_SHARE = 0.3  # Of the codes that follow use, this many again are spread evenly.
+_MOST_CODES = {LOG_PROBS: 256, BACKOFFS: 64}
+_MOST_UNIGRAM_CODES = 4096
+_FLATTENING = 0.7  # New text reads rare n-grams more often than their probabilities suggest.
+_LEAST_USE = 1e-15
+_Key = tuple[int, int]
+"""A level and a kind of column."""
 
 
-class Codes(NamedTuple):
+class _Codes(NamedTuple):
     """values[codes[i]] stands for logarithm i. The commoner a value is, the lower is its code."""
 
     codes: I32
@@ -50,15 +56,7 @@ class Codes(NamedTuple):
     largest_error: float
 
 
-class _Cells(NamedTuple):
-    """For each cell: its number of logarithms, their total use, and their sum weighted by use."""
-
-    counts: I64
-    uses: F64
-    sums: F64
-
-
-def quantise(logs: F32, uses: F32, most: int) -> Codes:
+def quantise(logs: F32, uses: F32, most: int) -> _Codes:
     """Code logarithms in about `most` values, or exactly if few are distinct.
 
     Scoring reads logs[i] in proportion to uses[i], which is above 0.
@@ -69,22 +67,22 @@ def quantise(logs: F32, uses: F32, most: int) -> Codes:
     if not is_varied and len(distinct := np.unique(logs)) <= exact_up_to:
         places = distinct.searchsorted(logs)
         codes, values = _by_frequency(distinct, np.bincount(places))
-        return Codes(codes[places], values, 0.0, 0.0)
+        return _Codes(codes[places], values, 0.0, 0.0)
 
     ends = np.clip(
         [logs.min(initial=0, where=logs > -np.inf), logs.max(initial=0)], -_LIMIT, _LIMIT
     )
     lowest, highest = ends.tolist()
     size = int((highest - lowest) * _CELLS_A_UNIT) + _OWN_CELLS + 1
-    cells = _Cells(np.zeros(size, np.int64), np.zeros(size), np.zeros(size))
-    _fill_cells(logs, uses, lowest, cells)
-    filled = np.flatnonzero(cells.counts)
-    groups = _group(filled, cells.uses[filled], most)
+    cell_counts, cell_uses, _ = cells = np.zeros((3, size))
+    _fill_cells(logs, uses, lowest, *cells)
+    filled = np.flatnonzero(cell_counts)
+    groups = _group(filled, cell_uses[filled], most)
     counts, total_uses, sums = (np.bincount(groups, totals[filled]) for totals in cells)
     group_codes, values = _by_frequency(sums / total_uses, counts)
     cell_codes, codes = np.zeros(size, np.int32), np.empty(len(logs), np.int32)
     cell_codes[filled] = group_codes[groups]
-    return Codes(codes, values, *_assign(logs, lowest, cell_codes, values, codes))
+    return _Codes(codes, values, *_assign(logs, lowest, cell_codes, values, codes))
 
 
 def _by_frequency(values: F32 | F64, counts: I64 | F64) -> tuple[I32, F32]:
@@ -122,12 +120,15 @@ def _cell(log: float, lowest: float, size: int) -> int:
 
 
 @kernel
-def _fill_cells(logs: F32, uses: F32, lowest: float, cells: Out[_Cells]) -> None:
+def _fill_cells(
+    logs: F32, uses: F32, lowest: float, counts: Out[F64], total_uses: Out[F64], sums: Out[F64]
+) -> None:
+    """For each cell, add up its number of logarithms, their use, and their sum weighted by use."""
     for i in range(len(logs)):
-        cell = np.uint64(_cell(logs[i], lowest, len(cells.counts)))
-        cells.counts[cell] += 1
-        cells.uses[cell] += uses[i]
-        cells.sums[cell] += np.float64(uses[i]) * logs[i]
+        cell = np.uint64(_cell(logs[i], lowest, len(counts)))
+        counts[cell] += 1
+        total_uses[cell] += uses[i]
+        sums[cell] += np.float64(uses[i]) * logs[i]
 
 
 @kernel
@@ -142,15 +143,6 @@ def _assign(
         error = abs(value - logs[i]) if value != logs[i] else 0.0
         total, largest = total + error, max(largest, error)
     return total, largest
-
-
-_MOST_CODES = {LOG_PROBS: 256, BACKOFFS: 64}
-_MOST_UNIGRAM_CODES = 4096
-_FLATTENING = 0.7  # New text reads rare n-grams more often than their probabilities suggest.
-_LEAST_USE = 1e-15
-
-_Key = tuple[int, int]
-"""A level and a kind of column."""
 
 
 def compact(model: BackoffModel, threads: int) -> CompactModel:
@@ -170,7 +162,7 @@ def compact(model: BackoffModel, threads: int) -> CompactModel:
     )
 
 
-def _quantised(model: BackoffModel, threads: int) -> dict[_Key, Codes]:
+def _quantised(model: BackoffModel, threads: int) -> dict[_Key, _Codes]:
     """Code every table, judging an n-gram's use by the probability of all its tokens."""
     uses: list[F32] = []
     for level, log_probs in enumerate(model.log_probs):
@@ -183,7 +175,7 @@ def _quantised(model: BackoffModel, threads: int) -> dict[_Key, Codes]:
     logs = {(level, LOG_PROBS): table for level, table in enumerate(model.log_probs)}
     logs |= {(level, BACKOFFS): table for level, table in enumerate(model.backoffs)}
 
-    def work(key: _Key) -> Codes:
+    def work(key: _Key) -> _Codes:
         level, kind = key
         return quantise(logs[key], uses[level], _MOST_CODES[kind] if level else _MOST_UNIGRAM_CODES)
 
@@ -191,7 +183,7 @@ def _quantised(model: BackoffModel, threads: int) -> dict[_Key, Codes]:
 
 
 def _errors(
-    model: BackoffModel, tables: dict[_Key, Codes], suffixes: Sequence[I32], threads: int
+    model: BackoffModel, tables: dict[_Key, _Codes], suffixes: Sequence[I32], threads: int
 ) -> dict[str, float]:
     """Measure how far the logarithms and the contexts' sums moved, on top of any earlier move."""
     log_probs, backoffs = (
@@ -214,7 +206,7 @@ def _errors(
 
 
 def _packed(
-    trie: Trie, suffixes: Sequence[I32], tables: dict[_Key, Codes], threads: int
+    trie: Trie, suffixes: Sequence[I32], tables: dict[_Key, _Codes], threads: int
 ) -> CompactStorage:
     """Pack every column, and lay them end to end."""
 
@@ -224,7 +216,9 @@ def _packed(
         if key in tables:
             numbers = tables[key].codes
         elif kind == RANKS and level:
-            numbers = _ranks(trie, suffixes, level)
+            # A rank is the place of an n-gram's suffix among its siblings.
+            first_siblings = trie.offsets(level - 1).take(suffixes[level - 1])
+            numbers = suffixes[level] - first_siblings.repeat(np.diff(trie.offsets(level)))
         elif kind == CHILDREN and level < trie.order - 1:
             numbers = trie.children[level]
             slope = round(trie.sizes[level + 1] / len(numbers))
@@ -242,9 +236,3 @@ def _packed(
         values += [tables[key].values] if key in tables else []
     parts.append(np.zeros(columns.PADDING, np.uint8))
     return CompactStorage(layout.ravel(), np.concatenate(parts), np.concatenate(values))
-
-
-def _ranks(trie: Trie, suffixes: Sequence[I32], level: int) -> I32:
-    """Return the place of each n-gram's suffix in its own row."""
-    suffix_rows = trie.offsets(level - 1).take(suffixes[level - 1])
-    return suffixes[level] - suffix_rows.repeat(np.diff(trie.offsets(level)))

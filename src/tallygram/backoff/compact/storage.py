@@ -19,13 +19,12 @@ from tallygram.backoff.compact.columns import (
     Column,
     bits_at,
     find_together,
-    locate,
     locate_even,
     prefetch_entry,
     read,
     read_children,
 )
-from tallygram.backoff.rule import Lanes
+from tallygram.backoff.rule import Lanes, score_window
 from tallygram.runtime.arrays import F32, F64, I32, I64, U8, Out
 from tallygram.runtime.intrinsics import local, prefetch
 from tallygram.runtime.kernels import inline, kernel
@@ -71,7 +70,6 @@ class CompactStorage(NamedTuple):
             nodes[searched[i]] = found[i]
             lanes.notes[positions[searched[i]]] = found[i] - starts[i]  # The next level's rank.
             prefetch_entry(data, next_children, found[i])
-        _prefetch_backoffs(data, _column(self, level - 1, BACKOFFS), lanes, count)
 
     def prefetch_log_prob(self, level: int, node: int) -> None:
         """Start to load the code of an n-gram's log probability."""
@@ -110,53 +108,12 @@ def _decode(storage: CompactStorage, level: int, kind: int, code: int) -> float:
 
 
 @inline
-def _prefetch_backoffs(data: U8, backoffs: Column, lanes: Lanes, count: int) -> None:
-    """Start loading the back-off of each context whose n-gram was not found."""
-    contexts, lost = local(LANES, np.uint32), 0
-    for lane in range(count):
-        contexts[np.uint32(lost)] = lanes.contexts[lane]
-        lost += lanes.nodes[lane] == MISSING
-    for i in range(lost):
-        prefetch_entry(data, backoffs, contexts[i])
-    for i in range(lost):
-        prefetch(data, locate(data, backoffs, contexts[i])[0] >> 3)
-
-
-@inline
 def _children_in(storage: CompactStorage, level: int, context: int) -> tuple[int, int]:
     """Return the start and the stop of a context's children, which are in `level`."""
     start, stop = local(1, np.int32), local(1, np.int32)
     start[0], size = context, _field(storage, level, RANKS, SIZE)
     read_children(storage.data, _column(storage, level - 1, CHILDREN), size, start, stop, 1)
     return start[0], stop[0]
-
-
-@inline
-def _find_contexts(storage: CompactStorage, history: I32, nodes: I32) -> int:
-    """Find the stored contexts that end `history`, and return the length of the longest.
-
-    After `a b c`, nodes[0] becomes the node of `c`, nodes[1] that of `b c`, and so on.
-    """
-    ids = history[max(len(history) - storage.count_levels() + 1, 0) :]
-    positions, contexts = local(MAX_ORDER, np.uint32), local(MAX_ORDER, np.uint32)
-    suffixes, found = local(MAX_ORDER, np.int32), local(MAX_ORDER, np.int32)
-    lanes = Lanes(positions, contexts, suffixes, found, local(MAX_ORDER, np.int32))
-    for i in range(len(ids)):
-        suffixes[i] = nodes[0] = ids[i]
-    first = 0  # From here on, every position ends a stored n-gram of the level below.
-    for level in range(1, len(ids)):
-        count = len(ids) - first - 1
-        for lane in range(count):
-            positions[lane], contexts[lane] = first + lane + 1, suffixes[first + lane]
-        storage.find_longer(level, ids, lanes, count)
-        first += 1
-        for lane in range(count):
-            suffixes[positions[lane]] = found[lane]
-            first = positions[lane] + 1 if found[lane] == MISSING else first
-        if first == len(ids):
-            return level
-        nodes[level] = found[count - 1]
-    return len(ids)
 
 
 @kernel
@@ -166,10 +123,14 @@ def fill_probs(
     """Set the probability of every id after `history`. `tokens` is scratch, as long as `probs`.
 
     It starts from the unigrams, and each longer context overwrites the tokens that it stores. The
-    ranks in a row pick its tokens from those of the row before.
+    ranks of a context's children pick their tokens from the children of the next shorter context.
     """
     nodes, log_weights = local(MAX_ORDER, np.int32), local(MAX_ORDER, np.float64)
-    depth = _find_contexts(storage, history, nodes)
+    context, depth = history[max(len(history) - storage.count_levels() + 1, 0) :], 0
+    if len(context):  # Scoring it finds the node of each stored context, the shortest first.
+        matched = local(MAX_ORDER, np.uint8)
+        score_window(storage, context, local(MAX_ORDER, np.float64), matched, nodes)
+        depth = matched[len(context) - 1] + 1
     log_weights[depth] = 0.0
     for level in range(depth - 1, -1, -1):
         log_weights[level] = log_weights[level + 1] + storage.read_backoff(level, nodes[level])

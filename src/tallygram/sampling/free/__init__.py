@@ -1,4 +1,5 @@
-"""Free sampling: `sampler` draws token by token, from distributions that `cache` keeps ready.
+"""Free sampling: draw from the model as it is.
 
-`layers` makes those distributions. `cutters` applies top-k and top-p, to wide ones by `ranking`.
+`sampler` draws token by token, from distributions that `cache` keeps ready. `ranking` applies top-k
+and top-p to them.
 """

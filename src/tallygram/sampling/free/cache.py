@@ -1,8 +1,8 @@
-"""Rows that are ready to draw from. Each is made when its context is first met.
+"""Distributions that are ready to draw from. Each is made when its context is first met.
 
-A row is kept as a *record*: a header cell, then a cell for each token. There are two kinds.
+Each is kept as a *record*: a header cell, then a cell for each token. There are two kinds.
 
-- A *list* holds the whole row. It serves small vocabularies, and rows cut to a few tokens.
+- A *list* holds all of it. It serves small vocabularies, and a top-k or top-p that keeps few.
 - A *layer* holds only the tokens that the model stores for the context. The rest of its
   probability goes to the layer of the context's suffix, so a large vocabulary costs nothing.
   Under top-k or top-p, the cells of `ranking` follow it.
@@ -23,7 +23,6 @@ import numpy as np
 from tallygram.runtime.arrays import F64, I32, I64, Out
 from tallygram.runtime.intrinsics import choose
 from tallygram.runtime.kernels import inline
-from tallygram.sampling.distribution import TokenList
 from tallygram.text.hashing import mix
 
 NONE, OPENING = 0, 1
@@ -135,15 +134,6 @@ def make_room(cache: Cache, records: int, size: int) -> bool:
         table[_USED], table[_RECORDS] = OPENING + 1, 0
         set_link(cache, OPENING, NONE)
     return bool(full)
-
-
-@inline
-def add_list(cache: Cache, slot: int, row: TokenList, size: int, reads: int) -> None:
-    """Keep the first `size` tokens of a row as a list."""
-    record, total = add_record(cache, slot, size, NONE, reads), 0.0
-    for i in range(size):
-        total += row.weights[i]
-        set_cell(cache, record + 1 + i, total if i < size - 1 else 1.0, row.tokens[i], NONE)
 
 
 @inline

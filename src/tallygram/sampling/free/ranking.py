@@ -1,8 +1,9 @@
-"""Top-k and top-p over a large vocabulary, without listing the whole row.
+"""Apply top-k and top-p: by listing every token or, in a large vocabulary, by ranking.
 
-A token is drawn from the uncut row, and kept if the tokens that rank before it are fewer than k,
-or hold less than a share p of the mass. To count those quickly, two *rankings* follow each layer.
-Both hold the layer's tokens, likeliest first, with running sums of their shares of its mass:
+Under ranking, a token is drawn from the uncut distribution, and kept if the tokens that rank before
+it are fewer than k, or hold less than a share p of the mass. To count those quickly, two *rankings*
+follow each layer. Both hold the layer's tokens, likeliest first, with running sums of their shares
+of its mass:
 
 - the *own* ranking goes by the probabilities that the context stores for them;
 - the *overridden* ranking goes by the probabilities that its suffix stores for them.
@@ -12,10 +13,10 @@ less what does so in the overridden one. That takes two binary searches for each
 
                          float64                       int32                int32
     own header           the context's log back-off    its first n-gram     their level
-    overridden header    the row's share of the mass
+    overridden header    the live share of the mass
     token                running sum                   id                   log probability, as bits
 
-The row's share is below 1 because a layer's mass counts the overridden probabilities too.
+A layer's mass counts the overridden probabilities too. The *live* share is the rest of it.
 """
 
 import math
@@ -37,44 +38,13 @@ from tallygram.sampling.distribution import (
     renormalise,
     top_p_share,
 )
-from tallygram.sampling.free import ranking
 from tallygram.sampling.free.cache import NONE, Cache, holds, link_at, reserve, set_cell, token_at
 
-# Past either of these, rounding would spoil the sums, so rows are listed in full.
-HIGHEST_POWER, _LEAST_SHARE = 1e4, 1e-6
+# Past either of these, rounding would spoil the sums, so every token is listed.
+_HIGHEST_POWER, _LEAST_SHARE = 1e4, 1e-6
 _SHORT_SORT = 48  # Up to this many keys are sorted by insertion.
 _LOW_HALF = (1 << 32) - 1
-
-
-@inline
-def add_rankings(
-    cache: Cache, maker: DistributionMaker, layer: int, nodes: I32, level: int
-) -> None:
-    """Write the rankings of the latest layer, whose context is nodes[:level]."""
-    addresses, size, suffix = maker.addresses, token_at(cache, layer), link_at(cache, layer)
-    tokens, log_probs = ngrams_of(addresses, level)
-    first, _, log_backoff = stored_after(addresses, nodes, level)
-    shorter_tokens, shorter_log_probs = ngrams_of(addresses, max(level - 1, 0))
-    low, high, _ = stored_after(addresses, nodes, max(level - 1, 0))
-    own, overridden = _own(cache, layer), _overridden(cache, layer)
-    reserve(cache, 2 * (size + 1) if level else size + 2)  # The empty context overrides nothing.
-    for header in range(own, overridden + (level > 0), size + 1):
-        for i in range(size):
-            token, log_prob = tokens[first + i], log_probs[first + i]
-            if header == overridden:
-                child = find_child(shorter_tokens, low, high, token) if level > 1 else token
-                log_prob = shorter_log_probs[child] if child != MISSING else -np.inf
-            cache.keys[i] = _key(log_prob if can_draw(token, log_prob) else -np.inf, token)
-        _sort(cache.keys, size)
-        _fill_ranking(
-            cache, layer, header, log_backoff if header == overridden else 0.0, maker.power
-        )
-    lost = 0.0
-    if level:
-        lost = cache.sums[2 * (overridden + size)] if size else 0.0
-        lost += _inherited(cache, layer) * (1 - _live_share(cache, suffix))
-    set_cell(cache, own, log_backoff, first, level)
-    set_cell(cache, overridden, 1 - lost, 0, NONE)
+_SHORT_LIST = 8  # To list so few tokens is quicker than to draw and reject.
 
 
 @inline
@@ -90,73 +60,6 @@ def _fill_ranking(cache: Cache, layer: int, header: int, offset: float, power: f
             share = math.exp(power * value - log_mass) if value > -np.inf else 0.0
         total += share
         cache.sums[2 * cell] = total
-
-
-@inline
-def is_kept(cache: Cache, maker: DistributionMaker, top: int, source: int, cell: int) -> bool:
-    """Tell whether the row of the layer `top` keeps a cell of `source`, under one of the cuts."""
-    layer, offset = top, 0.0
-    while layer != source:
-        offset += cache.sums[2 * _own(cache, layer)]
-        layer = link_at(cache, layer)
-    own, token = _own(cache, source), token_at(cache, cell)
-    _, log_probs = ngrams_of(maker.addresses, link_at(cache, own))
-    log_prob = offset + log_probs[token_at(cache, own) + cell - source - 1]
-    layer, offset, scale, count, mass = top, 0.0, 1.0, 0, 0.0
-    while layer != NONE:
-        own, size = _own(cache, layer), token_at(cache, layer)
-        more, share = _before(cache, own, size, offset, log_prob, token)
-        count, mass = count + more, mass + scale * share
-        if link_at(cache, layer) != NONE:
-            offset += cache.sums[2 * own]
-            fewer, share = _before(cache, _overridden(cache, layer), size, offset, log_prob, token)
-            count, mass = count - fewer, mass - scale * share
-        scale *= _inherited(cache, layer)
-        layer = link_at(cache, layer)
-    return count < maker.top_k and (
-        count == 0 or mass < top_p_share(maker) * _live_share(cache, top)
-    )
-
-
-@inline
-def can_list(cache: Cache, layer: int) -> bool:
-    """Tell whether a layer's sums are precise enough for `fill_until_cut`."""
-    return _live_share(cache, layer) >= _LEAST_SHARE
-
-
-@inline
-def fill_until_cut(cache: Cache, maker: DistributionMaker, top: int) -> tuple[int, int]:
-    """Like `fill_distribution`, but merge the own rankings only up to the cut. Set no states."""
-    layers, cells = local(MAX_ORDER, np.int64), local(MAX_ORDER, np.int64)
-    offsets = local(MAX_ORDER, np.float64)
-    layer, offset, depth = top, 0.0, 0
-    while layer != NONE:
-        layers[depth], cells[depth], offsets[depth] = layer, _own(cache, layer) + 1, offset
-        offset += cache.sums[2 * _own(cache, layer)]
-        layer, depth = link_at(cache, layer), depth + 1
-    has_top_k = maker.top_k < len(maker.heap)
-    enough = np.inf if has_top_k else top_p_share(maker) * _live_share(cache, top)
-    kept, reads, mass = 0, 0, 0.0
-    while kept < maker.top_k and mass < enough:
-        best, log_prob, token = -1, -np.inf, 0
-        for i in range(depth):
-            cell = cells[i]
-            if cell < _overridden(cache, layers[i]) and _precedes(
-                cache, cell, offsets[i], log_prob, token
-            ):
-                best, token = i, token_at(cache, cell)
-                log_prob = offsets[i] + _log_prob_at(cache, cell)
-        if best < 0:
-            break
-        cells[best] += 1
-        reads += depth
-        if best == 0 or not holds(cache, layers[best - 1], token):
-            weight = math.exp(maker.power * log_prob - cache.sums[2 * top])
-            if weight == 0:
-                break
-            maker.latest.tokens[kept], maker.latest.weights[kept] = token, weight
-            kept, mass = kept + 1, mass + weight
-    return renormalise(maker, kept, mass), reads
 
 
 @inline
@@ -251,12 +154,12 @@ def _sort(keys: I64, size: int) -> None:
         source, target = target, source
 
 
-_SHORT_LIST = 8  # To list so few tokens is quicker than to draw and reject.
-
-
 @compiled_methods
 class TopFilter(Protocol):
-    """What the sampler asks of either way. Each also has the field `is_listed`."""
+    """A way to apply top-k and top-p. The sampler is compiled once for each.
+
+    Each also has the field `is_listed`.
+    """
 
     def finish_layer(
         self, cache: Cache, maker: DistributionMaker, layer: int, nodes: I32, level: int
@@ -266,7 +169,7 @@ class TopFilter(Protocol):
     def keeps_cell(
         self, cache: Cache, maker: DistributionMaker, top: int, source: int, cell: int
     ) -> bool:
-        """Tell whether the row of the layer `top` keeps a cell of the layer `source`."""
+        """Tell whether a draw from the layer `top` may keep a cell of the layer `source`."""
 
     def list_tokens(
         self, cache: Cache, maker: DistributionMaker, layer: int, nodes: I32, depth: int
@@ -274,8 +177,8 @@ class TopFilter(Protocol):
         """Like `fill_distribution`. If the cache has rankings, `layer` is the contexts' layer."""
 
 
-class ByListing(NamedTuple):
-    """Rows are either not cut, or listed in full and then cut."""
+class _ByListing(NamedTuple):
+    """Distributions are either not cut, or listed in full and then cut."""
 
     is_listed: bool
     """Whether every token is drawn from a list, and none through layers."""
@@ -288,46 +191,122 @@ class ByListing(NamedTuple):
     def keeps_cell(
         self, cache: Cache, maker: DistributionMaker, top: int, source: int, cell: int
     ) -> bool:
-        """Keep every cell, since only rows that are not cut are drawn through layers."""
+        """Keep every cell, since layers are drawn through only if nothing is cut."""
         return True
 
     def list_tokens(
         self, cache: Cache, maker: DistributionMaker, layer: int, nodes: I32, depth: int
     ) -> tuple[int, int]:
-        """List the whole row, and cut it."""
+        """List the whole distribution, and cut it."""
         return fill_distribution(maker, nodes, depth)
 
 
 class ByRanking(NamedTuple):
-    """Wide rows are cut as `ranking` describes."""
+    """Long distributions are cut through the rankings of their layers."""
 
     is_listed: bool
 
     def finish_layer(
         self, cache: Cache, maker: DistributionMaker, layer: int, nodes: I32, level: int
     ) -> None:
-        """Add the layer's rankings."""
-        ranking.add_rankings(cache, maker, layer, nodes, level)
+        """Write the rankings of the latest layer, whose context is nodes[:level]."""
+        addresses, size, suffix = maker.addresses, token_at(cache, layer), link_at(cache, layer)
+        tokens, log_probs = ngrams_of(addresses, level)
+        first, _, log_backoff = stored_after(addresses, nodes, level)
+        shorter_tokens, shorter_log_probs = ngrams_of(addresses, max(level - 1, 0))
+        low, high, _ = stored_after(addresses, nodes, max(level - 1, 0))
+        own, overridden = _own(cache, layer), _overridden(cache, layer)
+        reserve(
+            cache, 2 * (size + 1) if level else size + 2
+        )  # The empty context overrides nothing.
+        for header in range(own, overridden + (level > 0), size + 1):
+            for i in range(size):
+                token, log_prob = tokens[first + i], log_probs[first + i]
+                if header == overridden:
+                    child = find_child(shorter_tokens, low, high, token) if level > 1 else token
+                    log_prob = shorter_log_probs[child] if child != MISSING else -np.inf
+                cache.keys[i] = _key(log_prob if can_draw(token, log_prob) else -np.inf, token)
+            _sort(cache.keys, size)
+            _fill_ranking(
+                cache, layer, header, log_backoff if header == overridden else 0.0, maker.power
+            )
+        lost = 0.0
+        if level:
+            lost = cache.sums[2 * (overridden + size)] if size else 0.0
+            lost += _inherited(cache, layer) * (1 - _live_share(cache, suffix))
+        set_cell(cache, own, log_backoff, first, level)
+        set_cell(cache, overridden, 1 - lost, 0, NONE)
 
     def keeps_cell(
         self, cache: Cache, maker: DistributionMaker, top: int, source: int, cell: int
     ) -> bool:
-        """Count what ranks before the cell."""
-        return ranking.is_kept(cache, maker, top, source, cell)
+        """Count what ranks before the cell's token, in each layer."""
+        layer, offset = top, 0.0
+        while layer != source:
+            offset += cache.sums[2 * _own(cache, layer)]
+            layer = link_at(cache, layer)
+        own, token = _own(cache, source), token_at(cache, cell)
+        _, log_probs = ngrams_of(maker.addresses, link_at(cache, own))
+        log_prob = offset + log_probs[token_at(cache, own) + cell - source - 1]
+        layer, offset, scale, count, mass = top, 0.0, 1.0, 0, 0.0
+        while layer != NONE:
+            own, size = _own(cache, layer), token_at(cache, layer)
+            more, share = _before(cache, own, size, offset, log_prob, token)
+            count, mass = count + more, mass + scale * share
+            if link_at(cache, layer) != NONE:
+                offset += cache.sums[2 * own]
+                fewer, share = _before(
+                    cache, _overridden(cache, layer), size, offset, log_prob, token
+                )
+                count, mass = count - fewer, mass - scale * share
+            scale *= _inherited(cache, layer)
+            layer = link_at(cache, layer)
+        return count < maker.top_k and (
+            count == 0 or mass < top_p_share(maker) * _live_share(cache, top)
+        )
 
     def list_tokens(
         self, cache: Cache, maker: DistributionMaker, layer: int, nodes: I32, depth: int
     ) -> tuple[int, int]:
-        """List only as far as the cut, if the rankings are precise enough."""
-        if ranking.can_list(cache, layer):
-            return ranking.fill_until_cut(cache, maker, layer)
-        return fill_distribution(maker, nodes, depth)
+        """Merge the own rankings, only as far as the cut. The tokens get no states."""
+        if not _live_share(cache, layer) >= _LEAST_SHARE:  # The sums are not precise enough.
+            return fill_distribution(maker, nodes, depth)
+        layers, cells = local(MAX_ORDER, np.int64), local(MAX_ORDER, np.int64)
+        offsets = local(MAX_ORDER, np.float64)
+        top, offset, depth = layer, 0.0, 0
+        while layer != NONE:
+            layers[depth], cells[depth], offsets[depth] = layer, _own(cache, layer) + 1, offset
+            offset += cache.sums[2 * _own(cache, layer)]
+            layer, depth = link_at(cache, layer), depth + 1
+        has_top_k = maker.top_k < len(maker.heap)
+        enough = np.inf if has_top_k else top_p_share(maker) * _live_share(cache, top)
+        kept, reads, mass = 0, 0, 0.0
+        while kept < maker.top_k and mass < enough:
+            best, log_prob, token = -1, -np.inf, 0
+            for i in range(depth):
+                cell = cells[i]
+                if cell < _overridden(cache, layers[i]) and _precedes(
+                    cache, cell, offsets[i], log_prob, token
+                ):
+                    best, token = i, token_at(cache, cell)
+                    log_prob = offsets[i] + _log_prob_at(cache, cell)
+            if best < 0:
+                break
+            cells[best] += 1
+            reads += depth
+            if best == 0 or not holds(cache, layers[best - 1], token):
+                weight = math.exp(maker.power * log_prob - cache.sums[2 * top])
+                if weight == 0:
+                    break
+                maker.latest.tokens[kept], maker.latest.weights[kept] = token, weight
+                kept, mass = kept + 1, mass + weight
+        return renormalise(maker, kept, mass), reads
 
 
-def top_filter_for(maker: DistributionMaker) -> ByListing | ByRanking:
-    """Choose the quicker way for a maker's rows."""
+def top_filter_for(maker: DistributionMaker) -> _ByListing | ByRanking:
+    """Choose the quicker way for a maker's distributions."""
     size = maker.vocabulary_size
-    if not maker.is_cut or size <= SMALL_VOCABULARY or maker.power > ranking.HIGHEST_POWER:
-        return ByListing(maker.is_sorted)
+    if not maker.is_cut or size <= SMALL_VOCABULARY or maker.power > _HIGHEST_POWER:
+        return _ByListing(maker.is_sorted)
     # With both cuts, top-p needs the mass of the top k, which takes a list.
     return ByRanking(maker.top_k <= _SHORT_LIST or (maker.top_k < size and maker.top_p < 1))

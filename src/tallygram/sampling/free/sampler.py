@@ -13,35 +13,24 @@ from tallygram.runtime.limits import MAX_ORDER
 from tallygram.sampling.automata import DEAD
 from tallygram.sampling.distribution import DistributionMaker, can_draw, contexts_after
 from tallygram.sampling.free import cache as records
-from tallygram.sampling.free.cache import (
-    LAYER,
-    LIST,
-    NONE,
-    OPENING,
-    WORK,
-    Cache,
-    add_list,
-    add_record,
-    holds,
-    link_at,
-    pick,
-    set_cell,
-    slot_of,
-    token_at,
-)
+from tallygram.sampling.free.cache import NONE, OPENING, WORK, Cache, link_at, set_cell, token_at
 from tallygram.sampling.free.ranking import ByRanking, TopFilter, top_filter_for
 from tallygram.sampling.randomness import RandomStream, uniform
 from tallygram.sampling.rules import Rules
 from tallygram.sampling.samples import ENDED, STUCK, TRUNCATED
 from tallygram.text.vocabulary import SPECIALS
 
-# A draw through layers gives up, and its row is listed instead, after so many tries in all, or
-# after so many whose token was cut.
+# A draw through layers gives up, and its distribution is listed instead, after so many tries in
+# all, or after so many whose token was cut.
 _ATTEMPTS, _MOST_CUT = 100, 12
+ONE_BY_ONE = 1000
+"""Up to this many samples are drawn one by one, so that asking for more only adds to them."""
+_LANES = 64  # Samples that step together, so that their waits on memory overlap.
+_SCRATCH = 1 << 20  # The most tokens that the lanes hold together.
 
 
 @inline
-def list_of(
+def _list_of(
     top_filter: TopFilter,
     cache: Cache,
     maker: DistributionMaker,
@@ -53,15 +42,19 @@ def list_of(
 
     `layer` is theirs, if the cache has rankings.
     """
-    slot = slot_of(cache.table, nodes, depth, LIST)
+    slot = records.slot_of(cache.table, nodes, depth, records.LIST)
     if cache.table[slot] == NONE:
         size, reads = top_filter.list_tokens(cache, maker, layer, nodes, depth)
-        add_list(cache, slot, maker.latest, size, reads)
+        record, total = records.add_record(cache, slot, size, NONE, reads), 0.0
+        for i in range(size):
+            total += maker.latest.weights[i]
+            cumulative = total if i < size - 1 else 1.0
+            set_cell(cache, record + 1 + i, cumulative, maker.latest.tokens[i], NONE)
     return cache.table[slot]  # type: ignore[no-any-return]
 
 
 @inline
-def layer_of(
+def _layer_of(
     top_filter: TopFilter, cache: Cache, maker: DistributionMaker, nodes: I32, depth: int
 ) -> int:
     """Return the layer of the longest of the contexts nodes[:depth], making the shorter ones too.
@@ -71,13 +64,13 @@ def layer_of(
     layer, power, addresses, table = NONE, maker.power, maker.addresses, cache.table
     size = len(ngrams_of(addresses, 0)[0])
     for level in range(depth + 1):
-        slot = slot_of(table, nodes, level, LAYER)
+        slot = records.slot_of(table, nodes, level, records.LAYER)
         if table[slot] == NONE:
             tokens, log_probs = ngrams_of(addresses, level)
             first, stop, log_backoff = stored_after(addresses, nodes, level)
             inherited = power * log_backoff + cache.sums[2 * layer]
             stop = min(stop, first + size)  # Only a damaged file has more.
-            record = add_record(cache, slot, stop - first, layer, stop - first)
+            record = records.add_record(cache, slot, stop - first, layer, stop - first)
             _fill_layer(cache, record, tokens[first:stop], log_probs[first:stop], power, inherited)
             top_filter.finish_layer(cache, maker, record, nodes, level)
         layer = table[slot]
@@ -105,7 +98,7 @@ def _fill_layer(
 
 
 @inline
-def through_layers(
+def _through_layers(
     top_filter: TopFilter, cache: Cache, maker: DistributionMaker, top: int, stream: I64
 ) -> int:
     """Draw a cell from the layer `top` or those of its suffixes, or give up and return NONE.
@@ -118,14 +111,14 @@ def through_layers(
     for _ in range(_ATTEMPTS):
         layer, cell = top, NONE
         while layer != NONE:
-            cell = pick(cache, layer, uniform(stream))
+            cell = records.pick(cache, layer, uniform(stream))
             if cell != NONE:
                 break
             layer = link_at(cache, layer)
         if cell == NONE:
             break
         longer = top
-        while longer != layer and not holds(cache, longer, token_at(cache, cell)):
+        while longer != layer and not records.holds(cache, longer, token_at(cache, cell)):
             longer = link_at(cache, longer)
         if longer == layer:
             if top_filter.keeps_cell(cache, maker, top, layer, cell):
@@ -134,12 +127,6 @@ def through_layers(
             if cut == _MOST_CUT:
                 break
     return NONE
-
-
-ONE_BY_ONE = 1000
-"""Up to this many samples are drawn one by one, so that asking for more only adds to them."""
-_LANES = 64  # Samples that step together, so that their waits on memory overlap.
-_SCRATCH = 1 << 20  # The most tokens that the lanes hold together.
 
 
 class _KernelRules(NamedTuple):
@@ -165,34 +152,25 @@ class FreeSampler:
         self._draw = direct(_draw, self._top_filter)
         self._followed: Rules | None = None
 
-    def follow(self, rules: Rules) -> None:
-        """Set the prefix and the rules of the draws to come. The rows made so far are kept."""
-        if rules is self._followed:
-            return
-        self._followed, (classes, moves, accepts) = rules, rules.automaton
-        history, classes, moves = (
-            np.ascontiguousarray(ids, np.int32).ravel() for ids in (rules.history, classes, moves)
-        )
-        bounds = rules.shortest, rules.longest, rules.can_reject
-        accepts = np.ascontiguousarray(accepts, np.bool_)
-        self._rules = _KernelRules(history, classes, moves, accepts, *bounds)
-        self._cache.forget_opening()
-
     @property
     def work(self) -> int:
-        """The steps taken so far, with the making of rows counted as steps too."""
+        """The steps taken so far, with the making of distributions counted as steps too."""
         return int(self._cache.table[WORK])
 
-    def draw(self, count: int, work: int, stream: RandomStream) -> I32:
+    def draw(self, rules: Rules, count: int, work: int, stream: RandomStream) -> I32:
         """Return `count` samples, or fewer if they take more than `work`."""
-        rules = self._rules
+        if rules is not self._followed:  # The distributions that are cached serve any rules.
+            self._followed, (classes, moves, accepts) = rules, rules.automaton
+            bounds = rules.shortest, rules.longest, rules.can_reject
+            self._rules = _KernelRules(rules.history, classes, moves.ravel(), accepts, *bounds)
+            self._cache.forget_opening()
         lanes = 1 if count <= ONE_BY_ONE else min(_SCRATCH // (rules.longest + 1) + 1, _LANES)
         drawn = np.empty(lanes * (rules.longest + 1), np.int32)
         batch = np.empty(work + len(drawn), np.int32)
         with stream.lock:
             used = self._draw(
-                self._top_filter, self.maker, self._cache, rules, stream.addresses, count, work,
-                drawn, batch,
+                self._top_filter, self.maker, self._cache, self._rules, stream.addresses, count,
+                work, drawn, batch,
             )  # fmt: skip
         return batch[:used]
 
@@ -225,7 +203,7 @@ def _draw(
             stepping, alive = alive, 0
             for lane in running[:stepping]:
                 at, record, cell = lane * stride + length, link_at(cache, cells[lane]), NONE
-                # If the layers give up, the retry lists the whole row.
+                # If the layers give up, the retry lists the whole distribution.
                 for is_retry in (False, True):
                     if record == NONE or is_retry:
                         if records.make_room(cache, most_records, len(classes)):
@@ -233,15 +211,15 @@ def _draw(
                                 cells[other] = NONE
                         depth = contexts_after(addresses, history, drawn[at - length : at], nodes)
                         if records.has_rankings(cache) or not (listed or is_retry):
-                            record = layer_of(top_filter, cache, maker, nodes, depth)
+                            record = _layer_of(top_filter, cache, maker, nodes, depth)
                         if listed or is_retry:
-                            record = list_of(top_filter, cache, maker, nodes, depth, record)
+                            record = _list_of(top_filter, cache, maker, nodes, depth, record)
                         if cells[lane] != NONE and not is_retry:
                             records.set_link(cache, cells[lane], record)
                     if listed or is_retry:
-                        cell = pick(cache, record, uniform(stream))
+                        cell = records.pick(cache, record, uniform(stream))
                     else:
-                        cell = through_layers(top_filter, cache, maker, record, stream)
+                        cell = _through_layers(top_filter, cache, maker, record, stream)
                     if cell != NONE:
                         break
                 token = STUCK if cell == NONE else token_at(cache, cell)

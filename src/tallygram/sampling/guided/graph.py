@@ -1,7 +1,13 @@
-"""The model as a graph: its contexts are states, and its n-grams are edges between them.
+"""Lay out the model and the rules as the two graphs that the look-ahead works on.
 
-In a trigram model, "a b c" is an edge from the state "a b" to the state "b c". A token that has
-no edge from "a b" is looked up in the state of its suffix, "b".
+The model's contexts are states, and its n-grams are edges between them. In a trigram model, "a b c"
+is an edge from the state "a b" to the state "b c". A token that has no edge from "a b" is looked up
+in the state of its suffix, "b".
+
+The rules' graph is their automaton, with the bounds on length folded in. A *stage* is how far a
+sample has come in obeying the rules: a state of the automaton, together with the length so far
+where that matters. Under "ends with a, at most 3 tokens", one stage is "two tokens drawn, and the
+last was not a". From there only "a" and then the end are allowed.
 """
 
 from graphlib import TopologicalSorter
@@ -25,15 +31,19 @@ from tallygram.sampling.request import check_tables
 from tallygram.sampling.rules import Rules
 from tallygram.text.spans import END, START, UNKNOWN
 
-# Fold the bounds on length into the rules' automaton.
-#
-# A *stage* is how far a sample has come in obeying the rules: a state of the automaton, together
-# with the length so far where that matters. Under "ends with a, at most 3 tokens", one stage is
-# "two tokens drawn, and the last was not a". From there only "a" and then the end are allowed.
-
-
 DONE = 0
 """The stage after the end."""
+_UNMET = -1
+_STEEPEST = 50  # Above this power, a state's edges can underflow beside those that they override.
+_EDGE_BYTES, _STATE_BYTES = 28, 56  # The scratch arrays of a backward pass included.
+_SMALL_GRAPH = 1 << 24  # Bytes.
+_READS = 1 << 24  # N-grams read between checks on the limits.
+_LIKELY = 0.02  # The least probability of an edge that is followed.
+# A state is sticky if the next so many tokens all take likely edges, with at least this chance.
+_STICKY_LENGTH, _STICKY_CHANCE = 8, 0.03
+_MOST_STICKY = 0.05  # As a share of the states.
+_LEAK = 1e-6  # Keeps the system solvable when a loop has no way out.
+_LEAST_SCALE = -600  # A natural log that does not underflow.
 
 
 class Stages(NamedTuple):
@@ -70,7 +80,7 @@ def stages_of(rules: Rules, *, counted: bool) -> Stages:
         total += len(reached[-1])
         check_size(total, width)
 
-    def rows(states: I32, following: I32, length: int) -> list[list[int]]:
+    def moves_of(states: I32, following: I32, length: int) -> list[list[int]]:
         """Return the moves of `states`, where `following` is each state's stage a token later."""
         ends = np.where(automaton.accepts[states] & (length >= rules.shortest), DONE, DEAD)
         return list(np.column_stack([following[automaton.moves[states]], ends]).tolist())
@@ -80,21 +90,21 @@ def stages_of(rules: Rules, *, counted: bool) -> Stages:
     if not counted:  # Past the shortest length, each state is one stage whatever the length.
         states = np.arange(size, dtype=np.int32)
         stage_of[:size] = states + 1
-        moves += rows(states, stage_of, rules.shortest)
+        moves += moves_of(states, stage_of, rules.shortest)
         groups = [(group + 1).tolist() for group in _cycles(automaton.moves, distances)]
         reached.pop()
     numbers = {tuple(moves[DONE]): DEAD}
     for length, states in reversed(list(enumerate(reached))):
         following, stage_of = stage_of, np.full(size + 1, DEAD, np.int32)
-        for state, row in zip(states, rows(states, following, length), strict=True):
-            stage_of[state] = numbers.setdefault(tuple(row), len(moves))
+        for state, targets in zip(states, moves_of(states, following, length), strict=True):
+            stage_of[state] = numbers.setdefault(tuple(targets), len(moves))
             if stage_of[state] == len(moves):
                 groups.append([len(moves)])
-                moves.append(row)
+                moves.append(targets)
     classes = automaton.classes.copy()
     classes[END] = width
     table, entrances = np.array(moves, np.int32), np.zeros((len(moves) + 1, width + 1), np.bool_)
-    entrances[table, np.arange(width + 1)] = True  # The last row stands for DEAD.
+    entrances[table, np.arange(width + 1)] = True  # The last entry stands for DEAD.
     return Stages(classes, table, int(stage_of[0]), groups, entrances)
 
 
@@ -120,14 +130,7 @@ def _cycles(moves: I32, distances: I32) -> list[I32]:
     return [nearest[labels[nearest] == label] for label in sorter.static_order()]
 
 
-_UNMET = -1
-_STEEPEST = 50  # Above this power, a whole row can underflow beside the tokens that it overrides.
-_EDGE_BYTES, _STATE_BYTES = 28, 56  # The scratch arrays of a backward pass included.
-_SMALL_GRAPH = 1 << 24  # Bytes.
-_READS = 1 << 24  # N-grams read between checks on the limits.
-
-
-class Edges(NamedTuple):
+class _Edges(NamedTuple):
     """One entry for each edge, in the order of the states that they leave."""
 
     tokens: Out[I32]
@@ -138,21 +141,21 @@ class Edges(NamedTuple):
 
 
 class Graph(NamedTuple):
-    """A state's row is its own edges, and its suffix's row for every other token.
+    """A state's distribution is its own edges, and its suffix's for every other token.
 
     A state comes after its suffix.
     """
 
     offsets: I32
     """The edges of state s are those from offsets[s] up to offsets[s + 1]."""
-    edges: Edges
+    edges: _Edges
     suffixes: I32
-    """For each edge, such as "a b c", the edge of its suffix, "b c". Empty if rows are whole.
+    """For each edge, such as "a b c", the edge of its suffix, "b c". Empty if no state backs off.
 
     State s is the n-gram of edge s - 1, so its suffix is the state suffixes[s - 1] + 1.
     """
     backoffs: F64
-    """For each state, what its suffix's row is multiplied by. Zero if it does not back off."""
+    """For each state, the factor on its suffix's edges. Zero if it does not back off."""
     state_numbers: I32
     """For each context, as `TokenList.states` numbers them, its state in this graph."""
 
@@ -179,8 +182,8 @@ def is_steep(maker: DistributionMaker) -> bool:
 def backed_off(model: BackoffModel, maker: DistributionMaker) -> Graph:
     """Make the graph of the whole trie, with the temperature but without top-k and top-p.
 
-    Each row is divided by a bound on its largest weight, so that a low temperature does not make
-    all of it underflow.
+    Each distribution is divided by a bound on its largest weight, so that a low temperature does
+    not make all of it underflow.
     """
     sizes, power = model.trie.sizes, maker.power
     remedy = "ask for something more common, or use a lower order or a pruned model"
@@ -207,7 +210,7 @@ def backed_off(model: BackoffModel, maker: DistributionMaker) -> Graph:
     targets = np.concatenate([numbers[1:], suffixes[-1] + 1])
     return Graph(
         np.concatenate([*offsets, [firsts[-1]]], dtype=np.int32),
-        Edges(np.concatenate(trie.tokens), targets, np.concatenate(weights)),
+        _Edges(np.concatenate(trie.tokens), targets, np.concatenate(weights)),
         np.concatenate(suffixes),
         np.concatenate(backoffs),
         numbers,
@@ -230,7 +233,7 @@ class _Search(NamedTuple):
 
 
 def explored(model: BackoffModel, maker: DistributionMaker, history: I32, depth: int) -> Graph:
-    """Make the graph of the states within `depth` tokens of `history`, with whole, cut rows."""
+    """Make the graph of the states within `depth` tokens of `history`, after top-k and top-p."""
     states = 1 + sum(model.trie.sizes[:-1])
     remedy = (
         f"set a low {OPTION.max_length}, or replace {OPTION.top_k} and {OPTION.top_p} by a "
@@ -242,14 +245,14 @@ def explored(model: BackoffModel, maker: DistributionMaker, history: I32, depth:
     parts, done, met, all_reads = [], 0, 1, 0
     while done < met:
         room, first = maker.vocabulary_size + (1 << 20), offsets[done]
-        edges = Edges(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room))
+        edges = _Edges(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room))
         done, met, reads = _explore(maker, search, edges, history, depth, done, met)
         parts.append([array[: offsets[done] - first].copy() for array in edges])
         # The states that wait will be much like those done, so a refusal need not wait for them.
         ahead = np.count_nonzero(search.depths[:met] < depth) / done
         all_reads += reads
         check_tables(_bytes(met, offsets[done] * max(ahead, 1)), all_reads * met / done, remedy)
-    edges = Edges(*map(np.concatenate, zip(*parts, strict=True)))
+    edges = _Edges(*map(np.concatenate, zip(*parts, strict=True)))
     return Graph(offsets[: met + 1], edges, np.empty(0, np.int32), np.zeros(met), numbers)
 
 
@@ -257,7 +260,7 @@ def explored(model: BackoffModel, maker: DistributionMaker, history: I32, depth:
 def _explore(
     maker: DistributionMaker,
     search: _Search,
-    edges: Edges,
+    edges: _Edges,
     history: I32,
     depth: int,
     done: int,
@@ -297,25 +300,15 @@ def _explore(
     return done, met, reads
 
 
-# Help the values of a large model to settle where the model is in a rut.
-#
-# After "- - - -", a model of manuals may give "-" a probability of 0.99. A sweep carries a change
-# in the values back by one token, so that state takes over a thousand sweeps to settle, and a
-# notice that the corpus repeats takes one for each of its words. Such states are few. So after each
-# sweep, a small linear system gives what all later sweeps would carry along their edges. This only
-# hastens the values: a whole sweep still decides whether they have settled.
-
-
-_LIKELY = 0.02  # The least probability of an edge that is followed.
-# A state is in a rut if the next so many tokens all take likely edges, with at least this chance.
-_RUT_LENGTH, _RUT_CHANCE = 8, 0.03
-_MOST_RUTS = 0.05  # As a share of the states.
-_LEAK = 1e-6  # Keeps the system solvable when a loop has no way out.
-_LEAST_SCALE = -600  # A natural log that does not underflow.
-
-
 class StickyStates:
-    """The likely edges between states that are in a rut, for the stages of one cycle."""
+    """Helps the values of a cycle of stages to settle, in states that a large model seldom leaves.
+
+    After "- - - -", a model of manuals may give "-" a probability of 0.99. A sweep carries a change
+    in the values back by one token, so that state takes over a thousand sweeps to settle, and a
+    notice that the corpus repeats takes one for each of its words. Such states are few. So after
+    each sweep, a small linear system gives what all later sweeps would carry along their edges.
+    This only hastens the values: a whole sweep still decides whether they have settled.
+    """
 
     def __init__(self, graph: Graph, normalisers: F64, stages: Stages, group: list[int]) -> None:
         resources.make_room_for_scipy()
@@ -327,14 +320,14 @@ class StickyStates:
         edges = np.flatnonzero(probs > _LIKELY)
         chances = np.ones(len(normalisers))
         likely = csr_array((probs[edges], (sources[edges], targets[edges])), (len(chances),) * 2)
-        for _ in range(_RUT_LENGTH):
+        for _ in range(_STICKY_LENGTH):
             chances = likely @ chances
-        in_rut = chances > max(_RUT_CHANCE, np.quantile(chances, 1 - _MOST_RUTS))
-        edges = edges[in_rut[sources[edges]] & in_rut[targets[edges]]]
-        self._states, places = np.flatnonzero(in_rut), in_rut.cumsum() - 1
+        is_sticky = chances > max(_STICKY_CHANCE, np.quantile(chances, 1 - _MOST_STICKY))
+        edges = edges[is_sticky[sources[edges]] & is_sticky[targets[edges]]]
+        self._states, places = np.flatnonzero(is_sticky), is_sticky.cumsum() - 1
         self._cells = np.ix_(np.array(group), self._states)
 
-        # The system has an unknown for each pair of a stage in `group` and a state in a rut.
+        # The system has an unknown for each pair of a stage in `group` and a sticky state.
         size = len(group) * len(self._states)
         firsts = np.full(len(stages.moves) + 1, -1)  # The last stands for DEAD.
         firsts[group] = np.arange(len(group)) * len(self._states)
@@ -348,7 +341,7 @@ class StickyStates:
         self._not_passed_on = csr_array((probs[edges] * (after >= before), cells), (size, size))
 
     def carry(self, values: F64, changes: F64, scales: F64) -> None:
-        """Add to `values`, and to a sweep's `changes`, what later sweeps would bring along ruts.
+        """Add to `values`, and to a sweep's `changes`, what later sweeps would bring.
 
         `changes` and `scales` have an entry for each stage of the cycle.
         """

@@ -4,13 +4,19 @@ Suppose that a name must end in "q", and the model gives "a" 0.6 and "i" 0.4 as 
 If 1% of names go on to end in "q" after "a", and 6% after "i", then the two are drawn in the
 ratio 0.6 * 0.01 to 0.4 * 0.06. That is exactly the model conditioned on the rule.
 
-The 1% and 6% are *values*. A value v(s, h) depends on the stage s that the rules are in (see
-`stages`) and on the model's state h (see `graph`). Values are worked out backwards from the end:
+The 1% and 6% are *values*. A value v(s, h) depends on the stage s that the rules are in and on the
+model's state h (see `graph.py` for both). Values are worked out backwards from the end:
 
     v(DONE, h) = 1
     v(s, h) = sum over tokens w of q(w|h) v(the stage after w, the state after w)
 
 Each product in that sum is called a *term*.
+
+`Planner` tries up to three look-aheads, from the cheapest to the surest:
+
+1. Under top-p with a large vocabulary: an upper bound, worked out from the uncut distributions.
+2. If many lengths are allowed: one that ignores the longest length, and so needs few stages.
+3. One that counts every length. It is exact, so no attempt at a sample fails.
 """
 
 import contextlib
@@ -27,7 +33,7 @@ from tallygram.runtime.arrays import F64, I32, Bool, Out
 from tallygram.runtime.errors import OPTION, LimitError
 from tallygram.runtime.intrinsics import prefetch
 from tallygram.runtime.kernels import inline, kernel
-from tallygram.sampling.distribution import DistributionMaker
+from tallygram.sampling.distribution import ROUNDING, DistributionMaker
 from tallygram.sampling.guided.graph import (
     DONE,
     Graph,
@@ -51,6 +57,9 @@ _REMEDY = (
     f"lower {OPTION.min_length}, {OPTION.max_length} and {OPTION.max_chars}, drop a rule, or use a "
     "lower order"
 )
+_NEAR = 32  # So few lengths to choose from are quicker to count than to leave open.
+_LARGE_VOCABULARY = 128  # Ids. Above this, to list what every context keeps is the last resort.
+_LEAST_YIELD = 0.01  # The share of attempts that a bound should let succeed.
 
 
 class Lookahead(NamedTuple):
@@ -89,7 +98,7 @@ def look_ahead(graph: Graph, stages: Stages, sweeps: int, gain: float = 1) -> Lo
     """Work out all values. Return None if those of a cycle have not settled after `sweeps` passes.
 
     Each step's probability is multiplied by `gain`. Top-p 0.9 raises no probability by more than
-    1 / 0.9, so that gain over the uncut rows gives an upper bound on the values under top-p.
+    1 / 0.9, so that gain over the uncut model gives an upper bound on the values under top-p.
     """
     count, states = len(stages.moves), len(graph.backoffs)
     nbytes = graph.nbytes + 8 * states * (count + 2 * max(map(len, stages.groups)))
@@ -116,7 +125,7 @@ class _Sums(NamedTuple):
     terms: Out[F64]
     """For each edge: its weight times the value that it leads to."""
     totals: Out[F64]
-    """For each state: the sum of the terms of its whole row, backed-off tokens included."""
+    """For each state: the sum of the terms of all its tokens, backed-off ones included."""
     magnitudes: Out[F64]
     """For each state: the largest number that went into its total, which sets its rounding."""
     last_seen: Out[I32]
@@ -134,7 +143,7 @@ class _Backward:
         self.values[DONE], self._scales[DONE] = 1, 0
         terms, (totals, magnitudes) = np.empty(len(graph.edges.tokens)), np.empty((2, states))
         self._sums = _Sums(terms, totals, magnitudes, np.zeros_like(stages.classes))
-        self._normalisers = np.ones(states)  # What makes each state's row sum to 1.
+        self._normalisers = np.ones(states)  # What makes each state's weights sum to 1.
         if len(graph.suffixes):
             every = np.ones(width, np.bool_)
             totals = self._add_up(np.full(width, DONE, np.int32), np.ones(width), every)
@@ -165,12 +174,12 @@ class _Backward:
         changes then add up to r / (1 - r) times the latest, and are added at once.
         """
         moved = ratio = math.nan
-        ruts, stages = None, self._stages
+        sticky, stages = None, self._stages
         if self._graph.is_large and self._gain == 1:
             if stages.allows_anything(group[0]):  # Only the longest length can still be broken.
                 self.values[group], self._scales[group] = 1, 0
             else:
-                ruts = StickyStates(self._graph, self._normalisers, stages, group)
+                sticky = StickyStates(self._graph, self._normalisers, stages, group)
         # The ratio is steadiest in the stage that the most tokens lead to.
         busiest = (stages.entrances[group] @ np.bincount(stages.classes)).argmax()
         changes = np.empty((len(group), self.values.shape[1]))
@@ -186,8 +195,8 @@ class _Backward:
                 settled &= _to_changes(change, shrink, self.values[stage])
             if settled:
                 return True
-            if ruts:
-                ruts.carry(self.values, changes, scales)
+            if sticky:
+                sticky.carry(self.values, changes, scales)
             moved_before, ratio_before = moved, ratio
             moved = float(changes[busiest].sum())
             ratio = moved / float(moved_before * shrinks[busiest] or math.nan)
@@ -224,7 +233,7 @@ def _add_up(
 ) -> None:
     """Sum the terms of every state, for one stage, whose `moves` and `factors` are by class.
 
-    A state shares most of its row with its suffix, so that sum is used again:
+    A state shares most of its distribution with its suffix, so that sum is used again:
 
         total(h) = h's own terms + backoff(h) * (total(suffix) - the suffix's terms for h's tokens)
 
@@ -264,7 +273,7 @@ def _add_up(
 
 @inline
 def _term_by_term(graph: Graph, sums: _Sums, state: int) -> float:
-    """Add up a row with no subtraction, so that what is impossible comes to exactly zero."""
+    """Add up a state's terms with no subtraction, so that the impossible comes to exactly zero."""
     tokens, last_seen = graph.edges.tokens, sums.last_seen
     last_seen[START] += 1  # START is never drawn, so its place is free to count the calls.
     total, weight = 0.0, 1.0
@@ -276,18 +285,6 @@ def _term_by_term(graph: Graph, sums: _Sums, state: int) -> float:
         weight *= graph.backoffs[state]
         state = graph.suffixes[max(state - 1, 0)] + 1
     return total
-
-
-# Choose the look-aheads to try for some rules, from the cheapest to the surest.
-#
-# 1. Under top-p with a large vocabulary: an upper bound, worked out from the uncut rows.
-# 2. If many lengths are allowed: one that ignores the longest length, and so needs few stages.
-# 3. One that counts every length. It is exact, so no attempt at a sample fails.
-
-
-_NEAR = 32  # So few lengths to choose from are quicker to count than to leave open.
-_LARGE_VOCABULARY = 128  # Ids. Above this, listing the cut row of every context is the last resort.
-_LEAST_YIELD = 0.01  # The share of attempts that a bound should let succeed.
 
 
 class Planner:
@@ -313,12 +310,13 @@ class Planner:
             yield Lookahead.blind(maker.vocabulary_size)
             return
         sweeps = rules.longest - rules.shortest
-        # Top-p rows of a large vocabulary are too long to list, but the uncut rows bound them.
-        is_long = maker.vocabulary_size > _LARGE_VOCABULARY
-        if maker.is_cut and maker.kept_share and is_long and not is_steep(maker):
-            counted = maker.kept_share ** (rules.longest + 1) >= _LEAST_YIELD or is_near(rules)
+        # Top-p keeps too many tokens of a large vocabulary to list, but the uncut model is a bound.
+        has_only_top_p = maker.top_p < 1 and maker.top_k == maker.vocabulary_size
+        if has_only_top_p and maker.vocabulary_size > _LARGE_VOCABULARY and not is_steep(maker):
+            kept_share = maker.top_p * ROUNDING  # The least share of the mass that is kept.
+            counted = kept_share ** (rules.longest + 1) >= _LEAST_YIELD or is_near(rules)
             with contextlib.suppress(LimitError):
-                stages, gain = stages_of(rules, counted=counted), 1 / maker.kept_share
+                stages, gain = stages_of(rules, counted=counted), 1 / kept_share
                 yield look_ahead(backed_off(self._model, maker), stages, sweeps, gain)
         if not is_near(rules):
             yield look_ahead(self._graph, stages_of(rules, counted=False), sweeps)

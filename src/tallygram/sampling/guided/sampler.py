@@ -3,6 +3,14 @@
 One attempt at a sample is a *walk*. A look-ahead may promise too much, because it ignores the
 longest length or is only an upper bound. If it promised 0.5 where the next tokens add up to 0.4,
 the walk fails there one time in five and starts again. That keeps the draw exact.
+
+The samples that `unique` and `novel` forbid to draw again are kept in a trie of their tokens.
+Suppose that after "a" come "b" with 0.7 and "c" with 0.3, and that every sample beginning "a b" is
+excluded. Then 0.3 of the node "a" is *left*, and "a" is drawn with 0.3 times its usual weight:
+
+    left(node) = sum over w of P(w|node) left(node w),    0 if excluded, 1 outside the trie
+
+It is summed afresh, never subtracted from, so it is exactly zero when nothing is left.
 """
 
 import math
@@ -22,22 +30,15 @@ from tallygram.sampling.rules import Rules
 from tallygram.sampling.samples import ENDED, STUCK, TRUNCATED
 from tallygram.text.spans import END
 
-# The samples that must not be drawn again, as a trie of their tokens.
-#
-# Suppose that after "a" come "b" with 0.7 and "c" with 0.3, and that every sample beginning "a b"
-# is excluded. Then 0.3 of the node "a" is *left*, and "a" is drawn with 0.3 times its usual weight:
-#
-#     left(node) = sum over w of P(w|node) left(node w),    0 if excluded, 1 outside the trie
-#
-# It is summed afresh, never subtracted from, so it is exactly zero when nothing is left.
-
-
-OUTSIDE, ROOT = 0, 1
+_OUTSIDE, _ROOT = 0, 1
 """The node that stands for everything outside the trie, and the node of the empty sample."""
 _NODE_BYTES = 40
+_ANY = -1  # No token in particular.
+_READS = 1 << 24  # N-grams read in one call, so that Ctrl-C is noticed.
+_MOST_FAILURES = 500
 
 
-class Excluded(NamedTuple):
+class _Excluded(NamedTuple):
     """Each array has an entry for each node. The last two are of the latest walk through it."""
 
     tokens: Out[I32]
@@ -51,36 +52,31 @@ class Excluded(NamedTuple):
     log_others: Out[F64]
     """ln of what the parent's other tokens add to left(parent)."""
 
-    @staticmethod
-    def empty() -> "Excluded":
-        """Exclude nothing."""
-        return Excluded(*np.zeros((4, ROOT + 1), np.int32), *np.zeros((3, ROOT + 1)))
-
-    def with_room(self, nodes: int) -> "Excluded":
+    def with_room(self, nodes: int) -> "_Excluded":
         """Return this trie, or a larger copy if it cannot hold so many nodes."""
         if nodes <= len(self.tokens):
             return self
         check_tables(2 * nodes * _NODE_BYTES, 0, "ask for fewer samples, or shorter ones")
         more = 2 * nodes - len(self.tokens)
-        return Excluded._make(np.concatenate([old, np.zeros(more, old.dtype)]) for old in self)
+        return _Excluded._make(np.concatenate([old, np.zeros(more, old.dtype)]) for old in self)
 
 
 @inline
-def discount(trie: Excluded, node: int, tokens: I32, weights: F64, child_by_token: I32) -> float:
+def _discount(trie: _Excluded, node: int, tokens: I32, weights: F64, child_by_token: I32) -> float:
     """Multiply the weight of each token after `node` by what is left of its child.
 
     The results are divided by their largest, lest they underflow; return ln of that divisor.
-    `child_by_token` is scratch, with OUTSIDE for every id before and after.
+    `child_by_token` is scratch, with _OUTSIDE for every id before and after.
     """
     child = trie.first_children[node]
-    if child == OUTSIDE:
+    if child == _OUTSIDE:
         return 0.0
-    while child != OUTSIDE:
+    while child != _OUTSIDE:
         child_by_token[trie.tokens[child]] = child
         child = trie.next_siblings[child]
     outside, scale = 0.0, -np.inf  # The largest weight outside the trie, and ln of that inside.
     for i in range(len(tokens)):
-        if child_by_token[tokens[i]] == OUTSIDE:
+        if child_by_token[tokens[i]] == _OUTSIDE:
             outside = max(outside, weights[i])
         else:
             weights[i] = math.log(weights[i]) + trie.log_left[child_by_token[tokens[i]]]
@@ -89,56 +85,31 @@ def discount(trie: Excluded, node: int, tokens: I32, weights: F64, child_by_toke
     scale = scale if scale > -np.inf else 0.0
     shrink = math.exp(math.log(outside) - scale)
     for i in range(len(tokens)):
-        if child_by_token[tokens[i]] == OUTSIDE:
+        if child_by_token[tokens[i]] == _OUTSIDE:
             weights[i] = weights[i] / outside * shrink if outside > 0 else 0.0
         else:
             weights[i] = math.exp(weights[i] - scale)
-            child_by_token[tokens[i]] = OUTSIDE
+            child_by_token[tokens[i]] = _OUTSIDE
     return scale
 
 
 @inline
-def child_of(trie: Excluded, node: int, token: int) -> int:
-    """Return the node that a token leads to, or OUTSIDE."""
+def _child_of(trie: _Excluded, node: int, token: int) -> int:
+    """Return the node that a token leads to, or _OUTSIDE."""
     child = trie.first_children[node]
-    while child != OUTSIDE and trie.tokens[child] != token:
+    while child != _OUTSIDE and trie.tokens[child] != token:
         child = trie.next_siblings[child]
     return child  # type: ignore[no-any-return]
 
 
 @inline
-def attach(trie: Excluded, parent: int, node: int, token: int) -> None:
-    """Make an unused node the first child of `parent`, with all of it left."""
-    trie.tokens[node], trie.parents[node], trie.log_left[node] = token, parent, 0.0
-    trie.first_children[node], trie.next_siblings[node] = OUTSIDE, trie.first_children[parent]
-    trie.first_children[parent] = node
-
-
-@inline
-def exclude_path(trie: Excluded, node: int) -> None:
+def _exclude_path(trie: _Excluded, node: int) -> None:
     """Leave nothing of the node at which the latest walk stopped, and sum its ancestors again."""
     left = trie.log_left[node] = -np.inf
-    while node != ROOT:
+    while node != _ROOT:
         left = np.logaddexp(trie.log_others[node], trie.log_probs[node] + left)
         node = trie.parents[node]
         trie.log_left[node] = left
-
-
-_ANY = -1  # No token in particular.
-_READS = 1 << 24  # N-grams read in one call, so that Ctrl-C is noticed.
-_MOST_FAILURES = 500
-
-
-class _Walks(NamedTuple):
-    """What one call of `_walk` is to do."""
-
-    history: I32
-    longest: int
-    samples: int
-    exclude: bool
-    """Whether to exclude each sample from later walks."""
-    replay: bool
-    """Whether to follow the samples that are in the batch already, and draw nothing."""
 
 
 class GuidedSampler:
@@ -147,8 +118,14 @@ class GuidedSampler:
     def __init__(
         self, maker: DistributionMaker, rules: Rules, lookahead: Lookahead, stream: RandomStream
     ) -> None:
-        self._maker, self._rules, self._lookahead, self._stream = maker, rules, lookahead, stream
-        self._excluded, self._nodes = Excluded.empty(), ROOT + 1
+        self._rules, self._lookahead, self._stream, self._nodes = (
+            rules,
+            lookahead,
+            stream,
+            _ROOT + 1,
+        )
+        self._maker = maker._replace(is_sorted=maker.is_cut)  # Sort only in order to cut.
+        self._excluded = _Excluded(*np.zeros((4, _ROOT + 1), np.int32), *np.zeros((3, _ROOT + 1)))
         self._child_by_token = np.zeros(maker.vocabulary_size, np.int32)
         self.gave_up = False
         """Whether so many walks failed in a row that a better look-ahead is needed."""
@@ -156,12 +133,12 @@ class GuidedSampler:
     @property
     def is_exhausted(self) -> bool:
         """Whether nothing is left to draw."""
-        return bool(self._excluded.log_left[ROOT] == -np.inf)
+        return bool(self._excluded.log_left[_ROOT] == -np.inf)
 
     def draw(self, count: int, *, once: bool) -> I32:
         """Return up to `count` samples. With `once`, each is excluded as it is drawn."""
         batch = np.empty(min(16 * count, 1 << 18) + self._rules.longest + 1, np.int32)
-        return batch[: self._walk(batch, count, exclude=once, replay=False)]
+        return batch[: self._walk(batch, count, exclude=bool(once), replay=False)]
 
     def exclude(self, batch: I32) -> None:
         """Never draw these samples again."""
@@ -169,36 +146,37 @@ class GuidedSampler:
             batch = batch[self._walk(batch, len(batch), exclude=True, replay=True) :]
 
     def _walk(self, batch: I32, count: int, *, exclude: bool, replay: bool) -> int:
-        walks = _Walks(self._rules.history, self._rules.longest, count, exclude, replay)
+        history, longest = self._rules.history, self._rules.longest
         if exclude:
-            self._excluded = self._excluded.with_room(self._nodes + walks.longest + 2)
+            self._excluded = self._excluded.with_room(self._nodes + longest + 2)
         with self._stream.lock:
             used, self._nodes, self.gave_up = _walk(
-                walks, self._maker, self._lookahead, self._excluded, self._nodes,
-                self._child_by_token, self._stream.addresses, batch,
+                history, longest, count, exclude, replay, self._maker, self._lookahead,
+                self._excluded, self._nodes, self._child_by_token, self._stream.addresses, batch,
             )  # fmt: skip
         return used
 
 
 @kernel
 def _walk(
-    walks: _Walks, maker: DistributionMaker, lookahead: Lookahead, trie: Excluded, nodes: int,
-    child_by_token: Out[I32], stream: I64, batch: Out[I32],
+    history: I32, longest: int, count: int, exclude: bool, replay: bool, maker: DistributionMaker,
+    lookahead: Lookahead, trie: _Excluded, nodes: int, child_by_token: Out[I32], stream: I64,
+    batch: Out[I32],
 ) -> tuple[int, int, bool]:  # fmt: skip
-    """Draw samples into `batch`, or replay those in it. `nodes` of the trie are in use.
+    """Draw `count` samples into `batch` or, with `replay`, follow those that are in it already.
 
+    With `exclude`, each is excluded from later walks. `nodes` of the trie are in use.
     Return how much of the batch was used, the nodes now in use, and whether too many walks failed.
     """
-    history, longest, count, exclude, replay = walks
     classes, moves, factors, ceilings, numbers, values, start, width, states = lookahead
     contexts, has_rules = local(MAX_ORDER, np.int32), states > 0
     tokens, targets, weights = maker.latest
     used = reads = failures = 0
-    while count and trie.log_left[ROOT] > -np.inf and (reads < _READS or not used):
+    while count and trie.log_left[_ROOT] > -np.inf and (reads < _READS or not used):
         no_room = exclude and nodes + longest + 2 > len(trie.tokens)
         if no_room or used + (0 if replay else longest) >= len(batch) or failures == _MOST_FAILURES:
             break
-        at, stage, node, stop, first_new, promised = used, start, ROOT, STUCK, nodes, 0.0
+        at, stage, node, stop, first_new, promised = used, start, _ROOT, STUCK, nodes, 0.0
         while True:
             depth = contexts_after(maker.addresses, history, batch[used:at], contexts)
             size, new_reads = fill_distribution(maker, contexts, depth)
@@ -212,7 +190,7 @@ def _walk(
                 whole += weights[i]
             if not whole > 0:
                 break
-            scale = discount(trie, node, tokens[:size], weights, child_by_token)
+            scale = _discount(trie, node, tokens[:size], weights, child_by_token)
             # What was promised and is not there is the weight with which the walk fails.
             excess = (promised - whole) * math.exp(-scale) if promised > whole else 0.0
             scale -= math.log(max(promised, whole))  # Now weight * exp(scale) is a probability.
@@ -225,13 +203,15 @@ def _walk(
                 stop = ENDED if token == END else TRUNCATED
             if at - used == longest and not has_rules:
                 break  # Ended or truncated, the text is the same: one outcome.
-            parent, node = node, child_of(trie, node, token)
+            parent, node = node, _child_of(trie, node, token)
             if exclude:
-                if node == OUTSIDE:
+                if node == _OUTSIDE:  # Add it to the trie, as its parent's first child.
                     node, nodes = nodes, nodes + 1
-                    attach(trie, parent, node, token)
+                    trie.tokens[node], trie.parents[node], trie.log_left[node] = token, parent, 0.0
+                    trie.next_siblings[node] = trie.first_children[parent]
+                    trie.first_children[parent], trie.first_children[node] = node, _OUTSIDE
                 left = trie.log_left[node]
-                log_prob = math.log(weights[chosen]) + scale - left  # This undoes `discount`.
+                log_prob = math.log(weights[chosen]) + scale - left  # This undoes `_discount`.
                 trie.log_probs[node] = log_prob if left > -np.inf else -np.inf
                 trie.log_others[node] = math.log(others) + scale
             if stop != STUCK:
@@ -244,13 +224,13 @@ def _walk(
         if has_rules and stop != ENDED:
             failures += 1
             if at == used and stop == STUCK:
-                exclude_path(trie, ROOT)
+                _exclude_path(trie, _ROOT)
             if nodes > first_new:  # Forget the nodes of this walk.
                 trie.first_children[trie.parents[first_new]] = trie.next_siblings[first_new]
                 nodes = first_new
             continue
         if exclude:
-            exclude_path(trie, node)
+            _exclude_path(trie, node)
         batch[at] = batch[at] if replay else stop
         used, count, failures = at + 1, count - 1, 0
     return used, nodes, failures == _MOST_FAILURES
