@@ -22,11 +22,11 @@ def brute_force(model, context):
         return 0.0
 
 
-def test_the_entropy_of_a_row_worked_by_hand():
-    model = tg.train(["aba", "ada"], order=2, alpha=0)._model
+def test_the_entropy_of_a_distribution_worked_by_hand():
+    model = tg.train(["aba", "ada"], order=2, alpha=0)
     # Only a follows the start. After a come the end, b and d, with 1/2, 1/4 and 1/4.
-    bits = entropy.entropies(model, ids_of(model, ["ab"])) / math.log(2)
-    assert bits == pytest.approx([0, 0, 1.5, 0], abs=1e-6)
+    bits = model.token_table(["ab"], entropy=True)["entropy"]
+    assert bits == pytest.approx([0, 1.5, 0], abs=1e-6)
 
 
 @given(
@@ -43,7 +43,7 @@ def test_entropies_equal_brute_force(corpus, lines, order, smoothing):
         for n in range(-1, len(line) + 1)
     ]
     ids = ids_of(model._model, lines)
-    for _ in range(2):  # The second time, wide rows are remembered.
+    for _ in range(2):  # The second time, the sums of wide contexts are remembered.
         np.testing.assert_allclose(entropy.entropies(model._model, ids), expected, atol=1e-9)
     np.testing.assert_allclose(
         entropy._by_distributions(model._model, ids, None), expected, atol=1e-9

@@ -62,7 +62,7 @@ def ngrams(model):
     return levels[1:]
 
 
-def row(model, history):
+def probs_after(model, history):
     return distribution(model._backoff, np.array(history, np.int32))
 
 
@@ -70,7 +70,7 @@ def stationary(model):
     """Solve the chain whose states are whole histories, knowing nothing of back-off."""
     states, moves = [(START,)], []
     for n, state in enumerate(states):
-        for token, p in enumerate(row(model, state)):
+        for token, p in enumerate(probs_after(model, state)):
             following = (START,) if token == END else (*state, token)[1 - model.order :]
             if p:
                 states += [following] * (following not in states)
@@ -84,7 +84,7 @@ def stationary(model):
 def relative_entropy(full, pruned):
     total = 0.0
     for state, share in stationary(full).items():
-        p, q = row(full, state)[1:], row(pruned, state)[1:]
+        p, q = probs_after(full, state)[1:], probs_after(pruned, state)[1:]
         total += share * (p * np.log(p / q)).sum()
     return total
 
@@ -119,7 +119,7 @@ def test_expected_counts_are_those_of_the_whole_chain(smoothing, monkeypatch):
     for n, level in enumerate(ngrams(model)):
         expected = [
             sum(
-                share * row(model, state)[gram[-1]]
+                share * probs_after(model, state)[gram[-1]]
                 for state, share in shares.items()
                 if n == 0 or state[-n:] == gram[:-1]
             )

@@ -130,7 +130,7 @@ def test_a_rule_with_no_longest_length(method, shaping):
 
 
 @pytest.mark.parametrize("rule", [{"suffix": "b"}, {"suffix": "-b"}, {"contains": "-b"}], ids=str)
-def test_a_model_in_a_rut_settles_in_few_sweeps_to_the_same_values(monkeypatch, rule):
+def test_a_model_with_sticky_states_settles_in_few_sweeps_to_the_same_values(monkeypatch, rule):
     chance = random.Random(0)
     words = ["".join(chance.choices(string.ascii_lowercase, k=5)) for _ in range(1000)]
     model = tg.train([*words, "a" + "-=" * 300, "-b"], order=4)._model

@@ -1,4 +1,4 @@
-"""Many small calls of `sample` on one model, which keeps its rows between them."""
+"""Many small calls of `sample` on one model, which keeps its distributions between them."""
 
 import gc
 import os

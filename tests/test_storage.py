@@ -127,7 +127,7 @@ def test_a_layout_that_cannot_list_children_predicts_and_scores_a_line(pair, tex
 
 
 @given(models, texts)
-def test_rows_found_by_looking_up_give_the_entropy_of_the_plain_tables(pair, ids):
+def test_children_found_by_looking_up_give_the_entropy_of_the_plain_tables(pair, ids):
     plain, hashed = pair
     ids = np.array(ids, np.int32)
     expected = entropy.entropies(plain, ids)

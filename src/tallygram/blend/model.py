@@ -26,7 +26,7 @@ from tallygram.text.spans import END, START, UNKNOWN
 
 COMPONENTS = 4  # For contexts of 0 to 3 tokens.
 _REACH = 2048
-_MEMORY = _REACH + COMPONENTS - 1
+MEMORY = _REACH + COMPONENTS - 1
 """The most ids before a token that can change its score."""
 # The weight of each remembered id, the nearest last. Whole numbers can be added in any order, which
 # lets the compiler add several at once.
@@ -43,7 +43,7 @@ def _with_cache(evidence: Evidence, ids: I32, records: I32, stop: int) -> Eviden
     Record i begins at records[i]. The features are the log of each component's total weight.
     """
     size = evidence.shares.shape[1]
-    begin = max(stop - size - _MEMORY, 0)
+    begin = max(stop - size - MEMORY, 0)
     starts = records[records.searchsorted(np.arange(stop - size, stop), side="right") - 1] - begin
     totals, hits = np.empty((2, COMPONENTS, size), np.float32)
     windows = windows_of(ids[begin:stop], COMPONENTS)[:-1].ravel()
@@ -57,7 +57,7 @@ def _with_cache(evidence: Evidence, ids: I32, records: I32, stop: int) -> Eviden
 
 def _add_cache(ids: I32, factors: F64, probs: F64) -> None:
     """Add factor * share to each of `probs`, for every token in the place of the last of `ids`."""
-    windows = windows_of(ids[-_MEMORY - 1 :], COMPONENTS)
+    windows = windows_of(ids[-MEMORY - 1 :], COMPONENTS)
     earlier = windows[:, -_REACH - 1 : -1]
     tokens = earlier[0]
     weights = _WEIGHTS[_REACH - len(tokens) :] * ((tokens != START) & (tokens != UNKNOWN))
@@ -170,13 +170,13 @@ class Blend(LanguageModel):
         evidence, found = self._last(ids)
         log_prob = float(self._log_probs(evidence, ids[-1:])[0])
         # No context reaches back past a boundary, but the cache remembers earlier sequences.
-        kept = _MEMORY if self.cached else {END: 0, START: 1}.get(token, self.order - 1)
+        kept = MEMORY if self.cached else {END: 0, START: 1}.get(token, self.order - 1)
         return log_prob, int(found.matched[-1]), packed[max(len(packed) - 4 * kept, 0) :]
 
     def next_probs(self, history: I32, out: F64 | None = None) -> F64:
         """Return the probability of every id after `history`."""
         probs = np.empty(len(self.vocabulary)) if out is None else out
-        ids = np.concatenate([history[-_MEMORY:], [UNKNOWN]], dtype=np.int32)
+        ids = np.concatenate([history[-MEMORY:], [UNKNOWN]], dtype=np.int32)
         evidence, found = self._last(ids)
         factors = self._gate.factors(evidence.features)[:, 0].astype(np.float64)
         reserved = float(self._reserved(evidence)[0])

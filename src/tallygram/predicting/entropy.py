@@ -10,7 +10,6 @@ import math
 import threading
 import weakref
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -28,18 +27,11 @@ from tallygram.text.spans import END, START
 _WIDE = 8  # The sums of a context that stores this many tokens are remembered.
 _unpacked = weakref.WeakKeyDictionary[LanguageModel, tuple[BackoffModel, I32]]()
 _preparing = threading.Lock()
+_memos = weakref.WeakKeyDictionary[LanguageModel, tuple[F64, I64]]()
+"""Z and S for each _WIDE nodes of each level, zero until known, and where each level's start.
 
-
-class _Memo(NamedTuple):
-    """The sums of wide contexts. No two have their first children within _WIDE nodes."""
-
-    sums: Out[F64]
-    """Z and S for each _WIDE nodes of each level. Both are zero until they are worked out."""
-    levels: I64
-    """Where each level's pairs start."""
-
-
-_memos: weakref.WeakKeyDictionary[LanguageModel, _Memo] = weakref.WeakKeyDictionary()
+No two wide contexts have their first children within _WIDE nodes of each other.
+"""
 
 
 def entropies(model: LanguageModel, ids: I32, records: I32 | None = None) -> F64:
@@ -51,13 +43,13 @@ def entropies(model: LanguageModel, ids: I32, records: I32 | None = None) -> F64
         tables, table_ids = _tables(model, ids)
         if tables is not None and tables not in _memos:
             levels = offsets_of(np.array(tables.sizes) // _WIDE + 1)
-            _memos[tables] = _Memo(np.zeros(2 * levels[-1]), levels)
+            _memos[tables] = np.zeros(2 * levels[-1]), levels
     if tables is None:
         if isinstance(model, StorageModel):
             return _by_listings(model, ids)
         return _by_distributions(model, ids, records)
     found = np.zeros(len(ids))
-    _entropies(tables.addresses, _memos[tables], table_ids, found)
+    _entropies(tables.addresses, *_memos[tables], table_ids, found)
     return found
 
 
@@ -121,7 +113,7 @@ def _sums(addresses: I64, nodes: I32, length: int, z: float, s: float) -> tuple[
 
 
 @kernel
-def _entropies(addresses: I64, memo: _Memo, ids: I32, found: Out[F64]) -> None:
+def _entropies(addresses: I64, sums: Out[F64], levels: I64, ids: I32, found: Out[F64]) -> None:
     nodes, begun = local(MAX_ORDER, np.int32), 0
     for at in range(len(ids)):
         if ids[at] == START or (at and ids[at - 1] == END):
@@ -132,12 +124,12 @@ def _entropies(addresses: I64, memo: _Memo, ids: I32, found: Out[F64]) -> None:
         z = s = 0.0
         for length in range(find_contexts(addresses, history, nodes) + 1):
             first, stop, _ = stored_after(addresses, nodes, length)
-            slot, is_wide = 2 * (memo.levels[length] + first // _WIDE), stop - first >= _WIDE
+            slot, is_wide = 2 * (levels[length] + first // _WIDE), stop - first >= _WIDE
             # Threads may race here, but they write the same values, and a pair is used only whole.
-            if is_wide and memo.sums[slot] != 0 and memo.sums[slot + 1] != 0:
-                z, s = memo.sums[slot], memo.sums[slot + 1]
+            if is_wide and sums[slot] != 0 and sums[slot + 1] != 0:
+                z, s = sums[slot], sums[slot + 1]
                 continue
             z, s = _sums(addresses, nodes, length, z, s)
             if is_wide:
-                memo.sums[slot], memo.sums[slot + 1] = z, s
+                sums[slot], sums[slot + 1] = z, s
         found[at] = max(math.log(z) - s / z, 0.0) if z > 0 else 0.0

@@ -45,7 +45,16 @@ class Collection:
         check_not_stuck(self._model, self._history, batch, stops)
         texts = texts_of(self._model, self._request.prefix, batch, stops)
         allowed = obey(self._model.preparation, self._request, texts)
-        self._count_refusals(allowed)
+        if allowed.any():
+            self.offered, self._refused_in_a_row = True, 0
+        else:  # Give up if text after text breaks a rule that its automaton could not see.
+            self._refused_in_a_row += len(allowed)
+        if self._refused_in_a_row > _MOST_REFUSED:
+            raise LimitError(
+                f"{_MOST_REFUSED:,} samples in a row broke {OPTION.max_chars} or "
+                f"{OPTION.exclude}; loosen them",
+                code="too_rare",
+            )
         if self._request.novel:
             allowed &= ~are_seen(self._model, texts)
         if self._request.unique:
@@ -57,19 +66,6 @@ class Collection:
         self._texts += kept
         self._advance(len(kept))
         return allowed
-
-    def _count_refusals(self, obeyed: Bool) -> None:
-        """Give up if text after text breaks a rule that its automaton could not see."""
-        if obeyed.any():
-            self.offered, self._refused_in_a_row = True, 0
-            return
-        self._refused_in_a_row += len(obeyed)
-        if self._refused_in_a_row > _MOST_REFUSED:
-            raise LimitError(
-                f"{_MOST_REFUSED:,} samples in a row broke {OPTION.max_chars} or "
-                f"{OPTION.exclude}; loosen them",
-                code="too_rare",
-            )
 
     def samples(self) -> Samples:
         """Return what was kept."""

@@ -11,7 +11,6 @@ from tallygram.counts.table import CountTable
 from tallygram.estimate.interpolation import Smoother, estimate
 from tallygram.estimate.kneser_ney import KneserNey
 from tallygram.estimate.smoothers import Additive, WittenBell, smoother_of
-from tallygram.records.sources import Source, describe
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64, spans
 from tallygram.runtime.display import Tabular
@@ -19,7 +18,7 @@ from tallygram.runtime.errors import OPTION, UsageError, inform
 from tallygram.runtime.limits import MAX_ORDER, whole_number
 from tallygram.runtime.resources import Resources
 from tallygram.text.spans import START, UNKNOWN
-from tallygram.tuning.held_out import HeldOut, sample_held_out, warn_of_overlap
+from tallygram.tuning.held_out import HeldOut
 
 _HIGHEST_ORDER = {"char": 10, "subword": 6, "word": 5}
 BLEND_ORDER = {"char": 8, "subword": 5, "word": 5}
@@ -169,7 +168,7 @@ def _listed(name: str, given: object) -> list[Any]:
     return values
 
 
-class _Tried(NamedTuple):
+class Tried(NamedTuple):
     """A candidate, with the smoother and the model that it describes."""
 
     candidate: Candidate
@@ -177,24 +176,13 @@ class _Tried(NamedTuple):
     model: LanguageModel
 
 
-class SearchResult(NamedTuple):
-    """The outcome of a search."""
-
-    best: _Tried
-    """The one with the lowest validation loss. In a tie, the first that was tried."""
-    candidates: tuple[Candidate, ...]
-    at_edge: tuple[str, ...]
-    """The settings, of `order` and `alpha`, whose best value was the lowest or highest tried."""
-    overlap: float
-    """The share of the validation sequences that also occur in training."""
-
-
 def search(
-    table: CountTable, grid: Grid, sources: Sequence[Source], resources: Resources, *, is_open: bool
-) -> SearchResult:
-    """Estimate each of a grid's models and score it on validation text. Only the best is kept."""
-    valid = sample_held_out(table, sources, resources.threads)
-    warn_of_overlap(valid, sources)
+    table: CountTable, grid: Grid, valid: HeldOut, name: str, resources: Resources, *, is_open: bool
+) -> tuple[Tried, tuple[Candidate, ...]]:
+    """Estimate each of a grid's models, and score it on the validation text called `name`.
+
+    Return the one with the lowest loss, the first of any that tie, and all the candidates.
+    """
     if not valid.is_whole:
         inform(f"candidates are compared on a sample of {len(valid.ids):,} validation tokens")
     useful_order = sum(size > 0 for size in table.trie.sizes)  # Higher orders have no n-grams.
@@ -204,7 +192,7 @@ def search(
 
         order = max(grid.orders, default=min(BLEND_ORDER[table.preparation.unit], useful_order))
         trials.append(_Trial(order, KneserNey(), tuned=True, blend=True))
-        check_blend(table.truncated(order), valid, describe(sources))
+        check_blend(table.truncated(order), valid, name)
     candidates: list[Candidate] = []
     best = None
     with progress.task("Comparing", len(trials)) as advance, progress.reported_to(None):
@@ -219,15 +207,12 @@ def search(
             del tried  # Free a losing model before the next is estimated.
             advance(1)
     assert best is not None
-    edges = _edges(
-        candidates, best.candidate, useful_order if useful_order < table.order else MAX_ORDER
-    )
-    return SearchResult(best, tuple(candidates), tuple(edges), valid.overlap)
+    return best, tuple(candidates)
 
 
 def _try(
     table: CountTable, trial: _Trial, valid: HeldOut, resources: Resources, is_open: bool
-) -> _Tried:
+) -> Tried:
     """Estimate one model and score it. A tuned one's loss is corrected for its fit to `valid`."""
     smoother, optimism = trial.smoother, np.empty(0)
     if trial.tuned:
@@ -247,7 +232,7 @@ def _try(
     loss = 0.0 - float(np.average(log_probs[known], weights=valid.weights[known]))  # Never -0.0.
     alpha = smoother.alpha if isinstance(smoother, Additive) else None
     settings = trial.order, model.settings["smoothing"], alpha, trial.tuned
-    return _Tried(Candidate(*settings, train_loss, loss), smoother, model)
+    return Tried(Candidate(*settings, train_loss, loss), smoother, model)
 
 
 def _training_loss(table: CountTable, model: BackoffModel) -> float:
@@ -265,10 +250,14 @@ def _training_loss(table: CountTable, model: BackoffModel) -> float:
     return 0.0 - float(sums[0] / sums[1])
 
 
-def _edges(candidates: Sequence[Candidate], best: Candidate, useful_order: int) -> list[str]:
+def at_edge(candidates: Sequence[Candidate], best: Candidate, table: CountTable) -> list[str]:
     """Log and return the settings whose best value is at an end of the range that was tried."""
     rivals = [c for c in candidates if c.smoothing == best.smoothing]
-    limits = {"order": (1, useful_order), "alpha": (0, np.inf)}
+    useful_order = sum(size > 0 for size in table.trie.sizes)
+    limits = {
+        "order": (1, useful_order if useful_order < table.order else MAX_ORDER),
+        "alpha": (0, np.inf),
+    }
     edges: list[str] = []
     if len({rival.valid_loss for rival in rivals}) == 1:
         return edges

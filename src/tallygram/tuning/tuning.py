@@ -24,8 +24,8 @@ from tallygram.scoring.evaluation import evaluate
 from tallygram.scoring.scorer import Scorer
 from tallygram.text.preparation import Preparation
 from tallygram.tuning import splitting
-from tallygram.tuning.grid_search import Grid, HeldOutPart, SearchResult, TuningReport, search
-from tallygram.tuning.held_out import sample_held_out
+from tallygram.tuning.grid_search import Grid, HeldOutPart, Tried, TuningReport, at_edge, search
+from tallygram.tuning.held_out import sample_held_out, warn_of_overlap
 from tallygram.tuning.splitting import Spool
 
 
@@ -99,13 +99,13 @@ class Tuner:
         table = self.fix_vocabulary(table, corpus.name, resources, can_be_open)
 
         held_out = [spool.source for spool in spools if spool]  # Validation text, then any test.
-        found = search(table, grid, held_out[:1], resources, is_open=self.is_open)
-        model, report = found.best.model, self._report(table, found, held_out, refit)
+        best, report = self._choose(table, held_out, refit)
+        model = best.model
         if refit:
             table, order = table.truncated(model.order), model.order
             table = count_all([table], held_out, preparation, order, resources, self.scheduler)
             table = self.fix_vocabulary(table, describe(held_out), resources, model.is_open)
-            plain = estimate(table, found.best.smoother, resources, is_open=model.is_open)
+            plain = estimate(table, best.smoother, resources, is_open=model.is_open)
             model = retrained(model, table, plain, resources) if isinstance(model, Blend) else plain
         elif valid is None:
             # `sample --novel` must avoid every line of the corpus, also those that were held out.
@@ -138,28 +138,32 @@ class Tuner:
         warn_of_shape(table, corpus.name)
         return table
 
-    def _report(
-        self, table: CountTable, found: SearchResult, held_out: Sequence[Source], refit: bool
-    ) -> TuningReport:
-        """Score the best model on the whole validation text, and on the test text if any."""
+    def _choose(
+        self, table: CountTable, held_out: Sequence[Source], refit: bool
+    ) -> tuple[Tried, TuningReport]:
+        """Find the best model. Score it on the whole validation text, and on any test text."""
         threads, has_test = self.resources.threads, len(held_out) > 1
-        scores = [evaluate(Scorer(found.best.model, threads), [text]) for text in held_out]
-        overlaps = [found.overlap]
+        valid, name = sample_held_out(table, held_out[:1], threads), describe(held_out[:1])
+        warn_of_overlap(valid, held_out[:1])
+        best, tried = search(table, self.grid, valid, name, self.resources, is_open=self.is_open)
+        edges = tuple(at_edge(tried, best.candidate, table))
+        scores = [evaluate(Scorer(best.model, threads), [text]) for text in held_out]
+        overlaps = [valid.overlap]
         overlaps += [sample_held_out(table, [test], threads, 0).overlap for test in held_out[1:]]
         sizes = [
             HeldOutPart(score.sequences, score.predictions, score.unknown, overlap)
             for score, overlap in zip(scores, overlaps, strict=True)
         ]
-        return TuningReport(
-            best=found.best.candidate,
-            train_loss=found.best.candidate.train_loss,
+        return best, TuningReport(
+            best=best.candidate,
+            train_loss=best.candidate.train_loss,
             valid_loss=scores[0].loss_known,
             test_loss=scores[1].loss_known if has_test else None,
             uniform_loss=scores[0].uniform_loss,
-            candidates=found.candidates,
+            candidates=tried,
             train_sequences=table.sequences,
             valid=sizes[0],
             test=sizes[1] if has_test else None,
-            at_edge=found.at_edge,
+            at_edge=edges,
             refit=bool(refit),
         )

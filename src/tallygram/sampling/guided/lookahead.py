@@ -87,12 +87,6 @@ class Lookahead(NamedTuple):
     state_count: int
     """Zero if there are no rules, and so no values."""
 
-    @staticmethod
-    def blind(size: int) -> "Lookahead":
-        """Return the look-ahead for no rules, which weighs all of `size` ids alike."""
-        zeros, one = np.zeros(size, np.int32), np.ones(1)
-        return Lookahead(zeros, zeros[:1], one, np.zeros(1), zeros[:0], one, DONE, 1, 0)
-
 
 def look_ahead(graph: Graph, stages: Stages, sweeps: int, gain: float = 1) -> Lookahead | None:
     """Work out all values. Return None if those of a cycle have not settled after `sweeps` passes.
@@ -294,20 +288,21 @@ class Planner:
         self._model, self._maker, self._rules = model, maker, rules
         self._depth = rules.longest if is_near(rules) else np.iinfo(np.int32).max
 
-    def lookaheads(self, rules: Rules) -> Iterator[Lookahead]:
-        """Yield look-aheads. Each draws exactly, but only the last never wastes an attempt."""
-        return filter(None, self._attempts(rules))
-
     def is_cheap(self, rules: Rules) -> bool:
         """Tell whether other rules can be tried too, on the graph that is made already."""
         if "_graph" not in vars(self) or self._graph.is_large:
             return False
         return rules.longest <= self._depth
 
+    def lookaheads(self, rules: Rules) -> Iterator[Lookahead]:
+        """Yield look-aheads. Each draws exactly, but only the last never wastes an attempt."""
+        return filter(None, self._attempts(rules))
+
     def _attempts(self, rules: Rules) -> Iterator[Lookahead | None]:
         maker = self._maker
-        if not rules.can_reject:
-            yield Lookahead.blind(maker.vocabulary_size)
+        if not rules.can_reject:  # With no rules, all ids are weighed alike.
+            zeros, one = np.zeros(maker.vocabulary_size, np.int32), np.ones(1)
+            yield Lookahead(zeros, zeros[:1], one, np.zeros(1), zeros[:0], one, DONE, 1, 0)
             return
         sweeps = rules.longest - rules.shortest
         # Top-p keeps too many tokens of a large vocabulary to list, but the uncut model is a bound.
