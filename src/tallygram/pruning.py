@@ -9,7 +9,7 @@ share of time spent in each state.
 Multiplying p(the) p(old|the) would be simpler but wrong, since Kneser-Ney's lower-order
 probabilities are not frequencies.
 
-Those expected counts give the cost of removing each n-gram, and the cheapest are removed.
+These uses, the *expected counts*, give the cost of removing each n-gram. The cheapest are removed.
 
 The n-grams that are left are then fitted to the expected counts. If "new york" is kept and "in
 york" is removed, the 1-gram "york" is now asked for after "in" but never after "new", and its

@@ -37,7 +37,7 @@ _GATE_BATCH = 2048  # Ids weighed together, so that their arrays stay in a core'
 _ONE_RECORD = np.zeros(1, np.int32)
 
 
-def _with_cache(evidence: Evidence, ids: I32, records: I32, stop: int) -> Evidence:
+def with_cache(evidence: Evidence, ids: I32, records: I32, stop: int) -> Evidence:
     """Add the cache's rows to the evidence for the ids that end at `stop`.
 
     Record i begins at records[i]. The features are the log of each component's total weight.
@@ -212,7 +212,7 @@ class Blend(LanguageModel):
         found = self._lookup.find(ids[-self.order :])
         evidence = found.evidence.take(slice(-1, None))
         if self.cached:
-            evidence = _with_cache(evidence, ids, _ONE_RECORD, len(ids))
+            evidence = with_cache(evidence, ids, _ONE_RECORD, len(ids))
         return evidence, found
 
     def _reserved(self, evidence: Evidence) -> F64:
@@ -246,5 +246,5 @@ def evidence_for(
             columns = slice(part.start - first, part.stop - first)
             evidence = found.evidence.take(columns)
             if has_cache:
-                evidence = _with_cache(evidence, ids, starts, part.stop)
+                evidence = with_cache(evidence, ids, starts, part.stop)
             yield part, evidence, found.matched[columns]

@@ -1,7 +1,7 @@
 """Train a blend: find classes, estimate the parts, fit the gate, and drop parts that add little.
 
-A class holds tokens that occur between the same neighbours, such as the days of the week. They are
-found by the exchange algorithm (Kneser and Ney, 1993). Each token in turn moves to the class that
+A class holds tokens that occur between the same neighbours, such as the days of the week. Classes
+come from the exchange algorithm (Kneser and Ney, 1993). Each token in turn moves to the class that
 makes the text likeliest under a bigram model of classes. With f(n) = n ln n, that maximises
 
     the sum of f(count of c d) over pairs of classes  -  2 * the sum of f(count of c) over classes
