@@ -4,7 +4,6 @@ import dataclasses
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from decimal import Decimal
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -80,6 +79,8 @@ def parse_weight(value: object, decimal_mark: str | None = None) -> int | float:
     """Return a cell or a JSON value as a whole number or, given a decimal mark, as a fraction."""
     if type(value) is str and value.isdecimal() and len(value) < 16:
         return int(value)
+    from decimal import Decimal  # It would cost every command 0.4 MB.
+
     number = _number_in(value.strip(), decimal_mark) if isinstance(value, str) else value
     if not isinstance(number, int | float | Decimal) or type(number) is bool or not number >= 0:
         raise RowError(

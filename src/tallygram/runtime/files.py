@@ -1,21 +1,18 @@
 """Open an input, compressed or not: tell what it holds, and notice if it changes while in use."""
 
-import bz2
 import contextlib
 import errno
 import functools
 import io
-import lzma
 import mmap
 import os
 import re
 import sys
 import weakref
-import zlib
 from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import IO, NamedTuple, TypeAlias
+from typing import IO, Any, NamedTuple, TypeAlias
 
 from tallygram.runtime.errors import OPTION, DataError, UsageError
 
@@ -81,8 +78,12 @@ def _peek(file: IO[bytes]) -> tuple[bytes, IO[bytes]]:
 def _decompressed(file: IO[bytes], compression: str) -> IO[bytes]:
     """Return the contents of a compressed file, to be read as they are needed."""
     if compression == "bz2":
+        import bz2
+
         return io.BufferedReader(_Blocks(_streams(file, bz2.BZ2Decompressor)), _BLOCK)
     if compression == "xz":
+        import lzma
+
         start = functools.partial(lzma.LZMADecompressor, lzma.FORMAT_XZ)
         return io.BufferedReader(_Blocks(_streams(file, start)), _BLOCK)
     from xopen import xopen
@@ -93,15 +94,12 @@ def _decompressed(file: IO[bytes], compression: str) -> IO[bytes]:
 
 def _is_damage(error: Exception) -> bool:
     """Tell whether reading or decompressing failed. Each of xopen's libraries has its own class."""
-    known = isinstance(error, OSError | EOFError | zlib.error | lzma.LZMAError)
-    return known or any(
-        name in type(error).__module__ for name in ("isal", "igzip", "zlib", "zstd")
+    return isinstance(error, OSError | EOFError) or any(
+        name in type(error).__module__ for name in ("isal", "igzip", "lzma", "zlib", "zstd")
     )
 
 
-def _streams(
-    file: IO[bytes], start: Callable[[], bz2.BZ2Decompressor | lzma.LZMADecompressor]
-) -> Iterator[bytes]:
+def _streams(file: IO[bytes], start: Callable[[], Any]) -> Iterator[bytes]:
     """Decompress one stream after another, skipping any zero bytes that pad them.
 
     `bz2.open` and `lzma.open` take padding, or a later stream that is damaged, for the end of

@@ -12,7 +12,6 @@ from tallygram.api.model.base import ModelBase
 from tallygram.api.options import SamplingOptions, with_options
 from tallygram.backoff import predict
 from tallygram.backoff.matrix import check_matrix, probability_matrix
-from tallygram.predicting.completions import Completion, complete
 from tallygram.runtime.arrays import F32, F64
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.limits import shown
@@ -21,6 +20,7 @@ from tallygram.text.spans import END, START, UNKNOWN
 from tallygram.text.vocabulary import Label, Special
 
 if TYPE_CHECKING:
+    from tallygram.predicting.completions import Completion
     from tallygram.sampling.repeated import Samplers
     from tallygram.sampling.samples import Samples
 
@@ -40,7 +40,7 @@ class Predicting(ModelBase):
 
     def complete(
         self, text: str, n: int = 5, *, tokens: int | None = None, after: str = ""
-    ) -> list[Completion]:
+    ) -> "list[Completion]":
         """Return the `n` likeliest ways to continue `text`, likeliest first. The search is exact.
 
         In a word or subword model, a last word with no space after it is finished first:
@@ -53,6 +53,8 @@ class Predicting(ModelBase):
                 in a character model all up to the end of the sequence.
             after: Rank what fits a blank between `text` and this text.
         """
+        from tallygram.predicting.completions import complete
+
         return complete(self._model, text, n, tokens, after)
 
     def next_log_probs(self, contexts: Iterable[str], *, threads: int | None = None) -> F32:
