@@ -28,7 +28,7 @@ from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.normalising import NOISE, Draft, Normalised, as_draft, exp, to_log_tables
 from tallygram.counts.table import Run, Trie, add_by, each_run, owners, sum_by
 from tallygram.runtime import progress
-from tallygram.runtime.arrays import F32, F64, I32, Array, Bool, Out, offsets_of, spans
+from tallygram.runtime.arrays import F32, F64, I32, Array, Bool, Out, offsets_of
 from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
@@ -75,8 +75,7 @@ def expected_counts(probs: Draft, backoffs: Sequence[F32], resources: Resources)
         for n in range(top, 0, -1):
             ngrams = contexts[n], trie.tokens[n], suffixes[n], probs.masses[n]
             ended += _flow(*ngrams, states[n], weights[n - 1], ending, flows[n], flows[n - 1])
-            for part in spans(len(states[n])):
-                add_by(states[n - 1], suffixes[n - 1][part], states[n][part] * weights[n - 1][part])
+            _back_off(states[n - 1], suffixes[n - 1], states[n], weights[n - 1])
         flows[0][:] = probs.masses[0] * np.maximum(states[0] - flows[0], 0)
         ended += float(flows[0][ending])
         flows[0][ending] = 0
@@ -107,6 +106,14 @@ def expected_counts(probs: Draft, backoffs: Sequence[F32], resources: Resources)
     for arriving, escapes in zip(states, probs.escapes, strict=True):
         arriving *= escapes
     return Draft(trie, suffixes, flows, states)
+
+
+@kernel
+def _back_off(suffix_arriving: Out[F64], suffixes: I32, arriving: F64, weights: F64) -> None:
+    """Add each context's arrivals, times its back-off weight, to those of its suffix."""
+    for i in range(len(suffixes)):
+        prefetch(suffix_arriving, ahead(suffixes, i))
+        suffix_arriving[suffixes[i]] += arriving[i] * weights[i]
 
 
 @kernel
@@ -243,8 +250,8 @@ def _costs(counts: Draft, resources: Resources) -> F32:
 
     def raise_needed(run: Run) -> None:
         below, own = levels[level - 1], levels[level][run.nodes]
-        np.maximum.at(below[run.contexts], run.owners, own)
-        np.maximum.at(below, suffixes[level][run.nodes], own)
+        _raise_to(below[run.contexts], run.owners, own)
+        _raise_to(below, suffixes[level][run.nodes], own)
 
     for level in range(1, trie.order):
         shares.append(resources.empty(trie.sizes[level] * (level < trie.order - 1), np.float64))
@@ -314,3 +321,11 @@ def keep_only(kept: Sequence[Bool], drafts: Sequence[Draft], resources: Resource
         return Draft(trie, suffixes, masses, escapes)
 
     return [cut(draft) for draft in drafts]
+
+
+@kernel
+def _raise_to(bounds: Out[F32], indexes: I32, values: F32) -> None:
+    """Raise each bounds[indexes[i]] to at least values[i]."""
+    for i in range(len(indexes)):
+        prefetch(bounds, ahead(indexes, i))
+        bounds[indexes[i]] = max(bounds[indexes[i]], values[i])

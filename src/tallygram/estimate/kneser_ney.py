@@ -34,8 +34,9 @@ def discount(run: CountedRun, adjusted: I64, discounts: F64) -> Masses:
 
     Counts past the end of `discounts` use its last entry.
     """
-    taken = discounts.take(adjusted, mode="clip")
-    return Masses(adjusted - taken, run.sum(taken))
+    masses = Masses(np.empty(len(adjusted)), np.zeros(run.size))
+    _discount(run.owners, adjusted, discounts, masses)
+    return masses
 
 
 class AdjustedCounts:
@@ -93,6 +94,14 @@ def _tally(suffixes: I32, tallies: Out[I32]) -> None:
     for i in range(len(suffixes)):
         prefetch(tallies, ahead(suffixes, i))
         tallies[suffixes[i]] += 1
+
+
+@kernel
+def _discount(contexts: I32, adjusted: I64, discounts: F64, masses: Masses) -> None:
+    for i in range(len(adjusted)):
+        taken = discounts[min(adjusted[i], len(discounts) - 1)]
+        masses.kept[i] = adjusted[i] - taken
+        masses.escape[contexts[i]] += taken
 
 
 class PerMass(NamedTuple):
