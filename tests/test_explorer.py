@@ -17,7 +17,7 @@ import uvicorn
 
 import tallygram as tg
 from tallygram.web.app import build
-from tallygram.web.explorer import Explorer
+from tallygram.web.explorer import Corpora, Explorer
 from tallygram.web.server import address, listen
 
 BIGRAM = {"order": 2, "smoothing": "additive", "alpha": 1}
@@ -40,7 +40,7 @@ def exploring(*arguments):
 def serving(explorer, port=0):
     """Serve from this process, which is quicker than the command, and give the address."""
     with listen(port) as listener:
-        app = build(explorer, listener.getsockname()[1])
+        app = build(Corpora(explorer), listener.getsockname()[1])
         running = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off", ws="none"))
         thread = threading.Thread(target=running.run, args=[[listener]])
         thread.start()
@@ -159,6 +159,62 @@ def test_new_samples_are_in_no_part_even_if_copies_crowd_them_out():
     assert explorer.drawing.sample(request)["samples"] == [{"text": "abc", "mark": "new"}]
     answer = explorer.drawing.sample({**request, "max_length": 2})
     assert (answer["samples"], answer["shortfall"]["fields"]["found"]) == ([], 0)
+
+
+@pytest.mark.parametrize("rules", [{}, {"suffix": "d", "temperature": 2}, {"novel": True}])
+def test_the_steps_replay_the_samples(rules):
+    explorer = Explorer("", ["aba", "ada", "bad"], ["aa"], [])
+    for seed in range(3):
+        request = {**BIGRAM, "seed": seed, "n": 4, "prefix": "b", **rules}
+        for place, sample in enumerate(explorer.drawing.sample(request)["samples"]):
+            drawn = explorer.drawing.steps({**request, "place": place})
+            tokens = drawn["given"] + [step["token"] for step in drawn["steps"]]
+            assert "".join(tokens) == sample["text"] + "."
+
+
+@pytest.mark.parametrize("smoothing", ["kneser-ney", "witten-bell"])
+@pytest.mark.parametrize("unit", ["char", "word"])
+def test_the_terms_of_every_cell_make_its_probability(names, smoothing, unit):
+    # Its words are too many for the table, and a literal <unk> is among the commonest.
+    lines = names.with_name("story.txt").read_text("utf-8").replace(" a ", " <unk> ").split("\n")
+    explorer = Explorer("", list(filter(None, lines)), [], [], unit=unit)
+    corpus, fit = explorer.corpus({}), explorer.fit({"order": 3, "smoothing": smoothing})
+    assert fit["columns"].count("<unk>") == 1
+    for i, total in enumerate(corpus["totals"]):
+        for j, share in enumerate(fit["shares"]):
+            count, shared = [*corpus["counts"][i], 0][j], fit["shared"][i]
+            if smoothing == "kneser-ney":
+                p = (count - [0, *fit["discounts"]][min(count, 3)] + shared * share) / total
+            else:
+                p = (count + shared * share) / (total + shared)
+            assert p == pytest.approx(fit["probabilities"][i, j], rel=1e-5)
+
+
+def test_pasted_words_are_prepared_as_the_command_says_and_never_read_as_a_path(names):
+    corpora = Corpora(None, unit="word", punctuation=True, lowercase=True, split="sentences")
+    pasted = corpora.paste({"words": "Go\non. No!", "unit": "word"})
+    assert pasted["tokens"] == [".", "!", "'.'", "go", "no", "on"]
+    assert pasted["sizes"]["train"] == 2
+    assert corpora.paste({"words": "Go", "unit": "char"})["tokens"] == [".", "g", "o"]
+    assert Corpora(None).paste({"words": str(names), "unit": "word"})["tokens"] == [".", str(names)]
+
+
+def test_only_the_latest_pastes_are_kept_and_the_command_s_corpus_always(tiny):
+    corpora = Corpora(tiny)
+    runs = [corpora.paste({"words": f"a{n}", "unit": "char"})["run"] for n in range(9)]
+    assert [corpora.explorer({"run": run}) is not None for run in runs] == [False] + [True] * 8
+    assert corpora.explorer({}) is corpora.explorer({"run": tiny.run}) is tiny
+
+
+def test_a_paste_has_its_own_limit(ask):
+    def paste(words):
+        status, answer = ask("/api/paste", {"words": words, "unit": "char"})
+        return status, json.loads(answer).get("code")
+
+    assert paste("王小明\n" * 25_000) == (200, None)
+    assert paste("a" * 100_001) == (400, "too_long")
+    assert paste(" \n") == (400, "no_text")
+    assert ask("/api/paste", b"", **{"Content-Length": "700001"})[0] == 413
 
 
 def test_a_context_has_its_counts_at_each_length(tiny):

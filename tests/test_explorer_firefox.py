@@ -133,3 +133,15 @@ def test_a_page_reloads_when_another_run_has_its_port(firefox, explorer):
     with serving(Explorer("other.txt", ["xy"], [], []), urlsplit(address).port):
         firefox.find("#draw").click()
         firefox.expect("#table th[scope=col]", [".", "x", "y"])
+
+
+def test_pasted_words_and_their_settings_outlast_a_reload(page):
+    page.find("#own").click()
+    page.type("textarea", "ab, ba")
+    page.find("#count").click()
+    page.expect("#table th[scope=col]", [".", "a", "b"])
+    page.type("[name=alpha]", "0")
+    page.find("[value=counts]").click()
+    page.driver.refresh()
+    page.expect("#table tr:nth-child(2) td", ["0", "1", "1"])
+    page.expect("#train-loss", ["0.6931"])

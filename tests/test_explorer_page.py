@@ -1,6 +1,7 @@
 """The explorer in a real browser."""
 
 import contextlib
+import csv
 import importlib.util
 import re
 import shutil
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from conftest import require
-from test_explorer import serving, warmed
+from test_explorer import exploring, serving, warmed
 
 import tallygram as tg
 from tallygram.web.explorer import Explorer
@@ -19,6 +20,8 @@ FLAGS = [
     "--disable-component-update", "--disable-sync",
 ]  # fmt: skip
 PATIENCE = 15_000  # Milliseconds. The kernels are compiled before any page opens.
+READY = "#samples li", "#choices .bar", "#coloured .token"
+LAPTOP = {"width": 1366, "height": 730}
 
 
 @pytest.fixture(scope="module")
@@ -41,15 +44,15 @@ def visit(playwright, explorer):
     require(program, "needs Chromium: apt install chromium")
 
     @contextlib.contextmanager
-    def opened(address, locale="en-US", **options):
+    def opened(address, locale="en-US", query="", ready=READY, **options):
         page, faults = browser.new_page(locale=locale, **options), []
         page.set_default_timeout(PATIENCE)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: (faults.append(dialog), dialog.dismiss()))
         page.on("request", lambda sent: sent.url.startswith(address) or faults.append(sent))
-        page.goto(address)
-        for ready in "#samples li", "#choices .bar", "#coloured .token":
-            page.wait_for_selector(ready)
+        page.goto(address + query)
+        for selector in ready:
+            page.wait_for_selector(selector)
         yield page
         page.close()
         assert not faults
@@ -98,6 +101,28 @@ def draw(page, **rules):
     for name, value in rules.items():
         page.fill(f"[name={name}]", str(value))
     page.click("#draw")
+
+
+def paste(page, words, form=None):
+    if page.locator("#paste").is_hidden():
+        page.click("#own")
+    page.fill("textarea", words)
+    if form:
+        page.select_option("[name=form]", form)
+    with page.expect_event("load"):
+        page.click("#count")
+    page.wait_for_selector("#samples li")
+
+
+def saved(page, button):
+    with page.expect_download() as download:
+        page.click(button)
+    return download.value.path()
+
+
+def saved_rows(page):
+    with saved(page, "#save-csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file))
 
 
 def test_a_click_shows_the_row_its_total_and_the_division(page, expect, parts):
@@ -272,10 +297,10 @@ def test_an_unknown_prefix_gets_a_warning(page, expect):
 
 
 def test_settings_that_fail_leave_no_results(visit, expect, explorer, parts):
-    def check_empty(reason):
+    def check_empty(reason, elsewhere):
         expect(page.locator("#fit-error")).to_contain_text(reason)
         draw(page)
-        expect(page.locator("#sample-error")).to_contain_text("gave no model")
+        expect(page.locator("#sample-error")).to_contain_text(elsewhere)
         results = "#samples li, #losses .bar, #choices .bar, .token, td, figure svg"
         expect(page.locator(results).locator("visible=true")).to_have_count(0)
         expect(page.locator("#choose")).to_be_disabled()
@@ -285,11 +310,12 @@ def test_settings_that_fail_leave_no_results(visit, expect, explorer, parts):
         with visit(address) as page:
             height = page.locator("#pairs").bounding_box()["height"]
             page.fill("[name=alpha]", "")
-            check_empty("needs a number")
+            check_empty("needs a number", "gave no model")
             assert page.locator("#pairs").bounding_box()["height"] == pytest.approx(height, abs=1)
             first.close()
             page.fill("[name=alpha]", "5")
-            check_empty("does not answer")
+            check_empty("does not answer", "does not answer")
+            expect(page.locator("main")).not_to_contain_text("gave no model")
             with serving(explorer, urlsplit(address).port):
                 draw(page)
                 texts = bigram(parts[0], 5).sample(12, seed=0).texts
@@ -339,7 +365,7 @@ def test_an_input_method_sends_only_finished_text(visit, expect):
     lines = [f"王{chr(0x4E00 + n)}" for n in range(100)] + ["王龙飞"]
     with serving(Explorer("", lines, [], [])) as address, visit(address, "zh-CN") as page:
         sent, keyboard = [], page.context.new_cdp_session(page)
-        page.on("request", lambda request: sent.append(request.post_data))
+        page.on("request", lambda request: sent.append(request.post_data or request.url))
         for order, box in enumerate(["#text", "[name=prefix]", "#so-far"], 3):
             page.fill(box, "")
             keyboard.send(
@@ -353,7 +379,7 @@ def test_an_input_method_sends_only_finished_text(visit, expect):
         expect(page.locator("#coloured bdi")).to_have_text(["龙", "."])
         expect(page.locator("#drawn .token")).to_have_text([".", "龙"])
         expect(page.locator("#next tbody tr:first-child > *")).to_contain_text(["飞", "0", "1"])
-        assert sent and not any("long" in body for body in sent)
+        assert sent and not any("long" in body for body in [*sent, page.url])
 
 
 def test_a_draw_goes_step_by_step(page, expect, parts):
@@ -385,7 +411,8 @@ def test_typed_text_is_coloured_by_surprise(page, expect, parts):
 
 def test_it_works_by_keyboard(page, expect):
     stops = []
-    for _ in range(20):
+    page.wait_for_selector("#small-alpha")
+    for _ in range(24):
         page.keyboard.press("Tab")
         stops.append(
             page.evaluate(
@@ -393,8 +420,9 @@ def test_it_works_by_keyboard(page, expect):
             )
         )
     assert stops == [
-        "language", "smoothing", "order", "slider", "alpha", "choose", "view", "TD", "so-far",
-        "DIV", "seed", "n", "prefix", "suffix", "draw", "more", "SUMMARY", "step", "finish", "text",
+        "own", "language", "smoothing", "order", "slider", "alpha", "choose", "view", "TD",
+        "save-picture", "save-csv", "small-alpha", "so-far", "DIV", "seed", "n", "prefix", "suffix",
+        "draw", "more", "SUMMARY", "step", "finish", "text",
     ]  # fmt: skip
     page.focus("td[tabindex='0']")
     for key in "Home", "ArrowLeft", "ArrowDown", "ArrowRight", "ArrowRight":
@@ -440,3 +468,183 @@ def test_a_corpus_stays_text(visit, expect, tmp_path):
         page.goto("about:blank")  # Otherwise a late answer would look for the old page.
         page.set_content(notebook._repr_html_())
         expect(page.locator("td").first).to_have_text(" ".join(words))
+
+
+@pytest.mark.parametrize(
+    ("locale", "name", "shorter"),
+    [("en-US", "overfitting", "shorter context"), ("zh-CN", "过拟合", "短")],
+)
+def test_the_lessons_lead_to_a_curve_that_overfits(visit, address, expect, locale, name, shorter):
+    with visit(address, locale) as page:
+        expect(page.locator("#order-lesson")).to_contain_text(name)
+        expect(page.locator("#context-lesson")).to_contain_text(shorter)
+        page.click("#small-alpha")
+        expect(page.locator("#order-curve .quiet")).to_contain_text("0.01")
+        expect(page.locator("#small-alpha")).to_be_hidden()
+        titles = page.locator("#order-curve circle title").all_text_contents()
+        losses = [float(title.split()[-1]) for title in titles]
+        assert losses[7] < losses[2] and losses[15] > losses[10]  # Orders 8 and 3 of each curve.
+        for smoothing in "kneser-ney", "witten-bell", "uniform":
+            before = page.inner_text("#smoother")
+            page.select_option("[name=smoothing]", smoothing)
+            expect(page.locator("#smoother")).not_to_have_text(before)
+
+
+def test_a_cell_shows_where_its_probability_comes_from(visit, expect):
+    with serving(Explorer("", ["aba", "ada"], [], [])) as address, visit(address) as page:
+        cell(page, "a", ".").click()
+        # The discounts are 0.5, 1 and 1.5. The end follows 1 token, and the four follow 6 in all.
+        # So its share is (1 - 0.5 + 3 / 5) / 6.
+        page.select_option("[name=smoothing]", "kneser-ney")
+        expect(page.locator(".fraction span")).to_have_text(["2", "4", "2 − 1 + 2 × 0.1833", "4"])
+        expect(page.locator("#division strong").last).to_have_text("0.3417")
+        expect(page.locator("#division")).to_contain_text("tokens that come before it: 1.")
+        # The end is 2 of 8 predictions, of 4 kinds. So its share is (2 + 4 / 5) / (8 + 4).
+        page.select_option("[name=smoothing]", "witten-bell")
+        expect(page.locator(".fraction span")).to_have_text(["2", "4", "2 + 3 × 0.2333", "4 + 3"])
+        expect(page.locator("#division strong").last).to_have_text("0.3857")
+
+
+def test_with_no_corpus_it_opens_on_the_box_for_pasting(visit, expect):
+    with exploring() as (address, _), visit(address, ready=["textarea"]) as page:
+        expect(page.locator("#paste-note")).to_contain_text("100,000 characters")
+        for words, error in (" ", "no text"), ("a" * 10**6, "limit of 100,000"):
+            page.fill("textarea", words)
+            page.click("#count")
+            expect(page.locator("#paste-error")).to_contain_text(error)
+            expect(page.locator("textarea")).to_have_value(words)
+        for words, form in (
+            ("ab, 王、ba", "char"),
+            ("ab\r\n\n王\nba", "char"),
+            ("ab 王\nba", "list"),
+        ):
+            paste(page, words, form)
+            expect(page.locator("#corpus")).to_contain_text("Pasted words · 3 training")
+            expect(page.locator("#table th[scope=col]")).to_have_text([".", "a", "b", "王"])
+
+
+def test_pasted_words_outlast_a_reload_and_no_other_visitor_sees_them(visit, address, expect):
+    with visit(address) as page:
+        draw(page, suffix="a")
+        paste(page, "xy\nyx")
+        page.reload()
+        expect(page.locator("#table th[scope=col]")).to_have_text([".", "x", "y"])
+        assert page.url == address
+        with visit(page.url) as other:
+            expect(other.locator("#corpus")).to_contain_text("names.txt")
+            expect(other.locator("textarea")).to_have_value("")
+            for n in range(8):  # The server forgets the first page's words.
+                other.request.post(f"{address}api/paste", data={"words": f"q{n}", "unit": "char"})
+        page.fill("[name=alpha]", "0")
+        expect(cell(page, "x", "y")).to_have_attribute("title", "x → y: 0.5000")
+        page.click("#own")
+        page.get_by_text("Back to names.txt").click()
+        expect(page.locator("#corpus")).to_contain_text("names.txt")
+
+
+def test_pasted_text_stays_text_in_the_page_and_in_what_is_saved(page, expect):
+    words = ['"q",', "'x", "+1", "-2", "<img/src=x/onerror=alert(1)>", "=1+1", "@A1", "a;=2", "王"]
+    paste(page, " ".join(words), "word")
+    expect(page.locator("#table th[scope=row]")).to_have_text([".", *words])
+    assert page.locator("main img").count() == 0
+    page.get_by_label("Counts").check()
+    head, *rows = saved_rows(page)
+    cells = [".", '"q",', "''x", "'+1", "'-2", words[4], "'=1+1", "'@A1", "a;=2", "王"]
+    assert (head, [row[0] for row in rows]) == (["", *cells], cells)
+    assert rows[1][1:] == list("0010000000")
+    assert saved(page, "#save-picture").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_saved_table_is_the_one_shown(visit, page, expect, parts):
+    from matplotlib.image import imread
+
+    page.fill("[name=alpha]", "0")
+    expect(page.locator("#valid-loss")).to_have_text("∞")
+    table = bigram(parts[0], 0).matrix()
+    assert [list(map(float, row[1:])) for row in saved_rows(page)[1:]] == pytest.approx(table)
+    # The cell of u after q is dark blue, and 50 pixels wide.
+    picture = imread(saved(page, "#save-picture"))
+    assert (picture[..., 0] < 0.2)[picture[..., 2] > 0.5].sum() > 50 * 50
+    lines = [f"王{chr(0x4E00 + n)}" for n in range(100)]
+    with serving(Explorer("", lines, [], [])) as address, visit(address) as part:
+        head, *rows = saved_rows(part)
+        assert head[-1] == "(all others)"
+        assert [sum(map(float, row[1:])) for row in rows] == pytest.approx([1] * 30)
+
+
+def test_a_link_restores_the_screen(visit, address, page, expect, parts):
+    page.click("#language")
+    page.select_option("[name=smoothing]", "witten-bell")
+    page.select_option("[name=order]", "3")
+    page.check("[value=counts]")
+    page.fill("#so-far", "a&b=#王")
+    page.click("summary")
+    page.check("[name=unique]")
+    draw(page, seed=6, n=5, suffix="a", pattern="[a-m]+")
+    page.click("#more")
+    model = tg.train(parts[0], order=3, smoothing="witten-bell")
+    texts = model.sample(5, seed=7, suffix="a", pattern="[a-m]+", unique=True, truncate_at=200)
+    with visit(address, query=page.url.removeprefix(address)) as linked:
+        page.reload()
+        for each in page, linked:
+            expect(each.locator("#samples bdi")).to_have_text(texts.texts)
+            expect(each.locator("html")).to_have_attribute("lang", "zh-CN")
+            expect(each.locator("[name=pattern]")).to_be_visible()
+            expect(each.locator("[value=counts]")).to_be_checked()
+            expect(each.locator("#so-far")).to_have_value("a&b=#王")
+    with visit(address, query="?order=99&smoothing=%22%5D&view=x&other=1") as mistyped:
+        expect(mistyped.locator("#train-loss")).to_have_text(loss(bigram(parts[0]), parts[0]))
+
+
+def test_old_samples_are_dimmed_and_the_steps_replay_the_new_ones(page, expect, parts):
+    page.fill("[name=suffix]", "yn")
+    expect(page.locator("#samples")).to_have_css("opacity", "0.4")
+    expect(page.locator("#sample-note")).to_contain_text("Press “Draw”")
+    draw(page, seed=5, n=2)
+    expect(page.locator("#samples")).to_have_css("opacity", "1")
+    expect(page.locator("#step-rules")).to_contain_text("model’s own probabilities")
+    for seed, place in (5, 0), (5, 1), (6, 0):
+        text = bigram(parts[0]).sample(2, seed=seed, suffix="yn", truncate_at=200).texts[place]
+        expect(page.locator("#replayed")).to_contain_text(f"{place + 1} of 2, with seed {seed}")
+        expect(page.locator("#steps")).to_have_attribute("aria-busy", "false")
+        expect(page.locator("#samples bdi").nth(place)).to_have_text(text)
+        page.click("#finish")
+        expect(page.locator("#drawn .token")).to_have_text(list(f".{text}."))
+        page.click("#step")
+
+
+def test_errors_name_the_true_cause_in_one_language(page, expect):
+    error = page.locator("#sample-error")
+    page.click("summary")
+    draw(page, min_length=5, max_length=3)
+    expect(error).to_contain_text("“Shortest (characters)” = 5")
+    page.click("#language")
+    expect(error).not_to_contain_text(re.compile("[a-z]"))
+    page.click("#language")
+    for seed in 10**16, 10**20, 10**30:
+        draw(page, seed=-1)
+        expect(error).to_have_text("“Seed” must be a whole number of 0 or more.")
+        draw(page, seed=seed)
+        expect(error).to_have_text("“Seed” is too large. The most is 1e+15.")
+    page.fill("[name=alpha]", "1e101")
+    expect(page.locator("#fit-error")).to_have_text("“alpha” is too large. The most is 1e+100.")
+    paste(page, "We go on.\nWe stop.", "word")
+    draw(page, suffix=".")
+    expect(error).to_contain_text("Rules match whole words")
+
+
+@pytest.mark.parametrize("locale", ["en-US", "zh-CN"])
+def test_the_warning_about_the_test_loss_is_in_view_on_a_laptop(visit, expect, parts, locale):
+    train, valid, test = parts
+    explorer = Explorer("", train, [*valid, "é"], [*test, "é"])  # Unknown tokens add notes.
+    with serving(explorer) as address, visit(address, locale, viewport=LAPTOP) as page:
+        for looks, smoothing in enumerate(["additive", "kneser-ney", "witten-bell", "uniform"]):
+            page.select_option("[name=smoothing]", smoothing)
+            if looks:
+                expect(page.locator("#test-note.warning")).to_be_in_viewport(ratio=1)
+            page.click("#choose")
+            page.click("#reveal")
+            expect(page.locator("#test-result strong")).to_have_count(looks + 1)
+            expect(page.locator("#test-result strong").first).to_be_in_viewport()
+            if looks:
+                expect(page.locator("#test-result .error")).to_be_in_viewport(ratio=1)

@@ -1,6 +1,7 @@
 """The explorer's routes, and who may use them."""
 
-from collections.abc import Callable
+import mimetypes
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -16,10 +17,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tallygram.runtime.errors import TallygramError
 from tallygram.runtime.layout import json_line
-from tallygram.web.explorer import Explorer
-from tallygram.web.requests import Json, error_json
+from tallygram.web.explorer import Corpora
+from tallygram.web.requests import MOST_PASTED, Json, error_json
 
-MOST_BYTES = 1 << 15
+_MOST_BYTES = 1 << 15
+_MOST_PASTED_BYTES = 7 * MOST_PASTED  # JSON takes up to six bytes for a character.
+_ANSWERS = "fit", "curves", "test", "context", "score", "drawing.sample", "drawing.steps"
+"""The methods of an Explorer that the page may call."""
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -27,27 +31,16 @@ _HEADERS = {
 }
 
 
-def build(explorer: Explorer, port: int) -> Starlette:
+def build(corpora: Corpora, port: int) -> Starlette:
     """Serve the page, and each of the explorer's answers at /api/NAME."""
-    answers = (
-        explorer.corpus, explorer.fit, explorer.curves, explorer.test, explorer.context,
-        explorer.score, explorer.drawing.sample, explorer.drawing.steps,
-    )  # fmt: skip
-    page = _Page(directory=Path(__file__).with_name("static"), html=True)
-    routes = [_route(answer, explorer.run) for answer in answers]
+    # Windows' registry may call scripts text/plain, and a browser refuses such a module.
+    mimetypes.add_type("text/javascript", ".js")
+    page = StaticFiles(directory=Path(__file__).with_name("static"), html=True)
+    routes = [_route(corpora, name) for name in ("corpus", "paste", *_ANSWERS)]
     return Starlette(routes=[*routes, Mount("/", page)], middleware=[Middleware(_Guard, port)])
 
 
-class _Page(StaticFiles):
-    async def get_response(self, path: str, scope: Scope) -> Response:
-        response = await super().get_response(path, scope)
-        # Windows' registry may call scripts text/plain, and a browser refuses such a module.
-        if path.endswith(".js"):
-            response.headers["Content-Type"] = "text/javascript; charset=utf-8"
-        return response
-
-
-def _route(answer: Callable[[Json], Json], run: str) -> Route:
+def _route(corpora: Corpora, name: str) -> Route:
     async def respond(request: Request) -> Response:
         try:
             asked = msgspec.json.decode(await request.body())
@@ -55,14 +48,15 @@ def _route(answer: Callable[[Json], Json], run: str) -> Route:
             asked = None
         if not isinstance(asked, dict):
             return _refusal(400, "the request must be a JSON object")
-        if asked.get("run", run) != run:
-            return _refusal(409, "the explorer was started again; reload the page")
+        answerer = corpora.explorer(asked) if name in _ANSWERS else corpora
+        if answerer is None:
+            return _refusal(409, "the explorer does not hold this page's corpus; reload the page")
         try:
-            return _json(await run_in_threadpool(answer, asked))
+            return _json(await run_in_threadpool(attrgetter(name)(answerer), asked))
         except TallygramError as error:
             return _json(error_json(error), 400)
 
-    return Route(f"/api/{answer.__name__}", respond, methods=["POST"])
+    return Route(f"/api/{name.rpartition('.')[2]}", respond, methods=["POST"])
 
 
 class _Guard:
@@ -79,9 +73,10 @@ class _Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        await (self._refuse(Headers(scope=scope)) or self._app)(scope, receive, with_headers)
+        await (self._refuse(scope) or self._app)(scope, receive, with_headers)
 
-    def _refuse(self, headers: Headers) -> Response | None:
+    def _refuse(self, scope: Scope) -> Response | None:
+        headers = Headers(scope=scope)
         host = headers.get("host", "").lower()
         if host not in self._hosts:
             return _refusal(403, f"open the explorer as http://{self._hosts[0]}/")
@@ -89,8 +84,9 @@ class _Guard:
             return _refusal(403, "the explorer answers only its own page")
         if "transfer-encoding" in headers:
             return _refusal(413, "a request must state its length")
-        if int(headers.get("content-length", 0)) > MOST_BYTES:
-            return _refusal(413, f"the request is over {MOST_BYTES:,} bytes; shorten the text")
+        most = _MOST_PASTED_BYTES if scope["path"] == "/api/paste" else _MOST_BYTES
+        if int(headers.get("content-length", 0)) > most:
+            return _refusal(413, f"the request is over {most:,} bytes; shorten the text")
         return None
 
 
@@ -100,5 +96,4 @@ def _refusal(status: int, message: str) -> Response:
 
 def _json(value: Json, status: int = 200) -> Response:
     """Write strict JSON, in which an infinite loss is null."""
-    body = json_line(value)
-    return Response(body, status, media_type="application/json")
+    return Response(json_line(value), status, media_type="application/json")

@@ -1,7 +1,5 @@
 """The explorer's answers that draw samples."""
 
-from typing import Any
-
 import tallygram as tg
 from tallygram.api.labels import token_label
 from tallygram.runtime.errors import OPTION
@@ -32,33 +30,33 @@ class Drawing:
 
     def sample(self, request: Request) -> Json:
         """Draw under the rules. If too few exist, give those that do, and the reason."""
-        n = whole_number(OPTION.n, request.get("n"), 1, MOST_SAMPLES)
-        rules: Json = {
-            **{rule: text_in(request, rule) for rule in _TEXT_RULES if request.get(rule)},
-            **{r: number_in(request, r) for r in _NUMBER_RULES if request.get(r) is not None},
-            **{rule: request.get(rule) is True for rule in _SWITCHES},
-        }
-        samples, error = self._enough(request, n, rules)
-        shortfall = error and error_json(error)
+        samples, error = self._enough(request)
         return {
             "samples": [self._marked(sample) for sample in samples],
-            "shortfall": shortfall,
-            "unknown": self._models.unknown(self._tokenize(rules.get("prefix", ""))),
+            "shortfall": error and error_json(error),
+            "unknown": self._models.unknown(self._tokenize(text_in(request, "prefix"))),
         }
 
-    def _enough(
-        self, request: Request, n: int, rules: Json
-    ) -> tuple[list["tg.Sample"], "tg.TallygramError | None"]:
+    def _enough(self, request: Request) -> tuple[list["tg.Sample"], "tg.TallygramError | None"]:
         """Return `n` samples, or fewer and the reason.
 
         The model's `novel` knows only the training part, so copies of the other parts are dropped
         here. If they crowd out all else, unique samples are drawn, of which few can be copies.
         """
+        model = self._models.model(Settings.of(request))
+        seed = whole_number(OPTION.seed, request.get("seed"), 0, _MOST_SEED)
+        n = whole_number(OPTION.n, request.get("n", 1), 1, MOST_SAMPLES)
+        rules: Json = {
+            **{rule: text_in(request, rule) for rule in _TEXT_RULES if request.get(rule)},
+            **{r: number_in(request, r) for r in _NUMBER_RULES if request.get(r) is not None},
+            **{rule: request.get(rule) is True for rule in _SWITCHES},
+            "truncate_at": MOST_TOKENS,
+        }
         size, error = n, None
         while error is None:
-            unique = rules["unique"] or size > _MOST_SURPLUS * n
+            options: Json = rules | {"unique": rules["unique"] or size > _MOST_SURPLUS * n}
             try:
-                drawn = self._draw(request, size, **rules | {"unique": unique})
+                drawn = model.sample(size, seed=seed, **options)
             except tg.NotEnoughSamplesError as short:
                 drawn, error = short.samples, short
             kept = [each for each in drawn if not (rules["novel"] and self._is_held_out(each))]
@@ -69,10 +67,13 @@ class Drawing:
         return kept, error
 
     def steps(self, request: Request) -> Json:
-        """Draw one sample, and give the choices that the model had at each token that it drew."""
-        model, prefix = self._models.model(Settings.of(request)), text_in(request, "prefix")
-        given = model.tokenize(prefix)
-        (sample,) = self._draw(request, 1, prefix=prefix, truncate_at=len(given) + MOST_TOKENS)
+        """Replay one of `sample`'s samples, with the model's choices at each token."""
+        samples, error = self._enough(request)
+        if error and not samples:
+            raise error
+        place = whole_number("place", request.get("place", 0), 0) % len(samples)
+        model, sample = self._models.model(Settings.of(request)), samples[place]
+        given = model.tokenize(text_in(request, "prefix"))
         tokens = model.tokenize(sample.text)
         draws: list[Label] = [*tokens] if sample.truncated else [*tokens, tg.END]
         start, steps = min(len(given), len(draws) - 1), []
@@ -89,13 +90,9 @@ class Drawing:
             "unknown": self._models.unknown(given),
             "steps": steps,
             "order": model.order,
+            "place": place,
+            "of": len(samples),
         }
-
-    def _draw(self, request: Request, n: int, **rules: Any) -> "tg.Samples":
-        seed = whole_number(OPTION.seed, request.get("seed"), 0, _MOST_SEED)
-        model = self._models.model(Settings.of(request))
-        rules.setdefault("truncate_at", MOST_TOKENS)
-        return model.sample(n, seed=seed, **rules)
 
     def _marked(self, sample: "tg.Sample") -> Json:
         mark = "truncated" if sample.truncated else "seen" if sample.seen else "new"

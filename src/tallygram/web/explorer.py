@@ -1,23 +1,25 @@
 """The explorer's answers, as JSON values. The page only lays them out."""
 
+import functools
 import math
 import secrets
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 import tallygram as tg
 from tallygram.api.labels import BOUNDARY, TABLE_SIZE, most_frequent, token_label
-from tallygram.runtime.arrays import F64
+from tallygram.records.reports import as_text
 from tallygram.runtime.errors import no_text
 from tallygram.runtime.files import display_name
 from tallygram.text.vocabulary import Label
 from tallygram.web.drawing import Drawing
 from tallygram.web.models import Models
-from tallygram.web.requests import MOST_ORDER, Json, Request, Settings, text_in
+from tallygram.web.requests import MOST_ORDER, MOST_PASTED, Json, Request, Settings, text_in
 
 
 def what_follows(models: Models, settings: Settings, text: str) -> Json:
@@ -67,6 +69,7 @@ def what_follows(models: Models, settings: Settings, text: str) -> Json:
     }
 
 
+_MOST_PASTES = 8  # A page whose words were forgotten sends them again.
 _FEWEST_TO_SPLIT = 10  # With fewer different training lines, no text is held out.
 _ALPHAS = 0, 1e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 1, 2, 3, 5, 10, 30, 100, 300, 1000
 """The stops of the slider, and the points of the curve."""
@@ -89,20 +92,20 @@ class Explorer:
         self._tested: dict[Settings, Json] = {}
         self.drawing = Drawing(self._models)
         self.run = secrets.token_hex(8)
-        """Tells this run's pages from those that an earlier one, on the same port, left open."""
+        """A name that cannot be guessed, by which a page asks about this corpus and no other."""
 
     @staticmethod
     def of(
-        corpus: Sequence[Path], *, seed: int, preparing: Request, reading: Request
+        corpus: Sequence[Path] | Sequence[str], *, seed: int, preparing: Request, reading: Request
     ) -> "Explorer":
-        """Split files as `tune` does. A corpus too small for that is all counted."""
-        name = ", ".join(display_name(path.name) for path in corpus)
+        """Split files or lines as `tune` does. A corpus too small for that is all counted."""
+        name = ", ".join(display_name(path.name) for path in corpus if isinstance(path, Path))
         name = name.encode(errors="replace").decode()  # A file's name need not be Unicode.
         train, valid, test = tg.split(corpus, seed=seed, **preparing, **reading)
         if not (valid and test and len(set(train)) >= _FEWEST_TO_SPLIT):
             train, valid, test = train + valid + test, [], []
         if not train:
-            raise no_text(name, "count")
+            raise no_text(name or "the box", "count")
         return Explorer(name, train, valid, test, **preparing)
 
     def warm_up(self) -> None:
@@ -157,16 +160,22 @@ class Explorer:
         settings = Settings.of(request)
         pairs = self._models.model(settings._replace(order=2))
         info = pairs.info()
-        columns = self._tokens + [tg.UNKNOWN] * info.open_vocabulary
+        is_added = info.open_vocabulary and tg.UNKNOWN not in self._tokens
+        columns = self._tokens + [tg.UNKNOWN] * is_added
         probabilities = pairs.matrix(columns)[: len(self._tokens)]
         decades = 4 if len(self._tokens) > 10 else 2  # Between the palest cell and the darkest.
+        # Probabilities are shaded from 0 to 1 on a log scale, where smoothing can be seen.
+        shades = 1 + np.log10(np.maximum(probabilities, 10.0**-decades)) / decades
+        shares_out = settings.smoothing in (tg.KneserNey.name, tg.WittenBell.name)
         return {
             **self._models.losses(settings),
+            **(self._models.sharing(pairs, self._tokens, columns) if shares_out else {}),
             "vocabulary_size": info.vocabulary_size,
             "is_open": info.open_vocabulary,
             "columns": [token_label(token) for token in columns],
+            "csv_labels": [as_text(token_label(token)) for token in columns],
             "probabilities": probabilities,
-            "shades": _shades(probabilities, decades),
+            "shades": shades.round(3),
             "scale": [10.0**-decades, 1],
         }
 
@@ -212,6 +221,38 @@ class Explorer:
         return {"tokens": tokens, "loss": result.loss, "uniform": result.uniform_loss}
 
 
-def _shades(probabilities: F64, decades: int) -> F64:
-    """Place probabilities from 0 to 1 on a log scale, where smoothing can be seen."""
-    return (1 + np.log10(np.maximum(probabilities, 10.0**-decades)) / decades).round(3)
+class Corpora:
+    """The command's corpus, if it was given one, and the latest that pages have pasted.
+
+    Nothing lists the pasted ones. Only a page that sends the words is told their `run`.
+    """
+
+    def __init__(self, given: Explorer | None, seed: int = 0, **preparing: Any) -> None:
+        self._given, self._seed, self._preparing = given, seed, preparing
+        self._unit = "subword" if preparing.get("tokenizer") else preparing.get("unit", "char")
+        self._runs = WeakValueDictionary({"": given, given.run: given} if given else {})
+        self._recent = functools.lru_cache(_MOST_PASTES)(self._explore)
+
+    def explorer(self, request: Request) -> Explorer | None:
+        """Return the corpus that a page asks about, unless it is an earlier run's or forgotten."""
+        return self._runs.get(str(request.get("run", "")))
+
+    def corpus(self, request: Request) -> Json:
+        """Describe the command's corpus, if there is one, and what may be pasted."""
+        described = self._given.corpus(request) if self._given else {}
+        return {"unit": self._unit, "most_pasted": MOST_PASTED, **described}
+
+    def paste(self, request: Request) -> Json:
+        """Describe pasted words. The same words, sent after a reload, keep their test losses."""
+        words = text_in(request, "words", MOST_PASTED)
+        return self._recent(words, text_in(request, "unit")).corpus(request)
+
+    def _explore(self, words: str, unit: str) -> Explorer:
+        preparing = self._preparing
+        if unit != self._unit:
+            preparing = preparing | {"unit": unit, "tokenizer": None, "punctuation": None}
+        # As in a file, a sentence may run over several lines of a paragraph.
+        records = words.split("\n\n" if preparing.get("split") == "sentences" else "\n")
+        explorer = Explorer.of(records, seed=self._seed, preparing=preparing, reading={})
+        self._runs[explorer.run] = explorer
+        return explorer

@@ -1,13 +1,18 @@
 """The explorer's corpus, and the counts, models and losses that are made from it."""
 
 import functools
+import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 import tallygram as tg
 from tallygram.api.inputs import preparation_from
 from tallygram.records.batches import batches_of
 from tallygram.text.preparation import Preparation
+from tallygram.text.vocabulary import Label
 from tallygram.web.requests import MOST_ORDER, Json, Settings
 
 
@@ -59,6 +64,29 @@ class Models:
             "unknown": result.unknown,
             "impossible": result.impossible - (0 if is_open else result.unknown),
         }
+
+    def sharing(self, model: "tg.Model", rows: list[Label], columns: list[Label]) -> Json:
+        """Give the terms from which Kneser-Ney or Witten-Bell makes a table of pairs.
+
+        Each row has a count to share out. Each column gets its probability with no context.
+        """
+        # Witten-Bell has no discounts: it shares out 1 for each token that was seen in the row.
+        discounts = model.info().settings.get("discounts", [[1, 1, 1]])[-1]
+        small, preceding = self._kinds_of_pair
+        rows = [tg.START, *rows[1:]]
+        return {
+            "discounts": discounts,
+            "shared": np.array([[small[row, n] for n in (1, 2, 3)] for row in rows]) @ discounts,
+            "shares": [math.exp(model.advance(model.empty_state(), to)[0]) for to in columns],
+            "preceding": [preceding[token] for token in columns],
+        }
+
+    @functools.cached_property
+    def _kinds_of_pair(self) -> tuple[Counter[tuple[Label, int]], Counter[Label]]:
+        """Count the distinct pairs: by first token and count (3 for more), and by second token."""
+        pairs = list(self.pairs.items(2))
+        small = Counter((pair[0], min(count, 3)) for pair, count in pairs)
+        return small, Counter(pair[1] for pair, _ in pairs)
 
     def unknown(self, tokens: Iterable[str]) -> list[str]:
         """Return those of the tokens that the training part lacks, each once."""

@@ -9,7 +9,8 @@ from tallygram.runtime.limits import whole_number
 
 MOST_ORDER = 8
 MOST_TEXT = 1000
-"""The most characters in any one text box."""
+"""The most characters in any one text box but that for pasting."""
+MOST_PASTED = 100_000
 
 Json = dict[str, Any]
 Request = Mapping[str, Any]
@@ -31,18 +32,14 @@ class Settings(NamedTuple):
         return Settings(order, smoothing, alpha)
 
 
-def text_in(request: Request, key: str) -> str:
+def text_in(request: Request, key: str, most: int = MOST_TEXT) -> str:
     """Return a field that holds text, or is absent."""
     value = request.get(key, "")
     if not isinstance(value, str):
         raise UsageError(f"{key} must be text", code="not_text", name=key)
-    if len(value) > MOST_TEXT:
-        raise LimitError(
-            f"{key} is over {MOST_TEXT:,} characters long; shorten it",
-            code="too_long",
-            name=key,
-            most=MOST_TEXT,
-        )
+    if len(value) > most:
+        message = f"{key} is over {most:,} characters long; shorten it"
+        raise LimitError(message, code="too_long", name=key, most=most)
     return value
 
 

@@ -9,7 +9,7 @@ from tallygram.runtime.errors import OPTION, MissingExtraError, TallygramError
 from tallygram.runtime.limits import whole_number
 
 if TYPE_CHECKING:
-    from tallygram.web.explorer import Explorer
+    from tallygram.web.explorer import Corpora
 
 _LOOPBACK = "127.0.0.1"
 
@@ -35,14 +35,14 @@ def address(listener: socket.socket) -> str:
     return f"http://{_LOOPBACK}:{listener.getsockname()[1]}/"
 
 
-def serve(explorer: "Explorer", listener: socket.socket) -> None:
+def serve(corpora: "Corpora", listener: socket.socket) -> None:
     """Answer requests until Ctrl-C."""
     import uvicorn
 
     from tallygram.web.app import build
 
     config = uvicorn.Config(
-        build(explorer, listener.getsockname()[1]),
+        build(corpora, listener.getsockname()[1]),
         log_config=None,
         access_log=False,
         lifespan="off",

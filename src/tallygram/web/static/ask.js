@@ -1,17 +1,17 @@
 // Ask the server. Every figure on the page comes from it.
 
 import { byId } from "./dom.js";
-import { report } from "./errors.js";
+import { report, whyNoModel } from "./errors.js";
 
-let run; // Which run of the server this page belongs to.
+let run; // The server's name for this page's corpus.
 
 async function post(name, request) {
   try {
     const response = await fetch(`api/${name}`, { method: "POST", body: JSON.stringify({ ...request, run }) });
-    // Another run now has the port, perhaps with another corpus.
+    // Another run now has the port, or the server has forgotten the pasted words.
     if (response.status === 409) location.reload();
     const answer = await response.json();
-    run ??= answer.run;
+    run = answer.run ?? run;
     return answer;
   } catch {
     return { error: true, code: "offline" };
@@ -25,12 +25,12 @@ export function asker(name, show) {
   let latest = null;
   let busy = false;
   function settle(answer, asked) {
-    report(name, answer.error ? answer : null);
+    report(name, answer.error ? { ...answer, asked } : null);
     show(answer.error ? null : answer, asked);
   }
   return async (request) => {
     latest = request;
-    if (!request) return settle({ error: true, code: "no_model" }, null);
+    if (!request) return settle({ error: true, code: whyNoModel() }, null);
     if (busy) return;
     busy = true;
     byId(name).ariaBusy = "true";

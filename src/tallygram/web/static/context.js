@@ -17,6 +17,7 @@ export function contextPanel() {
   function render() {
     byId("context-warning").textContent = unknownWarning(found?.unknown);
     byId("context-note").textContent = "";
+    byId("context-lesson").textContent = found && settings ? say(`shorter ${settings.smoothing}`) : "";
     byId("next").replaceChildren();
     if (!found) return;
     const { contexts, rows, others, totals, order } = found;

@@ -2,6 +2,7 @@
 
 import { asker } from "./ask.js";
 import { byId, make, nats } from "./dom.js";
+import { enter } from "./fields.js";
 import { describe } from "./settings.js";
 import { say } from "./words.js";
 
@@ -80,7 +81,21 @@ export function curvePanel(corpus) {
   let resting = null;
   const ask = asker("curves", (answer, asked) => (([curves, askedFor] = [answer, asked]), render()));
 
+  const smallAlpha = Number((corpus.settings.alpha / 100).toPrecision(1));
+
+  function teach() {
+    const isAdditive = curves && settings.smoothing === "additive";
+    // If even the training loss rises, the added counts hide the overfitting.
+    const training = curves?.order.map(({ train }) => train.loss);
+    const isSwamped = isAdditive && askedFor.alpha > smallAlpha && training.at(-1) > 1.05 * Math.min(...training);
+    const lessons = ["overfitting", isSwamped ? "swamped" : `order ${settings?.smoothing}`];
+    if (!corpus.sizes.valid) lessons.splice(1, 1, "noValidCurve");
+    byId("order-lesson").textContent = curves ? lessons.map((key) => say(key)).join(say("space")) : "";
+    Object.assign(byId("small-alpha"), { hidden: !lessons.includes("swamped"), textContent: say("tryAlpha", smallAlpha) });
+  }
+
   function render() {
+    teach();
     for (const [name, axis] of Object.entries(axes)) {
       const figure = byId(`${name}-curve`);
       figure.replaceChildren();
@@ -103,5 +118,6 @@ export function curvePanel(corpus) {
     render();
   }
 
+  byId("small-alpha").addEventListener("click", () => enter(byId("settings").elements.alpha, smallAlpha));
   return { render, update };
 }

@@ -4,6 +4,7 @@ import { byId } from "./dom.js";
 import { canSay, listed, quoted, say } from "./words.js";
 
 const showing = new Map();
+const unit = () => document.body.dataset.unit;
 
 // The control that an error is about, if the page has one.
 const fieldOf = ({ fields, options }) => document.querySelector(`main [name="${fields?.name ?? options?.[0]}"]`);
@@ -13,7 +14,7 @@ function named(rules) {
   return Object.entries(rules).map(([name, value]) => {
     if (name === "truncate_at") return say("lengthLimit", value);
     const label = labelOf(fieldOf({ options: [name] }));
-    return value === true ? label : say("rule", label, value);
+    return value === true ? label : say("rule", label, /\p{P}$/u.test(value) ? quoted(value) : value);
   });
 }
 
@@ -24,13 +25,17 @@ function shortfall({ rules, cuts, reason, unknown, found, wanted, unique, novel 
     return found ? say("tooFew", all, found, wanted) : say("noSample", all);
   }
   const blamed = listed(named(reason === "no_probability" ? { ...rules, ...cuts } : rules));
-  const cause = canSay(`why ${reason}`) ? `why ${reason}` : "why conflict";
+  const cause = [`why ${reason} ${unit()}`, `why ${reason}`, "why conflict"].find(canSay);
   return [say("noSample", blamed), say(cause, listed([...new Set(unknown)].map(quoted)))].join(say("space"));
 }
 
 function worded(error) {
   if (error.fields?.rules) return shortfall(error.fields);
   const field = fieldOf(error);
+  const value = error.asked?.[field?.name];
+  const { most } = error.fields ?? {};
+  // A top as high as the seed's is named only to someone who has passed it.
+  if (most > 1e9 && value > most) return say("tooLarge", labelOf(field), most.toExponential());
   if (!canSay(`error ${error.code}`)) return say("refused", error.error);
   return say(`error ${error.code}`, { ...error.fields, label: field && labelOf(field) });
 }
@@ -42,8 +47,13 @@ export function report(name, error) {
   if (error) fieldOf(error)?.closest("details")?.setAttribute("open", "");
 }
 
+// The code with which a panel says why it is empty.
+export const whyNoModel = () => (showing.get("fit")?.code === "offline" ? "offline" : "no_model");
+
 export function rewordErrors() {
   for (const [name, error] of showing) if (error) byId(`${name}-error`).textContent = worded(error);
 }
 
-export const unknownWarning = (tokens) => (tokens?.length ? say("neverSeen", listed(tokens.map(quoted))) : "");
+export function unknownWarning(tokens) {
+  return tokens?.length ? say(unit() === "word" ? "neverSeenWord" : "neverSeen", listed(tokens.map(quoted))) : "";
+}

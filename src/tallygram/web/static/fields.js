@@ -23,3 +23,9 @@ export function values(form) {
   const named = [...form.elements].filter((field) => field.name);
   return Object.fromEntries(named.map((field) => [field.name, value(field)]));
 }
+
+// Set a control as if the user had typed in it.
+export function enter(control, value) {
+  control.value = value;
+  control.dispatchEvent(new Event("input", { bubbles: true }));
+}

@@ -2,6 +2,7 @@
 
 import { asker } from "./ask.js";
 import { bar, byId, make, nats, whole } from "./dom.js";
+import { whyNoModel } from "./errors.js";
 import { describe } from "./settings.js";
 import { say } from "./words.js";
 
@@ -45,19 +46,24 @@ export function testPanel(corpus) {
   let chosen = null;
   // The server keeps these, so that a reload does not forget that the test part was seen.
   let { tested } = corpus;
-  const ask = asker("test", (answer) => ((tested = answer?.tested ?? tested), render()));
+  const ask = asker("test", (answer) => {
+    tested = answer?.tested ?? tested;
+    render();
+    byId("test-result").querySelector("p:has(strong)")?.scrollIntoView({ block: "nearest" });
+  });
 
   function render() {
     byId("choose").disabled = !settings;
     byId("reveal").disabled = !chosen;
-    const hint = !settings ? "error no_model" : tested.length ? "alreadySeen" : "testHint";
+    const hint = !settings ? `error ${whyNoModel()}` : tested.length ? "alreadySeen" : "testHint";
     byId("test-note").textContent = chosen ? say("chosen", describe(chosen)) : say(hint);
+    byId("test-note").className = !chosen && hint === "alreadySeen" ? "warning" : "quiet";
     const lines = tested.map(({ settings, test }) => {
       const said = [describe(settings), ...notes(test)].filter(Boolean).join(" · ");
       return make("p", "", make("strong", "", nats(test.loss)), " ", make("span", "quiet", said));
     });
     if (tested.length > 1) lines.push(make("p", "error", say("peeked")));
-    byId("test-result").replaceChildren(...lines);
+    byId("test-result").replaceChildren(...lines.reverse()); // The warning, and then the latest.
   }
 
   byId("test").hidden = !corpus.sizes.test;

@@ -1,21 +1,25 @@
 // Start the page. Each panel has `render`, for a new language, and `update`, for new settings.
 // Settings that gave no model reach it as null, so that it shows no results of older ones.
 
+import { keepControls, restoreControls } from "./address.js";
 import { asker } from "./ask.js";
 import { contextPanel } from "./context.js";
 import { curvePanel } from "./curves.js";
 import { byId, whole } from "./dom.js";
 import { rewordErrors } from "./errors.js";
+import { onTyped } from "./fields.js";
 import { lossPanel, testPanel } from "./losses.js";
+import { pastePanel } from "./paste.js";
 import { samplePanel, stepPanel } from "./samples.js";
-import { watchSettings } from "./settings.js";
+import { smootherPanel, watchSettings } from "./settings.js";
 import { surprisePanel } from "./surprise.js";
 import { tablePanel } from "./table.js";
 import { say, switchLanguage, translate } from "./words.js";
 
 function start(corpus) {
+  document.body.dataset.unit = corpus.unit;
   const panels = [
-    lossPanel, tablePanel, testPanel, curvePanel, contextPanel, samplePanel, stepPanel, surprisePanel,
+    smootherPanel, lossPanel, tablePanel, testPanel, curvePanel, contextPanel, samplePanel, stepPanel, surprisePanel,
   ].map((panel) => panel(corpus));
   let failed = null;
   const fit = asker("fit", (answer, settings) => {
@@ -28,16 +32,20 @@ function start(corpus) {
   });
   const describe = () => {
     const { train, valid, test } = corpus.sizes;
-    byId("corpus").textContent = say("corpus", corpus.name, ...[train, valid, test].map(whole));
+    const name = corpus.name || say("pasted");
+    byId("corpus").textContent = say("corpus", name, ...[train, valid, test].map(whole));
+    document.title = `${name} · Tallygram`;
   };
   byId("language").addEventListener("click", () => {
     describe();
     for (const panel of panels) panel.render();
+    rewordErrors(); // Errors quote labels, some of which the panels have only now written.
   });
-  document.title = `${corpus.name} · Tallygram`;
   describe();
+  restoreControls();
   const refit = watchSettings(corpus, fit);
   const main = document.querySelector("main");
+  onTyped(main, keepControls);
   // The server may be back, so any button tries failed settings again.
   main.addEventListener("click", ({ target }) => failed && target.matches("button") && refit());
   main.hidden = false;
@@ -51,4 +59,4 @@ for (const box of document.querySelectorAll(".scroll")) {
 translate();
 byId("language").addEventListener("click", () => (switchLanguage(), rewordErrors()));
 byId("corpus").textContent = say("loading");
-asker("corpus", (corpus) => corpus && start(corpus))({});
+asker("corpus", (given) => given && pastePanel(given, start))({});

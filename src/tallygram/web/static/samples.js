@@ -3,7 +3,7 @@
 import { asker } from "./ask.js";
 import { bar, byId, chance, make } from "./dom.js";
 import { report, unknownWarning } from "./errors.js";
-import { onTyped, typed, values } from "./fields.js";
+import { enter, onTyped, values } from "./fields.js";
 import { say } from "./words.js";
 
 const mark = (sample) => Object.assign(make("span", `mark ${sample.mark}`, say(sample.mark)), {
@@ -14,8 +14,9 @@ export function samplePanel(corpus) {
   const form = byId("rules");
   let settings = null;
   let drawn = null;
-  const ask = asker("sample", (answer) => {
-    drawn = answer;
+  let drawnFor = null;
+  const ask = asker("sample", (answer, asked) => {
+    [drawn, drawnFor] = [answer, asked];
     if (answer) report("sample", answer.shortfall);
     render();
   });
@@ -26,6 +27,9 @@ export function samplePanel(corpus) {
     const text = (sample) => (sample.text ? make("bdi", "", sample.text) : make("span", "quiet", say("empty")));
     byId("samples").replaceChildren(...samples.map((sample) => make("li", "", text(sample), mark(sample))));
     byId("samples").classList.toggle("long", samples.some((sample) => sample.text.length > 40));
+    const isStale = Boolean(drawnFor) && Object.entries(values(form)).some(([name, value]) => value !== drawnFor[name]);
+    for (const id of ["samples", "sample-error", "sample-warning"]) byId(id).classList.toggle("stale", isStale);
+    byId("sample-note").textContent = isStale ? say("oldSamples") : "";
     byId("sample-warning").textContent = unknownWarning(drawn?.unknown);
     for (const element of form.querySelectorAll("[data-length]")) {
       element.textContent = say(element.dataset.length, say(`unit ${corpus.unit}`));
@@ -44,29 +48,33 @@ export function samplePanel(corpus) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     const { seed } = form.elements;
-    if (event.submitter === byId("more")) seed.value = Number(seed.value) + 1;
+    if (event.submitter === byId("more")) enter(seed, Number(seed.value) + 1);
     draw();
   });
+  onTyped(form, render);
   render();
   return { render, update: (latest) => ((settings = latest), draw()) };
 }
 
 export function stepPanel() {
   let settings = null;
-  let seed = 0;
+  let place = 0; // Which of the samples is replayed.
   let sample = null;
   let taken = 0;
   const ask = asker("steps", (answer) => ((sample = answer), (taken = 0), render()));
-  const { prefix } = byId("rules").elements;
-  const draw = () => ask(settings && { ...settings, seed, prefix: typed(prefix) });
+  const form = byId("rules");
+  const draw = () => ask(settings && { ...settings, ...values(form), place });
   const isDone = () => !sample || taken === sample.steps.length;
 
   function render() {
     byId("step").textContent = say(isDone() ? "again" : "step");
     byId("finish").disabled = isDone();
     byId("steps-warning").textContent = unknownWarning(sample?.unknown);
-    for (const id of ["drawn", "choices", "step-note"]) byId(id).replaceChildren();
+    for (const id of ["drawn", "choices", "step-note", "replayed", "step-rules"]) byId(id).replaceChildren();
     if (!sample) return;
+    const { seed, n, prefix, ...rules } = values(form);
+    byId("replayed").textContent = say("replayed", sample.place + 1, sample.of, seed);
+    if (Object.values(rules).some((value) => value || value === 0)) byId("step-rules").textContent = say("beforeRules");
     const tokens = [".", ...sample.given, ...sample.steps.slice(0, taken).map(({ token }) => token)];
     const step = Math.max(taken, 1);
     const next = sample.given.length + step;
@@ -88,15 +96,17 @@ export function stepPanel() {
   }
 
   byId("step").addEventListener("click", () => {
-    if (isDone()) return seed++, draw();
-    taken++;
-    render();
+    if (!isDone()) return taken++, render();
+    if (sample && sample.place + 1 === sample.of) return form.requestSubmit(byId("more"));
+    if (sample) place = sample.place + 1;
+    draw();
   });
   byId("finish").addEventListener("click", () => {
     taken = sample.steps.length;
     render();
     byId("step").focus();
   });
-  onTyped(prefix, draw);
-  return { render, update: (latest) => ((settings = latest), draw()) };
+  onTyped(form, () => ((place = 0), draw()));
+  form.addEventListener("submit", () => sample || draw()); // The server may be back.
+  return { render, update: (latest) => ((settings = latest), (place = 0), draw()) };
 }

@@ -13,13 +13,20 @@ export function describe({ order, smoothing, alpha }) {
   ].filter(Boolean).join(say("comma"));
 }
 
+// Fill in the settings with which the corpus opens, and say what the chosen smoother does.
+export function smootherPanel(corpus) {
+  const { elements } = byId("settings");
+  for (let n = 1; n <= corpus.most_order; n++) elements.order.add(new Option(n, n));
+  for (const [name, value] of Object.entries(corpus.settings)) elements[name].value = value;
+  const render = () => (byId("smoother").textContent = say(`about ${elements.smoothing.value}`));
+  return { render, update: render };
+}
+
 // Call `changed` with the settings, now and whenever they change. Return a function that does so again.
 export function watchSettings(corpus, changed) {
   const form = byId("settings");
   const slider = byId("slider");
-  const { alpha, order, smoothing } = form.elements;
-  for (let n = 1; n <= corpus.most_order; n++) order.add(new Option(n, n));
-  for (const [name, value] of Object.entries(corpus.settings)) form.elements[name].value = value;
+  const { alpha, smoothing } = form.elements;
   slider.max = corpus.alphas.length - 1;
 
   function update(event) {

@@ -1,20 +1,25 @@
 // The heat map, and the row and the division behind the selected cell.
 
 import { bar, byId, chance, make, styled, whole } from "./dom.js";
+import { whyNoModel } from "./errors.js";
+import { saveCsv, savePicture } from "./saving.js";
+import { describe } from "./settings.js";
 import { quoted, say } from "./words.js";
 
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
-function equation(label, above, below, result) {
-  const fraction = make("span", "fraction", make("span", "", above), make("span", "", below));
-  const figure = make("strong", "", chance(result));
-  const sum = above ? [fraction, make("span", "", "= ", figure)] : [figure];
-  return [make("p", "quiet", label), make("div", "equation", ...sum)];
+const fraction = (above, below) => make("span", "fraction", make("span", "", above), make("span", "", below));
+const rounded = (number) => number.toLocaleString("en", { maximumFractionDigits: 3 });
+
+function equation(label, formula, result) {
+  const figure = make("span", "", "= ", make("strong", "", chance(result)));
+  return [make("p", "quiet", label), make("div", "equation", formula, figure)];
 }
 
 export function tablePanel(corpus) {
   const { tokens, counts, totals } = corpus;
   const table = byId("table");
+  const isPart = tokens.length < corpus.vocabulary;
   const label = (token) => make("span", /[\p{L}\p{N}]|.{4}/u.test(token) ? "word" : "", token);
   const header = (scope) => (token) => Object.assign(make("th", "", label(token)), { scope });
   const rowHeads = tokens.map(header("row"));
@@ -29,12 +34,14 @@ export function tablePanel(corpus) {
   const from = (index) => (index ? quoted(tokens[index]) : say("start"));
   const to = (index) => (index ? quoted(columns[index]) : say("end"));
 
+  const view = () => byId("view").elements.view.value;
+
   function build() {
     if (cells.length) mark(false);
     columns = fit.columns;
     column = Math.min(column, columns.length - 1);
     columnHeads = columns.map(header("col"));
-    columnHeads.at(-1).classList.toggle("unknown", fit.is_open);
+    columnHeads.at(-1).classList.toggle("unknown", columns.length > tokens.length);
     cells = tokens.map(() => columns.map(() => make("td")));
     styled(table, "size", columns.length).replaceChildren(
       make("tr", "", make("th"), ...columnHeads),
@@ -44,7 +51,7 @@ export function tablePanel(corpus) {
   }
 
   function paint() {
-    const isCounts = byId("view").elements.view.value === "counts";
+    const isCounts = view() === "counts";
     const { shades, scale } = isCounts ? corpus : fit;
     const [figures, write] = isCounts ? [counts, whole] : [fit.probabilities, chance];
     cells.forEach((line, i) => line.forEach((cell, j) => {
@@ -61,15 +68,30 @@ export function tablePanel(corpus) {
     );
   }
 
-  function explain() {
-    const [count, total] = [whole(counts[row][column] ?? 0), whole(totals[row])];
+  // The smoother's formula with the selected cell's numbers in it, and what each of them is.
+  function smoothed(count, total) {
     const { alpha, smoothing } = settings;
-    const added = [`${count} + ${alpha}`, `${total} + ${alpha} × ${whole(fit.vocabulary_size)}`];
-    const sum = { additive: added, uniform: ["1", whole(fit.vocabulary_size)] }[smoothing];
+    const size = whole(fit.vocabulary_size);
+    if (smoothing === "uniform") return [fraction("1", size), []];
+    if (smoothing === "additive") return [fraction(`${whole(count)} + ${alpha}`, `${total} + ${alpha} × ${size}`), []];
+    const [shared, share] = [rounded(fit.shared[row]), chance(fit.shares[column])];
+    if (smoothing === "witten-bell") {
+      const terms = [say("kindsAfter", shared, from(row)), say("shareByCount", share, to(column))];
+      return [fraction(`${whole(count)} + ${shared} × ${share}`, `${total} + ${shared}`), terms];
+    }
+    const discount = rounded(fit.discounts[Math.min(count, 3) - 1] ?? 0);
+    const terms = [say("discount", discount), say("freed", shared), say("shareByVariety", share, to(column), whole(fit.preceding[column]))];
+    return [fraction(`${whole(count)} − ${discount} + ${shared} × ${share}`, total), terms];
+  }
+
+  function explain() {
+    const [count, total] = [counts[row][column] ?? 0, whole(totals[row])];
+    const [formula, terms] = smoothed(count, total);
     byId("division").replaceChildren(
       make("h3", "", say("pair", from(row), to(column))),
-      ...equation(say("frequency"), count, total, corpus.frequencies[row][column] ?? 0),
-      ...equation(say(`smoothed ${smoothing}`), ...(sum ?? ["", ""]), fit.probabilities[row][column]),
+      ...equation(say("frequency"), fraction(whole(count), total), corpus.frequencies[row][column] ?? 0),
+      ...equation(say(`smoothed ${settings.smoothing}`), formula, fit.probabilities[row][column]),
+      ...terms.map((term) => make("p", "quiet", term)),
     );
     byId("row-title").textContent = say("row", from(row), total);
     const longest = Math.max(...counts[row], 1);
@@ -94,14 +116,14 @@ export function tablePanel(corpus) {
 
   function render() {
     byId("pair").hidden = !fit;
-    byId("table-note").textContent = say("error no_model");
+    byId("table-note").textContent = say(`error ${whyNoModel()}`);
     if (!fit) return;
     if (columns.length !== fit.columns.length) build();
-    const isPart = tokens.length < corpus.vocabulary;
     byId("table-note").textContent = [
+      say("tableKey"),
       say("tableHint"),
       isPart ? say("part", tokens.length, whole(corpus.vocabulary)) : "",
-      fit.is_open ? say("unknownColumn") : "",
+      columns.length > tokens.length ? say("unknownColumn") : "",
       settings.order === 2 ? "" : say("pairsOnly", settings.order),
     ].join(say("space"));
     paint();
@@ -118,6 +140,23 @@ export function tablePanel(corpus) {
     if (!move || event.altKey) return;
     event.preventDefault();
     select(row + move[0], column + move[1]);
+  });
+  byId("save-csv").addEventListener("click", () => {
+    const isCounts = view() === "counts";
+    const figures = isCounts ? counts : fit.probabilities;
+    // In a part of the table, one more column brings each row up to its total.
+    const rest = (i) => (isCounts ? corpus.others[i] : Math.max(figures[i].reduce((left, p) => left - p, 1), 0));
+    saveCsv(view(), [
+      [null, ...fit.csv_labels.slice(0, figures[0].length), ...(isPart ? ["(all others)"] : [])],
+      ...figures.map((line, i) => [fit.csv_labels[i], ...line, ...(isPart ? [rest(i)] : [])]),
+    ]);
+  });
+  byId("save-picture").addEventListener("click", () => {
+    const isCounts = view() === "counts";
+    const title = [corpus.name || say("pasted"), say(view()), ...(isCounts ? [] : [describe({ ...settings, order: 2 })])];
+    const lines = [title.join(" · "), say("tableKey"), ...(isPart ? [say("part", tokens.length, whole(corpus.vocabulary))] : [])];
+    const [least, most] = (isCounts ? corpus : fit).scale;
+    savePicture(view(), lines, [least, `${whole(most)} ${say("logScale")}`]);
   });
   byId("view").addEventListener("input", render);
   return { render, update: (asked, answer) => (([fit, settings] = [answer, asked]), render()) };

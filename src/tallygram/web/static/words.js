@@ -1,9 +1,12 @@
 // Everything that the page says, in English and in Chinese.
 
+import { keep } from "./address.js";
 import { ERROR_WORDS } from "./error-words.js";
+import { LESSON_WORDS } from "./lesson-words.js";
 
 const WORDS = {
   ...ERROR_WORDS,
+  ...LESSON_WORDS,
   space: [" ", ""],
   comma: [", ", "，"],
   language: ["中文", "English"],
@@ -11,6 +14,22 @@ const WORDS = {
   corpus: [
     (name, train, valid, test) => `${name} · ${train} training, ${valid} validation and ${test} test sequences`,
     (name, train, valid, test) => `${name} · 训练集 ${train} 条，验证集 ${valid} 条，测试集 ${test} 条`,
+  ],
+
+  ownWords: ["Your own words", "用自己的词"],
+  pasteHere: ["Paste or type words, names or sentences", "粘贴或输入词语、名字或句子"],
+  pasteForm: ["How should they be read?", "按什么方式读取？"],
+  "paste char": ["One on each line, by letters", "一行一条，以字为单位"],
+  "paste list": ["Between spaces or commas, by letters", "用空格、逗号或顿号隔开，以字为单位"],
+  "paste word": ["A sentence on each line, by words", "一行一句，以空格隔开的词为单位"],
+  "paste subword": ["A sentence on each line, by subwords", "一行一句，以子词为单位"],
+  countThem: ["Count them", "开始计数"],
+  backTo: [(name) => `Back to ${name}`, (name) => `换回 ${name}`],
+  forget: ["Clear", "清空"],
+  pasted: ["Pasted words", "粘贴的文字"],
+  pasteNote: [
+    (most) => `Up to ${most} characters. Only this tab shows them: a link carries the settings, but not the words.`,
+    (most) => `最多 ${most} 个字符。这些文字只在本标签页显示：链接只带参数，不带文字。`,
   ],
 
   model: ["Model", "模型"],
@@ -77,10 +96,13 @@ const WORDS = {
   table: ["What follows what", "谁跟在谁后面"],
   counts: ["Counts", "计数"],
   probabilities: ["Probabilities", "概率"],
-  tableHint: [
-    "A row is a token and a column is the next one; “.” is the start or the end. Click a cell, or use the arrow keys.",
-    "行是当前词元，列是下一个词元，“.”表示开头或结尾。点击格子或按方向键查看。",
+  tableKey: [
+    "A row is a token and a column is the next one; “.” is the start or the end.",
+    "行是当前词元，列是下一个词元，“.”表示开头或结尾。",
   ],
+  tableHint: ["Click a cell, or use the arrow keys.", "点击格子或按方向键查看。"],
+  savePicture: ["Save as a picture", "保存为图片"],
+  saveCsv: ["Save as CSV", "保存为 CSV"],
   part: [
     (shown, all) => `These are the ${shown} most frequent tokens of ${all}.`,
     (shown, all) => `词表共 ${all} 项，这里只列出最常见的 ${shown} 项。`,
@@ -121,6 +143,10 @@ const WORDS = {
     (tokens) => `The training part has no ${tokens}, so no counts say what follows.`,
     (tokens) => `训练集里没有${tokens}，所以没有计数能说明后面该接什么。`,
   ],
+  neverSeenWord: [
+    (tokens) => `Only whole words are matched, and the training part never has ${tokens} as a word of its own, so no counts say what follows.`,
+    (tokens) => `这里按整个词匹配，而训练集里${tokens}从未单独成词，所以没有计数能说明后面该接什么。`,
+  ],
 
   samples: ["Samples", "采样"],
   seed: ["Seed", "随机种子"],
@@ -140,6 +166,7 @@ const WORDS = {
   pattern: ["Regular expression", "正则表达式"],
   unique: ["No repeats", "不重复"],
   novel: ["Only new ones", "只要新的"],
+  oldSamples: ["The seed or the rules have changed. Press “Draw” to use them.", "种子或规则已经改了，点“生成”才会生效。"],
   empty: ["(empty)", "（空）"],
   new: ["new", "新"],
   seen: ["seen", "见过"],
@@ -151,6 +178,14 @@ const WORDS = {
   "truncated means": ["Stopped at the length limit, before the end was drawn.", "还没抽到结尾，就达到了长度上限。"],
 
   steps: ["One draw, step by step", "一步一步抽"],
+  replayed: [
+    (place, all, seed) => `Sample ${place} of ${all}, with seed ${seed} and the rules under “Samples”.`,
+    (place, all, seed) => `用种子 ${seed} 和“采样”一栏的规则抽出 ${all} 个样本，这是第 ${place} 个。`,
+  ],
+  beforeRules: [
+    "The bars are the model’s own probabilities. The rules, temperature and top-p then change the chances of the draw.",
+    "条形图是模型本身的概率；实际抽取时，规则、温度和 Top-p 还会改变各词元被抽中的机会。",
+  ],
   step: ["Draw a token", "抽下一个"],
   again: ["Start another", "再来一次"],
   finish: ["Run to the end", "直接抽完"],
@@ -190,6 +225,6 @@ export function translate() {
 
 export function switchLanguage() {
   language = 1 - language;
-  history.replaceState(null, "", `?lang=${TAGS[language]}`);
+  keep([["lang", TAGS[language]]]);
   translate();
 }
