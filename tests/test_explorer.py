@@ -11,6 +11,7 @@ import threading
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
+import numpy as np
 import psutil
 import pytest
 import uvicorn
@@ -188,6 +189,25 @@ def test_the_terms_of_every_cell_make_its_probability(names, smoothing, unit):
             else:
                 p = (count + shared * share) / (total + shared)
             assert p == pytest.approx(fit["probabilities"][i, j], rel=1e-5)
+
+
+@pytest.mark.parametrize("rules", [{}, {"unique": True, "min_length": 3, "prefix": "red "}])
+def test_the_steps_show_the_subwords_that_were_drawn(tmp_path, rules):
+    from test_subwords import LINES, byte_level, pieces, write
+
+    path = write(tmp_path / "tokenizer.json", byte_level())
+    explorer = Explorer("", LINES, [], [], tokenizer=path)
+    model = tg.train(LINES, order=2, alpha=1, smoothing="additive", tokenizer=path)
+    request, differing = {**BIGRAM, "seed": 0, "n": 20, **rules}, 0
+    for place, sample in enumerate(explorer.drawing.sample(request)["samples"]):
+        drawn = explorer.drawing.steps({**request, "place": place})
+        tokens = drawn["given"] + [step["token"] for step in drawn["steps"][:-1]]
+        assert model.detokenize(tokens).strip() == sample["text"].strip()
+        differing += tokens != pieces(path, sample["text"])
+        path_taken = [tg.END, *tokens, tg.END][len(drawn["given"]) :]
+        expected = np.diagonal(model.matrix(path_taken), 1)
+        assert [step["probability"] for step in drawn["steps"]] == pytest.approx(expected)
+    assert differing
 
 
 def test_pasted_words_are_prepared_as_the_command_says_and_never_read_as_a_path(names):

@@ -14,7 +14,15 @@ from tallygram.runtime.limits import shown
 from tallygram.runtime.progress import Advance
 from tallygram.sampling.request import Request
 from tallygram.sampling.rules import obey
-from tallygram.sampling.samples import STUCK, TRUNCATED, Samples, are_seen, stops_of, texts_of
+from tallygram.sampling.samples import (
+    STUCK,
+    TRUNCATED,
+    Samples,
+    are_seen,
+    ids_to_keep,
+    stops_of,
+    texts_of,
+)
 
 _MOST_REFUSED = 50_000
 
@@ -28,6 +36,7 @@ class Collection:
         self._model, self._request, self._history, self._advance = model, request, history, advance
         self._texts: list[str] = []
         self._truncated = [np.empty(0, np.bool_)]
+        self._ids: list[I32] = []
         self._given: set[str] = set()
         self._refused_in_a_row = 0
         self.offered = False
@@ -64,12 +73,15 @@ class Collection:
         del kept[self.missing :]
         self._truncated.append((how == TRUNCATED)[allowed][: len(kept)])
         self._texts += kept
+        self._ids += ids_to_keep(self._model, batch, stops, allowed)[: len(kept)]
         self._advance(len(kept))
         return allowed
 
     def samples(self) -> Samples:
         """Return what was kept."""
-        return Samples(self._texts, np.concatenate(self._truncated), seen_by(self._model))
+        return Samples(
+            self._texts, np.concatenate(self._truncated), seen_by(self._model), self._ids
+        )
 
 
 def seen_by(model: LanguageModel) -> Callable[[list[str]], Bool] | None:

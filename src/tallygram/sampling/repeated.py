@@ -21,7 +21,7 @@ from tallygram.sampling.free.sampler import ONE_BY_ONE, FreeSampler
 from tallygram.sampling.plan import Plan
 from tallygram.sampling.randomness import RandomStream, stream_of
 from tallygram.sampling.request import Request
-from tallygram.sampling.samples import STUCK, TRUNCATED, Samples, stops_of, texts_of
+from tallygram.sampling.samples import STUCK, TRUNCATED, Samples, ids_to_keep, stops_of, texts_of
 
 _MOST_PLANS, _MOST_PLAN_BYTES = 64, 1 << 27
 _MOST_SAMPLERS = 4  # Each serves one thread at a time, and one temperature, top-k and top-p.
@@ -99,4 +99,5 @@ def _all_of(plan: Plan, stream: RandomStream, free: FreeSampler) -> Samples:
     how = batch[stops]
     if STUCK in how.tolist():
         check_not_stuck(model, plan.rules.history, batch, stops)
-    return Samples(texts_of(model, request.prefix, batch, stops), how == TRUNCATED, plan.seen)
+    texts = texts_of(model, request.prefix, batch, stops)
+    return Samples(texts, how == TRUNCATED, plan.seen, ids_to_keep(model, batch, stops, None))

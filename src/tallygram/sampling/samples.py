@@ -47,9 +47,10 @@ class Samples(Sequence[Sample], Tabular):
     """Samples, in the order drawn."""
 
     def __init__(
-        self, texts: list[str], truncated: Bool, seen: Bool | Callable[[list[str]], Bool] | None
-    ) -> None:
-        self._texts, self._truncated, self._seen = texts, truncated, seen
+        self, texts: list[str], truncated: Bool, seen: Bool | Callable[[list[str]], Bool] | None,
+        ids: Sequence[I32] = (),
+    ) -> None:  # fmt: skip
+        self._texts, self._truncated, self._seen, self._ids = texts, truncated, seen, ids
 
     @property
     def texts(self) -> list[str]:
@@ -84,7 +85,7 @@ class Samples(Sequence[Sample], Tabular):
         seen = self._looked_up()
         if isinstance(index, slice):
             part = None if seen is None else seen[index]
-            return Samples(self._texts[index], self._truncated[index], part)
+            return Samples(self._texts[index], self._truncated[index], part, self._ids[index])
         flag = None if seen is None else bool(seen[index])
         return Sample(self._texts[index], bool(self._truncated[index]), flag)
 
@@ -127,6 +128,17 @@ class NotEnoughSamplesError(TallygramError):
 def stops_of(batch: I32) -> I64:
     """Return where each sample of a batch stops."""
     return (batch < SPECIALS).nonzero()[0]
+
+
+def ids_to_keep(model: LanguageModel, batch: I32, stops: I64, kept: Bool | None) -> list[I32]:
+    """Return the drawn ids of the `kept` samples, or of all, if their texts may split otherwise.
+
+    A model may draw `th` and `e`, where its tokenizer makes one piece of `the`.
+    """
+    if model.preparation.tokenizer is None and not model.preparation.punctuation:
+        return []
+    bounds = np.column_stack([np.append(0, stops + 1)[:-1], stops])
+    return [batch[start:stop].copy() for start, stop in bounds[... if kept is None else kept]]
 
 
 def stem_of(model: LanguageModel, prefix: str) -> str:

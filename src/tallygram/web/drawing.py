@@ -2,9 +2,9 @@
 
 import tallygram as tg
 from tallygram.api.labels import token_label
+from tallygram.api.model.predicting import replay
 from tallygram.runtime.errors import OPTION
 from tallygram.runtime.limits import whole_number
-from tallygram.text.vocabulary import Label
 from tallygram.web.models import Models
 from tallygram.web.requests import Json, Request, Settings, error_json, number_in, text_in
 
@@ -32,13 +32,13 @@ class Drawing:
         """Draw under the rules. If too few exist, give those that do, and the reason."""
         samples, error = self._enough(request)
         return {
-            "samples": [self._marked(sample) for sample in samples],
+            "samples": [self._marked(sample) for (sample,) in samples],
             "shortfall": error and error_json(error),
             "unknown": self._models.unknown(self._tokenize(text_in(request, "prefix"))),
         }
 
-    def _enough(self, request: Request) -> tuple[list["tg.Sample"], "tg.TallygramError | None"]:
-        """Return `n` samples, or fewer and the reason.
+    def _enough(self, request: Request) -> tuple[list["tg.Samples"], "tg.TallygramError | None"]:
+        """Return `n` samples, or fewer and the reason. Each is a slice, which can be replayed.
 
         The model's `novel` knows only the training part, so copies of the other parts are dropped
         here. If they crowd out all else, unique samples are drawn, of which few can be copies.
@@ -59,7 +59,11 @@ class Drawing:
                 drawn = model.sample(size, seed=seed, **options)
             except tg.NotEnoughSamplesError as short:
                 drawn, error = short.samples, short
-            kept = [each for each in drawn if not (rules["novel"] and self._is_held_out(each))]
+            kept = [
+                drawn[i : i + 1]
+                for i, sample in enumerate(drawn)
+                if not (rules["novel"] and self._is_held_out(sample))
+            ]
             if len(kept) >= n:
                 return kept[:n], None
             size *= 4
@@ -73,20 +77,17 @@ class Drawing:
             raise error
         place = whole_number("place", request.get("place", 0), 0) % len(samples)
         model, sample = self._models.model(Settings.of(request)), samples[place]
-        given = model.tokenize(text_in(request, "prefix"))
-        tokens = model.tokenize(sample.text)
-        draws: list[Label] = [*tokens] if sample.truncated else [*tokens, tg.END]
-        start, steps = min(len(given), len(draws) - 1), []
-        for index, drawn in enumerate(draws[start:], start):
-            prediction = model.predict(model.detokenize(tokens[:index]))
+        given, draws = replay(model, sample, text_in(request, "prefix"))
+        steps = []
+        for drawn, prediction in draws:
             likeliest = [[token_label(token), p] for token, p in prediction.top(_CHOICES) if p > 0]
             probability = prediction.get(drawn, 0.0)
             steps.append(
                 {"token": token_label(drawn), "probability": probability, "likeliest": likeliest}
             )
         return {
-            **self._marked(sample),
-            "given": [token_label(token) for token in tokens[:start]],
+            **self._marked(sample[0]),
+            "given": [token_label(token) for token in given],
             "unknown": self._models.unknown(given),
             "steps": steps,
             "order": model.order,

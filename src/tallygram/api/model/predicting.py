@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeAlias, Unpack
 
 import numpy as np
@@ -209,3 +209,22 @@ def _misuse(token: object) -> UsageError:
     if not isinstance(token, Label) or token is Special.START:
         return UsageError(f"give a token as a string or tg.END, not {shown(token)}")
     return foreign_state("start() or empty_state()")
+
+
+def replay(
+    model: ModelBase, sample: "Samples", prefix: str
+) -> tuple[list[str], Iterator[tuple[Label, Prediction]]]:
+    """Return the tokens of the prefix, and each token that was drawn with the choices before it.
+
+    `sample` is a slice of one sample, such as `samples[2:3]`. Unlike a Sample, that keeps its ids.
+    """
+    from tallygram.sampling.samples import stem_of
+
+    engine, stem = model._model, stem_of(model._model, prefix)
+    history = predict.context_ids(engine, stem)
+    (drawn,) = sample._ids or [predict.context_ids(engine, sample.texts[0])[len(history) :]]
+    ids = np.array([*history, *drawn, *[END] * (not sample.truncated[0])], np.int32)
+    return engine.preparation.tokens(stem), (
+        (engine.vocabulary.label(token), Prediction(engine, predict.distribution(engine, ids[:i])))
+        for i, token in enumerate(ids[len(history) :].tolist(), len(history))
+    )

@@ -81,6 +81,10 @@ export function stepPanel() {
     const role = (index) => (index === next ? "selected" : index > next - sample.order ? "context" : "");
     const chips = tokens.map((token, index) => make("bdi", `token ${role(index)}`, token));
     byId("drawn").replaceChildren(...chips, ...(isDone() ? [mark(sample)] : []));
+    const ending = sample.mark === "truncated" ? "truncated means" : "ended";
+    const opening = sample.given.length ? "prefixHint" : "startHint";
+    byId("step-note").textContent = say(isDone() ? ending : taken ? "stepHint" : opening);
+    if (!sample.steps.length) return; // "Begins with" has already reached the limit on length.
     const { likeliest, token: drawn, probability } = sample.steps[step - 1];
     // An unlikely token joins the list only once it is drawn.
     const choices = [...new Map([...likeliest, ...(taken ? [[drawn, probability]] : [])])];
@@ -90,9 +94,6 @@ export function stepPanel() {
       ...choices.map(([token, p]) => bar(token, p / longest, chance(p), taken && token === drawn ? "selected" : "")),
       ...(others > 1e-9 ? [bar(say("others"), 0, chance(others), "aside")] : []),
     );
-    const ending = sample.mark === "truncated" ? "truncated means" : "ended";
-    const opening = sample.given.length ? "prefixHint" : "startHint";
-    byId("step-note").textContent = say(isDone() ? ending : taken ? "stepHint" : opening);
   }
 
   byId("step").addEventListener("click", () => {
