@@ -77,7 +77,7 @@ class Command(click.Command):
                 parameters[name] = _parameter(name, kind, about, parameter.default)
                 self._arguments += [about] * isinstance(about, Argument)
         super().__init__(None, None, self._run, list(parameters.values()), function.__doc__)
-        self.no_args_is_help = bool(parameters)
+        self.no_args_is_help = any(parameter.required for parameter in self.params)
 
     def _run(self, **given: Any) -> None:
         # Every command needs NumPy. At the end of a long chain of imports it loads 15 ms slower.

@@ -318,7 +318,7 @@ def _table(figures: Columns, form: str, batch: Batch, rows: I64 | None = None) -
     return Batch(kind="csv", originals=lines, preamble=header)
 
 
-def _as_text(text: str) -> str:
+def as_text(text: str) -> str:
     """Put an apostrophe before a text that starts as a formula does, or with an apostrophe."""
     return "'" + text if _FORMULA.match(text) else text
 
@@ -383,7 +383,7 @@ def _as_cells(values: Any) -> Sequence[str]:
             return ["TRUE" if value else "FALSE" for value in values.tolist()]
         return _as_digits(values)
     texts = values if set(map(type, values)) <= {str} else list(map(_cell_text, values))
-    cells = {text: _quoted(_as_text(text)) for text in set(texts)}
+    cells = {text: _quoted(as_text(text)) for text in set(texts)}
     return [cells[text] for text in texts]
 
 
@@ -398,7 +398,7 @@ def _as_digits(numbers: Array) -> list[str]:
 def _as_carried_cells(values: Any) -> Sequence[str]:
     """Write a column of the input. It may hold numbers, and -5 must stay one."""
     texts = values if isinstance(values, list) else list(map(_cell_text, python_list(values)))
-    cells = {t: _quoted(t if _NUMBER.fullmatch(t) else _as_text(t)) for t in set(texts)}
+    cells = {t: _quoted(t if _NUMBER.fullmatch(t) else as_text(t)) for t in set(texts)}
     return [cells[text] for text in texts]
 
 

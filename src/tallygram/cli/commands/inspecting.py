@@ -98,8 +98,12 @@ def _shown(value: object) -> str:
 
 def run_explore(
     corpus: Annotated[
-        list[Path], Argument(metavar="CORPUS", help="Text files with one sequence a line, or -.")
-    ],
+        list[Path] | None,
+        Argument(
+            metavar="CORPUS",
+            help="Text files with one sequence a line, or -. With none, paste words into the page.",
+        ),
+    ] = None,
     *,
     port: Annotated[int, Help("The port on 127.0.0.1.  [default: any free one]", "P")] = 0,
     no_browser: Annotated[bool, Help("Print the address without opening it.")] = False,
@@ -111,10 +115,13 @@ def run_explore(
     import webbrowser
 
     from tallygram.web import server
-    from tallygram.web.explorer import Explorer
+    from tallygram.web.explorer import Corpora, Explorer
 
     with server.listen(port) as listener:
-        explorer = Explorer.of(corpus, seed=seed, preparing=preparing, reading=reading)
+        # With no corpus, a stand-in tries the options and loads the kernels.
+        explorer = Explorer.of(
+            corpus or ["a b"], seed=seed, preparing=preparing, reading=reading if corpus else {}
+        )
         # The page reports unknown tokens itself; here each move of a slider would warn again.
         logger.setLevel(logging.ERROR)
         explorer.warm_up()
@@ -125,4 +132,4 @@ def run_explore(
             if not no_browser:
                 # A browser in the terminal would hold this thread until it closed.
                 threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
-            server.serve(explorer, listener)
+            server.serve(Corpora(explorer if corpus else None, seed, **preparing), listener)
