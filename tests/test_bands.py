@@ -20,9 +20,9 @@ def losses(model, texts):
 
 @given(texts=TEXTS, cuts=st.sets(st.floats(0, 1), min_size=2, max_size=4), against=st.booleans())
 def test_a_band_is_a_slice_of_a_stable_sort(texts, cuts, against):
-    figures = MODEL.score_table(texts)["loss"] - GENERAL.score_table(texts)["loss"] * against
-    ranked = sorted((i for i, text in enumerate(texts) if text), key=lambda i: round(figures[i], 9))
-    cuts, options = sorted(cuts), {"against": GENERAL if against else None, "by": "loss"}
+    cuts, options = sorted(cuts), {"against": GENERAL if against else None}
+    figures = MODEL.score_table(texts, **options)["loss_spelled"]
+    ranked = sorted((i for i, text in enumerate(texts) if text), key=lambda i: figures[i])
     for band in pairwise(cuts):
         inside = sorted(ranked[slice(*(round(share * len(ranked)) for share in band))])
         assert list(MODEL.filter(texts, keep=band, **options)) == [texts[i] for i in inside]
@@ -41,8 +41,8 @@ def test_ties_are_split_exactly_among_many_records(monkeypatch):
 def test_min_loss_and_max_loss_partition_the_records():
     texts = ["aba", "ada", "dd", "zz"]
     limit = losses(MODEL, ["dd"])[0]
-    assert list(MODEL.filter(texts, max_loss=limit)) == ["aba", "ada", "dd"]
-    assert list(MODEL.filter(texts, min_loss=limit)) == ["zz"]
+    assert list(MODEL.filter(texts, max_loss_spelled=limit)) == ["aba", "ada", "dd"]
+    assert list(MODEL.filter(texts, min_loss_spelled=limit)) == ["zz"]
     assert list(MODEL.filter(texts, min_loss=limit - 1e-9, max_loss=limit)) == ["dd"]
 
 
@@ -66,6 +66,11 @@ def test_the_printed_cut_offs_choose_the_same_records(band, against, cli, names)
         ({"keep": (0.3, 60)}, "from 0 to 1"),
         ({"keep": 0.3, "min_loss": 1}, "give a band"),
         ({"min_loss": 2, "max_loss": 1}, "nothing would be kept"),
+        ({"keep": 0.3, "max_perplexity": 9}, "exactly one"),
+        ({"max_repeated": 0.3}, "exactly one"),
+        ({"keep": 0.3, "max_repeated": 50}, "from 0 to 1"),
+        ({"max_perplexity": "9"}, "must be a number"),
+        ({"max_loss": 3, "allowance": 1}, "goes with"),
         ({"keep": 0.3, "against": 7}, "a model or its path"),
     ],
 )
@@ -85,6 +90,8 @@ def test_against_passes_over_text_that_any_model_finds_easy():
 
 def test_against_subtracts_spelled_losses():
     difference = (losses(MODEL, ["abaaba"]) - losses(GENERAL, ["abaaba"]))[0]
+    table = MODEL.score_table(["abaaba"], against=GENERAL)
+    assert [*table["loss"], *table["loss_spelled"]] == pytest.approx([difference] * 2)
     band = {"min_loss": difference - 1e-9, "max_loss": difference + 1e-9}
     assert list(MODEL.filter(["aba", "abaaba"], against=GENERAL, **band)) == ["abaaba"]
 
@@ -96,7 +103,7 @@ def test_against_does_not_pick_what_neither_model_knows(unit):
     texts = ["q1x7q7x1qq17xx71" * 4, "a gene in a cell"]
     noise, wanted = losses(domain, texts) - losses(general, texts)
     assert noise < wanted
-    assert list(domain.filter(texts, keep=0.5, against=general)) == texts[1:]
+    assert list(domain.filter(texts, keep=0.5, against=general, max_repeated=1)) == texts[1:]
 
 
 def test_a_filter_asks_for_the_model_without_its_cache(monkeypatch):

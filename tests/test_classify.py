@@ -111,3 +111,39 @@ def test_each_model_scores_the_casing_that_it_likes_best():
     best = [max(model.score_table(casings)["log_prob_spelled"]) for model in models.values()]
     expected = np.exp(max(best)) / np.exp(best).sum()
     assert tg.classify(models, casings[2:])["probability"] == pytest.approx([expected] * 2)
+
+
+@pytest.mark.parametrize("unit", ["char", "word"])
+def test_no_label_where_no_model_fits(unit):
+    models = {name: tg.train(lines, unit=unit) for name, lines in BOOKS.items()} | {"zh": CHINESE}
+    foreign = [
+        "안녕하세요",
+        "역은 어디에 있습니까?",
+        "Где вокзал?",
+        "Πού είναι ο σταθμός;",
+        "zxqvkj" * 5,
+    ]
+    found = tg.classify(models, [*foreign, "This is the dog.", "Wo ist der Hund?", "明月在地上"])
+    assert found["label"] == [None] * 5 + ["en", "de", "zh"]
+    assert np.isnan(found["probability"][:5]).all()
+
+
+def test_records_keep_their_ids_in_shards_that_resume(cli, write, tmp_path):
+    ENGLISH.save("en.tally")
+    CHINESE.save("zh.tally")
+    (tmp_path / "in").mkdir()
+    write("in/a.jsonl", '{"id": 7, "text": "the cat"}\n{"id": 8, "text": "안녕하세요"}\n')
+    write("in/b.csv", "id,text\n9,明月光\n")
+    command = "classify", "in", "--annotate", "lang", "--output-dir", "out", "--model", "en.tally"
+    cli(*command, "--model", "zh.tally")
+    first, second = map(json.loads, (tmp_path / "out/a.jsonl").read_text("utf-8").splitlines())
+    assert (first["id"], first["lang"]["label"]) == (7, "en")
+    assert second == {"id": 8, "text": "안녕하세요", "lang": {"label": None, "probability": None}}
+    table = (tmp_path / "out/b.csv").read_text("utf-8")
+    assert table.startswith("id,text,lang_label,lang_probability\n9,明月光,zh,")
+    (tmp_path / "out/b.csv").unlink()
+    assert "1 of 2 outputs" in cli(*command, "--model", "zh.tally", "--resume").err
+    assert (tmp_path / "out/b.csv").read_text("utf-8") == table
+    tg.train(["月光"]).save("zh.tally")
+    told = cli(*command, "--model", "zh.tally", "--resume", status=1).err
+    assert "another set of models" in told

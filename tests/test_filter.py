@@ -35,7 +35,8 @@ def model_file(tmp_path):
     share=st.floats(0, 1),
 )
 def test_rules_match_a_plain_sort(texts, limit, share):
-    assert list(MODEL.filter(texts, max_loss=limit)) == [t for t in texts if t and loss(t) <= limit]
+    under = [text for text in texts if text and loss(text) <= limit]
+    assert list(MODEL.filter(texts, max_loss_spelled=limit)) == under
     ranked = sorted((i for i, text in enumerate(texts) if text), key=lambda i: loss(texts[i]))
     best = ranked[: round(share * len(ranked))]
     for invert in (False, True):
@@ -46,9 +47,10 @@ def test_rules_match_a_plain_sort(texts, limit, share):
 def test_the_best_share_is_exact_across_batches(zipf):
     lines = zipf.read_text("utf-8").splitlines(keepends=True)
     model = tg.train(lines[:3000], unit="word", order=2)
-    losses = -model.score_many(lines) / [len(line.split()) + 1 for line in lines]
+    losses = model.score_table(lines)["loss_spelled"]
     best = np.sort(np.argsort(losses, kind="stable")[: round(0.3 * len(lines))])
-    assert list(model.filter(zipf, keep=0.3, by="loss")) == [lines[i] for i in best]
+    kept = model.filter(zipf, keep=0.3, allowance=0, max_repeated=1)
+    assert list(kept) == [lines[i] for i in best]
 
 
 def test_weights_count_toward_the_share(write):
@@ -211,7 +213,7 @@ def test_every_text_can_be_read_back_from_the_rows(cli, write):
     texts = ['"a', "a\tb", "a\\tb", "a\nb", 'b"', "中\\", "\x1b[0m\u2028é"]
     write("a.jsonl", "".join(json.dumps({"t": text}) + "\n" for text in texts))
     out = cli("score", "m.tally", "a.jsonl", "--field", "t").out
-    cells = [row[4] for row in csv.reader(out.splitlines(), delimiter="\t")]
+    cells = [row[-1] for row in csv.reader(out.splitlines(), delimiter="\t")]
     assert [
         c.encode("latin-1", "backslashreplace").decode("unicode_escape") for c in cells
     ] == texts

@@ -49,7 +49,7 @@ def test_a_row_has_its_figures_and_its_escaped_text(texts, as_lines):
         texts = [text.replace("\n", "").replace("\r", "") for text in texts]
     MODEL.write_scores(texts, file := io.BytesIO())
     table = MODEL.score_table(texts)
-    columns = (table[name] for name in ("loss", "log_prob", "predictions", "unknown"))
-    rows = zip(*columns, map(escaped, texts), strict=True)
-    expected = [f"{a:.6f}\t{b:.6f}\t{c}\t{d}\t{text}\n" for a, b, c, d, text in rows]
+    names = "loss", "log_prob", "predictions", "unknown", "loss_spelled", "perplexity", "repeated"
+    rows = zip(*(table[name] for name in names), map(escaped, texts), strict=True)
+    expected = ["{:.6f}\t{:.6f}\t{}\t{}\t{:.6f}\t{:.6f}\t{:.6f}\t{}\n".format(*row) for row in rows]
     assert file.getvalue().decode() == "".join(expected)

@@ -1,13 +1,14 @@
 """Find the likeliest of several models for each record."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import islice
 from typing import Any, Unpack
 
 from tallygram.api.files import Output, write_results
 from tallygram.api.inputs import Text, sources_from
 from tallygram.api.model import Model, model_of
-from tallygram.api.options import ScoringOptions, with_options
+from tallygram.api.options import ScoreWritingOptions, ScoringOptions, with_options
 from tallygram.backoff.model import LanguageModel
 from tallygram.records.reports import joined
 from tallygram.records.sources import text_only
@@ -27,7 +28,7 @@ def classify(
         tg.classify({"en": english, "zh": chinese}, ["good morning", "早上好"])["label"]
 
     The columns are `text`, `label` and `probability`, which is the label's posterior if all the
-    labels are equally likely beforehand. A blank record has the label None.
+    labels are equally likely beforehand. The label is None if no model fits the record.
 
     Args:
         models: A model, or its path, for each label. They may differ in vocabulary and unit.
@@ -42,7 +43,7 @@ def classify_batches(
 ) -> Iterator[dict[str, Any]]:
     """Yield what `classify` returns, a batch of records at a time, for a text of any size."""
     scorer, loaded = _loaded(models, options)
-    batches = scorer.map(classified, text_only(sources_from(texts, options)), loaded, warn=False)
+    batches = scorer.map(classified, text_only(sources_from(texts, options)), loaded)
     yield from list(islice(batches, 1)) or [classified(score_nothing(scorer.model), loaded)]
     yield from batches
 
@@ -51,10 +52,11 @@ def classify_batches(
 def write_classified(
     models: Mapping[Any, Model | PathLike],
     texts: Text,
-    output: Output,
+    output: Output | None = None,
     *,
     json: bool = False,
-    **options: Unpack[ScoringOptions],
+    annotate: str | None = None,
+    **options: Unpack[ScoreWritingOptions],
 ) -> None:
     """Write what `tallygram classify` writes: by default, a line for each record.
 
@@ -64,9 +66,10 @@ def write_classified(
         output: A file open for bytes, or a path, which is compressed as its name says. A name that
             ends in `.csv`, `.tsv` or `.parquet` gets a table, beside the input's other columns.
         json: Write a JSON object for each record. A path that ends in `.jsonl` implies this.
+        annotate: Write each record back, with its label and probability under this key.
     """
     scorer, loaded = _loaded(models, options)
-    write_results(scorer, Classes(loaded), texts, output, options, json=json)
+    write_results(scorer, Classes(loaded), texts, output, options, json=json, annotate=annotate)
 
 
 def _loaded(
@@ -79,4 +82,5 @@ def _loaded(
         )
     loaded = {label: model_of(model) for label, model in models.items()}
     first = next(iter(loaded.values()))
-    return first._scorer(options), {label: model._model for label, model in loaded.items()}
+    scorer = replace(first._scorer(options), warns=False)  # Most text is in the other classes.
+    return scorer, {label: model._model for label, model in loaded.items()}

@@ -8,78 +8,106 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.backoff.model import LanguageModel
+from tallygram.records.reports import Columns
 from tallygram.records.sources import Source, describe, text_only
 from tallygram.runtime import resources
-from tallygram.runtime.arrays import F64, Bool, offsets_of
+from tallygram.runtime.arrays import F64, Bool
 from tallygram.runtime.errors import OPTION, DataError, UsageError, warn
-from tallygram.runtime.limits import real_number, shown
-from tallygram.scoring.scored import Scored, score_batch
+from tallygram.runtime.limits import real_number
+from tallygram.scoring.scored import Scored
 from tallygram.scoring.scorer import Scorer
+from tallygram.scoring.tables import record_columns
 from tallygram.text.hashing import are_among, hash_lines
-from tallygram.text.spans import UNKNOWN
 
 _FALSE_ALARMS = 0.01
 _ENOUGH = 1 << 20  # Records to fit on. Whenever twice this many are held, half are dropped.
 
 
 class Cutoff(NamedTuple):
-    """A record passes if its loss is over `above` and at most `loss + allowance / predictions`."""
+    """Limits on the columns of `score`, named as options: `filter(**cutoff._asdict())` uses them.
 
-    loss: float
-    allowance: float = 0.0
-    above: float = -math.inf
+    A record passes if it has tokens, and each figure is over its minimum and at most its maximum.
+    """
 
-    def passes(self, losses: F64, scored: Scored) -> Bool:
-        """Judge each record by its loss. One with no tokens never passes."""
-        passes = (losses - self.allowance / scored.records.predictions <= self.loss) & ~scored.blank
-        return passes if self.above == -math.inf else passes & (losses > self.above)
+    min_loss: float | None = None
+    max_loss: float | None = None
+    max_perplexity: float | None = None
+    min_loss_spelled: float | None = None
+    max_loss_spelled: float | None = None
+    max_repeated: float = 0.5
+    allowance: float | None = None
+    """This many nats, divided by a record's predictions, are taken off its `loss_spelled`."""
+
+    def limits(self) -> list[tuple[str, str, float]]:
+        """Return the limits that are set, each such as `("max", "loss", 3.0)`."""
+        pairs = ((name, x) for name, x in self._asdict().items() if name != "allowance")
+        return [(name[:3], name[4:], limit) for name, limit in pairs if limit is not None]
+
+    def figures(self) -> set[str]:
+        """Return the names of the losses that have a limit. Perplexity is one."""
+        return {name for _, name, _ in self.limits()} - {"repeated"}
+
+    def passes(self, columns: Columns) -> Bool:
+        """Judge each record by its columns."""
+        passes: Bool = ~columns["blank"]
+        for side, name, limit in self.limits():
+            values = columns[name]
+            if name == "loss_spelled" and self.allowance:
+                values = values - self.allowance / columns["predictions"]
+            passes &= values > limit if side == "min" else values <= limit
+        return passes
 
     def __str__(self) -> str:
-        lower = "" if self.above == -math.inf else f"{self.above:.4f} < "
-        return f"{lower}loss <= {self.loss:.4f} + {self.allowance:.4f} / predictions"
+        """Give `passes` as SQL on the columns of `score`, with every digit."""
+        tests = []
+        for side, name, limit in self.limits():
+            sign, nats = "-+"[(self.allowance or 0) < 0], abs(self.allowance or 0)
+            allowed = f" {sign} {nats} / predictions" if nats and name == "loss_spelled" else ""
+            tests.append(f"{name}{allowed} {'>' if side == 'min' else '<='} {limit}")
+        return " and ".join([*tests, "predictions > 1"])  # A blank record predicts only its end.
 
 
 @dataclass(frozen=True)
 class Criterion:
     """The options that choose records, checked. `CriterionOptions` describes them."""
 
-    max_loss: float | None = None
-    min_loss: float | None = None
+    given: Cutoff
     keep: float | Sequence[float] | None = None
     calibrate: bool = False
     """Whether there is good text to fit the cut-off to."""
     false_alarms: float | None = None
     invert: bool = False
-    by: str = "spelled"
     against: LanguageModel | None = None
 
     def __post_init__(self) -> None:
-        if self.by not in ("spelled", "loss"):
-            raise UsageError(f"{OPTION.by} must be spelled or loss, not {shown(self.by)}")
-        given = (self.max_loss is not None) + (self.keep is not None) + self.calibrate
-        if given > 1 or (not given and self.min_loss is None):
+        given, figures = self.given, self.given.figures()
+        has_maximum = any(side == "max" and name in figures for side, name, _ in given.limits())
+        ways = has_maximum + (self.keep is not None) + self.calibrate
+        if ways > 1 or not (ways or figures):
             raise UsageError(
-                f"give exactly one of {OPTION.max_loss}, {OPTION.keep} and {OPTION.calibrate}, or "
-                f"else {OPTION.min_loss}"
+                f"give exactly one of {OPTION.keep}, {OPTION.calibrate} and a limit, such as "
+                f"{OPTION.max_loss_spelled}, {OPTION.max_loss} or {OPTION.max_perplexity}"
             )
         least = 0 if self.against is None else -math.inf  # A difference may be negative.
-        for name, limit in (OPTION.max_loss, self.max_loss), (OPTION.min_loss, self.min_loss):
-            if limit is not None:
-                real_number(name, limit, least)
-        if (
-            self.min_loss is not None
-            and self.max_loss is not None
-            and self.min_loss > self.max_loss
-        ):
-            raise UsageError(
-                f"{OPTION.min_loss} is above {OPTION.max_loss}, so nothing would be kept"
-            )
-        if self.keep is not None:
-            if self.min_loss is not None:
+        lowest = {name: limit for side, name, limit in given.limits() if side == "min"}
+        for side, name, limit in given.limits():
+            option, span = OPTION[f"{side}_{name}"], (0, 1) if name == "repeated" else (least,)
+            real_number(option, limit, *span)
+            if side == "min" and self.keep is not None:
                 raise UsageError(
-                    f"{OPTION.min_loss} does not go with {OPTION.keep}; give a band, such as "
-                    "0.1,0.5"
+                    f"{option} does not go with {OPTION.keep}; give a band, such as 0.1,0.5"
                 )
+            if side == "max" and lowest.get(name, limit) > limit:
+                raise UsageError(
+                    f"{OPTION[f'min_{name}']} is above {option}, so nothing would be kept"
+                )
+        if given.allowance is not None:
+            real_number(OPTION.allowance, given.allowance, -1e9, 1e9)
+            if self.calibrate or (self.keep is None and "loss_spelled" not in figures):
+                raise UsageError(
+                    f"{OPTION.allowance} goes with {OPTION.max_loss_spelled} or {OPTION.keep}"
+                )
+        if self.keep is not None:
             self.band()
         if self.false_alarms is not None:
             real_number(OPTION.false_alarms, self.false_alarms, 1e-6, 0.99)
@@ -99,34 +127,6 @@ class Criterion:
                 f"0.3,0.6; not {','.join(f'{share:g}' for share in shares)}"
             )
         return shares[0], shares[1]
-
-    def losses(self, scored: Scored) -> F64:
-        """Return the figure that each record is judged by. Lower is better.
-
-        With `against`, it is the difference of two losses (Moore and Lewis, 2010). Both are taken
-        over the first model's predictions, so the models may split the text differently.
-        """
-        log_probs = self._log_probs(scored)
-        if self.against is not None:
-            general = self._log_probs(score_batch(self.against, scored.batch))
-            stands_alone = _is_foreign(scored) if self.by == "spelled" else log_probs == -np.inf
-            log_probs = log_probs - np.where(stands_alone, 0, general)
-        return scored.mean_losses(log_probs)
-
-    def _log_probs(self, scored: Scored) -> F64:
-        return scored.records.log_prob if self.by == "loss" else scored.log_probs_spelled()
-
-
-def _is_foreign(scored: Scored) -> Bool:
-    """Tell the records that a model mostly does not know, or predicts worse than a uniform guess.
-
-    Two models that both fail on base64 fail by very different amounts, and which fails less says
-    nothing about the domain. So such a record has nothing subtracted from its loss.
-    """
-    sizes = scored.spans.lengths.clip(0).astype(np.int64)
-    unknown_less_known = offsets_of(np.where(scored.ids == UNKNOWN, sizes, -sizes))
-    is_mostly_unknown = np.diff(unknown_less_known[scored.bounds]) > 0
-    return is_mostly_unknown | (scored.losses > math.log(scored.model.vocabulary_size))
 
 
 def calibrate(scorer: Scorer, good: Sequence[Source], rule: Criterion) -> Cutoff:
@@ -166,7 +166,7 @@ def calibrate(scorer: Scorer, good: Sequence[Source], rule: Criterion) -> Cutoff
     unequal = None if (weights == 1).all() else weights  # np.quantile is slower with weights.
 
     def fit(allowance: float) -> tuple[float, float]:
-        """Return the best `loss` for an allowance, and the regression's (pinball) error."""
+        """Return the best limit for an allowance, and the regression's (pinball) error."""
         rest = losses - allowance / lengths
         loss = float(np.quantile(rest, quantile, weights=unequal, method="inverted_cdf"))
         over = rest[finite] - loss
@@ -178,7 +178,7 @@ def calibrate(scorer: Scorer, good: Sequence[Source], rule: Criterion) -> Cutoff
         most = float(np.abs(losses * lengths)[finite].max()) + 1e-9
         best = minimize_scalar(lambda a: fit(a)[1], bounds=(0, most), options={"xatol": 1e-3})
         allowance = float(best.x)
-    return Cutoff(fit(allowance)[0], allowance)
+    return rule.given._replace(max_loss_spelled=fit(allowance)[0], allowance=allowance)
 
 
 def _measure(scorer: Scorer, good: Sequence[Source], rule: Criterion) -> F64:
@@ -198,5 +198,5 @@ def _figures(scored: Scored, rule: Criterion) -> F64:
     hashes = hash_lines(scored.spans)
     seen = scored.by_record(are_among(hashes, scored.model.sequence_hashes).astype(np.int64))
     share = seen / scored.sequences.clip(1)
-    figures = rule.losses(scored), scored.records.predictions, scored.weights, share
-    return np.stack(figures)[:, scored.counted]
+    columns = record_columns(scored, ("loss_spelled", "predictions", "weight"), rule.against)
+    return np.stack([*columns.values(), share])[:, scored.counted]

@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from tallygram.filtering.criterion import Criterion, Cutoff, calibrate
-from tallygram.filtering.ranking import Band, find_band, keys_and_weights
+from tallygram.filtering.ranking import Band, find_band, ranking_rows
 from tallygram.records.batches import Batch
 from tallygram.records.sources import BatchSource, FileSource, Source, describe, read, text_only
 from tallygram.records.writing import RecordWriter, chosen, python_list
@@ -27,16 +27,10 @@ from tallygram.scoring.shards import (
     fingerprint,
     write_shards,
 )
+from tallygram.scoring.tables import record_columns
 
-
-class _Selection(NamedTuple):
-    """What a filter made of one batch."""
-
-    output: Batch
-    """The records to write, each exactly as its source has it."""
-    read: int
-    passed: int
-    blank: int
+_Selection = tuple[Batch, I64]
+"""What a filter made of one batch: the records to write, and the counts of a `FilterSummary`."""
 
 
 class FilterSummary(NamedTuple):
@@ -47,6 +41,8 @@ class FilterSummary(NamedTuple):
     """The records that passed. With `invert`, these are the ones that were not written."""
     blank: int
     """The records with no tokens, which are always rejected."""
+    repeated: int
+    """The records rejected by `max_repeated`. All other rejected ones missed the cut-off."""
     cutoff: Cutoff
     """The cut-off that was given, that `calibrate` fitted, or that `keep` came to."""
 
@@ -56,27 +52,24 @@ class Filter:
 
     def __init__(self, scorer: Scorer, rule: Criterion, good: Sequence[Source]) -> None:
         """Fit the cut-off to the text `good`, if the rule says so."""
-        # A cache rewards repetition, so with one the best text would be spam.
-        self.scorer = replace(scorer, model=scorer.model.without_cache())
-        self.rule = replace(rule, against=rule.against and rule.against.without_cache())
-        above = -np.inf if rule.min_loss is None else float(rule.min_loss)
-        self.cutoff: Cutoff | None = None
+        if rule.given.figures() <= {"loss_spelled"}:  # That figure has no use for a cache.
+            scorer = replace(scorer, model=scorer.model.without_cache())
+        # Unknown tokens are to be expected in the text that is filtered, but not in `good`.
+        self.scorer, self.rule = replace(scorer, warns=False), rule
+        self.cutoff = rule.given if rule.keep is None else None
         if rule.calibrate:
-            self.cutoff = calibrate(self.scorer, good, self.rule)._replace(above=above)
-        elif rule.keep is None:
-            most = np.inf if rule.max_loss is None else float(rule.max_loss)
-            self.cutoff = Cutoff(most, above=above)
+            self.cutoff = calibrate(scorer, good, rule)
 
     def records(self, sources: Sequence[Source]) -> Iterator[Any]:
         """Yield the chosen records."""
         with self._applied(sources) as (_, batches):
-            for output, *_counts in batches:
+            for output, _ in batches:
                 yield from python_list(output.originals if output.table is None else output.table)
 
     def write(self, sources: Sequence[Source], writer: RecordWriter) -> FilterSummary:
         """Write the chosen records of all the sources as one stream."""
         with self._applied(sources) as (cutoff, batches):
-            return FilterSummary(*_write(batches, writer), cutoff)
+            return FilterSummary._make([*_write(batches, writer), cutoff])
 
     def write_folder(self, folder: Folder) -> FilterSummary:
         """Write the chosen records of each of a folder's inputs to its own output."""
@@ -85,7 +78,8 @@ class Filter:
             "command": "filter",
             "model": fingerprint(self.scorer.model),
             OPTION.against: rule.against and fingerprint(rule.against),
-            OPTION.by: rule.by,
+            OPTION.max_repeated: rule.given.max_repeated,
+            OPTION.allowance: rule.given.allowance,
             OPTION.invert: bool(rule.invert),
             "cut-off": cutoff,
             OPTION.keep: None if cutoff else rule.band(),
@@ -98,8 +92,7 @@ class Filter:
         else:
             choices = [cutoff] * len(sources)
         counts = write_shards(self.scorer, folder, receipts, partial(_filter_shard, rule), choices)
-        total, passed, blank = map(sum, zip(*counts, strict=True))
-        return FilterSummary(total, passed, blank, cutoff)
+        return FilterSummary._make([*np.sum(counts, axis=0).tolist(), cutoff])
 
     @contextlib.contextmanager
     def _applied(self, sources: Sequence[Source]) -> Iterator[tuple[Cutoff, Iterator[_Selection]]]:
@@ -110,7 +103,7 @@ class Filter:
         with contextlib.ExitStack() as files:
             records = self.scorer.model.preparation.records(sources)
             sources = [_rereadable(source, files) for source in records]
-            keys = self.scorer.map(keys_and_weights, text_only(sources), self.rule)
+            keys = self.scorer.map(ranking_rows, text_only(sources), self.rule)
             band, cutoff = find_band(keys, self.rule)
             yield cutoff, _by_rank(read(sources, "Writing"), band, self.rule, describe(sources))
 
@@ -129,13 +122,16 @@ class Filter:
         return list(map(band.part, offsets_of(np.array(sizes)).tolist(), sizes)), cutoff
 
 
-def _kept(batch: Batch, passes: Bool, blank: Bool, rule: Criterion) -> _Selection:
+def _kept(batch: Batch, passes: Bool, blank: Bool, repeated: Bool, rule: Criterion) -> _Selection:
     output = chosen(batch, passes != bool(rule.invert))
-    return _Selection(output, len(passes), int(passes.sum()), int(blank.sum()))
+    return output, np.array([len(passes), passes.sum(), blank.sum(), repeated.sum()])
 
 
 def _by_cutoff(scored: Scored, rule: Criterion, cutoff: Cutoff) -> _Selection:
-    return _kept(scored.batch, cutoff.passes(rule.losses(scored), scored), scored.blank, rule)
+    names = "blank", "predictions", *cutoff.figures(), *["repeated"] * int(cutoff.max_repeated < 1)
+    columns = record_columns(scored, names, rule.against)
+    repeated = columns.setdefault("repeated", np.zeros(len(scored.blank))) > cutoff.max_repeated
+    return _kept(scored.batch, cutoff.passes(columns), scored.blank, repeated, rule)
 
 
 def _by_rank(
@@ -151,23 +147,21 @@ def _by_rank(
         raise DataError(f"{name} changed while it was being read; run this again")
 
 
-def _write(batches: Iterable[_Selection], writer: RecordWriter) -> tuple[int, int, int]:
-    """Write what was kept. Return how many records were read, passed and had no tokens."""
-    total = passed = blank = 0
+def _write(batches: Iterable[_Selection], writer: RecordWriter) -> Any:
+    """Write what was kept, and return the sums of the counts, as a list."""
+    totals = np.zeros(4, np.int64)
     with writer:
-        for kept in batches:
-            writer.write(kept.output)
-            total, passed, blank = total + kept.read, passed + kept.passed, blank + kept.blank
-    return total, passed, blank
+        for output, counts in batches:
+            writer.write(output)
+            totals += counts
+    return totals.tolist()
 
 
 def _keys_of_shard(rule: Criterion, shard: Shard, _: None) -> I64:
-    return np.vstack([np.empty((0, 2), np.int64), *shard.map(keys_and_weights, rule)])
+    return np.vstack([np.empty((0, 4), np.int64), *shard.map(ranking_rows, rule)])
 
 
-def _filter_shard(
-    rule: Criterion, shard: Shard, file: IO[bytes], choice: Cutoff | Band
-) -> tuple[int, int, int]:
+def _filter_shard(rule: Criterion, shard: Shard, file: IO[bytes], choice: Cutoff | Band) -> Any:
     if isinstance(choice, Band):
         batches = _by_rank(shard.batches(), choice, rule, shard.source.name)
     else:

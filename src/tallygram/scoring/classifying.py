@@ -19,6 +19,7 @@ from tallygram.text.spans import character_at
 _CASINGS = str.lower, str.capitalize, str.title, str.upper
 _SURE = 0.999  # With a higher posterior than this, other capitals seldom give another label.
 _CAPITAL = 2
+_PER_CHARACTER, _PER_EXTRA_BYTE, _MARGIN = 4.0, 5.5, 20.0  # Nats: see `_cost_of_guessing`.
 _NEWLINE, _SPACE = b"\n "
 _cases = CharacterTable(lambda character: _CAPITAL if character.isupper() else 1)
 
@@ -28,7 +29,7 @@ def classified(first: Scored, models: Mapping[Any, LanguageModel]) -> Columns:
 
     Spelled probabilities are of the text itself, so they can be compared whatever the models'
     vocabularies and units. Each model is equally likely beforehand. A record with no tokens, or
-    that no model can give, has the label None and the probability NaN.
+    that every model predicts worse than a guess, has no label and the probability NaN.
 
     A model knows few words in capitals. So for `WHERE IS IT`, and for any close call, each model
     scores the casing that it likes best, such as `where is it` or `Where is it`.
@@ -44,9 +45,10 @@ def classified(first: Scored, models: Mapping[Any, LanguageModel]) -> Columns:
         batches = list(map(Batch.of, casings))
         for own, model in zip(log_probs, models.values(), strict=True):
             own[again] = np.max([score_batch(model, b).log_probs_spelled() for b in batches], 0)
-    probabilities = np.where(first.blank, np.nan, _posteriors(log_probs))
+    fits = ~first.blank & (log_probs.max(axis=0) >= -_cost_of_guessing(texts))
+    probabilities = np.where(fits, _posteriors(log_probs), np.nan)
     labels = [*models, None]
-    choices = np.where(np.isnan(probabilities), len(models), log_probs.argmax(axis=0))
+    choices = np.where(fits, log_probs.argmax(axis=0), len(models))
     return {
         "text": texts,
         "label": [labels[choice] for choice in choices.tolist()],
@@ -59,6 +61,17 @@ def _posteriors(log_probs: F64) -> F64:
     with np.errstate(invalid="ignore"):
         shares: F64 = 1 / np.exp(log_probs - log_probs.max(axis=0)).sum(axis=0)
     return shares
+
+
+def _cost_of_guessing(texts: list[str]) -> F64:
+    """Return the nats that each record would cost with no knowledge of its language.
+
+    An ASCII character is one of about 55, and a Chinese one is about one of all in Unicode. A short
+    word can be unlucky under the right model, so text with few wide characters gets a margin.
+    """
+    characters, sizes = (np.fromiter(map(len, x), float) for x in (texts, map(str.encode, texts)))
+    wide = np.maximum(_PER_EXTRA_BYTE * (sizes - characters), _MARGIN)
+    return np.asarray(_PER_CHARACTER * (characters + 1) + wide)
 
 
 def _have_many_capitals(batch: Batch, records: int) -> Bool:
@@ -87,7 +100,6 @@ class Classes:
     """The results of `classify`. The first of the models is the scorer's."""
 
     models: Mapping[Any, LanguageModel]
-    warns_of_unknown: bool = False  # Most of a text may be unknown to all but one of the models.
 
     def part(self, scored: Scored, report: Report) -> Part:
         """Return a batch's part of the output."""

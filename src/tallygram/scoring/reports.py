@@ -6,25 +6,22 @@ from functools import partial
 from itertools import chain
 from typing import IO, Any, Protocol
 
+from tallygram.backoff.model import LanguageModel
 from tallygram.records.reports import Columns, Part, Report
 from tallygram.records.sources import Source
-from tallygram.runtime.errors import OPTION
+from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.layout import plain, table, visible
 from tallygram.scoring.scored import Explanation, Scored, score_nothing
 from tallygram.scoring.scorer import Scorer
 from tallygram.scoring.shards import Folder, Shard, fingerprint, write_shards
 from tallygram.scoring.tables import FIGURES, record_columns, token_columns
 
-_LISTED = "loss", "log_prob", "predictions", "unknown"
+_LISTED = "loss", "log_prob", "predictions", "unknown", "loss_spelled", "perplexity", "repeated"
 _NOTES = {"token": "", "end": "", "unknown": "unknown"}
 
 
 class Results(Protocol):
     """What a command works out from scores. It pickles, and runs where the batch was scored."""
-
-    @property
-    def warns_of_unknown(self) -> bool:
-        """Whether to warn if the model does not know much of the text."""
 
     def part(self, scored: Scored, report: Report) -> Part:
         """Return a batch's part of the output."""
@@ -40,14 +37,18 @@ class Scores:
     explain: bool = False
     entropy: bool = True
     """Whether a table of tokens has that column."""
-    warns_of_unknown: bool = True
+    against: LanguageModel | None = None
+
+    def __post_init__(self) -> None:
+        if self.explain and self.against is not None:
+            raise UsageError(f"{OPTION.against} compares whole records; leave out {OPTION.explain}")
 
     def part(self, scored: Scored, report: Report) -> Part:
         """Return a batch's part of the output."""
         batch, shape = scored.batch, report.shape(scored.batch)
         if not self.explain:
             names = _LISTED if shape == "listing" else FIGURES
-            return report.part(batch, record_columns(scored, names))
+            return report.part(batch, record_columns(scored, names, self.against))
         if shape == "table":
             return report.part(batch, token_columns(scored, self.entropy))
         if shape == "json":
@@ -59,6 +60,7 @@ class Scores:
         """Return the options, by their names in messages."""
         return {
             "command": "score",
+            OPTION.against: self.against and fingerprint(self.against),
             OPTION.explain: bool(self.explain),
             OPTION.no_entropy: not self.entropy,
         }
@@ -68,7 +70,7 @@ def write_stream(
     scorer: Scorer, results: Results, report: Report, sources: Sequence[Source], file: IO[bytes]
 ) -> None:
     """Write the results for all the sources as one stream."""
-    parts = scorer.map(results.part, report.sources(sources), report, warn=results.warns_of_unknown)
+    parts = scorer.map(results.part, report.sources(sources), report)
     _write(parts, scorer, results, report, file)
 
 

@@ -25,9 +25,11 @@ class Scorer:
     threads: int
     scheduler: Any = None
     framing: Framing = WHOLE
+    warns: bool = True
+    """Whether to count unknown tokens and warn of many. It takes a twentieth of the time."""
 
     def map(
-        self, use: _Use[_Result], sources: Sequence[Source], *arguments: Any, warn: bool = True
+        self, use: _Use[_Result], sources: Sequence[Source], *arguments: Any
     ) -> Iterator[_Result]:
         """Yield use(scored, *arguments) for each batch.
 
@@ -36,7 +38,7 @@ class Scorer:
         """
         records = self.model.preparation.records(sources)
         if self.scheduler is None:
-            results = self.scan(use, read(records, "Scoring"), *arguments, measure=warn)
+            results = self.scan(use, read(records, "Scoring"), *arguments)
         else:
             from tallygram.records.cluster import map_on_cluster
 
@@ -50,20 +52,16 @@ class Scorer:
             share += more
             yield result
         report_skipped(sources)
-        if warn:
-            share.warn(self.model, sources)
+        share.warn(self.model, sources)
 
     def scan(
-        self, use: _Use[_Result], batches: Iterable[Batch], *arguments: Any, measure: bool = True
+        self, use: _Use[_Result], batches: Iterable[Batch], *arguments: Any
     ) -> Iterator[tuple[_Result, UnknownShare]]:
-        """Score batches in this process. Yield each one's result, and how much was unknown.
-
-        Without `measure`, unknown tokens are not counted, which saves a twentieth of the time.
-        """
+        """Score batches in this process. Yield each one's result, and how much was unknown."""
 
         def work(batch: Batch) -> tuple[_Result, UnknownShare]:
             scored = score_batch(self.model, batch, self.framing)
-            share = UnknownShare.of(scored.spans, scored.ids) if measure else UnknownShare()
+            share = UnknownShare.of(scored.spans, scored.ids) if self.warns else UnknownShare()
             result = use(scored, *arguments)
             require_unchanged(self.model.stored)
             return result, share

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
 from typing import Any, Unpack
@@ -12,12 +13,13 @@ from tallygram.api.files import Output, write_results
 from tallygram.api.inputs import Text, sources_from
 from tallygram.api.model.base import ModelBase
 from tallygram.api.options import ScoreWritingOptions, ScoringOptions, with_options
-from tallygram.backoff.model import no_line_scorer
+from tallygram.backoff.model import LanguageModel, no_line_scorer
 from tallygram.records.batches import Batch
 from tallygram.records.reports import Columns, joined
 from tallygram.records.sources import text_only
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import UsageError
+from tallygram.runtime.files import PathLike
 from tallygram.runtime.resources import LookupBudget
 from tallygram.scoring import tables
 from tallygram.scoring.evaluation import Evaluation, evaluate
@@ -77,7 +79,7 @@ class Scoring(ModelBase):
     ) -> F64:
         """Return the log probability of each string, or of each record of a file."""
         scorer, sources = self._scorer(options, start, end), text_only(sources_from(texts, options))
-        batches = scorer.map(attrgetter("records.log_prob"), sources, warn=False)
+        batches = replace(scorer, warns=False).map(attrgetter("records.log_prob"), sources)
         return np.concatenate([np.empty(0), *batches])
 
     @with_options
@@ -86,6 +88,7 @@ class Scoring(ModelBase):
         texts: Text,
         *,
         columns: Sequence[str] = tables.COLUMNS,
+        against: ModelBase | PathLike | None = None,
         start: bool = True,
         end: bool = True,
         **options: Unpack[ScoringOptions],
@@ -100,18 +103,20 @@ class Scoring(ModelBase):
             columns: By default, the keys of `score --json`. You can also ask for `weight`, and
                 for `blank`, which is true for a record with no tokens. `text` is a list, and the
                 others are arrays.
+            against: A general model, or its path. Its loss is subtracted, as `filter` does.
             start: If false, the first token of each line has no context.
             end: If false, the end of each line is not predicted.
         """
         tables.check_columns(columns)
         scorer, sources = self._scorer(options, start, end), text_only(sources_from(texts, options))
-        return scorer.map(tables.record_columns, sources, columns)
+        return scorer.map(tables.record_columns, sources, columns, _general(against))
 
     @with_options
     def score_table(
         self,
         texts: Text,
         *,
+        against: ModelBase | PathLike | None = None,
         start: bool = True,
         end: bool = True,
         **options: Unpack[ScoringOptions],
@@ -120,7 +125,7 @@ class Scoring(ModelBase):
 
         `pandas.DataFrame` and `polars.DataFrame` take the result.
         """
-        batches = list(self.score_batches(texts, start=start, end=end, **options))
+        batches = list(self.score_batches(texts, against=against, start=start, end=end, **options))
         return joined(batches or [tables.record_columns(score_nothing(self._model))])
 
     @with_options
@@ -156,6 +161,7 @@ class Scoring(ModelBase):
         explain: bool = False,
         json: bool = False,
         annotate: str | None = None,
+        against: ModelBase | PathLike | None = None,
         entropy: bool = True,
         start: bool = True,
         end: bool = True,
@@ -171,13 +177,15 @@ class Scoring(ModelBase):
             explain: Add each token's probability, loss and matched context.
             json: Write a JSON object for each record. A path that ends in `.jsonl` implies this.
             annotate: Write each record back, with its figures under this key.
+            against: A general model, or its path, as for `score_batches`.
             entropy: If false, a table of tokens leaves out that column.
             start: If false, the first token of each line has no context.
             end: If false, the end of each line is not predicted.
         """
         from tallygram.scoring.reports import Scores
 
-        scorer, scores = self._scorer(options, start, end), Scores(explain, entropy)
+        scorer = self._scorer(options, start, end)
+        scores = Scores(explain, entropy, _general(against))
         write_results(scorer, scores, texts, output, options, json=json, annotate=annotate)
 
     @with_options
@@ -189,6 +197,12 @@ class Scoring(ModelBase):
         if not isinstance(text, str):
             raise UsageError(f"give one string, not {type(text).__name__}; score_many takes a list")
         return score_batch(self._model, Batch.of([text]), framing)
+
+
+def _general(against: object) -> LanguageModel | None:
+    from tallygram.api.model import model_of
+
+    return None if against is None else model_of(against)._model
 
 
 def _tokens(scored: Scored, entropy: bool) -> tuple[Columns, int]:

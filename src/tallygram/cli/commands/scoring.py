@@ -1,7 +1,6 @@
 """The commands that score and filter text: `eval`, `score`, `filter` and `classify`."""
 
 import dataclasses
-import math
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,7 +14,7 @@ from tallygram.api.options import (
     ScoringOptions,
 )
 from tallygram.cli import options
-from tallygram.cli.output import destination, destination_or_folder, note, print_json
+from tallygram.cli.output import destination_or_folder, note, print_json
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.layout import plain, table
 
@@ -60,9 +59,8 @@ def run_score(
         ),
     ] = False,
     json: options.Json = False,
-    annotate: Annotated[
-        str | None, Help("Write each record back, with its figures under KEY.", "KEY")
-    ] = None,
+    annotate: options.Annotate = None,
+    against: Annotated[Path | None, Help("Subtract this general model's loss.", "MODEL")] = None,
     no_start: Annotated[bool, Help("Score fragments: give the first token no context.")] = False,
     no_end: Annotated[bool, Help("Score fragments: do not predict the end.")] = False,
     no_entropy: Annotated[
@@ -73,17 +71,18 @@ def run_score(
     loading: LoadingOptions,
 ) -> None:
     """Give the loss of each line or record, or the surprisal of each token."""
-    inputs = path, *texts, loading.get("tokenizer")
+    inputs = path, *texts, against, loading.get("tokenizer")
     with destination_or_folder(output, scoring, inputs) as place:
-        model = tg.load(path, **loading)
+        model, *general = options.load_all([path, against] if against else [path], loading)
         if place is not output and sys.stdout.isatty() and not (explain or json or annotate):
-            note("loss      log prob    tokens  unknown text")
+            note("loss  log_prob  predictions  unknown  loss_spelled  perplexity  repeated  text")
         model.write_scores(
             texts,
             place,
             explain=explain,
             json=json,
             annotate=annotate,
+            against=general[0] if general else None,
             entropy=not no_entropy,
             start=not no_start,
             end=not no_end,
@@ -108,17 +107,19 @@ def run_filter(
             model, given["against"] = options.load_all([path, given["against"]], loading)
         else:
             model = tg.load(path, **loading)
-        read, kept, blank, cutoff = model.write_filtered(texts, place, **given)
+        read, kept, blank, repeated, cutoff = model.write_filtered(texts, place, **given)
+    reasons = {"had no tokens": blank, "repeated themselves": repeated}
+    reasons["missed the cut-off"] = read - kept - blank - repeated
+    counts = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
     note(
         f"kept {kept:,} of {read:,} records ({kept / max(read, 1):.1%}), rejected {read - kept:,}"
-        + f", of which {blank:,} had no tokens" * (blank > 0)
-        + f"; the cut-off was {cutoff}" * ("calibrate" in filtering)
+        + f", of which {counts}" * (blank + repeated > 0)
         + "; wrote those rejected" * ("invert" in filtering)
     )
-    # Every digit is given, so that the record at a cut-off falls on the same side again.
-    limits = ("--min-loss", cutoff.above), ("--max-loss", cutoff.loss)
-    flags = [f"{flag} {limit!r}" for flag, limit in limits if math.isfinite(limit)]
-    if "keep" in filtering and flags:
+    note(f"the cut-off was {cutoff}")
+    if ("keep" in filtering or "calibrate" in filtering) and kept and cutoff.figures():
+        flags = [f"--{side}-{name} {x}".replace("_", "-") for side, name, x in cutoff.limits()]
+        flags += [f"--allowance {cutoff.allowance}"] * bool(cutoff.allowance)
         note(f"to cut other text at the same losses, give {' '.join(flags)}")
 
 
@@ -129,8 +130,9 @@ def run_classify(
         list[Path], Help("A model, whose label is its file's stem. Give two or more.", "FILE")
     ],
     json: options.Json = False,
+    annotate: options.Annotate = None,
     output: options.StreamOutput = None,
-    scoring: ScoringOptions,
+    scoring: ScoreWritingOptions,
     loading: LoadingOptions,
 ) -> None:
     """Give the likeliest of several models for each line or record."""
@@ -139,9 +141,10 @@ def run_classify(
         raise UsageError("give --model two or more times, once for each class")
     if len(paths) < len(model):
         raise UsageError("two models have the same stem, which is their label; rename one")
-    with destination(output, [*model, *texts, loading.get("tokenizer")]) as place:
+    inputs = *model, *texts, loading.get("tokenizer")
+    with destination_or_folder(output, scoring, inputs) as place:
         models = dict(zip(paths, options.load_all(model, loading), strict=True))
-        tg.write_classified(models, texts, place, json=json, **scoring)
+        tg.write_classified(models, texts, place, json=json, annotate=annotate, **scoring)
 
 
 def _label(path: Path) -> str:
