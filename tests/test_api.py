@@ -74,7 +74,7 @@ def test_scores_are_written_as_the_command_writes_them(form, model, cli, write, 
 def test_filtered_records_are_written_with_a_summary(model, write, tmp_path):
     path, out = write("t.csv", 'id,name\r\n1,aba\r\n2,ddd\r\n3,""\r\n'), tmp_path / "out.csv"
     summary = model.write_filtered(path, out, field="name", max_loss=1.2)
-    assert (summary.read, summary.kept, summary.blank, summary.cutoff.loss) == (3, 1, 1, 1.2)
+    assert (summary.read, summary.kept, summary.blank, summary.cutoff.max_loss) == (3, 1, 1, 1.2)
     assert out.read_bytes() == b"id,name\r\n1,aba\r\n"
     file = io.BytesIO()
     model.write_filtered(["aba", "ddd", "ada\n", "aba"], file, keep=0.75)

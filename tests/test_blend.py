@@ -161,7 +161,10 @@ def test_filter_does_not_reward_repetition(cached):
     texts = [repeated, *documents(3, 4)]
     assert cached.evaluate([repeated]).loss < uncached.evaluate([repeated]).loss / 2
     limit = uncached.evaluate([repeated]).loss - 0.5
-    assert list(cached.filter(texts, max_loss=limit)) == texts[1:]
+    assert list(cached.filter(texts, max_loss_spelled=limit, max_repeated=1)) == texts[1:]
+    table = cached.score_table(texts)
+    assert table["loss_spelled"].tolist() == uncached.score_table(texts)["loss_spelled"].tolist()
+    assert repeated in cached.filter(texts, max_loss=table["loss"][0], max_repeated=1)
 
 
 @pytest.mark.parametrize("size", [200, len(TRAIN)])

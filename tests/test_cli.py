@@ -60,7 +60,8 @@ def test_score_keeps_rows_aligned(cli):
     assert [(row["predictions"], row["unknown"]) for row in rows] == [(4, 0), (1, 0), (4, 3)]
     assert rows[2]["log_prob"] is None
     assert (
-        cli("score", "one.tally", "-", stdin=text).out.splitlines()[2] == "inf\t-inf\t4\t3\t z\\tz"
+        cli("score", "one.tally", "-", stdin=text).out.splitlines()[2]
+        == "inf\t-inf\t4\t3\tinf\tinf\t0.000000\t z\\tz"
     )
 
 
@@ -116,7 +117,6 @@ def test_much_unknown_text_is_explained(options, training, text, cause, cli, wri
     for command in (
         ["eval", path],
         ["score", path],
-        ["filter", path, "--keep", 1],
         ["predict", text],
     ):
         assert cause in cli(command[0], "m.tally", *command[1:]).err

@@ -79,10 +79,12 @@ def test_scoring_and_filtering_keep_their_order(client, zipf, model, write, cli)
     lines = zipf.read_text("utf-8").splitlines()
     records = write("a.jsonl", "".join(json.dumps({"t": line}) + "\n" for line in lines))
     model.save("m.tally")
+    tg.train(lines[:99], unit="word").save("other.tally")
     for command in (
         ["filter", "--max-loss", 3],
         ["filter", "--keep", 0.5],
-        ["score", "--annotate", "k"],
+        ["score", "--annotate", "k", "--against", "m.tally"],
+        ["classify", "--annotate", "k", "--model", "other.tally", "--model"],
     ):
         local = cli(*command, "m.tally", records, "--field", "t").out
         remote = cli(

@@ -193,7 +193,8 @@ def test_a_model_is_the_same_in_memory_and_in_its_file(names):
     ("command", "cause"),
     [
         ([*FILTER, "--keep", 0.4], "another --keep"),
-        ([*FILTER, "--keep", 0.5, "--by", "loss"], "another --by"),
+        ([*FILTER, "--keep", 0.5, "--max-repeated", 1], "another --max-repeated"),
+        ([*FILTER, "--keep", 0.5, "--allowance", -9], "another --allowance"),
         ([*FILTER, "--keep", 0.5, "--skip-bad"], "another --skip-bad"),
         ([*FILTER, "--keep", 0.5, "--against", "other.tally"], "another --against"),
         (["filter", "other.tally", *FILTER[2:], "--keep", 0.5], "another model"),

@@ -98,11 +98,8 @@ def test_filter_ranks_by_the_spelled_loss_unless_told_otherwise():
     model = tg.train(BAKERY, unit="word", order=3, vocab=["we", "bake", "bread"])
     texts = ["we bake bread", "zxq vvk wpt"]
     assert list(model.filter(texts, keep=0.5)) == texts[:1]
-    assert list(model.filter(texts, keep=0.5, by="loss")) == texts[1:]
-    assert list(model.filter(texts, max_loss=5)) == texts[:1]
-    assert list(model.filter(texts, max_loss=5, by="loss")) == texts
-    with pytest.raises(tg.UsageError, match="spelled or loss"):
-        model.filter(texts, keep=0.5, by="bits")
+    assert list(model.filter(texts, max_loss_spelled=5)) == texts[:1]
+    assert list(model.filter(texts, max_loss=5)) == texts
 
 
 def test_a_small_vocabulary_keeps_no_gibberish_and_no_empty_record(kjv):

@@ -72,7 +72,7 @@ def filter_jsonl(bench: Bench) -> Rows:
         lambda: tallygram(*command, stdout=bench.output),
         lambda: script(kenlm_filter_jsonl, bench.binary, records, limit, stdout=theirs),
     )
-    tallygram(*command, "--by", "loss", stdout=bench.output)  # KenLM charges nothing for spelling.
+    tallygram(*command, "--max-repeated", 1, stdout=bench.output)  # The peer has no such guard.
     check_kept(len(read(bench.output)), len(read(theirs)))
     label = "filter JSON Lines; json.loads + kenlm score loop"
     yield faster(label, ours.seconds, peer.seconds, times=2)
@@ -116,7 +116,7 @@ def filter_parquet(bench: Bench) -> Rows:
 
     twenty = shards(20)
     ours, peer = bench.race(
-        lambda: filter_shards(twenty, "--by", "loss"),
+        lambda: filter_shards(twenty, "--max-repeated", 1),
         lambda: script(kenlm_filter_parquet, bench.binary, twenty, limit, outputs[1]),
     )
     check_kept(*(parquet.read_table(list(out.glob("*.parquet"))).num_rows for out in outputs))

@@ -124,9 +124,11 @@ class BudgetOptions(TypedDict, total=False):
 class CriterionOptions(TypedDict, total=False):
     """Which records `filter` keeps."""
 
-    max_loss: Annotated[
-        float | None, Help("Keep records with a mean loss up to this, in nats.", "X")
+    max_loss: Annotated[float | None, Help("Keep records whose loss is at most X nats.", "X")]
+    max_loss_spelled: Annotated[
+        float | None, Help("Limit loss_spelled, which also charges for each unknown word.", "X")
     ]
+    max_perplexity: Annotated[float | None, Help("Limit perplexity, as other toolkits do.", "P")]
     keep: Annotated[
         str | float | Sequence[float] | None,
         Help(
@@ -140,9 +142,13 @@ class CriterionOptions(TypedDict, total=False):
     false_alarms: Annotated[
         float | None, Help("The share of such good text to reject. By default, 0.01.", "SHARE")
     ]
-    min_loss: Annotated[
-        float | None,
-        Help("Keep only records with a mean loss above this. It can stand alone.", "X"),
+    min_loss: Annotated[float | None, Help("Keep only records whose loss is above this.", "X")]
+    min_loss_spelled: Annotated[float | None, Help("The same for loss_spelled.", "X")]
+    allowance: Annotated[
+        float | None, Help("Take this, divided by a record's predictions, off loss_spelled.", "X")
+    ]
+    max_repeated: Annotated[
+        float, Help("Reject records that repeat more of themselves. 1 allows all.", "SHARE", 0.5)
     ]
     against: Annotated[
         _Path | Any,
@@ -151,15 +157,6 @@ class CriterionOptions(TypedDict, total=False):
         ),
     ]
     invert: Annotated[bool, Help("Give the rejected records instead.", default=False)]
-    by: Annotated[
-        str,
-        Help(
-            "The loss to judge by: spelled also charges for spelling each unknown token, and "
-            "loss does not, as in KenLM.",
-            "spelled|loss",
-            "spelled",
-        ),
-    ]
 
 
 class FolderOptions(TypedDict, total=False):

@@ -40,6 +40,7 @@ Vocab = Annotated[
 ]
 OpenVocabulary = Annotated[bool, Help("Keep probability for unknown tokens.")]
 Seed = Annotated[int, Help("The seed for splitting off held-out text.", "S")]
+Annotate = Annotated[str | None, Help("Write each record back, with results under KEY.", "KEY")]
 Json = Annotated[bool, Help("Write JSON.")]
 
 

@@ -31,7 +31,7 @@ _FOR_ARPA = "Preparing text for an ARPA file or a KenLM binary (a .tally file st
 _HEADINGS: dict[str, tuple[type, ...]] = {
     "Arguments": (),
     "Options": (options.FolderOptions,),
-    "Choosing records (give one of the first three)": (options.CriterionOptions,),
+    "Choosing records (give one of the first five)": (options.CriterionOptions,),
     "Rules that every sample follows": (options.RuleOptions, options.NoveltyOptions),
     "Drawing each token": (options.DrawingOptions,),
     "Preparing text": (options.PreparingOptions,),

@@ -2,7 +2,7 @@
 
 `scored` scores one batch. `scorer` streams batches through a model, and each job gives it a
 function to apply to them. `speller` prices the spelling of an unknown token, and `unknown` warns
-when there are many. `evaluation` adds the scores up, `tables` makes columns of them, and
-`classifying` compares several models. `reports` writes those results. `shards` writes an output
-for each input, with a receipt that lets the run be resumed.
+when there are many. `evaluation` adds the scores up, `tables` makes columns of them and of
+`repetition`, and `classifying` compares several models. `reports` writes those results. `shards`
+writes an output for each input, with a receipt that lets the run be resumed.
 """

@@ -6,15 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tallygram.backoff.model import LanguageModel
 from tallygram.records.reports import Columns
-from tallygram.runtime.arrays import I32, Array, offsets_of
+from tallygram.runtime.arrays import F64, I32, Array, Bool, offsets_of
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.limits import shown
-from tallygram.scoring.scored import EMPTY_SEQUENCE, Scored, labels
+from tallygram.scoring.repetition import repetition
+from tallygram.scoring.scored import EMPTY_SEQUENCE, Scored, labels, score_batch
 from tallygram.text.spans import START, UNKNOWN
 from tallygram.text.vocabulary import Special, Vocabulary
 
-FIGURES = "log_prob", "loss", "predictions", "unknown", "log_prob_spelled", "loss_spelled"
+_SPELLED = "log_prob_spelled", "loss_spelled"
+FIGURES = "log_prob", "loss", "predictions", "unknown", *_SPELLED, "perplexity", "repeated"
 COLUMNS = "text", *FIGURES
 """The keys of `score --json`."""
 
@@ -28,16 +31,58 @@ def check_columns(names: Sequence[str]) -> None:
         raise UsageError(f"columns must be a list of {', '.join(known)}; not {shown(names)}")
 
 
-def record_columns(scored: Scored, names: Sequence[str] = COLUMNS) -> Columns:
-    """Return the named columns. The text and the spelled figures are made only if named."""
-    found: Columns = scored.records._asdict()
-    found |= {"loss": scored.losses, "weight": scored.weights, "blank": scored.blank}
+def record_columns(
+    scored: Scored, names: Sequence[str] = COLUMNS, against: LanguageModel | None = None
+) -> Columns:
+    """Return the named columns. `score` shows them, and `filter` judges by the same ones.
+
+    Those that take time are made only if they are named. `bytes` comes with `repeated`.
+
+    With `against`, each probability is divided by that model's, so a loss is the difference of two
+    (Moore and Lewis, 2010). Only spelled probabilities can be compared between vocabularies, so
+    `loss` is then spelled too. Both losses are taken over the first model's predictions.
+    """
+    found: Columns = scored.records._asdict() | {"weight": scored.weights, "blank": scored.blank}
+    if against is not None:
+        found["log_prob"] = found["log_prob_spelled"] = _log_ratios(scored, against)
+    elif any(name in names for name in _SPELLED):
+        found["log_prob_spelled"] = _without_cache(scored).log_probs_spelled()
+    found["loss"] = scored.mean_losses(found["log_prob"])
+    if "loss_spelled" in names:
+        found["loss_spelled"] = scored.mean_losses(found["log_prob_spelled"])
+    if "perplexity" in names:
+        with np.errstate(over="ignore"):
+            found["perplexity"] = np.exp(found["loss"])
+    if "repeated" in names:
+        shares, found["bytes"] = repetition(scored.batch)
+        found["repeated"] = np.where(scored.blank, 0.0, shares)
     if "text" in names:
         found["text"] = scored.batch.exact_texts()
-    if "log_prob_spelled" in names or "loss_spelled" in names:
-        found["log_prob_spelled"] = spelled = scored.log_probs_spelled()
-        found["loss_spelled"] = scored.mean_losses(spelled)
     return {name: found[name] for name in names}
+
+
+def _without_cache(scored: Scored) -> Scored:
+    """Leave a blend's cache out of the figure that records are ranked by, as it rewards spam."""
+    model = scored.model.without_cache()
+    return scored if model is scored.model else score_batch(model, scored.batch, scored.framing)
+
+
+def _log_ratios(scored: Scored, against: LanguageModel) -> F64:
+    scored = _without_cache(scored)
+    general = score_batch(against.without_cache(), scored.batch, scored.framing).log_probs_spelled()
+    return scored.log_probs_spelled() - np.where(_is_foreign(scored), 0, general)
+
+
+def _is_foreign(scored: Scored) -> Bool:
+    """Tell the records that a model mostly does not know, or predicts worse than a uniform guess.
+
+    Two models that both fail on base64 fail by very different amounts, and which fails less says
+    nothing about the domain. So such a record has nothing subtracted from its loss.
+    """
+    sizes = scored.spans.lengths.clip(0).astype(np.int64)
+    unknown_less_known = offsets_of(np.where(scored.ids == UNKNOWN, sizes, -sizes))
+    is_mostly_unknown = np.diff(unknown_less_known[scored.bounds]) > 0
+    return is_mostly_unknown | (scored.losses > math.log(scored.model.vocabulary_size))
 
 
 def token_columns(scored: Scored, entropy: bool) -> Columns:

@@ -143,8 +143,9 @@ class Model(Scoring, Predicting, Tabular):
     def filter(self, texts: Text, **options: Unpack[FilteringOptions]) -> Iterator[Any]:
         """Yield the likely records in order, exactly as their source has them.
 
-        Give one of `max_loss`, `keep` and `calibrate`. `keep` may be a band, such as `(0.3, 0.6)`.
-        A record with no tokens is always rejected. A row of a Parquet file is yielded as a dict.
+        Give `keep`, `calibrate` or a limit such as `max_loss_spelled`. `keep` may be a band, such
+        as `(0.3, 0.6)`. A record is always rejected if it has no tokens or mostly repeats itself.
+        A row of a Parquet file is yielded as a dict.
         """
         from tallygram.filtering.filtering import Filter
 
@@ -222,7 +223,7 @@ def _criterion(
     options: FilteringOptions, sources: Sequence[Source]
 ) -> tuple["Criterion", list[Source]]:
     """Return the rule that the options ask for, and any good text to calibrate it on."""
-    from tallygram.filtering.criterion import Criterion
+    from tallygram.filtering.criterion import Criterion, Cutoff
 
     given, good = given_in(options, CriterionOptions), []
     if "calibrate" in given:
@@ -231,7 +232,8 @@ def _criterion(
         raise UsageError(f"standard input cannot be both the text and {OPTION.calibrate}; save one")
     if "against" in given:
         given["against"] = model_of(given["against"])._model
-    return Criterion(**given), good
+    limits = Cutoff(**{name: given.pop(name) for name in Cutoff._fields if name in given})
+    return Criterion(limits, **given), good
 
 
 def _for_this_machine(model: Model) -> tuple[Any, ...]:
