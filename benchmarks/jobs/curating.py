@@ -1,13 +1,14 @@
 """Identifying languages, and picking a domain."""
 
 import base64
+import gzip
 import json
 import random
 import re
 from pathlib import Path
 
 from bench import Bench, Rows, job, read, tallygram
-from corpora import TOKEN, corpus, unpack
+from corpora import BLANK_LINE, TOKEN, corpus, unpack
 from report import Row, at_most, verdict
 
 # Each language's files, in the folder of Debian's `fortunes` packages.
@@ -18,6 +19,7 @@ LANGUAGES = {
     "it": ("it/italia",),
     "zh": ("chinese", "tang300", "song100"),
 }
+OTHERS = {"ko": "Korean", "ru": "Russian", "pl": "Polish", "nl": "Dutch"}
 SMALL = "it"
 TRAINING_CHARACTERS = 400_000
 TESTS = 400
@@ -38,6 +40,21 @@ def fortunes(folder: Path) -> dict[str, list[str]]:
     return found
 
 
+def other_language(folder: Path, name: str) -> list[str]:
+    """Return paragraphs in a language that has no model: of Debian's FAQ, or else fortunes."""
+    if (faq := folder / f"usr/share/doc/debian/FAQ/debian-faq.{name}.txt.gz").exists():
+        paragraphs = BLANK_LINE.split(gzip.decompress(faq.read_bytes()).decode())
+    else:
+        paths = sorted((folder / "usr/share/games/fortunes" / name).iterdir())
+        texts = (path.read_text("utf-8", "ignore") for path in paths if path.suffix != ".dat")
+        paragraphs = "".join(texts).split("\n%\n")
+    lines = sorted({" ".join(text.split()) for text in paragraphs})
+    random.Random(0).shuffle(lines)
+    # Much of the Korean FAQ is still in English.
+    is_translated = (lambda line: len(line.encode()) > 1.5 * len(line)) if name == "ko" else bool
+    return [line for line in lines if len(line) > 80 and is_translated(line)]
+
+
 @job()
 def classify(bench: Bench) -> Rows:
     """Name the language of the first 20 characters of held-out fortunes."""
@@ -47,6 +64,8 @@ def classify(bench: Bench) -> Rows:
     for name, lines in texts.items():
         size = TRAINING_CHARACTERS // (10 if name == SMALL else 1)
         bench.write(f"{name}.txt", ["\n".join(lines[TESTS:])[:size]])
+    unpack(bench.scratch, "fortunes-pl", "fortunes-ru", "debian-faq-ko", "debian-faq-nl")
+    others = {name: other_language(bench.scratch, name)[:TESTS] for name in OTHERS}
     for unit, target in ("char", 98), ("word", 97):
         models = []
         for stem in (bench.scratch / name for name in LANGUAGES):
@@ -57,6 +76,10 @@ def classify(bench: Bench) -> Rows:
         share = 100 * right / len(truth)
         label = f"classify, five languages, 20 characters, {unit} models"
         yield Row(label, f"{share:.2f}% right", "", "", f"{target}%", verdict(share >= target))
+        for name, lines in others.items():
+            rows = tallygram("classify", bench.write("other.txt", lines), *models).output
+            share = 100 * sum(row[0] == "\t" for row in rows.split("\n")[:-1]) / len(lines)
+            yield Row(f"{OTHERS[name]} paragraphs, {unit} models", f"{share:.1f}% with no label")
 
 
 @job()
