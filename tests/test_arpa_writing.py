@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from arpa_reference import T, log_prob, read_rows
 from hypothesis import given
 from hypothesis import strategies as st
@@ -104,19 +105,20 @@ def test_a_character_model_read_as_words_is_written_back_unchanged(path, tmp_pat
     assert read_rows(tmp_path / "again.arpa") == read_rows(path)
 
 
-def test_a_large_model_survives_on_any_number_of_threads(kjv, path, tmp_path):
+def test_a_large_model_survives_on_any_number_of_threads(kjv, path, tmp_path, saved):
     model = tg.train(kjv["valid"], order=6, unit="word")
     model.save(path, threads=1)
     model.save(tmp_path / "other.arpa", threads=3)
     assert path.read_bytes() == (tmp_path / "other.arpa").read_bytes()
-    again = tg.load(path)._backoff
-    for name in "tokens", "children":
-        ours, theirs = getattr(model._backoff.trie, name), getattr(again.trie, name)
-        assert all(map(np.array_equal, ours, theirs))
-    for name in "log_probs", "backoffs":
-        ours, theirs = (np.concatenate(getattr(m, name)) for m in (model._backoff, again))
-        assert np.array_equal(ours[ours < -0.25], theirs[ours < -0.25])
-        np.testing.assert_allclose(ours, theirs, rtol=0, atol=2e-8)
+    before, after = (safetensors.numpy.load(saved(m)) for m in (model, tg.load(path)))
+    assert after.keys() == before.keys() - {"sequence_hashes"}
+    for name in after:
+        ours, theirs = before[name], after[name]
+        if name.startswith(("log_probs", "backoffs")):
+            assert np.array_equal(ours[ours < -0.25], theirs[ours < -0.25])
+            np.testing.assert_allclose(ours, theirs, rtol=0, atol=2e-8)
+        else:
+            assert np.array_equal(ours, theirs)
 
 
 @pytest.mark.parametrize(

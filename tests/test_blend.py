@@ -49,14 +49,18 @@ def cached():
     return tg.train(documents(40, 0), unit="word", valid=documents(15, 1), blend=True, cache=True)
 
 
+@pytest.fixture(scope="module")
+def uncached():
+    return tg.train(documents(40, 0), unit="word", valid=documents(15, 1), blend=True)
+
+
 @pytest.fixture(scope="module", params=["letters", "cached", "uncached", "fixed"])
-def engine(request, letters, cached):
+def engine(request):
     if request.param == "fixed":  # It counts the unknown class, and lists a word that never occurs.
         vocab = ["the", "to", "unseen", *(f"noun{n}" for n in range(30))]
         texts, valid = documents(20, 0), documents(5, 1)
         return tg.train(texts, unit="word", vocab=vocab, valid=valid, blend=True)._model
-    uncached = cached._model.without_cache()
-    return {"letters": letters._model, "cached": cached._model, "uncached": uncached}[request.param]
+    return request.getfixturevalue(request.param)._model
 
 
 @settings(max_examples=25)
@@ -147,16 +151,15 @@ def test_the_cache_weighs_what_followed_the_same_context():
     assert masses[:, 0].tolist() == [1, 1, 0, 0]
 
 
-def test_the_cache_remembers_a_record_and_nothing_else(cached):
-    texts, uncached = documents(6, 3), tg.Model(cached._model.without_cache())
+def test_the_cache_remembers_a_record_and_nothing_else(cached, uncached):
+    texts = documents(6, 3)
     assert cached.score_many(texts) == pytest.approx([cached.score(text) for text in texts])
     assert cached.evaluate(texts).loss < uncached.evaluate(texts).loss - 0.25
-    plain = tg.train(documents(40, 0), unit="word", valid=documents(15, 1), blend=True)
-    assert uncached.score_many(texts).tolist() == plain.score_many(texts).tolist()
+    stripped = tg.Model(cached._model.without_cache())
+    assert stripped.score_many(texts).tolist() == uncached.score_many(texts).tolist()
 
 
-def test_filter_does_not_reward_repetition(cached):
-    uncached = tg.Model(cached._model.without_cache())
+def test_filter_does_not_reward_repetition(cached, uncached):
     repeated = "\n".join(["to verb1 noun2 a the"] * 30)
     texts = [repeated, *documents(3, 4)]
     assert cached.evaluate([repeated]).loss < uncached.evaluate([repeated]).loss / 2

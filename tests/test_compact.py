@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import tallygram as tg
 from tallygram.backoff.compact import columns
 from tallygram.backoff.compact.model import CompactModel, PackedHashes
-from tallygram.backoff.compact.packing import compact, quantise
+from tallygram.backoff.compact.packing import quantise
 from tallygram.formats import container
 from tallygram.text.hashing import are_among
 
@@ -225,7 +225,7 @@ def test_convert_reports_the_size_and_the_error(cli, tmp_path):
     large().save(tmp_path / "m.tally")
     said = cli("convert", "m.tally", "-o", "s.tally", "--compact").err
     assert f"takes {(tmp_path / 's.tally').stat().st_size:,} bytes" in said
-    mean_error = compact(large()._model, 1).settings["quantising"]["mean_error"]
+    mean_error = tg.load(tmp_path / "s.tally").info().settings["quantising"]["mean_error"]
     assert f"by {mean_error:.2g} on average" in said
     assert "check passed" in cli("info", "s.tally", "--check").out
     refused = cli("convert", "m.tally", "-o", "s.arpa", "--compact", status=2)
@@ -239,7 +239,8 @@ def test_a_file_of_format_version_3_opens():
     assert model.vocabulary == fresh.vocabulary
     texts = ["RED 狐狸", "old 狐狸", "hen cat"]
     assert model.score_many(texts) == pytest.approx(fresh.score_many(texts))
-    assert are_among(fresh._model.sequence_hashes, model._model.sequence_hashes).all()
+    seen = {sample.text for sample in model.sample(200, seed=0) if sample.seen}
+    assert seen == {"red fox", "red hen", "old 狐狸"}
 
 
 def test_the_documented_formula_reads_the_file(tmp_path):

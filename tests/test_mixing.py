@@ -68,9 +68,8 @@ def test_stored_ngrams_are_exact(parts, data):
     assert mixed.info().ngrams == [sizes[0] + 2, *sizes[1:]]
     common = dict.fromkeys(mixed.vocabulary, 0.0)
     for model in models:
-        ids = model._backoff.vocabulary.predictable(is_open=model._backoff.is_open)
-        for token, p in zip(model.vocabulary, model._backoff.unigram_probs[ids], strict=True):
-            common[token] += p
+        for token in model.vocabulary:
+            common[token] += math.exp(model.advance(model.empty_state(), token)[0])
 
     def probability(model, token, context):
         row = model.predict(context)

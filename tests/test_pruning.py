@@ -8,6 +8,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -99,11 +100,12 @@ def without_refitting(model, wanted):
     return tg.Model(dataclasses.replace(model._backoff, **changes))
 
 
-def test_t_without_a_b(t):
-    a, b = t._backoff.vocabulary.ids(["a", "b"])
+def test_t_without_a_b(t, saved):
+    a, b = 3, 4  # Ids follow the three special tokens, in code-point order.
     pruned = without_refitting(t, lambda gram: gram != (a, b))
     assert pruned.info().ngrams == [5, 2]
-    assert np.exp(pruned._backoff.backoffs[0][[START, a, b]]) == pytest.approx([0.5, 1, 0.5], 1e-5)
+    backoffs = safetensors.numpy.load(saved(pruned))["backoffs.1"]
+    assert np.exp(backoffs[[START, a, b]]) == pytest.approx([0.5, 1, 0.5], 1e-5)
     assert pruned.score("a b") / math.log(10) == pytest.approx(-0.89963, abs=1e-5)
 
 

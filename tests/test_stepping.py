@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import weakref
 
 import pytest
 
@@ -66,11 +67,17 @@ def test_what_is_not_one_token_is_refused(token, message):
 
 
 def test_unknown_tokens_are_not_remembered_for_ever(monkeypatch):
+    class Token(str):
+        """A string to which a weak reference can point."""
+
     monkeypatch.setattr(base, "_REMEMBERED", 10)
     model = tg.train(["red fox"], unit="word")
     before = model.advance(model.start(), tg.END)
-    walk(model, model.start(), map(str, range(100)))
-    assert len(model._ids) <= 10
+    tokens = [Token(n) for n in range(100)]
+    walk(model, model.start(), tokens)
+    remembered = weakref.WeakSet(tokens)
+    del tokens
+    assert 0 < len(remembered) <= 10
     assert model.advance(model.start(), tg.END) == before
 
 

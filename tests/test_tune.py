@@ -1,6 +1,5 @@
 """Choosing a model: the split, the comparison, the report, and that nothing leaks."""
 
-import dataclasses
 import json
 import math
 import pickle
@@ -14,6 +13,7 @@ from hypothesis import strategies as st
 from reference import END, Reference
 
 import tallygram as tg
+from tallygram.formats import container
 from tallygram.records.batches import Batch
 from tallygram.records.sources import read
 from tallygram.runtime.resources import Resources
@@ -112,15 +112,17 @@ def test_the_test_text_changes_neither_the_choice_nor_the_model(lines, saved):
     assert one.test_loss != other.test_loss
 
 
-def test_held_out_sequences_reach_neither_the_counts_nor_the_vocabulary(saved):
+def test_held_out_sequences_reach_neither_the_counts_nor_the_vocabulary(saved, tmp_path):
     corpus = [f"the word{i} ends" for i in range(300)]
     train, valid, test = tg.split(corpus, unit="word")
     result = tg.tune(corpus, unit="word", order=3, smoothing="witten-bell")
-    plain = tg.train(train, unit="word", order=3, smoothing="witten-bell")
+    plain, whole = tmp_path / "plain.tally", tmp_path / "whole.tally"
+    tg.train(train, unit="word", order=3, smoothing="witten-bell").save(plain)
+    tg.train(corpus, unit="word").save(whole)
     # Only the hashes that `novel` reads cover the whole corpus.
-    hashes = tg.train(corpus, unit="word")._backoff.sequence_hashes
-    plain = tg.Model(dataclasses.replace(plain._backoff, sequence_hashes=hashes))
-    assert saved(result.model) == saved(plain)
+    (header, arrays), hashes = container.read(plain), container.read(whole)[1]["sequence_hashes"]
+    container.write(plain, header, arrays | {"sequence_hashes": hashes})
+    assert saved(result.model) == plain.read_bytes()
     tuned = tg.tune(corpus, unit="word").model
     assert not {line.split()[1] for line in valid + test} & set(tuned.vocabulary)
     assert (result.valid.unknown, result.test.unknown) == (len(valid), len(test))

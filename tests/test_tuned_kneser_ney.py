@@ -129,13 +129,13 @@ def test_training_text_cannot_tune(lines, caplog):
     assert "100% of the sequences" in caplog.text
 
 
-def test_same_parameters_whatever_the_threads_and_line_order(verses):
+def test_same_parameters_whatever_the_threads_and_line_order(verses, saved):
     one, other = (
         tg.train(verses[:9000][::step], valid=verses[9000:9300][::step], unit="word", threads=n)
         for step, n in ((1, 1), (-1, 3))
     )
     assert one.info() == other.info()
-    assert all(map(np.array_equal, one._backoff.log_probs, other._backoff.log_probs))
+    assert saved(one) == saved(other)
 
 
 def test_beats_lmplz(kjv, kenlm_bin, tmp_path):
