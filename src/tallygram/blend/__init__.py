@@ -1,7 +1,7 @@
-"""A blend: several Kneser-Ney models of one text, each seeing the history in its own way.
+"""A blend: several Kneser-Ney models of one text, each looking at different earlier tokens.
 
-`views` lists the ways to see a history, and `parts` estimates one model for each. Every context
-length of a part is a *component*. `lookup` finds what each component gives to a token, and `gate`
-weighs the components by how well each knows its context. `model` puts them together, with a cache
-of the document so far. `training` finds word classes, and builds the whole blend.
+Each of those models is a *part* (`parts.py`), and what it looks at is its *view* (`views.py`). A
+part's probability is a sum with one *component* for each context length. `lookup.py` finds the
+components, and `gate.py` is the small neural network that weighs them. `model.py` adds them up,
+with any cache of the document so far. `training.py` finds word classes, and builds the blend.
 """

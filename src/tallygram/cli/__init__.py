@@ -1,5 +1,5 @@
 """The command line: the only layer that prints or exits.
 
-`app` starts a command, and turns errors into messages. Each command is a function in `commands`,
-of which `parameters` makes a Click command. They share flags in `options`, and print with `output`.
+Each command is a function in `commands/`. `parameters.py` makes it a Click command, and `app.py`
+runs it and turns errors into messages. `options.py` has the shared flags, and `output.py` prints.
 """

@@ -1,7 +1,7 @@
-"""The n-gram trie, and how text and other counts are counted into it.
+"""The n-gram trie: counting text into it, and adding tries together.
 
-`table` holds the data, a trie with a count for each n-gram, and the ways to look things up in it.
-`levels` builds a table one order at a time, from text (`counting`) or from other tables
-(`merging`). `corpus` uses both, to count any amount of text within a memory budget. `shapes` warns
-if the counts suggest that the text was split in the wrong way.
+`table.py` defines CountTable, a trie with a count for each n-gram. `counting.py` builds one from
+text and `merging.py` from other tables; both add one order at a time, with `levels.py`. `corpus.py`
+counts a large corpus in pieces that fit the memory budget, and merges them. `shapes.py` warns if
+the counts suggest that the text was split in the wrong way.
 """

@@ -1,6 +1,6 @@
-"""Models and counts on disk.
+"""Read and write models and counts. `models.py` chooses a model's reader or writer.
 
-`models` chooses a model's reader or writer, and `kinds` decides whether a file may be replaced.
-Our own files are a `container` of arrays: `native` lays out plain models and counts in it, and
-`compact` and `blend` the other models. `arpa`, `kenlm` and `text_counts` are other toolkits'.
+Our own files are named arrays under a header (`container.py`). `native.py` stores plain models and
+counts that way, and `compact.py` and `blend.py` the other models. `arpa/`, `kenlm/` and
+`text_counts.py` handle other toolkits' formats. `kinds.py` decides whether a file may be replaced.
 """

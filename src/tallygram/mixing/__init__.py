@@ -1,5 +1,4 @@
-"""Mix models into one.
+"""Mix models into one. `mixing.py` runs the steps in order, and `weights.py` finds the weights.
 
-`mixing` has the steps in order. `weights` checks or fits the weights, and `tables` does the
-arithmetic on n-grams, in the notation of `backoff/normalising.py`.
+`tables.py` computes the mixed probabilities, in the notation that `backoff/normalising.py` defines.
 """

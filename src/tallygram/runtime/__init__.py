@@ -1,9 +1,9 @@
 """What every layer needs.
 
-Messages     `errors`, `limits` and `progress`.
-Files        `files` opens inputs, and `outputs` writes a file and then renames it.
-Speed        `kernels` and `intrinsics` declare compiled code, which `jit` builds and loads.
-             `threads` runs it on `arrays`, within `resources`. `forking` makes a fork safe.
-Showing      `layout` is for a terminal, `display` for a notebook, and `decimals` for kernels.
-Packaging    `stand_ins` lets `tallygram.kenlm` pass for the package that it replaces.
+Messages   `errors.py`, `limits.py` (checks on sizes and options) and `progress.py`.
+Files      `files.py` opens inputs. `outputs.py` writes under a temporary name, and then renames.
+Kernels    `kernels.py` and `intrinsics.py` declare them, `jit/` compiles, `library.py` loads.
+Running    `resources.py` budgets memory, `threads.py` shares work, `forking.py` makes forks safe.
+Output     `layout.py` formats for a terminal, `display.py` for a notebook, `decimals.py` numbers.
+Other      `arrays.py` names array types. `stand_ins.py` makes the `kenlm` package look installed.
 """

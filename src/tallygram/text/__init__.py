@@ -1,9 +1,9 @@
-"""From text to token ids. `preparation` holds the options, and runs the steps up to the tokens.
+"""From text to token ids. Start with `preparation.py`, which holds the options and splits text.
 
-Sequences    `sentences` joins wrapped lines into paragraphs, and cuts those into sentences.
-Normalising  NFC is Python's own, and `ccnet` is cc_net's.
-Tokens       `spans` finds characters or words. `punctuation` splits marks off words, and `spacing`
-             puts the spaces back. `characters` holds the classes of characters that these use.
-Subwords     `subwords` loads `hugging_face` or `sentence_piece`, which share `pieces`.
-Ids          `lexicon` numbers tokens as they come, by `hashing`, and `vocabulary` sorts them.
+Sequences    `sentences.py` joins wrapped lines into paragraphs, and cuts those into sentences.
+Normalising  Python does NFC. `ccnet.py` normalises text as the cc_net pipeline does.
+Tokens       `spans.py` finds characters or words. `punctuation.py` splits marks off words, and
+             `spacing.py` joins them again. `characters.py` has the character classes for these.
+Subwords     `subwords.py` loads `hugging_face.py` or `sentence_piece.py`; both use `pieces.py`.
+Ids          `lexicon.py` numbers new tokens, using `hashing.py`. `vocabulary.py` sorts them.
 """

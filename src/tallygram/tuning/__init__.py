@@ -1,5 +1,5 @@
-"""Choose a model's order and smoothing on held-out text.
+"""Choose a model's order and smoothing on held-out text. `tuning.py` runs the steps in order.
 
-`tuning` has the steps in order. `splitting` sets validation and test text aside, `held_out` reads
-it as ids, and `grid_search` scores each setting on it. `fitting` fits tuned Kneser-Ney or a blend.
+`splitting.py` sets validation and test text aside, and `held_out.py` reads it as ids.
+`grid_search.py` scores each candidate, and `fitting.py` fits tuned Kneser-Ney or a blend.
 """

@@ -1,7 +1,7 @@
-"""The public model, and `load`.
+"""The public Model, and `load`.
 
-`Model` describes and saves itself here. It filters here too, since a filter may load a second
-model. Its other methods come from the classes in `scoring` and `predicting`, which share `base`.
+The methods that describe, save and filter are here; filtering may have to `load` a second model.
+Model inherits the rest from the classes in `scoring.py` and `predicting.py`, built on `base.py`.
 """
 
 import copy

@@ -1,5 +1,5 @@
-"""The compact model: a trie in about three bytes an n-gram, which is scored without unpacking it.
+"""The compact model: a trie in about three bytes per n-gram, which is scored without unpacking it.
 
-`columns` packs integers into few bits, and searches them. `storage` lays a trie out in such
-columns. `packing` quantises a plain model and builds that layout, and `model` makes a model of it.
+`columns.py` packs arrays of integers into few bits, and `storage.py` reads a trie from such arrays.
+`packing.py` rounds a plain model's logarithms and packs it. `model.py` holds CompactModel.
 """
