@@ -1,5 +1,5 @@
 """Keep the records that a model finds likely.
 
-`criterion` says what a record is judged by, and fits a cut-off to good text. `ranking` finds the
-cut-off that keeps a share of the text itself. `filtering` writes the records that pass.
+`criterion.py` says which score judges a record, and can fit a cut-off to good text. `ranking.py`
+finds the cut-off that keeps a given share of the input. `filtering.py` writes those that pass.
 """

@@ -1,8 +1,8 @@
-"""Score records in bulk, and write what is made from the scores.
+"""Score records in bulk, and write the results.
 
-`scored` scores one batch. `scorer` streams batches through a model, and each job gives it a
-function to apply to them. `speller` prices the spelling of an unknown token, and `unknown` warns
-when there are many. `evaluation` adds the scores up, `tables` makes columns of them and of
-`repetition`, and `classifying` compares several models. `reports` writes those results. `shards`
-writes an output for each input, with a receipt that lets the run be resumed.
+`scored.py` scores one batch. `scorer.py` streams batches through a model, and hands each to the
+caller's function. `speller.py` scores an unknown token's spelling, `unknown.py` warns of many such
+tokens, and `repetition.py` measures repeated text. `evaluation.py` adds the scores up, `tables.py`
+makes columns of them, and `classifying.py` compares several models. `reports.py` writes results.
+`shards.py` writes an output for each input file, and notes which are done so that a run can resume.
 """

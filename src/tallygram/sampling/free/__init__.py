@@ -1,5 +1,5 @@
-"""Free sampling: draw from the model as it is.
+"""Free sampling: draw from the model as it is, and drop the samples that break a rule.
 
-`sampler` draws token by token, from distributions that `cache` keeps ready. `ranking` applies top-k
-and top-p to them.
+`sampler.py` draws token by token. `cache.py` keeps the distribution of each context that it has
+met, and `ranking.py` applies top-k and top-p to those distributions.
 """

@@ -1,6 +1,6 @@
 """Sampling under rules that free sampling seldom meets, such as a rare ending.
 
-`graph` lays out the model and the rules as graphs. From the two, `lookahead` works out the
-probability that a sample can still go on to obey the rules, and `sampler` weighs each next token by
-that probability.
+`graph.py` turns the model and the rules into two graphs. From them, `lookahead.py` works out the
+probability that a half-drawn sample will go on to obey the rules. `sampler.py` multiplies each next
+token's probability by that.
 """
