@@ -262,6 +262,7 @@ def test_the_documented_formula_reads_the_file(tmp_path):
             start = blocks + (bits(entry + 6, place - 6) << shift) + i % 2**shift * width
             yield lowest + slope * i + bits(entry + place, base) + bits(start, width)
 
-    trie = large()._model.trie
-    assert list(column(2, 0)) == trie.tokens[1].tolist()
-    assert list(column(3, 2)) == trie.children[2].tolist()
+    large().save(tmp_path / "plain.tally")
+    _, plain = container.read(tmp_path / "plain.tally")
+    assert list(column(2, 0)) == plain["tokens.2"].tolist()
+    assert list(column(3, 2)) == plain["children.3"].tolist()

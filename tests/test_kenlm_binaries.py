@@ -10,6 +10,7 @@ from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from conftest import peer
 from test_clients import lines_of, lmplz, run
 
@@ -175,15 +176,18 @@ def test_rest_costs_are_skipped(kjv, kenlm_bin, arpa, lines, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["trie", "compressed"])
-def test_a_trie_converts_to_the_model_that_it_was_built_from(kind, arpa, build, cli, tmp_path):
+def test_a_trie_converts_to_the_model_that_it_was_built_from(kind, arpa, build, cli, saved):
     cli("convert", build(arpa, *KINDS[kind]), "-o", "unpacked.arpa")
     cli("convert", arpa, "-o", "direct.arpa")
-    unpacked, direct = (tg.load(tmp_path / f"{n}.arpa")._model for n in ("unpacked", "direct"))
-    assert unpacked.vocabulary.labels == direct.vocabulary.labels
-    for level in range(4):
-        np.testing.assert_array_equal(unpacked.trie.tokens[level], direct.trie.tokens[level])
-        np.testing.assert_allclose(unpacked.log_probs[level], direct.log_probs[level], atol=1e-5)
-    np.testing.assert_allclose(np.hstack(unpacked.backoffs), np.hstack(direct.backoffs), atol=1e-5)
+    unpacked, direct = (
+        safetensors.numpy.load(saved(tg.load(name))) for name in ("unpacked.arpa", "direct.arpa")
+    )
+    assert unpacked.keys() == direct.keys()
+    for name, expected in direct.items():
+        if name.startswith(("log_probs", "backoffs")):
+            np.testing.assert_allclose(unpacked[name], expected, atol=1e-5)
+        else:
+            np.testing.assert_array_equal(unpacked[name], expected)
 
 
 def test_a_trie_is_sampled_pruned_mixed_and_checked(arpa, build, lines):
