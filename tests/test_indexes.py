@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.api.model import scoring
+from tallygram.backoff.model import NO_ROWS
 from tallygram.text import vocabulary
 
 LINES = ["wörd1 wörd2 wörd1", "wörd49999 wörd wörd10x", "! <unk> a <s> </s> 中", "", "wörd1\0 wörd"]
@@ -58,7 +59,7 @@ def test_the_quick_path_scores_fragments_as_a_batch_does(path, start, end):
     model, lines = tg.load(path), [*LINES, "wörd1", "the cat"]
     expected = model.score_many(lines, start=start, end=end).tolist()
     assert [model.score(line, start=start, end=end) for line in lines] == expected
-    assert model._score_line(lines[0], start, end) == expected[0]
+    assert model._score_line(lines[0], start, end, NO_ROWS) == expected[0]
 
 
 @functools.cache
@@ -83,4 +84,4 @@ def test_one_text_scores_as_in_a_batch_whatever_its_edges(text, unit, split, nor
 
 def test_a_line_from_a_file_takes_the_quick_path():
     model = small_model("word", "lines", "nfc")
-    assert model.score("a b") == model._score_line("a b\n", True, True)
+    assert model.score("a b") == model._score_line("a b\n", True, True, NO_ROWS)

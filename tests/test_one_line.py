@@ -17,8 +17,12 @@ OPTIONS = [
     {"split": "sentences"},
     {"normalise": "none"},
     {"unit": "char", "lowercase": True},
+    {},
+    {"normalise": "ccnet"},
 ]
-TEXTS = st.lists(st.sampled_from([*"abAz  .,\n\r\t\ufeff\u0301", "<s>", "</s>"])).map("".join)
+TEXTS = st.lists(st.sampled_from([*"abAz  .,\n\r\t\ufeff\u0301\xa0\x1c", "<s>", "</s>"])).map(
+    "".join
+)
 
 
 @functools.cache
@@ -27,10 +31,12 @@ def trained(choice):
 
 
 @pytest.mark.parametrize("choice", range(len(OPTIONS)))
-@given(TEXTS)
-def test_score_and_explain_equal_a_batch(choice, text):
-    model = trained(choice)
-    assert model.score(text) == model.score_many([text])[0]
-    model.write_scores([text], written := io.BytesIO(), json=True, explain=True)
-    explained = [score._asdict() | {"token": str(score.token)} for score in model.explain(text)]
+@given(TEXTS, st.booleans(), st.booleans())
+def test_score_and_explain_equal_a_batch(choice, text, start, end):
+    model, ends = trained(choice), {"start": start, "end": end}
+    assert model.score(text, **ends) == model.score_many([text], **ends)[0]
+    model.write_scores([text], written := io.BytesIO(), json=True, explain=True, **ends)
+    explained = [
+        score._asdict() | {"token": str(score.token)} for score in model.explain(text, **ends)
+    ]
     assert explained == json.loads(written.getvalue())["tokens"]

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.backoff.children import MISSING
-from tallygram.backoff.model import StorageModel
+from tallygram.backoff.model import NO_ROWS, StorageModel
 from tallygram.counts.table import ngram_ids
 from tallygram.predicting import entropy
 from tallygram.runtime.arrays import F32, I64
@@ -123,7 +123,7 @@ def test_a_layout_that_cannot_list_children_predicts_and_scores_a_line(pair, tex
     history = plain.vocabulary.find(plain.preparation.begin(text))
     assert hashed.next_probs(history) == pytest.approx(plain.next_probs(history), rel=1e-12, abs=0)
     whole = sum(log_prob for log_prob, _ in scores(plain, [*history, A, END]))
-    assert hashed.line_scorer()(text + "a", True, True) == pytest.approx(whole)
+    assert hashed.line_scorer()(text + "a", True, True, NO_ROWS) == pytest.approx(whole)
 
 
 @given(models, texts)

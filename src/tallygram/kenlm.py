@@ -15,8 +15,8 @@ import importlib
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 import xxhash
@@ -24,7 +24,7 @@ import xxhash
 from tallygram.api.model.base import TokenIds
 from tallygram.api.model.predicting import foreign_state
 from tallygram.backoff import model
-from tallygram.backoff.model import BackoffModel
+from tallygram.backoff.model import NO_ROWS, BackoffModel, LineScorer, line_rows
 from tallygram.formats.arpa.numbers import LN_10, ZERO
 from tallygram.formats.kenlm.model import KenlmModel
 from tallygram.formats.kinds import is_container
@@ -189,10 +189,10 @@ class Model:
 
     def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
         """Return log10 p(sentence </s> | <s>). `bos` and `eos` say whether to have the two ends."""
-        # The quick path would drop a byte order mark, and the boundaries if they were written out.
-        is_plain = isinstance(sentence, str) and "s>" not in sentence and "\ufeff" not in sentence
-        if is_plain and not math.isnan(log_prob := self._score_line(sentence, bos, eos)):
-            return log_prob / LN_10
+        if _is_plain(sentence):
+            log_prob = self._score_line(sentence, bos, eos, NO_ROWS)
+            if log_prob == log_prob:
+                return log_prob / LN_10
         # KenLM adds in 32 bits, which shows in the perplexity of a long document.
         totals = np.cumsum(self._scores(self._words(sentence), bos, eos)[0])
         return float(totals[-1]) if len(totals) else 0.0
@@ -207,8 +207,12 @@ class Model:
         self, sentence: str | bytes, bos: bool = True, eos: bool = True
     ) -> Iterator[tuple[float, int, bool]]:
         """Yield each word's log10 probability, its matched length, and whether it is unknown."""
+        if _is_plain(sentence):
+            rows = line_rows(self._score_line, sentence, bos, eos, len(sentence.split()))
+            if rows:
+                return ((log / LN_10, length + 1, word == UNKNOWN) for word, log, length in rows)
         log_probs, lengths, ids = self._scores(self._words(sentence), bos, eos)
-        yield from zip(log_probs.tolist(), lengths.tolist(), (ids == UNKNOWN).tolist(), strict=True)
+        return zip(log_probs.tolist(), lengths.tolist(), (ids == UNKNOWN).tolist(), strict=True)
 
     def BeginSentenceWrite(self, state: State) -> None:  # noqa: N802
         """Make `state` the start of a sentence."""
@@ -245,7 +249,7 @@ class Model:
         return self._model.step(b"", START)[2]
 
     @functools.cached_property
-    def _score_line(self) -> Callable[[Any, bool, bool], float]:
+    def _score_line(self) -> LineScorer:
         return self._model.line_scorer()
 
     def _words(self, sentence: str | bytes) -> I32:
@@ -290,6 +294,11 @@ class Model:
 
 class LanguageModel(Model):
     """KenLM's older name for `Model`."""
+
+
+def _is_plain(sentence: object) -> TypeGuard[str]:
+    """Tell whether the quick path serves. It would drop a byte order mark, `<s>` and `</s>`."""
+    return isinstance(sentence, str) and "s>" not in sentence and "\ufeff" not in sentence
 
 
 def _encoded(sentence: str | bytes) -> bytes:

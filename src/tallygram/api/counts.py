@@ -1,7 +1,7 @@
 """The public counts."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from tallygram.api.labels import labeller, prepared_id, table_ids, table_labels
 from tallygram.backoff.matrix import count_matrix, counts_of_matrix
 from tallygram.counts.merging import merge
-from tallygram.counts.table import CountTable, commonest, count_of, ids_at
+from tallygram.counts.table import CountTable, ids_at, node_finder
 from tallygram.formats import kinds, native
-from tallygram.runtime.arrays import I64, offsets_of, spans
+from tallygram.runtime.arrays import I64, largest, offsets_of, spans
 from tallygram.runtime.display import Tabular
 from tallygram.runtime.errors import OPTION, DataError, UsageError
 from tallygram.runtime.files import PathLike, check_path, require_unchanged
@@ -23,6 +23,9 @@ from tallygram.text.vocabulary import Label, Special
 
 Ngram: TypeAlias = Label | Sequence[Label]
 """A tuple of tokens, or a string that is split into tokens as the text was."""
+_ID = 4  # Bytes for each id of an n-gram.
+_START, _END = (token.to_bytes(_ID, "little") for token in (START, END))
+_REMEMBERED = 1 << 18  # Tokens whose ids are kept.
 
 
 class Counts(Tabular):
@@ -83,13 +86,16 @@ class Counts(Tabular):
         return Counts(total)
 
     def __getitem__(self, ngram: Ngram) -> int:
-        ids = self._ids(ngram)
-        if not 1 <= len(ids) <= self.order:
+        ids, counts = self._ids(ngram), self._counts.counts
+        if not 1 <= (order := len(ids) // _ID) <= len(counts):
             raise UsageError(
-                f"{shown(ngram)} has {len(ids)} tokens, but these counts hold n-grams of 1 to "
-                f"{self.order}" + f"; count again with {OPTION.order(len(ids))}" * (len(ids) > 0)
+                f"{shown(ngram)} has {order} tokens, but these counts hold n-grams of 1 to "
+                f"{self.order}" + f"; count again with {OPTION.order(order)}" * (order > 0)
             )
-        return count_of(self._counts, ids)
+        if ids == _START:  # It is never predicted, but occurs once in each sequence.
+            return self.sequences
+        node, stop = self._nodes_after(ids, order)
+        return counts[order - 1].item(node) if node < stop else 0
 
     def __contains__(self, ngram: Ngram) -> bool:
         return self[ngram] > 0
@@ -115,38 +121,55 @@ class Counts(Tabular):
             after: List only the n-grams that begin with this string or tuple of tokens.
         """
         context = self._ids(after, is_context=True)
-        if order is None:
-            order = len(context) + 1 if context else self.order
-        if len(context) >= self.order:
+        least = len(context) // _ID + 1
+        if least > self.order:
             raise UsageError(
-                f"{shown(after)} has {len(context)} tokens, so what follows it needs counts of "
-                f"order {len(context) + 1}; count again with {OPTION.order(len(context) + 1)}"
+                f"{shown(after)} has {least - 1} tokens, so what follows it needs counts of "
+                f"order {least}; count again with {OPTION.order(least)}"
             )
-        order = self._checked(order, least=len(context) + 1)
+        default = least if context else self.order
+        order = self._checked(default if order is None else order, least)
         n = None if n is None else whole_number("n", n, 0)
-        return self._listed(order, commonest(self._counts, context, order, n))
+        first, stop = self._nodes_after(context, order)
+        counts = self._counts.counts[order - 1][first:stop]
+        return self._listed(order, largest(counts, n, above=0) + first)
 
     def _checked(self, order: object, least: int = 1) -> int:
         return whole_number(OPTION.order, order, least, self.order)
 
-    def _ids(self, ngram: Ngram, *, is_context: bool = False) -> list[int]:
-        """Return the ids of an n-gram, with -1 for a token that was never counted."""
-        table = self._counts
-        if isinstance(ngram, str):
-            ngram = table.preparation.tokens(ngram)
-        elif isinstance(ngram, Special):
-            ngram = [ngram]
-        if not isinstance(ngram, (tuple, Sequence)):  # The first is far quicker to check.
-            raise _not_an_ngram(ngram)
-        ids = []
-        for token in ngram:
-            if not isinstance(token, Label):
+    def _ids(self, ngram: Ngram, is_context: bool = False) -> bytes:
+        """Return the ids of an n-gram, as `_nodes_after` takes them."""
+        if not isinstance(ngram, tuple):  # That is far quicker to check than the others.
+            if isinstance(ngram, str):
+                ngram = self._counts.preparation.tokens(ngram)
+            elif isinstance(ngram, Special):
+                ngram = [ngram]
+            elif not isinstance(ngram, Sequence):
                 raise _not_an_ngram(ngram)
-            found = prepared_id(table.vocabulary, table.preparation, token)
-            ids.append(-1 if found is None else found)
-        if ngram and ngram[0] is Special.END and (is_context or len(ids) > 1):
-            ids[0] = START  # As in a row of the matrix, the boundary before a token is the start.
+        try:
+            ids = b"".join(map(self._id, ngram))
+        except TypeError:
+            raise _not_an_ngram(ngram) from None
+        if ids[:_ID] == _END and (is_context or len(ids) > _ID):
+            return _START + ids[_ID:]  # As in a row of the matrix, this boundary is the start.
         return ids
+
+    @functools.cached_property
+    def _id(self) -> Callable[[Label], bytes]:
+        vocabulary, preparation = self._counts.vocabulary, self._counts.preparation
+
+        @functools.lru_cache(_REMEMBERED)
+        def find(token: Label) -> bytes:
+            if not isinstance(token, Label):
+                raise TypeError
+            found = prepared_id(vocabulary, preparation, token)
+            return (-1 if found is None else found).to_bytes(_ID, "little", signed=True)
+
+        return find
+
+    @functools.cached_property
+    def _nodes_after(self) -> Callable[[bytes, int], tuple[int, int]]:
+        return node_finder(self._counts.trie)
 
     def _listed(self, order: int, nodes: I64) -> list[tuple[tuple[Label, ...], int]]:
         table = self._counts

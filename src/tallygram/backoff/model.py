@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import math
 import struct
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,7 +14,14 @@ import numpy as np
 from tallygram.backoff.children import index_children
 from tallygram.backoff.listing import Listings
 from tallygram.backoff.plain_tables import TrieStorage, fill_probs
-from tallygram.backoff.rule import Storage, score_batch_of_ids, score_last_id, score_line_of_text
+from tallygram.backoff.rule import (
+    ROW,
+    ROW_NUMBERS,
+    Storage,
+    score_batch_of_ids,
+    score_last_id,
+    score_line_of_text,
+)
 from tallygram.counts.table import Trie
 from tallygram.records.batches import BYTE_ORDER_MARK
 from tallygram.runtime.arrays import F32, F64, I32, I64, U8
@@ -26,16 +33,28 @@ from tallygram.text.preparation import Preparation
 from tallygram.text.spans import START, UNKNOWN
 from tallygram.text.vocabulary import Vocabulary
 
-LineScorer: TypeAlias = Callable[[str, bool, bool], float]
-LineKernel: TypeAlias = Callable[[Storage, I64, bytes, int, bool, bool], float]
+LineScorer: TypeAlias = Callable[[str, bool, bool, I64], float]
+LineKernel: TypeAlias = Callable[[Storage, I64, bytes, int, bool, bool, I64], float]
+_INT64 = np.dtype(np.int64)
+NO_ROWS = np.empty(0, _INT64)
 _pack_id = struct.Struct("<i").pack
 _NOTHING = np.empty(0, np.int32)
 _NGRAMS_PER_SEARCH = 200  # Indexing so many takes longer than to score one id with no index.
 
 
-def no_line_scorer(text: str, start: bool, end: bool) -> float:
+def no_line_scorer(text: str, start: bool, end: bool, rows: I64) -> float:
     """Leave every line to `score_ids`."""
     return math.nan
+
+
+def line_rows(
+    score_line: LineScorer, text: str, start: bool, end: bool, tokens: int
+) -> Iterator[tuple[int, float, int]] | None:
+    """Return each prediction's ROW, if `score_line` takes the text and finds so many tokens."""
+    rows = np.empty(ROW_NUMBERS * (tokens + 1 if end else tokens), _INT64)
+    if not tokens or math.isnan(score_line(text, start, end, rows)):
+        return None
+    return ROW.iter_unpack(rows.tobytes())
 
 
 class TokenScores(NamedTuple):
@@ -94,9 +113,10 @@ class LanguageModel(abc.ABC):
         """Return the probability of every id after `history`, as stored: not renormalised."""
 
     def line_scorer(self) -> LineScorer:
-        """Return a quick function from one line, `start` and `end` to its log probability.
+        """Return a quick function from one line, `start`, `end` and `rows` to a log probability.
 
-        It returns NaN for any text that it leaves to `score_ids`, such as a long line.
+        It returns NaN for any text that it leaves to `score_ids`, such as a long line. `rows` is
+        NO_ROWS, or comes from `line_rows`.
         """
         return no_line_scorer
 
@@ -190,13 +210,13 @@ class StorageModel(LanguageModel):
         normalise, mode = self.preparation.normalise, self.preparation.mode
         keeps_ascii, is_words = not self.preparation.lowers, self.preparation.unit == "word"
 
-        def score(text: str, start: bool, end: bool) -> float:
+        def score(text: str, start: bool, end: bool, rows: I64) -> float:
             try:
                 line = text if keeps_ascii and text.isascii() else normalise(text)
                 # The kernel would strip a space at a fragment's open side, where it is a character.
                 if "\r" in text or (not (is_words or (start and end)) and _is_padded(line)):
                     return np.nan
-                return run(storage, lexicon, line.encode(), mode, start, end)
+                return run(storage, lexicon, line.encode(), mode, start, end, rows)
             except (TypeError, AttributeError, UnicodeError):
                 return np.nan
 

@@ -15,6 +15,7 @@ layout names an n-gram in its level. In level 0, the node is the token's id. The
 suffix of every stored n-gram must be stored too.
 """
 
+import struct
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -26,6 +27,9 @@ from tallygram.runtime.kernels import compiled_methods, inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.text.lexicon import find_line
 from tallygram.text.spans import END, START
+
+ROW, ROW_NUMBERS = struct.Struct("qdq"), 3
+"""One prediction of a line: the id, its log probability, and the length of its context."""
 
 
 class Lanes(NamedTuple):
@@ -143,29 +147,33 @@ def score_batch_of_ids(storage: Storage, ids: I32, log_probs: Out[F64], matched:
 
 
 @inline
-def score_sequence(storage: Storage, ids: I32, start: bool, end: bool) -> float:
+def score_sequence(storage: Storage, ids: I32, start: bool, end: bool, rows: I64) -> float:
     """Return the log probability of up to LANES ids, from START to END; NaN for no ids.
 
-    `start` and `end` say whether those two count.
+    `start` and `end` say whether those two count. Unless `rows` is empty, it receives each
+    prediction as a ROW. If it is not of just that size, the result is NaN.
     """
-    if len(ids) == 0:
+    if len(ids) == 0 or (len(rows) and len(rows) != ROW_NUMBERS * (len(ids) - 2 + end)):
         return np.nan
     ids = ids[1 - start : len(ids) - 1 + end]
-    log_probs = local(LANES, np.float64)
-    score_window(storage, ids, log_probs, local(LANES, np.uint8), local(MAX_ORDER, np.int32))
+    log_probs, matched = local(LANES, np.float64), local(LANES, np.uint8)
+    score_window(storage, ids, log_probs, matched, local(MAX_ORDER, np.int32))
     total = 0.0
     for i in range(len(ids)):
         total += log_probs[i]
+    for i in range(len(rows) // ROW_NUMBERS):
+        row, at = rows[ROW_NUMBERS * i :], i + start
+        row[0], row[1], row[2] = ids[at], np.float64(log_probs[at]).view(np.int64), matched[at]
     return total
 
 
 @kernel
 def score_line_of_text(
-    storage: Storage, lexicon: I64, line: bytes, mode: int, start: bool, end: bool
+    storage: Storage, lexicon: I64, line: bytes, mode: int, start: bool, end: bool, rows: Out[I64]
 ) -> float:
     """Split a line, find its ids and score them. Return NaN if the line is too long."""
     ids = local(LANES, np.int32)
-    return score_sequence(storage, ids[: find_line(lexicon, line, mode, ids)], start, end)
+    return score_sequence(storage, ids[: find_line(lexicon, line, mode, ids)], start, end, rows)
 
 
 @kernel

@@ -1,15 +1,15 @@
 """The trie of n-grams, the table that gives each of them a count, and lookups in both."""
 
 import dataclasses
-from bisect import bisect_left
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.runtime.arrays import F64, I32, I64, Array, Out, group_blocks, largest
-from tallygram.runtime.intrinsics import ahead, prefetch
-from tallygram.runtime.kernels import kernel
+from tallygram.runtime.arrays import F64, I32, I64, Array, Out, group_blocks
+from tallygram.runtime.intrinsics import addresses_of, ahead, array_at, eight_bytes, prefetch
+from tallygram.runtime.kernels import direct, kernel
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
 from tallygram.text.preparation import Preparation
@@ -228,37 +228,36 @@ class CountTable:
         return [words, self.trie.tokens, self.trie.children, self.counts, self.suffixes]
 
 
-def _nodes_after(trie: Trie, context: Sequence[int], order: int) -> range:
-    """Return the nodes of the n-grams of `order` ids that begin with `context`.
+def node_finder(trie: Trie) -> Callable[[bytes, int], tuple[int, int]]:
+    """Return a quick function from a context and an order to a range of nodes: `_nodes_after`."""
+    return functools.partial(direct(_nodes_after), addresses_of([*trie.tokens, *trie.children]))
 
-    They lie side by side. If `context` itself has `order` ids, that is its own node or none.
+
+@kernel
+def _nodes_after(trie: I64, context: bytes, order: int) -> tuple[int, int]:
+    """Return the first and the stop of the nodes of `order` ids that begin with `context`.
+
+    The context has four bytes for each id, and -1 for a token that was never counted. If it has
+    `order` ids itself, the range is its own node or is empty.
     """
-    first, stop = 0, len(trie.tokens[0])
-    if context:  # A 1-gram's node is its id.
-        first, stop = max(context[0], 0), context[0] + 1
-    for level in range(1, order):
-        children = trie.children[level - 1]
-        first, stop = children.item(first), children.item(stop)
-        if level < len(context):
-            tokens = trie.tokens[level].data  # For one search, Python is quicker than NumPy.
-            first = bisect_left(tokens, context[level], first, stop)
-            stop = first + (first < stop and tokens[first] == context[level])
-    return range(first, stop)
-
-
-def count_of(table: CountTable, ngram: Sequence[int]) -> int:
-    """Return how often some ids occur. START alone occurs once in each sequence."""
-    if len(ngram) == 1 and ngram[0] == START:
-        return table.sequences
-    nodes = _nodes_after(table.trie, ngram, len(ngram))
-    return table.counts[len(ngram) - 1].item(nodes.start) if nodes else 0
-
-
-def commonest(table: CountTable, context: Sequence[int], order: int, n: int | None) -> I64:
-    """Return the nodes of the `n` commonest n-grams that begin with `context`, ties by id."""
-    nodes = _nodes_after(table.trie, context, order)
-    counts = table.counts[order - 1][nodes.start : nodes.stop]
-    return largest(counts, n, above=0) + nodes.start
+    levels, first, stop = (len(trie) // 2 + 1) // 2, 0, len(array_at(trie, 0, np.int32))
+    for level in range(order):
+        if level:
+            children = array_at(trie, levels + level - 1, np.int32)
+            first, stop = children[first], children[stop]
+        if 4 * level < len(context):
+            tokens, token = (
+                array_at(trie, level, np.int32),
+                np.int32(eight_bytes(context, 4 * level)),
+            )
+            if level == 0:  # A 1-gram's node is its id.
+                first, stop = max(token, 0), token + 1
+            while stop - first > 1:
+                middle = (first + stop) // 2
+                first, stop = (middle, stop) if tokens[middle] <= token else (first, middle)
+            if first == stop or tokens[first] != token:
+                return 0, 0
+    return first, stop
 
 
 def ids_at(trie: Trie, order: int, nodes: I64) -> list[I32]:

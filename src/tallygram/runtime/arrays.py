@@ -67,17 +67,10 @@ def rises(values: Array) -> bool:
     return all((values[:-1][part] <= values[1:][part]).all() for part in parts)
 
 
-def is_offsets(offsets: Array, groups: int, items: int, is_rising: bool | None = None) -> bool:
-    """Tell whether `offsets` divides `items` items among `groups` groups.
-
-    `is_rising` is what `rises` would say of them, if that is known.
-    """
-    return (
-        len(offsets) == groups + 1
-        and offsets[0] == 0
-        and offsets[-1] == items
-        and (rises(offsets) if is_rising is None else is_rising)
-    )
+def is_offsets(offsets: Array, groups: int, items: int) -> bool:
+    """Tell whether `offsets` divides `items` items among `groups` groups."""
+    is_whole = len(offsets) == groups + 1 and offsets[0] == 0 and offsets[-1] == items
+    return is_whole and rises(offsets)
 
 
 def within(values: Array, stop: int) -> bool:

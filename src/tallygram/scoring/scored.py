@@ -1,7 +1,8 @@
 """Score one batch of records, whole or as fragments: each token, and the sum for each record."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from math import exp
 from typing import NamedTuple
 
 import numpy as np
@@ -126,11 +127,11 @@ class Explanation:
         """Yield a record's predictions, some thousands at a time."""
         first, stop = self.bounds[record : record + 2].tolist()
         if first == stop and self.empty is not None:
-            yield token_scores([Special.START, Special.END], [START, END], self.empty)
+            yield token_scores([Special.START, Special.END], rows_of(EMPTY_SEQUENCE, self.empty))
         for start in range(first, stop, _CHUNK):
             here = slice(start, min(start + _CHUNK, stop))
             scores = TokenScores(self.scores.log_probs[here], self.scores.matched[here])
-            if chunk := token_scores(labels(self.spans, here), self.ids[here].tolist(), scores):
+            if chunk := token_scores(labels(self.spans, here), rows_of(self.ids[here], scores)):
                 yield chunk
 
 
@@ -144,15 +145,19 @@ def labels(spans: Spans, positions: slice | I32) -> list[Label]:
     ]
 
 
-def token_scores(tokens: list[Label], ids: list[int], scores: TokenScores) -> list[TokenScore]:
+def rows_of(ids: I32, scores: TokenScores) -> Iterator[tuple[int, float, int]]:
+    """Return each id with its log probability and the length of its context."""
+    return zip(ids.tolist(), scores.log_probs.tolist(), scores.matched.tolist(), strict=True)
+
+
+def token_scores(
+    tokens: Iterable[Label], rows: Iterable[tuple[int, float, int]]
+) -> list[TokenScore]:
     """Return the prediction of each id but START."""
-    columns = np.exp(scores.log_probs), 0.0 - scores.log_probs, scores.matched
-    new = tuple.__new__  # It takes half the time of the class's own constructor.
+    new, kind = tuple.__new__, _KINDS.get  # It takes half the time of the class's constructor.
     return [
-        new(TokenScore, (label, _KINDS.get(token, "token"), probability, loss, matched))
-        for label, token, probability, loss, matched in zip(
-            tokens, ids, *(column.tolist() for column in columns), strict=True
-        )
+        new(TokenScore, (label, kind(token, "token"), exp(log_prob), 0.0 - log_prob, matched))
+        for label, (token, log_prob, matched) in zip(tokens, rows)  # noqa: B905  A keyword is slow.
         if token != START
     ]
 

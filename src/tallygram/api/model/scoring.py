@@ -13,7 +13,7 @@ from tallygram.api.files import Output, write_results
 from tallygram.api.inputs import Text, sources_from
 from tallygram.api.model.base import ModelBase
 from tallygram.api.options import ScoreWritingOptions, ScoringOptions, with_options
-from tallygram.backoff.model import LanguageModel, no_line_scorer
+from tallygram.backoff.model import NO_ROWS, LanguageModel, line_rows, no_line_scorer
 from tallygram.records.batches import Batch
 from tallygram.records.reports import Columns, joined
 from tallygram.records.sources import text_only
@@ -28,12 +28,15 @@ from tallygram.scoring.scored import (
     Scored,
     TokenScore,
     labels,
+    rows_of,
     score_batch,
     score_nothing,
     token_scores,
 )
+from tallygram.text.vocabulary import Special
 
 _NGRAMS_PER_SLOW_LINE = 10_000_000
+_END = Special.END
 
 
 class Scoring(ModelBase):
@@ -45,14 +48,19 @@ class Scoring(ModelBase):
         For a fragment, `start=False` gives the first token no context, and `end=False` leaves out
         the prediction of the end. They are KenLM's `bos` and `eos`.
         """
-        score_line = self._score_line  # It gives NaN for a text that it does not handle.
-        if (log_prob := score_line(text, start, end)) == log_prob:
+        # This gives NaN for a text that it does not handle.
+        if (log_prob := self._score_line(text, start, end, NO_ROWS)) == log_prob:
             return log_prob
-        if score_line is no_line_scorer and not self._lines_without_index.covers(1):
-            self._score_line = self._model.line_scorer()
-            if self._score_line is not no_line_scorer:
-                return self.score(text, start=start, end=end)
+        if self._gains_line_scorer():
+            return self.score(text, start=start, end=end)
         return float(self._scored(text, Framing(start, end)).records.log_prob[0])
+
+    def _gains_line_scorer(self) -> bool:
+        """Load the one-line kernel if it is time to, and tell whether that has just been done."""
+        if self._score_line is not no_line_scorer or self._lines_without_index.covers(1):
+            return False
+        self._score_line = self._model.line_scorer()
+        return self._score_line is not no_line_scorer
 
     @functools.cached_property
     def _lines_without_index(self) -> LookupBudget:
@@ -61,10 +69,20 @@ class Scoring(ModelBase):
 
     def explain(self, text: str, *, start: bool = True, end: bool = True) -> list[TokenScore]:
         """Return each token's probability and loss, and how much context matched."""
-        model = self._model
-        if start and end and (spans := model.preparation.split_one(text)):
+        model, preparation = self._model, self._model.preparation
+        if isinstance(text, str) and (
+            self._score_line is not no_line_scorer or self._gains_line_scorer()
+        ):
+            line = preparation.normalise(text).removesuffix("\n")
+            tokens = line.split() if preparation.unit == "word" else line.strip()
+            # In a printable line, Python and the kernel agree on what white space is.
+            if line.isprintable() and (
+                rows := line_rows(self._score_line, text, start, end, len(tokens))
+            ):
+                return token_scores([*tokens, _END], rows)
+        if start and end and (spans := preparation.split_one(text)):
             ids = model.vocabulary.find(spans)
-            return token_scores(labels(spans, slice(None)), ids.tolist(), model.score_ids(ids))
+            return token_scores(labels(spans, slice(None)), rows_of(ids, model.score_ids(ids)))
         explanation = self._scored(text, Framing(start, end)).explanation()
         return list(chain.from_iterable(explanation.chunks(0)))
 

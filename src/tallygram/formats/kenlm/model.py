@@ -94,12 +94,12 @@ class KenlmModel(StorageModel):
 
 @kernel
 def _score_line(
-    storage: Storage, words: I64, line: bytes, mode: int, start: bool, end: bool
+    storage: Storage, words: I64, line: bytes, mode: int, start: bool, end: bool, rows: Out[I64]
 ) -> float:
     starts, lengths, ids = local(LANES, np.int32), local(LANES, np.int32), local(LANES, np.int32)
     size = split_short_line(line, mode, starts, lengths)
     find_words(words, line, starts, lengths, ids[:size])
-    return score_sequence(storage, ids[:size], start, end)
+    return score_sequence(storage, ids[:size], start, end, rows)
 
 
 @kernel
