@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tallygram as tg
 from tallygram.runtime.arrays import U8, Out
-from tallygram.runtime.decimals import LONGEST, put_six_places, put_whole
+from tallygram.runtime.decimals import LONGEST, put_fixed, put_whole
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.layout import escaped
 
@@ -21,7 +21,7 @@ TIES = st.integers(0, 10**9).map(lambda n: (n + 0.5) / 1e6) | st.integers(0, 999
 
 @kernel
 def write_both(whole: int, value: float, out: Out[U8]) -> int:
-    return put_six_places(out, put_whole(out, 0, whole, 1), value)
+    return put_fixed(out, put_whole(out, 0, whole, 1), value, 6)
 
 
 @given(st.integers(0, 2**63 - 1), st.floats(-9e18, 9e18) | st.floats(-2, 2) | TIES)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.counts import levels
-from tallygram.counts.levels import Block, Level, Occurrences, index_bits, pack, unpack
+from tallygram.counts.levels import Block, Level, Occurrences, index_bits, pack, type_for, unpack
 from tallygram.counts.table import CountTable, owners
 from tallygram.runtime.arrays import I32, I64, Array, Out, offsets_of, spans
 from tallygram.runtime.intrinsics import ahead, choose, prefetch
@@ -114,9 +114,7 @@ class _Positions(Occurrences):
         # A block is gathered before it is written, so results can replace what only `gather` reads.
         suffixes = self._next if self._is_last else resources.empty(room, np.int32)
         # No n-gram occurs more often than its last token.
-        counts = resources.empty(
-            room, np.int32 if self.unigram_counts.max() < 1 << 31 else np.int64
-        )
+        counts = resources.empty(room, type_for(self.unigram_counts.max()))
         return self.offsets, Level(np.empty(0, np.int32), counts, suffixes)
 
     def finish(self, level: Level) -> Level:

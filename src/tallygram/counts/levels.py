@@ -67,6 +67,8 @@ class Occurrences(Protocol):
     """Parent p has offsets[p + 1] - offsets[p] of them."""
     has_counts: bool = True
     """False if every occurrence counts once."""
+    count_type: type = np.int64
+    """The type of the n-grams' counts."""
 
     def start(self, level: int, parents: int, is_last: bool) -> None:
         """Get ready for a level. `parents` counts the nodes of the level below."""
@@ -77,7 +79,8 @@ class Occurrences(Protocol):
 
         The array of tokens may be empty, if `finish` supplies them.
         """
-        level = Level(*(resources.empty(room, dtype) for dtype in (np.int32, np.int64, np.int32)))
+        types = np.int32, self.count_type, np.int32
+        level = Level(*(resources.empty(room, dtype) for dtype in types))
         return resources.empty(len(self.offsets), np.int32), level
 
     def gather(self, first: int, stop: int, block: Block) -> None:
@@ -146,6 +149,11 @@ def make_level(
     each(work, range(len(ranges)), resources.threads)
     children[-1] = size = totals[-1].result()[0]
     return children, occurrences.finish(Level._make(array[:size] for array in level))
+
+
+def type_for(largest: float) -> type:
+    """Return the narrowest type for counts up to some size."""
+    return np.int32 if largest < 1 << 31 else np.int64
 
 
 def sorted_distinct(arrays: Sequence[I64], resources: Resources) -> I64:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tallygram.counts import levels
-from tallygram.counts.levels import Block, Occurrences, index_bits, pack
+from tallygram.counts.levels import Block, Occurrences, index_bits, pack, type_for
 from tallygram.counts.table import CountTable, Trie, owners
 from tallygram.runtime.arrays import I32, I64, Out, spans
 from tallygram.runtime.kernels import kernel
@@ -14,6 +14,8 @@ from tallygram.runtime.limits import check_count
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
 from tallygram.text.vocabulary import Vocabulary, union
+
+_RELEASE_EVERY = 1 << 23  # N-grams read from spilled tables before their pages are given back.
 
 
 def merge(tables: Sequence[CountTable], resources: Resources) -> CountTable:
@@ -73,14 +75,14 @@ class _Part:
     """
 
     def __init__(self, table: CountTable, renaming: I32) -> None:
-        self._table, self._renaming = table, renaming
+        self.table, self._renaming = table, renaming
         self._keeps_order = bool((renaming[1:] > renaming[:-1]).all())
         self.merged = renaming
         """The merged node of each of this table's nodes in the level."""
 
     def start(self, level: int, is_last: bool, resources: Resources) -> None:
         self._below = self.parents = self.merged
-        self._level, self.offsets = level, self._table.trie.children[level - 1]
+        self._level, self.offsets = level, self.table.trie.children[level - 1]
         self.nodes: I32 | None = None
         self.merged = resources.empty(0 if is_last else self.offsets[-1], np.int32)
         if not self._keeps_order:  # Group the n-grams again, by merged parent.
@@ -99,7 +101,7 @@ class _Part:
         parents, offsets = self.under(first, stop)
         start, end = offsets[0], offsets[-1]
         nodes = slice(start, end) if self.nodes is None else self.nodes[start:end]
-        table, level, places = self._table, self._level, slice(filled, filled + int(end - start))
+        table, level, places = self.table, self._level, slice(filled, filled + int(end - start))
         tokens = self._renaming.take(table.trie.tokens[level][nodes])
         _pack_keys(parents - first, owners(offsets), tokens, filled, block.keys)
         block.counts[places] = table.counts[level][nodes]
@@ -126,6 +128,9 @@ class _Children(Occurrences):
         self.offsets = np.empty(0, np.int64)  # Free those of the level below first.
         for part in parts:
             part.start(level, is_last, resources)
+        totals = (part.table.counts[level].sum(dtype=np.float64) for part in parts)
+        self.count_type = type_for(sum(totals))
+        resources.release_spilled()
         self.offsets = resources.zeros(parents + 1, np.int64)
 
         def tally(stretch: slice) -> None:
@@ -139,6 +144,8 @@ class _Children(Occurrences):
         filled = 0
         for part in self._parts:
             filled = part.gather(first, stop, block, filled)
+        if self.offsets[first] // _RELEASE_EVERY != self.offsets[stop] // _RELEASE_EVERY:
+            self._resources.release_spilled()
 
     def record_nodes(self, first: int, stop: int, block: Block, unfinished: int) -> None:
         filled = 0

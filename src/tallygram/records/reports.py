@@ -25,7 +25,7 @@ from tallygram.records.writing import (
     python_list,
 )
 from tallygram.runtime.arrays import F64, I64, U8, Array, Out
-from tallygram.runtime.decimals import LONGEST, put_six_places, put_whole
+from tallygram.runtime.decimals import LONGEST, put_fixed, put_whole
 from tallygram.runtime.errors import OPTION, DataError, UsageError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.kernels import kernel
@@ -198,7 +198,7 @@ def _write_lines(kinds: U8, numbers: F64, texts: U8, out: Out[U8]) -> int:
             elif kind == _WHOLE:
                 at, taken = put_whole(out, at, int(numbers[taken]), 1), taken + 1
             else:
-                at, taken = put_six_places(out, at, numbers[taken]), taken + 1
+                at, taken = put_fixed(out, at, numbers[taken], 6), taken + 1
             out[at], at = _TAB, at + 1
         out[at - 1] = _LINE_FEED
     return at

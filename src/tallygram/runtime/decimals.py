@@ -1,4 +1,4 @@
-"""Write numbers into a buffer in compiled code, as Python's `%d` and `%.6f` do."""
+"""Write numbers into a buffer in compiled code, as Python's `%d`, `%.6f` and `%.6g` do."""
 
 import math
 
@@ -9,9 +9,8 @@ from tallygram.runtime.kernels import inline
 
 LONGEST = 27
 """The most bytes that a number takes: a sign, 19 digits, a point and six places."""
-_ZERO, _MINUS, _POINT = b"0-."
+_ZERO, _MINUS, _PLUS, _POINT, _EXPONENT, _SPACE = b"0-+.e "
 _INFINITY, _NOT_A_NUMBER = tuple(b"inf"), tuple(b"nan")
-_MILLION = 1_000_000
 
 
 @inline
@@ -26,8 +25,8 @@ def put_whole(out: U8, at: int, number: int, least_digits: int) -> int:
 
 
 @inline
-def put_six_places(out: U8, at: int, value: float) -> int:
-    """Write a number at out[at], and return where it ends. From 2^63 up, it counts as infinite."""
+def put_fixed(out: U8, at: int, value: float, decimals: int) -> int:
+    """Write a number to at most 12 decimals, and return where it ends. 2^63 counts as infinite."""
     if value != value:
         out[at], out[at + 1], out[at + 2] = _NOT_A_NUMBER
         return at + 3
@@ -36,13 +35,34 @@ def put_six_places(out: U8, at: int, value: float) -> int:
     if abs(value) >= 2.0**63:
         out[at], out[at + 1], out[at + 2] = _INFINITY
         return at + 3
-    whole = int(abs(value))
+    whole, scale = int(abs(value)), 10**decimals
     # Split in two, the fraction is scaled without any error, so even a near tie rounds rightly.
     fraction = abs(value) - whole
     high = float(np.float64(np.float32(fraction)))
-    places = int(high * _MILLION)
-    past_half = high * _MILLION - places - 0.5 + (fraction - high) * _MILLION
+    places = int(high * scale)
+    past_half = high * scale - places - 0.5 + (fraction - high) * scale
     places += past_half > 0 or (past_half == 0 and places % 2 == 1)
-    at = put_whole(out, at, whole + places // _MILLION, 1)
+    at = put_whole(out, at, whole + places // scale, 1)
     out[at] = _POINT
-    return put_whole(out, at + 1, places % _MILLION, 6)
+    return put_whole(out, at + 1, places % scale, decimals)
+
+
+@inline
+def put_six_digits(out: U8, at: int, value: float) -> int:
+    """Write a number of 0 or more to six significant digits, and return where it ends."""
+    if not 1e-300 < value < np.inf:
+        return put_whole(out, at, 0, 1) if value < 1 else put_fixed(out, at, value, 0)
+    power = math.floor(math.log10(value * (1 + 5e-7)))  # 0.9999996 is written as 1.
+    is_plain = -4 <= power < 5
+    at = put_fixed(
+        out, at, value if is_plain else value / 10.0 ** float(power), 5 - power * is_plain
+    )
+    stop = at
+    while out[at - 1] == _ZERO:
+        at -= 1
+    at -= out[at - 1] == _POINT
+    out[at:stop] = _SPACE  # In place of the zeros that are not wanted.
+    if is_plain:
+        return at
+    out[at], out[at + 1] = _EXPONENT, _MINUS if power < 0 else _PLUS
+    return put_whole(out, at + 2, abs(power), 2)

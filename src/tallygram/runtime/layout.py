@@ -58,12 +58,13 @@ def _padded(cells: Sequence[str], side: str) -> Iterable[str]:
     pad = str.ljust if side == "<" else str.rjust
     if "".join(cells).isascii():
         return map(pad, cells, repeat(max(map(len, cells))))
-    widths = list(map(_width, cells))
+    widths = list(map(width_of, cells))
     most = max(widths)
     return [pad(cell, len(cell) + most - width) for cell, width in zip(cells, widths, strict=True)]
 
 
-def _width(text: str) -> int:
+def width_of(text: str) -> int:
+    """Count the columns that a terminal gives a text. A Chinese character takes two."""
     if text.isascii():
         return len(text)
     return sum(

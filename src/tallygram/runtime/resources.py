@@ -183,6 +183,7 @@ class Resources:
         # A command that has --scratch always passes a folder, so only such commands advise it.
         self.how_to_move_scratch = OPTION.scratch if scratch else "the TMPDIR environment variable"
         self._held: dict[int, int] = {}
+        self._spilled = weakref.WeakSet[mmap.mmap]()
 
     @functools.cached_property
     def budget(self) -> int:
@@ -211,10 +212,17 @@ class Resources:
                 file.write(bytes(8 - array.nbytes % 8))
             file.flush()
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._spilled.add(mapped)
         return [
             np.frombuffer(mapped, array.dtype, len(array), start)
             for array, start in zip(arrays, starts, strict=True)
         ]
+
+    def release_spilled(self) -> None:
+        """Give back the memory of what has been read from spilled arrays, which stay valid."""
+        if sys.platform == "linux":
+            for mapped in list(self._spilled):
+                mapped.madvise(mmap.MADV_DONTNEED)
 
     def _allocate(
         self, size: int, dtype: np.dtype[np.generic], small: Callable[..., Array]

@@ -7,17 +7,15 @@ from itertools import chain
 from typing import IO, Any, Protocol
 
 from tallygram.backoff.model import LanguageModel
-from tallygram.records.reports import Columns, Part, Report
+from tallygram.records.reports import Part, Report
 from tallygram.records.sources import Source
 from tallygram.runtime.errors import OPTION, UsageError
-from tallygram.runtime.layout import plain, table, visible
-from tallygram.scoring.scored import Explanation, Scored, score_nothing
+from tallygram.scoring.scored import Scored, score_nothing
 from tallygram.scoring.scorer import Scorer
 from tallygram.scoring.shards import Folder, Shard, fingerprint, write_shards
 from tallygram.scoring.tables import FIGURES, record_columns, token_columns
 
 _LISTED = "loss", "log_prob", "predictions", "unknown", "loss_spelled", "perplexity", "repeated"
-_NOTES = {"token": "", "end": "", "unknown": "unknown"}
 
 
 class Results(Protocol):
@@ -54,7 +52,9 @@ class Scores:
         if shape == "json":
             columns = record_columns(scored, FIGURES) | {"tokens": scored.explanation()}
             return report.part(batch, columns)
-        return _TokensAsText(record_columns(scored), scored.explanation())
+        from tallygram.scoring.explaining import TokensAsText
+
+        return TokensAsText(record_columns(scored), scored.explanation())
 
     def settings(self) -> Mapping[str, Any]:
         """Return the options, by their names in messages."""
@@ -101,28 +101,3 @@ def _write(
             return
         first = results.part(score_nothing(scorer.model), report)  # A table still has a header.
     report.write(chain([first], parts), file)
-
-
-@dataclass(frozen=True)
-class _TokensAsText:
-    """The listing of `--explain`. At 100 times the text's size, it is made as it is written."""
-
-    figures: Columns
-    explanation: Explanation
-
-    def __iter__(self) -> Iterator[bytes]:
-        names = "text", "loss", "log_prob", "unknown", "loss_spelled"
-        records = zip(*(self.figures[name] for name in names), strict=True)
-        for record, (text, mean_loss, log_prob, unknown, spelled) in enumerate(records):
-            yield f"{plain(text)}\n".encode()
-            rows = [("  token", "probability", "loss", "context", "")]
-            for chunk in self.explanation.chunks(record):
-                rows += [
-                    (f"  {visible(token)}", f"{p:.6g}", f"{loss:.4f}", str(context), _NOTES[kind])
-                    for token, kind, p, loss, context in chunk
-                ]
-                yield f"{table(rows, '<>>><')}\n".encode()
-                rows = []
-            summary = f"  loss {mean_loss:.6f}, log probability {log_prob:.6f}"
-            summary += f"; with spelling, loss {spelled:.6f}" if unknown else ""
-            yield f"{summary}\n\n".encode()
