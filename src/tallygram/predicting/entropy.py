@@ -82,12 +82,12 @@ def _by_listings(model: StorageModel, ids: I32) -> F64:
 
 def _by_distributions(model: LanguageModel, ids: I32, records: I32 | None) -> F64:
     """Add up each whole distribution, which any kind of model can give."""
-    found, probs = np.zeros(len(ids)), np.empty(len(model.vocabulary))
+    found, (probs, logs) = np.zeros(len(ids)), np.empty((2, len(model.vocabulary)))
     for first, stop in pairwise([0, len(ids)] if records is None else records.tolist()):
         for at in np.flatnonzero(ids[first:stop] != START) + first:
-            possible = probs[model.next_probs(ids[first:at], probs) > 0]
-            if total := possible.sum():
-                found[at] = math.log(total) - (possible * np.log(possible)).sum() / total
+            if total := model.next_probs(ids[first:at], probs).sum():
+                np.log(np.maximum(probs, 1e-300, out=logs), out=logs)  # So 0 ln 0 is 0.
+                found[at] = math.log(total) - np.einsum("i,i", probs, logs) / total
     return np.maximum(found, 0)
 
 
