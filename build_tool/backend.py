@@ -34,6 +34,7 @@ _NUMBA = next(each for each in _DEPENDENCIES if each.name == "numba")
 _COMPILER = f"numba{_NUMBA.specifier}"
 _COMPILES_AHEAD = _NUMBA.marker is not None and not _NUMBA.marker.evaluate()
 _NOT_IMPORTED = {"rich", "scipy"}  # No module of kernels needs these, and they are slow to install.
+_LINKERS = ["lld-link"] if sys.platform == "win32" else ["ld", "ld.lld"]  # Zig has the last.
 _ZIG = "ziglang>=0.15,<0.18"  # It has LLVM's linker, but unpacks to 400 MB.
 
 
@@ -56,7 +57,7 @@ def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: A
 
 
 def _system_linker() -> str | None:
-    return shutil.which("ld") or shutil.which("ld.lld")
+    return next(filter(None, map(shutil.which, _LINKERS)), None)
 
 
 class CompileKernels(BuildHookInterface):  # type: ignore[misc]
@@ -102,7 +103,8 @@ def _make_library(folder: Path) -> Path:
     environment |= {"NUMBA_CPU_NAME": "generic", "NUMBA_DISABLE_INTEL_SVML": "1"}
     paths = [str(_SOURCE), os.environ.get("PYTHONPATH")]  # Ours comes before any other Tallygram.
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-    linker = [path] if (path := _system_linker()) else [sys.executable, "-m", "ziglang", "ld.lld"]
+    zig = [sys.executable, "-m", "ziglang", _LINKERS[-1]]
+    linker = [path] if (path := _system_linker()) else zig
     command = [sys.executable, str(_HERE / "make_library.py"), *linker]
     if subprocess.run(command, cwd=folder, env=environment).returncode:
         sys.exit("The kernels could not be compiled. The reason is above.")

@@ -10,8 +10,11 @@ import ctypes
 import functools
 import gc
 import re
+import struct
 import subprocess
 import sys
+import sysconfig
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -54,7 +57,8 @@ def main(linker: list[str]) -> None:
     )
     with ProcessPoolExecutor(workers) as pool:
         list(pool.map(compile_variants, tasks))
-    link(linker, sorted(file.name for file in Path().glob("*.o")))
+    objects = sorted(file.name for file in Path().glob("*.o"))
+    (link_for_windows if sys.platform == "win32" else link_for_linux)(linker, objects)
     check_library()
 
 
@@ -80,6 +84,7 @@ def compile_variants(indexes: list[int]) -> None:
         name = library.name_of(*variants()[index])
         module = kernels.llvm_module(*variants()[index], name)
         entry_point = module.get_function(name)
+        entry_point.storage_class = "dllexport"
         for level in LEVELS:
             entry_point.name = f"{level}.{name}"
             Path(f"{index}-{level}.o").write_bytes(compiler.object_of(module, machine_for(level)))
@@ -100,7 +105,11 @@ def level_chooser() -> Any:
         with builder.if_then(builder.icmp_unsigned("!=", present, mask)):
             builder.ret(lowest)
     builder.ret(highest)
-    return binding.parse_assembly(str(module))
+    if sys.platform == "win32":  # Code that uses floats refers to this, which C's start-up defines.
+        ir.GlobalVariable(module, word, "_fltused").initializer = word(0)
+    parsed = binding.parse_assembly(str(module))
+    parsed.get_function(function.name).storage_class = "dllexport"
+    return parsed
 
 
 def c_string(text: str) -> Any:
@@ -120,13 +129,40 @@ def machine_for(level: str) -> Any:
     return target.create_target_machine(level, opt=3, reloc="pic", codemodel="default")
 
 
-def link(linker: list[str], objects: list[str]) -> None:
+def link_for_linux(linker: list[str], objects: list[str]) -> None:
     """Link with the C libraries that this process has, which need no development package."""
     mapped = Path("/proc/self/maps").read_text("utf-8")
     c_libraries = set(re.findall(r"/\S*/lib[cm](?:\.so\.6|-[\d.]+\.so)$", mapped, re.MULTILINE))
     options = ["-shared", "--strip-all", "-z", "noexecstack", "-z", "text", "-z", "relro"]
     command = [*linker, *options, "-o", library.FILE.name, *objects, *sorted(c_libraries)]
     subprocess.run(command, check=True)
+
+
+def link_for_windows(linker: list[str], objects: list[str]) -> None:
+    """Link with no Windows SDK, by making an import library for each DLL that the objects call."""
+    is_free_threaded = sysconfig.get_config_var("Py_GIL_DISABLED")
+    python = f"python3{sys.version_info.minor}t" if is_free_threaded else "python3"
+    wanted = {name for file in objects for name in undefined_in(Path(file).read_bytes())}
+    command = [*linker, "/machine:x64"]
+    for dll in (dlls := [python, "ucrtbase", "ntdll"]):
+        loaded = ctypes.CDLL(f"{dll}.dll")
+        offered = sorted(name for name in wanted - {"_fltused"} if hasattr(loaded, name))
+        wanted -= set(offered)
+        Path(f"{dll}.def").write_text("\n".join([f"LIBRARY {dll}.dll", "EXPORTS", *offered]))
+        subprocess.run([*command, f"/def:{dll}.def", f"/out:{dll}.lib"], check=True)
+    options = ["/dll", "/noentry", "/nodefaultlib", "/noimplib", f"/out:{library.FILE.name}"]
+    subprocess.run([*command, *options, *objects, *(f"{dll}.lib" for dll in dlls)], check=True)
+
+
+def undefined_in(coff: bytes) -> Iterator[str]:
+    """Yield the symbols that a Windows object file uses and does not define."""
+    start, count = struct.unpack_from("<II", coff, 8)
+    end = start + 18 * count
+    for name, section, storage_class in struct.iter_unpack("<8s4xh2xBx", coff[start:end]):
+        if (section, storage_class) == (0, 2):  # It is in no section, and is external.
+            if name.startswith(bytes(4)):  # A long name is given by its place after the table.
+                name = coff[end + int.from_bytes(name[4:], "little") :]
+            yield name.partition(b"\0")[0].decode()
 
 
 def check_library() -> None:

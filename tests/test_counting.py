@@ -71,6 +71,7 @@ def test_the_same_bytes_however_the_work_is_divided(zipf, tmp_path, saved, monke
     model = tg.train(zipf, unit="word", memory="2M", scratch=tmp_path / "scratch", threads=1)
     assert saved(model) == expected
     assert len(spills) > 4
+    del model  # Windows lists a scratch file for as long as it is mapped.
     assert not list((tmp_path / "scratch").iterdir())
 
 

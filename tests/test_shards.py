@@ -164,7 +164,7 @@ def test_resuming_does_not_hide_that_no_row_could_be_read(write):
 def test_a_text_past_a_limit_is_reported_with_its_shard(cli, write):
     write("in/2.jsonl", json.dumps({"t": "a" + "\u0301" * 5000}) + "\n")
     result = cli(*FILTER, "--max-loss", 3, "--output-dir", "out", status=1)
-    assert "in/2.jsonl: the text" in result.err
+    assert "in/2.jsonl: the text" in result.err.replace("in\\", "in/")
 
 
 def test_a_bad_shard_stops_the_others(write, monkeypatch):

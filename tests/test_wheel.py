@@ -43,6 +43,7 @@ for name, unit in ("names.txt", "char"), ("story.txt", "word"):
 
 def output_of(script, folder, *before, **settings):
     command = [*before, sys.executable, "-c", script, ROOT / "examples"]
+    settings = {name: str(value) for name, value in settings.items()}
     done = subprocess.run(
         command, cwd=folder, env=os.environ | settings, capture_output=True, text=True
     )
