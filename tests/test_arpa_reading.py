@@ -198,8 +198,8 @@ def test_a_word_model_is_not_read_as_characters(load):
 
 
 FAULTS = [
-    (T.replace("1=5", "1=6"), r"line 12: .* 5 rows, but the header says 6"),
-    (T.replace("2=3", "2=2"), r"line 17: .* 3 rows, but the header says 2"),
+    (T.replace("1=5", "1=6"), r"line 12: .* 5 lines, but the header says 6"),
+    (T.replace("2=3", "2=2"), r"line 17: .* 3 lines, but the header says 2"),
     (T.replace("2=3", "2=2000000000"), "line 17: .* header says 2,000,000,000"),
     (T.replace("1=5", "1=99999999999999"), "line 2: past the limit"),
     (T.replace("1=5", "1=-5"), "line 2: expected `ngram 1=COUNT`"),

@@ -279,7 +279,12 @@ def test_a_line_goes_to_one_part_with_or_without_blank_lines():
     assert tg.split([f"\n{line}\n" for line in lines]) == tg.split(lines)
 
 
-@pytest.mark.parametrize("option", ["order", "alpha", "smoothing"])
-def test_an_array_of_no_dimensions_is_refused_by_name(option, names):
-    with pytest.raises(tg.UsageError, match=f"`{option}` must be"):
-        tg.tune(names, **{option: np.array(2)})
+@pytest.mark.parametrize("option", ["order", "alpha"])
+def test_an_array_of_no_dimensions_is_its_value(option, names):
+    tuned = (tg.tune(names, **{option: value}) for value in (np.array(2), 2))
+    assert next(tuned).model.info() == next(tuned).model.info()
+
+
+def test_an_array_that_holds_no_choice_is_refused_by_name(names):
+    with pytest.raises(tg.UsageError, match="`smoothing` must be"):
+        tg.tune(names, smoothing=np.array(2))

@@ -123,7 +123,7 @@ class _Reader:
         if found != promised:
             raise layout.error(
                 layout.line,
-                f"the {order}-grams end after {found:,} rows, but the header says {promised:,}. "
+                f"the {order}-grams end after {found:,} lines, but the header says {promised:,}. "
                 f"If none is lost, correct it to `ngram {order}={found}`",
             )
 
@@ -141,7 +141,7 @@ class _Reader:
     def _finish(self, section: Section) -> None:
         for first, again in section.finish()[:1]:
             problem = f"the n-gram of line {self._layout.heading_line + first} again"
-            rule = "with other numbers. Of any such rows the first is used, as in KenLM"
+            rule = "with other numbers. Of any such lines the first is used, as in KenLM"
             warn(self._layout.section_error(again, f"{problem}, {rule}").unworded)
 
     def _check_listed(self, tokens: Spans, unknown: Array, lines: I32, order: int) -> None:
