@@ -1,21 +1,27 @@
-"""Turn what has been typed into a search, and what it finds into whole texts."""
+"""Turn a typed text, or alternatives, into a search, and what it finds into whole texts."""
 
-from typing import NamedTuple
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tallygram.backoff.model import LanguageModel
+from tallygram.backoff.children import MISSING
+from tallygram.backoff.model import LanguageModel, StorageModel
 from tallygram.backoff.predict import context_ids
 from tallygram.predicting.best_first import Blank, best_fillings, last_word, likeliest_words
+from tallygram.predicting.lattice import best_paths
 from tallygram.records.batches import Batch
-from tallygram.runtime.arrays import I32
+from tallygram.runtime.arrays import F64, I32, largest
 from tallygram.runtime.errors import OPTION, UsageError
-from tallygram.runtime.limits import whole_number
+from tallygram.runtime.limits import shown, whole_number
 from tallygram.text.preparation import Preparation
-from tallygram.text.spans import END, START
+from tallygram.text.spans import END, KEEP_LEADING, KEEP_TRAILING, START
 
 _MOST_COMPLETIONS = 1 << 20
 _MOST_TOKENS = 1000
+_SHORT_LIST = 1000  # Further texts to score, where the search can only estimate their scores.
+_STOP = "[.!?…。！？؟।]"
 _NO_IDS = np.empty(0, np.int32)
 
 
@@ -127,3 +133,56 @@ def _space_before(
         return ""
     joined = preparation.join([*words, following[0]], len(words))
     return " " if joined.startswith(" ") else ""
+
+
+def choose(
+    model: StorageModel, positions: Iterable[Any], n: int, score: Callable[[Batch], F64]
+) -> list[Completion]:
+    """Search with `model`, and rank by `score`. If the two may disagree, rank a longer list."""
+    n, arcs = whole_number("n", n, 0, _MOST_COMPLETIONS), _arcs(model, positions)
+    inner = (text for _, target, _, text in arcs if target < arcs[-1][0] - 1)
+    may_split = model.preparation.split_into == "sentences" and re.search(_STOP, "".join(inner))
+    for wanted in [n + _SHORT_LIST] if may_split else [n, n + _SHORT_LIST]:
+        paths = best_paths(model.storage, arcs, wanted)
+        texts = [_written(model.preparation, "".join(pieces)) for _, pieces in paths]
+        log_probs = score(Batch.of(texts))
+        if np.allclose(log_probs, [log_prob for log_prob, _ in paths], rtol=0):
+            break
+    return [Completion(texts[i], float(log_probs[i]), True) for i in largest(log_probs, n)]
+
+
+def _arcs(model: LanguageModel, positions: Iterable[Any]) -> list[tuple[int, int, int, str]]:
+    """Return the lattice. Before position p lies vertex 2p, or 2p + 1 once the text has begun."""
+    preparation, choices, vertices = model.preparation, [], {2}
+    gap = "" if preparation.unit == "char" else " "
+    for p, position in enumerate(positions if isinstance(positions, Iterable) else [None], 1):
+        is_list = isinstance(position, Iterable) and not (gap and isinstance(position, str))
+        texts = list(position) if is_list else []
+        if not (texts and all(isinstance(x, str) and "\n" not in x for x in texts)):
+            wanted = "a list of one or more strings with no line break"
+            raise UsageError(f"give each position as {wanted}, not {shown(position)}")
+        texts = [gap + " ".join(x.split()) if x.strip() else "" for x in texts] if gap else texts
+        new = [(v, 2 * p + 2 + (v & 1 or x != ""), x) for v in vertices for x in texts]
+        choices += new
+        vertices = {target for _, target, _ in new}
+    # A word's subwords depend on whether a word comes before it, so one is put there and dropped.
+    before = "a" if preparation.tokenizer else ""
+    lines = "".join([f"{before + x if v & 1 else x.lstrip()}\n" for v, _, x in choices])
+    spans = preparation.split(lines, keep=KEEP_LEADING | KEEP_TRAILING)
+    ids, extra = model.vocabulary.find(spans).tolist(), len(preparation.tokens(before))
+    arcs, spare, ends = [(0, 2, START, "")], max(vertices), spans.lines.tolist()
+    for line, (source, target, text) in enumerate(choices):
+        *inner, last = ids[ends[line] : ends[line + 1]][1 + extra * (source & 1) : -1] or [MISSING]
+        for token in inner:
+            arcs.append((source, source := spare + len(arcs), token, ""))
+        arcs.append((source, target, last, text))
+    return arcs + [(vertex, spare + len(arcs), END, "") for vertex in vertices]
+
+
+def _written(preparation: Preparation, text: str) -> str:
+    """Take out the space before the first word, and any that the corpus lacks beside a mark."""
+    if not preparation.punctuation:
+        return text if preparation.unit == "char" else text[1:]
+    typed = iter(text.replace(" ", ""))  # Joining may curl a quote, but each is kept as typed.
+    joined = "".join(x if x == " " else next(typed) for x in preparation.join(text.split()))
+    return joined if preparation.tokens(joined) == preparation.tokens(text) else text[1:]
