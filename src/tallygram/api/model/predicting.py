@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from tallygram.runtime.arrays import F32, F64
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.limits import shown
 from tallygram.runtime.resources import Resources, thread_count
+from tallygram.scoring.scored import score_batch
 from tallygram.text.spans import END, START, UNKNOWN
 from tallygram.text.vocabulary import Label, Special
 
@@ -56,6 +57,18 @@ class Predicting(ModelBase):
         from tallygram.predicting.completions import complete
 
         return complete(self._model, text, n, tokens, after)
+
+    def choose(self, positions: Iterable[Iterable[str]], n: int = 5) -> "list[Completion]":
+        """Return the `n` likeliest texts that have one alternative from each position.
+
+        `[["i"], ["want", "wont"], ["to", "too"]]` gives `i want to` first. An alternative may be
+        several tokens, or empty. For characters, a string such as `"我握"` lists the alternatives.
+        The search is exact, but a blend ranks only the `n` + 1,000 best of its plain model.
+        """
+        from tallygram.predicting.completions import choose
+
+        plain: Any = getattr(self._model, "base", self._model)  # Only a blend has one.
+        return choose(plain, positions, n, lambda x: score_batch(self._model, x).records.log_prob)
 
     def next_log_probs(self, contexts: Iterable[str], *, threads: int | None = None) -> F32:
         """Return a row of log probabilities for each context, in the order of `vocabulary`."""
