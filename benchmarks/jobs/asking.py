@@ -1,5 +1,6 @@
-"""Speed of reading counts, predicting and completing."""
+"""Speed of reading counts, predicting, completing and choosing."""
 
+import random
 from collections import Counter
 from functools import partial
 
@@ -92,3 +93,14 @@ def complete(bench: Bench) -> Rows:
         typed = [" ".join([*words[:6], words[6][:letters]]) for words in lines]
         (ours,) = bench.race(with_ours(bench.model, partial(complete_each, typed)))
         yield at_most(f"complete, top five {what}", ours.seconds / len(typed) * 1e6, 50, "µs")
+
+
+@job("kjv")
+def choose(bench: Bench) -> Rows:
+    """The five likeliest texts among 30 positions of 50 words each, at order 3."""
+    model, chance = tg.train(bench.text(), unit="word", order=3), random.Random(0)
+    words = [word for word, _ in Counter(bench.text().read_text("utf-8").split()).most_common()]
+    for among in len(words), 500, 50:
+        positions = [chance.sample(words[:among], 50) for _ in range(30)]
+        (ours,) = bench.race(partial(timed, model.choose, positions))
+        yield at_most(f"choose, among the {among:,} commonest words", ours.seconds * 1e3, 10, "ms")
