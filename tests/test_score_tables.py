@@ -24,6 +24,7 @@ TOKEN_COLUMNS = [
     "entropy",
     "context",
     "unknown",
+    "word",
 ]
 
 

@@ -1,6 +1,7 @@
 """A scored batch as columns: with a row for each record, or a row for each prediction."""
 
 import math
+import re
 import weakref
 from collections.abc import Sequence
 
@@ -8,12 +9,12 @@ import numpy as np
 
 from tallygram.backoff.model import LanguageModel
 from tallygram.records.reports import Columns
-from tallygram.runtime.arrays import F64, I32, Array, Bool, offsets_of
-from tallygram.runtime.errors import UsageError
+from tallygram.runtime.arrays import F64, I32, I64, Array, Bool, offsets_of
+from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.limits import shown
 from tallygram.scoring.repetition import repetition
 from tallygram.scoring.scored import EMPTY_SEQUENCE, Scored, labels, score_batch
-from tallygram.text.spans import START, UNKNOWN
+from tallygram.text.spans import END, KEEP_TRAILING, START, UNKNOWN, WORDS, Spans, split_context
 from tallygram.text.vocabulary import Special, Vocabulary
 
 _SPELLED = "log_prob_spelled", "loss_spelled"
@@ -85,13 +86,17 @@ def _is_foreign(scored: Scored) -> Bool:
     return is_mostly_unknown | (scored.losses > math.log(scored.model.vocabulary_size))
 
 
-def token_columns(scored: Scored, entropy: bool) -> Columns:
-    """Return a row for each prediction. `record` counts from the batch's first."""
+def token_columns(scored: Scored, entropy: bool, per: str = "token") -> Columns:
+    """Return a row for each prediction, or each word. `record` counts from the batch's first."""
+    if per not in ("token", "word"):
+        raise UsageError(f"{OPTION.per} must be token or word, not {shown(per)}")
+    typed, words = _typed_words(scored)
     ids, (log_probs, matched), bounds = scored.ids, scored.tokens, scored.bounds
     if scored.blank.any():  # Each blank record gets the two positions of the empty sequence.
         places = np.repeat(bounds[:-1][scored.blank], 2)
         empty, blanks = scored.empty_scores(), len(places) // 2
         ids = np.insert(ids, places, np.tile(EMPTY_SEQUENCE, blanks))
+        words = np.insert(words, places, 0)
         log_probs = np.insert(log_probs, places, np.tile(empty.log_probs, blanks))
         matched = np.insert(matched, places, np.tile(empty.matched, blanks))
         bounds = (bounds + 2 * offsets_of(scored.blank.astype(np.int64))).astype(np.int32)
@@ -111,7 +116,72 @@ def token_columns(scored: Scored, entropy: bool) -> Columns:
         read, records = scored.framing.as_read(ids, bounds)
         nats = entropies(scored.model, read, records)
         columns["entropy"] = nats[scored.framing.as_predicted(read) != START] / math.log(2)
-    return columns | {"context": matched[is_row].astype(np.int64), "unknown": tokens == UNKNOWN}
+    columns |= {"context": matched[is_row].astype(np.int64), "unknown": tokens == UNKNOWN}
+    columns["word"] = np.where(tokens == END, np.repeat(np.diff(typed.lines), sizes), words[is_row])
+    return _by_word(columns, typed, scored.framing.end) if per == "word" else columns
+
+
+def _by_word(tokens: Columns, typed: Spans, has_ends: bool) -> Columns:
+    """Add up the rows of each word. The ends of a record's sequences share one more row."""
+    sizes = np.diff(typed.lines).astype(np.int64)
+    np.maximum.at(sizes, tokens["record"], tokens["word"] + 1)
+    firsts, records = offsets_of(sizes), np.repeat(np.arange(len(sizes)), sizes)
+    rows, words = firsts[tokens["record"]] + tokens["word"], np.arange(firsts[-1]) - firsts[records]
+    texts = np.full(len(words), str(Special.END) * has_ends, object)
+    texts[words < np.diff(typed.lines)[records]] = labels(typed, slice(None))
+    columns: Columns = {x: np.bincount(rows, tokens[x], len(words)) for x in ("loss", "bits")}
+    found, first = np.unique(rows, return_index=True)
+    for name in tokens.keys() & {"entropy", "context"}:
+        columns[name] = np.zeros(len(words), tokens[name].dtype)
+        columns[name][found] = tokens[name][first]
+    columns["unknown"] = np.bincount(rows, tokens["unknown"], len(words)) > 0
+    columns |= {"record": records, "position": words, "word": words, "token": texts.tolist()}
+    return tokens | columns | {"probability": np.exp(-columns["loss"])}
+
+
+def _words(text: bytes) -> Spans:
+    """Return the words between spaces. Padding keeps a first `<s>` from being dropped."""
+    data, starts, lengths, _ = split_context(b"a\n%ba" % text, mode=WORDS)
+    data, starts = data[2:], starts[2:-1] - 2
+    lines = np.r_[0, starts.searchsorted(np.flatnonzero(data == ord("\n")).astype(np.int32))]
+    return Spans(data, starts, lengths[2:-1], lines)
+
+
+def _typed_words(scored: Scored) -> tuple[Spans, I64]:
+    """Return each record's words, and for each id the number of its word within its record."""
+    preparation, spans, sizes = scored.model.preparation, scored.spans, np.diff(scored.bounds)
+    batch, per_line = preparation.unwrapped(scored.batch), np.diff(spans.lines)
+    typed = _words(batch.text.encode())
+    # A sentence can end inside a typed word, so the sequences' words are called parts.
+    parts = typed if batch.text == scored.lines.text else _words(scored.lines.text.encode())
+    if preparation.tokenizer is None and preparation.normalisation != "ccnet":
+        prepared = _words(spans.data.tobytes())  # They are the same words, in other letters.
+        ends: Array = prepared.starts + prepared.lengths
+        places: Array = spans.starts
+    else:
+        ends, places = offsets_of(_prepared_sizes(scored)), offsets_of(spans.lengths.clip(0))
+        shifts = ends[parts.lines[:-1]] - places[spans.lines[:-1]]
+        ends, places = ends[1:], places[:-1] + np.repeat(shifts, per_line)
+    last_parts = np.repeat((parts.lines[1:] - 1).clip(0), per_line)
+    words = np.minimum(ends.searchsorted(places, "right"), last_parts)
+    if parts is not typed:
+        words = typed.lengths.cumsum().searchsorted(offsets_of(parts.lengths)[words], "right")
+    firsts = typed.lines if batch.documents is None else typed.lines[batch.documents]
+    return typed._replace(lines=firsts), (words - np.repeat(firsts[:-1], sizes)).clip(0)
+
+
+def _prepared_sizes(scored: Scored) -> I64:
+    """Return the bytes in the tokens of each word, with the spaces before it.
+
+    A tokenizer gives no places. So each word is split alone, after an `a` unless it begins a line.
+    """
+    words = re.findall(r"\s*\S+", "\n" + scored.lines.text.rstrip())
+    numbers = {word: number for number, word in enumerate(dict.fromkeys(["\na", *words]))}
+    lines = "".join([f"a{word}".rpartition("\n")[2] + "\n" for word in numbers])
+    alone = scored.model.preparation.split(lines, keep=scored.framing.kept_spaces | KEEP_TRAILING)
+    sizes = np.diff(offsets_of(alone.lengths.clip(0))[alone.lines])
+    sizes -= sizes[0] * np.array(["\n" not in word for word in numbers])
+    return sizes[np.fromiter(map(numbers.get, words), np.int64)]
 
 
 def _spelled(scored: Scored, tokens: I32) -> list[str]:
