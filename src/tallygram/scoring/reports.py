@@ -1,7 +1,7 @@
 """Write a job's results for every record, as one stream or as one output for each input."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import IO, Any, Protocol
@@ -36,6 +36,7 @@ class Scores:
     entropy: bool = True
     """Whether a table of tokens has that column."""
     against: LanguageModel | None = None
+    per: str = "token"
 
     def __post_init__(self) -> None:
         if self.explain and self.against is not None:
@@ -44,11 +45,14 @@ class Scores:
     def part(self, scored: Scored, report: Report) -> Part:
         """Return a batch's part of the output."""
         batch, shape = scored.batch, report.shape(scored.batch)
+        if self.per != "token" and (shape == "json" or not self.explain):
+            raise UsageError(f"{OPTION.per} is for a table; give it {OPTION.explain}, and no JSON")
         if not self.explain:
             names = _LISTED if shape == "listing" else FIGURES
             return report.part(batch, record_columns(scored, names, self.against))
-        if shape == "table":
-            return report.part(batch, token_columns(scored, self.entropy))
+        if shape == "table" or self.per != "token":
+            columns = token_columns(scored, self.entropy, self.per)
+            return replace(report, form=report.form or "tsv").part(batch, columns)
         if shape == "json":
             columns = record_columns(scored, FIGURES) | {"tokens": scored.explanation()}
             return report.part(batch, columns)
@@ -63,6 +67,7 @@ class Scores:
             OPTION.against: self.against and fingerprint(self.against),
             OPTION.explain: bool(self.explain),
             OPTION.no_entropy: not self.entropy,
+            OPTION.per: self.per,
         }
 
 

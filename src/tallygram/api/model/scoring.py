@@ -151,6 +151,7 @@ class Scoring(ModelBase):
         self,
         texts: Text,
         *,
+        per: str = "token",
         entropy: bool = True,
         start: bool = True,
         end: bool = True,
@@ -160,15 +161,16 @@ class Scoring(ModelBase):
 
         `record` and `position` count from 0. `token` is as the prepared text has it, or `</s>` for
         the end. Then come its `probability`, its surprisal in nats (`loss`) and in `bits`, the
-        `entropy` in bits of the distribution before it, how many tokens of `context` matched, and
-        whether it is `unknown`. With `entropy=False`, that column is left out, which is quicker.
+        `entropy` in bits of the distribution before it, how many tokens of `context` matched,
+        whether it is `unknown`, and the number of its `word`. `entropy=False` is quicker.
+        `per="word"` gives a row for each word between spaces, as typed, and one for the end.
         """
         scorer, sources = self._scorer(options, start, end), text_only(sources_from(texts, options))
         batches, done = [], 0
-        for columns, records in scorer.map(_tokens, sources, entropy):
+        for columns, records in scorer.map(_tokens, sources, entropy, per):
             batches.append(columns | {"record": columns["record"] + done})
             done += records
-        return joined(batches or [tables.token_columns(score_nothing(self._model), entropy)])
+        return joined(batches or [tables.token_columns(score_nothing(self._model), entropy, per)])
 
     @with_options
     def write_scores(
@@ -177,6 +179,7 @@ class Scoring(ModelBase):
         output: Output | None = None,
         *,
         explain: bool = False,
+        per: str = "token",
         json: bool = False,
         annotate: str | None = None,
         against: ModelBase | PathLike | None = None,
@@ -193,6 +196,7 @@ class Scoring(ModelBase):
                 that ends in `.csv`, `.tsv` or `.parquet` gets `score_table`, or with `explain`
                 `token_table`, beside the other columns of the input.
             explain: Add each token's probability, loss and matched context.
+            per: With `word`, write `token_table` with a row for each word between spaces.
             json: Write a JSON object for each record. A path that ends in `.jsonl` implies this.
             annotate: Write each record back, with its figures under this key.
             against: A general model, or its path, as for `score_batches`.
@@ -203,7 +207,7 @@ class Scoring(ModelBase):
         from tallygram.scoring.reports import Scores
 
         scorer = self._scorer(options, start, end)
-        scores = Scores(explain, entropy, _general(against))
+        scores = Scores(explain, entropy, _general(against), per)
         write_results(scorer, scores, texts, output, options, json=json, annotate=annotate)
 
     @with_options
@@ -223,5 +227,5 @@ def _general(against: object) -> LanguageModel | None:
     return None if against is None else model_of(against)._model
 
 
-def _tokens(scored: Scored, entropy: bool) -> tuple[Columns, int]:
-    return tables.token_columns(scored, entropy), len(scored.blank)
+def _tokens(scored: Scored, entropy: bool, per: str) -> tuple[Columns, int]:
+    return tables.token_columns(scored, entropy, per), len(scored.blank)

@@ -58,6 +58,7 @@ def run_score(
             "or .parquet, write a table of surprisal and entropy."
         ),
     ] = False,
+    per: Annotated[str, Help("Give that table a row for each token or word.", "UNIT")] = "token",
     json: options.Json = False,
     annotate: options.Annotate = None,
     against: Annotated[Path | None, Help("Subtract this general model's loss.", "MODEL")] = None,
@@ -80,6 +81,7 @@ def run_score(
             texts,
             place,
             explain=explain,
+            per=per,
             json=json,
             annotate=annotate,
             against=general[0] if general else None,
