@@ -523,6 +523,14 @@ def test_with_no_corpus_it_opens_on_the_box_for_pasting(visit, expect):
             expect(page.locator("#table th[scope=col]")).to_have_text([".", "a", "b", "王"])
 
 
+def test_a_link_s_settings_wait_for_the_first_words(visit, expect):
+    query = "?order=3&seed=7"
+    with exploring() as (address, _), visit(address, query=query, ready=["textarea"]) as page:
+        paste(page, "xy\nyx")
+        expect(page.locator("[name=order]")).to_have_value("3")
+        expect(page.locator("[name=seed]")).to_have_value("7")
+
+
 def test_pasted_words_outlast_a_reload_and_no_other_visitor_sees_them(visit, address, expect):
     with visit(address) as page:
         draw(page, suffix="a")

@@ -1,9 +1,7 @@
-// What follows any text: the model's probabilities, beside the counts that they come from.
+// The panels for typed text: what follows it, beside the counts, and each of its tokens coloured by its loss.
 
-import { asker } from "./ask.js";
-import { byId, chance, make, styled, whole } from "./dom.js";
-import { unknownWarning } from "./errors.js";
-import { onTyped, typed } from "./fields.js";
+import { asker, unknownWarning } from "./ask.js";
+import { byId, chance, make, nats, onTyped, styled, typed, whole } from "./dom.js";
 import { quoted, say } from "./words.js";
 
 const header = (scope, text) => Object.assign(make("th", "", make("bdi", "", text)), { scope });
@@ -44,4 +42,33 @@ export function contextPanel() {
 
   onTyped(byId("so-far"), look);
   return { render, update: (latest) => ((settings = latest), look()) };
+}
+
+export function surprisePanel(corpus) {
+  let settings = null;
+  let scored = null;
+  const ask = asker("score", (answer) => ((scored = answer), render()));
+  const score = () => ask(settings && { ...settings, text: typed(byId("text")) });
+
+  function chip({ token, kind, probability, loss, shade }) {
+    const element = make("span", `token ${kind}`, make("bdi", "", token), make("small", "", nats(loss, 1)));
+    element.title = say("probability", chance(probability));
+    return styled(element, "shade", shade);
+  }
+
+  function render() {
+    const tokens = scored?.tokens ?? [];
+    const unknown = tokens.some((token) => token.kind === "unknown") ? say("unknownHint") : "";
+    byId("coloured").replaceChildren(...tokens.map(chip));
+    byId("score-note").replaceChildren();
+    if (!tokens.length) return;
+    byId("score-note").append(
+      say("meanLoss"), " ", make("strong", "", nats(scored.loss)), " ",
+      make("span", "quiet", say("besideUniform", nats(scored.uniform)), say("space"), unknown),
+    );
+  }
+
+  byId("text").value = corpus.example;
+  onTyped(byId("text"), score);
+  return { render, update: (latest) => ((settings = latest), score()) };
 }

@@ -1,8 +1,7 @@
 // Training and validation loss against alpha and against order, with the present choice marked.
 
 import { asker } from "./ask.js";
-import { byId, make, nats } from "./dom.js";
-import { enter } from "./fields.js";
+import { byId, enter, make, nats } from "./dom.js";
 import { describe } from "./settings.js";
 import { say } from "./words.js";
 

@@ -1,18 +1,13 @@
 // Start the page. Each panel has `render`, for a new language, and `update`, for new settings.
 // Settings that gave no model reach it as null, so that it shows no results of older ones.
 
-import { keepControls, restoreControls } from "./address.js";
-import { asker } from "./ask.js";
-import { contextPanel } from "./context.js";
+import { asker, rewordErrors } from "./ask.js";
+import { contextPanel, surprisePanel } from "./context.js";
 import { curvePanel } from "./curves.js";
-import { byId, whole } from "./dom.js";
-import { rewordErrors } from "./errors.js";
-import { onTyped } from "./fields.js";
-import { lossPanel, testPanel } from "./losses.js";
+import { byId, keepControls, onTyped, restoreControls, whole } from "./dom.js";
 import { pastePanel } from "./paste.js";
 import { samplePanel, stepPanel } from "./samples.js";
-import { smootherPanel, watchSettings } from "./settings.js";
-import { surprisePanel } from "./surprise.js";
+import { lossPanel, smootherPanel, testPanel, watchSettings } from "./settings.js";
 import { tablePanel } from "./table.js";
 import { say, switchLanguage, translate } from "./words.js";
 

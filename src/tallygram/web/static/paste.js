@@ -1,10 +1,7 @@
 // Words that the user pastes. The tab keeps them, and sends them again each time that it loads.
 
-import { keep } from "./address.js";
-import { asker } from "./ask.js";
-import { byId, whole } from "./dom.js";
-import { report } from "./errors.js";
-import { values } from "./fields.js";
+import { asker, report } from "./ask.js";
+import { byId, keep, values, whole } from "./dom.js";
 import { say } from "./words.js";
 
 function stored() {
@@ -32,14 +29,14 @@ export function pastePanel(given, start) {
     if (isOpen) form.elements.words.focus();
   }
 
-  // Another corpus opens on its own settings.
+  // Another corpus opens on its own settings. The first keeps those of the link that led here.
   function reopen(pasted) {
     try {
       sessionStorage.setItem("pasted", JSON.stringify(pasted));
     } catch {
       return report("paste", { code: "no_storage" });
     }
-    keep([...document.querySelectorAll("main [name]")].map(({ name }) => [name, null]));
+    keep([...document.querySelectorAll("main:not([hidden]) [name]")].map(({ name }) => [name, null]));
     location.reload();
   }
 

@@ -1,9 +1,7 @@
 // Samples under rules, and one sample drawn a token at a time.
 
-import { asker } from "./ask.js";
-import { bar, byId, chance, make } from "./dom.js";
-import { report, unknownWarning } from "./errors.js";
-import { enter, onTyped, values } from "./fields.js";
+import { asker, report, unknownWarning } from "./ask.js";
+import { bar, byId, chance, enter, make, onTyped, values } from "./dom.js";
 import { say } from "./words.js";
 
 const mark = (sample) => Object.assign(make("span", `mark ${sample.mark}`, say(sample.mark)), {

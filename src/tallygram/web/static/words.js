@@ -1,12 +1,17 @@
 // Everything that the page says, in English and in Chinese.
 
-import { keep } from "./address.js";
-import { ERROR_WORDS } from "./error-words.js";
-import { LESSON_WORDS } from "./lesson-words.js";
+import { keep } from "./dom.js";
+
+// JSON has no infinity, so a range with no top has null.
+const range = ({ least, most }) => (most === null || most > 1e9 ? `of ${least} or more` : `from ${least} to ${most}`);
+const rangeInChinese = ({ least, most }) => (most === null || most > 1e9 ? `不小于 ${least} 的` : ` ${least} 到 ${most} 之间的`);
+
+const TOO_LARGE = [
+  "These rules are too costly to meet. Shorten them or the lengths, or lower the order.",
+  "这些规则的计算量太大。请简化规则、缩短长度或降低阶数。",
+];
 
 const WORDS = {
-  ...ERROR_WORDS,
-  ...LESSON_WORDS,
   space: [" ", ""],
   comma: [", ", "，"],
   language: ["中文", "English"],
@@ -202,6 +207,151 @@ const WORDS = {
   meanLoss: ["Mean loss", "平均损失"],
   besideUniform: [(loss) => `(uniform: ${loss})`, (loss) => `（均匀基线：${loss}）`],
   unknownHint: ["Underlined tokens are not in the vocabulary.", "带下划线的词元不在词表中。"],
+
+  "about additive": [
+    "Additive smoothing pretends that everything was seen alpha more times than it was, so that what training never saw is still possible.",
+    "加法平滑假装每种组合都多出现了 alpha 次，这样训练集里没见过的组合也不至于概率为 0。",
+  ],
+  "about kneser-ney": [
+    "Kneser-Ney smoothing takes a little from each count, and shares that out as a shorter context suggests, favouring tokens that follow many different tokens.",
+    "Kneser-Ney 平滑从每个计数里扣下一点，再参照更短的上下文分出去；一个词元跟在越多种词元后面，分到的就越多。",
+  ],
+  "about witten-bell": [
+    "Witten-Bell smoothing mixes a context’s counts with a shorter context’s. The more different tokens have followed a context, the more it expects another new one.",
+    "Witten-Bell 平滑把当前上下文的计数和更短上下文的计数混合起来；一个上下文后面出现过的词元种类越多，留给新词元的概率就越大。",
+  ],
+  "about uniform": [
+    "The uniform model ignores the counts, and gives every token the same probability. It is the baseline that a model must beat.",
+    "均匀分布完全不看计数，给每个词元同样的概率。它是基线，有用的模型必须比它强。",
+  ],
+
+  overfitting: [
+    "A higher order remembers more tokens. If training loss falls while validation loss rises, that is overfitting: the model memorises its training text, and does worse on new text.",
+    "阶数越高，模型记住的前文越长。如果训练损失在下降，验证损失却在上升，那就是过拟合：模型把训练集背了下来，遇到新文本反而更差。",
+  ],
+  swamped: [
+    "At this alpha even the training loss rises, because long contexts are rare and the added counts drown the real ones. A small alpha lets you see the overfitting.",
+    "在当前的 alpha 下，连训练损失也在上升，因为长上下文很少出现，虚加的次数盖过了真实的次数。把 alpha 调小，就能看清过拟合。",
+  ],
+  "order additive": [
+    "Now choose Kneser-Ney, and compare the validation curves.",
+    "再换成 Kneser-Ney，比较一下验证损失的曲线。",
+  ],
+  "order kneser-ney": [
+    "Kneser-Ney overfits less, because it falls back on shorter contexts when a long one is rare.",
+    "Kneser-Ney 不那么容易过拟合，因为长上下文少见时，它会转而参考更短的上下文。",
+  ],
+  "order witten-bell": [
+    "Witten-Bell falls back on shorter contexts, but trusts a rare long one more than Kneser-Ney does.",
+    "Witten-Bell 也会参考更短的上下文，但比 Kneser-Ney 更轻信少见的长上下文。",
+  ],
+  "order uniform": ["The uniform model learns nothing, so the order makes no difference.", "均匀分布什么也不学，所以阶数对它没有影响。"],
+  noValidCurve: ["Seeing it takes a validation part, and so more text.", "要看到过拟合，得有验证集，也就需要更多语料。"],
+  tryAlpha: [(alpha) => `Try alpha ${alpha}`, (alpha) => `试试 alpha = ${alpha}`],
+
+  "shorter additive": [
+    "Additive smoothing ignores shorter contexts: it adds alpha to the longest context’s counts alone, so all tokens unseen there get the same probability. Kneser-Ney uses the shorter contexts to tell which of them are likely.",
+    "加法平滑不看更短的上下文：它只给最长上下文的计数加上 alpha，所以在那里没见过的词元概率全都一样。Kneser-Ney 则会参考更短的上下文，分辨其中哪些更有可能。",
+  ],
+  "shorter kneser-ney": [
+    "Kneser-Ney uses shorter contexts, which have more evidence: a token unseen after the longest context is still likely if it follows a shorter one. Additive smoothing only adds alpha, so it gives all unseen tokens the same probability.",
+    "Kneser-Ney 会参考证据更多的短上下文：一个词元即使没在最长的上下文之后出现过，只要常跟在更短的上下文之后，概率就不低。加法平滑只是加上 alpha，没见过的词元概率全都一样。",
+  ],
+  "shorter witten-bell": [
+    "Witten-Bell mixes in the counts after each shorter context, which additive smoothing ignores.",
+    "Witten-Bell 会混入每个更短上下文的计数，加法平滑则不看它们。",
+  ],
+  "shorter uniform": ["The uniform model ignores all these counts.", "均匀分布不看这里的任何计数。"],
+
+  discount: [(taken) => `${taken} is taken from this count.`, (taken) => `${taken} 是从这个计数里扣下的。`],
+  freed: [(sum) => `${sum} is taken from the whole row, to share out.`, (sum) => `${sum} 是整行扣下的总和，用来重新分配。`],
+  shareByVariety: [
+    (share, token, kinds) => `${share} is the share for ${token}. It grows with the number of different tokens that come before it: ${kinds}.`,
+    (share, token, kinds) => `${share} 是${token}分到的比例。它前面出现过 ${kinds} 种不同的词元，种类越多，比例越大。`,
+  ],
+  kindsAfter: [
+    (kinds, token) => `${kinds} is the number of different tokens after ${token}.`,
+    (kinds, token) => `${kinds} 是${token}之后出现过的词元种数。`,
+  ],
+  shareByCount: [
+    (share, token) => `${share} is the probability of ${token} with no context.`,
+    (share, token) => `${share} 是不看上下文时${token}的概率。`,
+  ],
+
+  // "error CODE" takes the error's fields and the label of the control at fault.
+  refused: [(reason) => reason, (reason) => `无法完成：${reason}`],
+  "error offline": [
+    "The explorer does not answer. Check that “tallygram explore” is still running.",
+    "连接不上服务，请确认 tallygram explore 仍在运行。",
+  ],
+  "error no_model": [
+    "The present settings gave no model. See the message under “Model”.",
+    "当前参数没能建立模型，请看“模型”一栏的提示。",
+  ],
+  "error no_text": ["There is no text to count. Paste or type some words.", "没有可以计数的文字，请先粘贴或输入一些词。"],
+  "error too_long": [
+    ({ most }) => `That is over the limit of ${most.toLocaleString("en")} characters. Shorten it.`,
+    ({ most }) => `超过了 ${most.toLocaleString("en")} 个字符的上限，请删减一些。`,
+  ],
+  "error no_storage": [
+    "The browser does not let this tab keep the words. Allow site data for this address.",
+    "浏览器不允许本标签页保存这些文字，请允许此地址保存网站数据。",
+  ],
+  tooLarge: [(label, most) => `${label} is too large. The most is ${most}.`, (label, most) => `${label}太大了，最大是 ${most}。`],
+  "error not_number": [({ label }) => `${label} needs a number.`, ({ label }) => `${label}需要填一个数。`],
+  "error whole_number": [
+    (fields) => `${fields.label} must be a whole number ${range(fields)}.`,
+    (fields) => `${fields.label}必须是${rangeInChinese(fields)}整数。`,
+  ],
+  "error real_number": [
+    (fields) => `${fields.label} must be a number ${range(fields)}.`,
+    (fields) => `${fields.label}必须是${rangeInChinese(fields)}数。`,
+  ],
+  "error top_p_zero": [({ label }) => `${label} must be above 0.`, ({ label }) => `${label}必须大于 0。`],
+  "error no_distribution": [
+    "The training part never has this context, so its row is 0/0. Raise alpha above 0.",
+    "训练集里没有这个上下文，这一行是 0/0。请把 alpha 调到 0 以上。",
+  ],
+  "error only_unknown_follows": [
+    "Only <unk> can come next, and it is never drawn. Smooth more, or fill in “Longest”.",
+    "接下来只可能是 <unk>，而它不会被抽到。请加大平滑，或填写“最长”。",
+  ],
+  "error pattern_unit": [
+    "A regular expression matches characters, so it is off when tokens are words or subwords.",
+    "正则表达式按字符匹配，所以以词或子词为单位时不能使用。",
+  ],
+  "error pattern_syntax": [
+    ({ label, detail }) => `${label} is not valid: ${detail}.`,
+    ({ label }) => `${label}写法有误，请检查括号、重复次数和反斜杠。`,
+  ],
+  "error pattern_feature": [
+    ({ label, feature }) => `${label} cannot use ${feature}.`,
+    ({ label }) => `${label}里有不支持的写法，例如反向引用、环视或 \\b。`,
+  ],
+  "error pattern_too_large": TOO_LARGE,
+  "error rules_too_large": TOO_LARGE,
+  "error too_rare": TOO_LARGE,
+  "error tables_too_large": TOO_LARGE,
+
+  rule: [(label, value) => `${label} = ${value}`, (label, value) => `${label}= ${value} `],
+  lengthLimit: [(most) => `this page’s limit of ${most} tokens`, (most) => `本页 ${most} 个词元的长度上限`],
+  tooFew: [
+    (rules, found, wanted) => `Only ${found} of the ${wanted} samples can be drawn under ${rules}.`,
+    (rules, found, wanted) => `满足${rules}的样本总共只有 ${found} 个，不够 ${wanted} 个。`,
+  ],
+  noSample: [(rules) => `No sample can obey ${rules}.`, (rules) => `没有样本能满足${rules.trimEnd()}。`],
+  "why conflict": ["Loosen a rule.", "请放宽规则。"],
+  "why unknown_tokens": [(tokens) => `The training part has no ${tokens}.`, (tokens) => `训练集里没有${tokens}。`],
+  "why unknown_tokens word": [
+    (tokens) => `Rules match whole words, and the training part never has ${tokens} as a word of its own. Type the whole word, with any mark that is joined to it.`,
+    (tokens) => `规则按整个词匹配，而训练集里${tokens}从未单独成词。请填写完整的词，连同紧挨着它的标点。`,
+  ],
+  "why pattern_cannot_match": ["The model’s characters cannot complete a match.", "词表里的字符拼不出能匹配的文字。"],
+  "why prefix_too_long": ["The beginning alone is too long.", "光是开头就已经超长了。"],
+  "why no_probability": [
+    "The model gives that no probability. Loosen a rule, or smooth more.",
+    "模型给这种样本的概率是 0。请放宽规则，或加大平滑。",
+  ],
 };
 
 const TAGS = ["en", "zh-CN"];
