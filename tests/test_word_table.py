@@ -166,3 +166,4 @@ def test_records_are_numbered_across_batches_and_nothing_has_its_columns():
     table = MODEL.token_table(["no, " + "z" * 3000] * 500, per="word")
     assert np.array_equal(table["record"], np.repeat(range(500), 3))
     assert list(MODEL.token_table([], per="word")) == list(table)
+    assert MODEL.token_table([""], per="word", end=False)["bits"].dtype == np.float64

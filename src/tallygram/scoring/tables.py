@@ -129,7 +129,7 @@ def _by_word(tokens: Columns, typed: Spans, has_ends: bool) -> Columns:
     rows, words = firsts[tokens["record"]] + tokens["word"], np.arange(firsts[-1]) - firsts[records]
     texts = np.full(len(words), str(Special.END) * has_ends, object)
     texts[words < np.diff(typed.lines)[records]] = labels(typed, slice(None))
-    columns: Columns = {x: np.bincount(rows, tokens[x], len(words)) for x in ("loss", "bits")}
+    columns: Columns = {x: 0.0 + np.bincount(rows, tokens[x], len(words)) for x in ("loss", "bits")}
     found, first = np.unique(rows, return_index=True)
     for name in tokens.keys() & {"entropy", "context"}:
         columns[name] = np.zeros(len(words), tokens[name].dtype)
