@@ -248,7 +248,7 @@ def _nodes_after(trie: I64, context: bytes, order: int) -> tuple[int, int]:
         if 4 * level < len(context):
             tokens, token = (
                 array_at(trie, level, np.int32),
-                np.int32(eight_bytes(context, 4 * level)),
+                eight_bytes(context, 4 * level) << 32 >> 32,
             )
             if level == 0:  # A 1-gram's node is its id.
                 first, stop = max(token, 0), token + 1

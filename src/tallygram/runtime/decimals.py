@@ -63,6 +63,6 @@ def put_six_digits(out: U8, at: int, value: float) -> int:
     at -= out[at - 1] == _POINT
     out[at:stop] = _SPACE  # In place of the zeros that are not wanted.
     if is_plain:
-        return at
+        return int(at)
     out[at], out[at + 1] = _EXPONENT, _MINUS if power < 0 else _PLUS
     return put_whole(out, at + 2, abs(power), 2)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from tallygram.backoff.model import TokenScores
 from tallygram.records.reports import Columns
@@ -48,12 +48,11 @@ class TokensAsText:
         for part in spans(len(ids), _CHUNK):
             room = (cells.lengths[kinds[part]] + padding[part] + _ROW).sum()
             out, ends = np.full(room, _SPACE, np.uint8), np.empty(part.stop - part.start, np.int64)
-            columns = kinds, padding, ids, scores.log_probs, scores.matched
+            columns: tuple[Any, ...] = kinds, padding, ids, scores.log_probs, scores.matched
             _write_rows(cells, *(column[part] for column in columns), out, ends)  # type: ignore[call-arg]
             stops = bounds[(bounds > part.start) & (bounds <= part.stop)]
-            cuts, rows, pieces = [0, *ends[stops - part.start - 1].tolist()], out.tobytes(), []
-            for first, stop in pairwise(cuts):
-                pieces += rows[first:stop], next(frames)
+            cuts, rows = [0, *ends[stops - part.start - 1].tolist()], out.tobytes()
+            pieces = [rows[first:stop] + next(frames) for first, stop in pairwise(cuts)]
             yield b"".join([*pieces, rows[cuts[-1] : ends[-1]]])
 
     def _frames(self, widths: list[int]) -> Iterator[bytes]:
@@ -75,7 +74,7 @@ def _with_blanks(explanation: Explanation) -> tuple[Spans, I32, TokenScores, I32
     is_blank, empty = np.diff(explanation.bounds) == 0, explanation.empty
     places = explanation.bounds[:-1][is_blank].repeat(2)
 
-    def filled(column: Array, pair: ArrayLike) -> Array:
+    def filled(column: Any, pair: Any) -> Array:
         return np.insert(column, places, np.resize(pair, len(places)))
 
     data, starts, lengths, lines = explanation.spans
