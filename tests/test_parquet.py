@@ -120,7 +120,7 @@ def test_a_date_that_python_cannot_hold_is_explained(model, tmp_path):
         ("eval m.tally a.parquet --field id", "the field 'id' holds int16, not strings"),
         ("eval m.tally cut.parquet --field text --skip-bad", "cut.parquet is cut short"),
         ("eval m.tally text.parquet --field text", "text.parquet is not Parquet"),
-        ("eval m.tally - --field text", "standard input is a Parquet file; name the file"),
+        ("eval m.tally - --field text", "standard input is a Parquet file or an Arrow"),
         ("filter m.tally a.parquet --field text --keep 1 -o o.txt", "end it in .parquet"),
         ("filter m.tally a.parquet --field text --keep 1 -o o.parquet.gz", "compressed inside"),
         ("filter m.tally a.parquet b.parquet --field text --keep 1 -o o.parquet", "different col"),
@@ -191,9 +191,7 @@ def test_columns_that_are_not_text(model):
     with pytest.raises(tg.DataError, match="holds int64, not strings"):
         model.score_many(pa.array([1]))
     with pytest.raises(tg.UsageError, match="pick out one column"):
-        model.score_many(pa.table({"text": TEXTS}))
-    with pytest.raises(tg.UsageError, match="pick out one column"):
-        model.score_many(pytest.importorskip("datasets").Dataset.from_dict({"text": TEXTS}))
+        model.score_many({"text": TEXTS})
 
 
 def test_filtering_parquet_does_not_wait_for_pandas(model, table, tmp_path):

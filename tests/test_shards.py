@@ -289,13 +289,6 @@ def test_the_same_holds_in_python():
         tg.load("m.tally").write_filtered("in", output_dir="in/more", max_loss=3)
 
 
-@pytest.mark.parametrize("option", ["--output-dir", "-o"])
-@pytest.mark.parametrize("url", ["s3://bucket/clean", "simplecache::gs://bucket/clean"])
-def test_a_url_is_never_taken_for_a_local_path(option, url, cli):
-    assert "is a URL" in cli(*FILTER, "--max-loss", 3, option, url, status=2).err
-    assert sorted(os.listdir()) == ["in", "m.tally"]
-
-
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

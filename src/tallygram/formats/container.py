@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ import xxhash
 
 from tallygram.runtime.arrays import Array, spans
 from tallygram.runtime.errors import DataError
-from tallygram.runtime.files import FileVersion, MappedFile, PathLike, require_unchanged
+from tallygram.runtime.files import FileVersion, MappedFile, PathLike, located, require_unchanged
 from tallygram.runtime.outputs import replacing
 from tallygram.runtime.resources import thread_count
 from tallygram.runtime.threads import each
@@ -47,15 +48,19 @@ def write(path: PathLike, header: Mapping[str, Any], arrays: Mapping[str, Array]
 def read(path: PathLike, empty: Allocate = np.empty) -> tuple[dict[str, Any], dict[str, Array]]:
     """Return the header and read-only views of the arrays, having verified every byte of them."""
     try:
-        with safetensors.safe_open(path, "numpy") as opened:  # It checks the layout.
-            header = json.loads(opened.metadata()[_KEY], parse_int=_integer)
+        # Windows cannot replace a file that is mapped, so none is there.
+        contents = contents_of(path := located(path), empty, may_map=os.name != "nt")
+        if isinstance(path, Path):  # The library checks the layout, but only of a local file.
+            safetensors.safe_open(path, "numpy")
+        base = 8 + int.from_bytes(contents[:8], "little")
+        layout = json.loads(bytes(contents[8:base]))
+        header = json.loads(layout.pop("__metadata__")[_KEY], parse_int=_integer)
         if header["version"] > VERSION:
             raise DataError(
                 f"{os.fspath(path)} has format version {header['version']}, and this release "
                 f"reads up to {VERSION}; upgrade Tallygram"
             )
-        # Windows cannot replace a file that is mapped, so none is there.
-        arrays = _views(contents_of(path, empty, may_map=os.name != "nt"))
+        arrays = _views(contents[base:], layout)
         intact = header.pop("checksum") == _checksum(header, arrays)
     except DataError:
         raise
@@ -73,32 +78,29 @@ def damaged(path: PathLike) -> DataError:
 
 def contents_of(path: PathLike, empty: Allocate, *, may_map: bool = True) -> memoryview:
     """Return a file's bytes: mapped if it is large, and otherwise copied to an `empty` array."""
-    version = FileVersion.of(path)
-    if may_map and version.size >= MAPPED_FROM:
-        return memoryview(MappedFile.open(path))
+    version = FileVersion.of(at := located(path))
+    if may_map and isinstance(at, Path) and version.size >= MAPPED_FROM:
+        return memoryview(MappedFile.open(at))
     copy = empty(version.size, np.uint8).data  # Arrays are in huge pages, which fill faster.
 
     def fill(part: slice) -> None:
-        with open(path, "rb") as file:
-            file.seek(part.start)
+        with at.open("rb") as file:
+            if part.start:
+                file.seek(part.start)
             if file.readinto(copy[part]) < part.stop - part.start:
                 raise damaged(path)
 
-    each(fill, spans(version.size, _SHARED_FROM), thread_count(None))
-    if not version.is_unchanged():
+    step = _SHARED_FROM if isinstance(at, Path) else version.size + 1  # The web may not seek.
+    each(fill, spans(version.size, step), thread_count(None))
+    if isinstance(at, Path) and not version.is_unchanged():
         raise DataError(f"{os.fspath(path)} changed while it was being read; try again")
     return copy.toreadonly()
 
 
-def _views(contents: memoryview) -> dict[str, Array]:
+def _views(data: memoryview, layout: Mapping[str, Any]) -> dict[str, Array]:
     """Find the arrays in place. The library would copy each."""
-    base = 8 + int.from_bytes(contents[:8], "little")
-    layout = json.loads(bytes(contents[8:base]))
-    del layout["__metadata__"]
     views = {
-        name: np.frombuffer(
-            contents, _DTYPES[at["dtype"]], at["shape"][0], base + at["data_offsets"][0]
-        )
+        name: np.frombuffer(data, _DTYPES[at["dtype"]], at["shape"][0], at["data_offsets"][0])
         for name, at in layout.items()
     }
     if not all(view.flags.aligned for view in views.values()):

@@ -4,7 +4,6 @@ A model is refused the name `out.csv`, and may not replace a corpus called `name
 """
 
 import contextlib
-import os
 import re
 from typing import Literal, TypeAlias
 
@@ -14,6 +13,7 @@ from tallygram.runtime.files import (
     PathLike,
     extension,
     first_bytes,
+    located,
     named_compression,
     reading,
 )
@@ -46,8 +46,8 @@ _KIND_BY_EXTENSION: dict[str, Kind | None] = {
     **dict.fromkeys((".tally", *ARPA_EXTENSIONS), "model"),
     ".counts": "counts",
     **dict.fromkeys((".txt", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".md"), "results"),
-    ".parquet": "results",
-    **dict.fromkeys((".arrow", ".feather", ".xls", ".xlsx", ".docx", ".sqlite", ".db")),
+    **dict.fromkeys((".parquet", ".arrow"), "results"),
+    **dict.fromkeys((".feather", ".xls", ".xlsx", ".docx", ".sqlite", ".db")),
     **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".rar", ".lz4", ".lzma", ".br", ".zstd")),
     **dict.fromkeys((".pkl", ".pickle", ".npy", ".npz", ".pt", ".onnx", ".gguf", ".klm", ".fst")),
     **dict.fromkeys((".png", ".jpg", ".svg", ".pdf")),
@@ -87,8 +87,8 @@ def kind_of(path: PathLike) -> Kind | None:
 def check_target(path: PathLike, kind: Kind) -> None:
     """Refuse to write `kind` over a file of another kind, or under the name of another format."""
     check_writable(path)
-    name = os.fspath(path)
-    if not is_stream(path) and os.path.isfile(path) and os.path.getsize(path):
+    name = path = located(path)
+    if not is_stream(path) and first_bytes(path):
         if is_kenlm_binary(path):
             raise UsageError(
                 f"{name} is a KenLM binary, which Tallygram cannot write, so it is not replaced; "

@@ -7,7 +7,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from tallygram.records.bad_rows import BadRows
@@ -16,7 +15,9 @@ from tallygram.records.decoding import TextFile
 from tallygram.records.sources import FileSource, Source, read, report_skipped
 from tallygram.runtime import progress
 from tallygram.runtime.errors import OPTION, DataError, MissingExtraError, inform
+from tallygram.runtime.files import is_file, located
 from tallygram.runtime.outputs import descriptor_of
+from tallygram.runtime.remote import Url
 from tallygram.runtime.resources import Resources
 
 try:
@@ -78,7 +79,7 @@ def map_files_on_cluster(
     for source, _ in tasks:
         if not _workers_can_open(source.file):
             raise DataError(f"workers cannot open {source.name}; give the file's own path")
-    sent = ((_for_workers(source), os.path.getsize(source.file.path), own) for source, own in tasks)
+    sent = ((_for_workers(s), located(s.file.path).stat().st_size, own) for s, own in tasks)
     with _connected(scheduler) as client:
         _slots(client, _PATIENCE)
         yield from _results(client, functools.partial(_on_file, work), sent)
@@ -185,13 +186,15 @@ def _on_file(work: Callable[..., _Result], task: tuple[FileSource, int, Any]) ->
 
 def _for_workers(source: FileSource) -> FileSource:
     """Give a file its absolute path, since a worker may be in another folder."""
-    file = dataclasses.replace(source.file, path=str(Path(source.file.path).absolute()))
+    at = located(source.file.path)  # A new `Url` makes the worker ask about the file for itself.
+    path = Url(at.address) if isinstance(at, Url) else str(at.absolute())
+    file = dataclasses.replace(source.file, path=path)
     return dataclasses.replace(source, file=file, skipped=BadRows())
 
 
 def _checked(source: FileSource, size: int) -> FileSource:
     """On a worker, refuse a file that is not the one that the client saw."""
-    if not os.path.isfile(path := source.file.path) or os.path.getsize(path) != size:
+    if not is_file(path := source.file.path) or located(path).stat().st_size != size:
         raise DataError(
             f"a worker cannot see {path}, or sees a file of another size; "
             "put it on storage that every worker has at that path, and leave it unchanged"
@@ -201,7 +204,7 @@ def _checked(source: FileSource, size: int) -> FileSource:
 
 def _tasks(source: Source, step: int, largest: int, *, whole_files: bool) -> Iterator[_Task]:
     if isinstance(source, FileSource) and _workers_can_open(source.file):
-        parts, size = _for_workers(source).parts(step), os.path.getsize(source.file.path)
+        parts, size = _for_workers(source).parts(step), located(source.file.path).stat().st_size
         if len(parts) > 1 or whole_files or size <= largest:
             source.skipped.clear()
             yield from ((part, size) for part in parts)

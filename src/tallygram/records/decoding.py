@@ -3,7 +3,6 @@
 import codecs
 import contextlib
 import io
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -19,6 +18,8 @@ from tallygram.runtime.files import (
     display_name,
     extension,
     holds_compressed,
+    is_file,
+    located,
     reading,
 )
 from tallygram.runtime.limits import MAX_LINE, shown
@@ -58,7 +59,7 @@ class TextFile:
     @property
     def is_regular(self) -> bool:
         """Whether it can be read more than once, unlike a pipe."""
-        return self.path != STANDARD_INPUT and os.path.isfile(self.path)
+        return self.path != STANDARD_INPUT and is_file(self.path)
 
     @property
     def size(self) -> int | None:
@@ -69,16 +70,16 @@ class TextFile:
             return None
         with contextlib.suppress(OSError):
             if not holds_compressed(self.path):
-                return os.path.getsize(self.path)
+                return located(self.path).stat().st_size
         return None
 
     def parts(self, step: int) -> list["TextFile"]:
         """Cut plain UTF-8 into parts of about `step` bytes. Anything else stays whole."""
-        size = self.size
+        size = None if self.path.startswith(("http:", "https:")) else self.size  # It may not seek.
         if size is None or size <= step or codecs.lookup(self.encoding).name != "utf-8":
             return [self]
         cuts = [0]
-        with open(self.path, "rb") as file:
+        with located(self.path).open("rb", 1 << 14) as file:
             while cuts[-1] < size:
                 file.seek(cuts[-1] + step)
                 if not file.readline(step).endswith(b"\n"):

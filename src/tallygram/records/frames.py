@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from tallygram.records.batches import Batch, batches_of
+from tallygram.records.fields import Field, default_field, listed, matching
 from tallygram.records.sources import BatchSource
 from tallygram.runtime.errors import DataError
 
-_NAME = "the column given"
+_NAME, _TABLE = "the column given", "the table given"
 _ROWS = 1 << 12  # Taken from a data set at a time. They may be scattered over a file.
 
 
@@ -27,6 +28,21 @@ def column_source(column: Any) -> BatchSource | None:
     else:
         return None
     return BatchSource(_NAME, functools.partial(read, column))
+
+
+def is_table(given: object) -> bool:
+    """Tell a data frame, an Arrow table or a data set."""
+    return hasattr(given, "columns") or hasattr(given, "column_names")
+
+
+def column_of(table: Any, field: Field) -> Any:
+    """Return a column of a data frame, an Arrow table or a data set, found as in a file."""
+    keys = list(getattr(table, "column_names", None) or getattr(table, "columns", [field]))
+    names = list(map(str, keys))
+    field = default_field(_TABLE, names, has_lines=False) if field is None else field
+    if len(found := matching(names, str(field))) != 1:
+        raise DataError(f"{_TABLE} has no one field {field!r} among {listed(names)}; name one")
+    return table[keys[found[0]]]
 
 
 def _from_arrow(column: Any) -> Iterator[Batch]:

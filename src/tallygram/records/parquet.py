@@ -1,4 +1,4 @@
-"""Read Parquet, a few rows at a time."""
+"""Read Parquet or an Arrow stream, a few rows at a time."""
 
 import contextlib
 import dataclasses
@@ -70,11 +70,17 @@ def _reads(
 ) -> Iterator[tuple[int, Any, str]]:
     """Yield some rows, with how many come before them in the file, and their compression.
 
-    A part of a file has the same share of its row groups as it has of its bytes.
+    A part of a file has the same share of its row groups as it has of its bytes. An Arrow
+    stream has no index, so its first part has all of it.
     """
-    groups, size = parquet.num_row_groups, TextFile(file.path).size or 1
+    groups, size = getattr(parquet, "num_row_groups", 0), TextFile(file.path).size or 1
     first, stop = (math.ceil(groups * place / size) for place in file.part or (0, size))
     before, is_empty = 0, True
+    for rows in getattr(parquet, "stream", ()) if not file.part or not file.part[0] else ():
+        rows.validate(full=True)  # Kernels trust the strings' offsets.
+        yield before, rows, "snappy"
+        before, is_empty = before + len(rows), False
+        advance(rows.nbytes)
     for index in range(stop):
         group = parquet.metadata.row_group(index)
         if index >= first and group.num_rows:

@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
 
@@ -19,7 +20,8 @@ from tallygram.records.arrow import numbers, pa, pq
 from tallygram.records.decoding import TextFile
 from tallygram.records.fields import listed
 from tallygram.runtime.errors import OPTION, DataError
-from tallygram.runtime.files import holds_parquet, reading, unreadable
+from tallygram.runtime.files import ARROW, extension, holds_columns, reading, unreadable
+from tallygram.runtime.remote import Url
 
 _ROW_GROUP = 1 << 24  # Bytes of rows that are gathered before they are written.
 _MOST_LEVELS = 1000  # Ordered categories that still count as a scale, such as low < high.
@@ -32,15 +34,23 @@ _COPIES_OF_THE_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata", b"parquet.
 
 @contextlib.contextmanager
 def opened(file: TextFile, int96_unit: str | None = None) -> Iterator[Any]:
-    """Open a Parquet file. A failure to read it becomes a DataError."""
-    if not holds_parquet(file.path):
-        with reading(file.path):  # This explains a missing file, and Parquet in a pipe.
+    """Open a Parquet file, or an Arrow stream. A failure to read it becomes a DataError."""
+    if not holds_columns(path := file.path):
+        with reading(path):  # This explains a missing file, and Parquet in a pipe.
             raise DataError(
                 f"{file.name} is not Parquet; get a whole copy, or give its {OPTION.format}"
             )
     try:
         # Given a name, pyarrow would take one such as s3://a/b for an address.
-        with pa.OSFile(file.path) as source:
+        with path.open("rb", 1 << 12) if isinstance(path, Url) else pa.OSFile(path) as source:
+            if source.read(len(ARROW)) == ARROW:
+                source.seek(-8, os.SEEK_END)
+                if source.read(8) != ARROW + bytes(4):  # pyarrow would stop after any whole batch.
+                    raise OSError("it lacks the mark that ends an Arrow stream")
+                source.seek(0)
+                rows = pa.ipc.open_stream(source)  # It poses as a file with no row groups.
+                yield SimpleNamespace(stream=rows, schema_arrow=rows.schema, schema=())
+                return
             yield pq.ParquetFile(
                 source,
                 pre_buffer=False,
@@ -179,7 +189,7 @@ def _int96_options(parquet: Any) -> dict[str, bool]:
 
 def _pandas_range(parquet: Any) -> dict[str, Any] | None:
     """Return the name, start, stop and step of an index that pandas kept only in the metadata."""
-    with contextlib.suppress(TypeError, ValueError, KeyError):
+    with contextlib.suppress(TypeError, ValueError, KeyError, AttributeError):
         (index,) = parquet.schema_arrow.pandas_metadata["index_columns"]
         if len(range(index["start"], index["stop"], index["step"])) == parquet.metadata.num_rows:
             return {"name": None, **index}
@@ -254,18 +264,21 @@ def _without_pandas_type(schema: Any, name: str) -> dict[bytes, Any]:
 
 def _is_all_null(file: TextFile, name: str) -> bool:
     with opened(file) as parquet:
-        parts = parquet.iter_batches(columns=[name])
+        parts = getattr(parquet, "stream", None) or parquet.iter_batches(columns=[name])
         return name in parquet.schema_arrow.names and all(
-            rows[0].null_count == len(rows) for rows in parts
+            rows[name].null_count == len(rows) for rows in parts
         )
 
 
 class ParquetOutput:
-    """Gathers tables of one schema into row groups."""
+    """Gathers tables of one schema into row groups, or into the batches of an Arrow stream."""
 
     def __init__(self, file: IO[bytes], schema: Any, options: Mapping[str, Any]) -> None:
         self._schema = schema
-        self._writer = pq.ParquetWriter(file, schema, **options)
+        if extension(str(getattr(file, "name", ""))) == ".arrow":  # A temporary name ends alike.
+            self._writer, options = pa.ipc.new_stream(file, schema), {}
+        else:
+            self._writer = pq.ParquetWriter(file, schema, **options)
         if not options.get("store_schema", True):  # pyarrow then leaves out all the metadata.
             self._writer.add_key_value_metadata(schema.metadata or {})
         self._waiting: list[Any] = []

@@ -20,7 +20,7 @@ from tallygram.records.batches import BYTE_ORDER_MARK, Batch, batches_of, line_f
 from tallygram.records.decoding import OR_SKIP, UNDECODED, TextFile, count_lines, lines_of
 from tallygram.runtime import progress
 from tallygram.runtime.errors import OPTION, LimitError, UsageError, warn
-from tallygram.runtime.files import STANDARD_INPUT, extension, holds_parquet
+from tallygram.runtime.files import STANDARD_INPUT, extension, holds_columns, is_folder, located
 from tallygram.runtime.limits import shown
 
 _FORMATS = ("text", "csv", "tsv", "tabs", "json", "jsonl", "parquet", "counts")
@@ -31,6 +31,7 @@ _BY_EXTENSION = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".parquet": "parquet",
+    ".arrow": "parquet",  # One reader takes both, and gives rows of one kind.
 }
 DATA_EXTENSIONS = (".txt", *_BY_EXTENSION)
 _JSON_START = re.compile(r'\s*((\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"([^"\\\n]|\\.){0,9999}"\s*[,\]])')
@@ -60,17 +61,17 @@ class Reading:
 
     def file(self, path: str) -> "FileSource":
         """Return the source that reads `path` this way."""
-        return FileSource(TextFile(path, self.encoding), self, os.path.basename(path))
+        return FileSource(TextFile(path, self.encoding), self, located(path).name)
 
     def files(self, path: str) -> list["FileSource"]:
         """Return the source for a file, or one for each data file in a folder."""
-        if path == STANDARD_INPUT or not os.path.isdir(path):
+        if path == STANDARD_INPUT or not is_folder(path):
             return [self.file(path)]
         from tallygram.records.folders import data_files
 
         return [
-            FileSource(TextFile(os.path.join(path, name), self.encoding), self, str(name), path)
-            for name in data_files(path, DATA_EXTENSIONS)
+            FileSource(TextFile(os.fspath(file), self.encoding), self, str(name), path)
+            for name, file in data_files(path, DATA_EXTENSIONS).items()
         ]
 
 
@@ -102,8 +103,8 @@ class FileSource:
 
     @property
     def format(self) -> str | None:
-        """The format, where the options, the file's name or Parquet's signature say it."""
-        if self.reading.format is None and holds_parquet(self.file.path):
+        """The format, where the options, the file's name or its signature say it."""
+        if self.reading.format is None and holds_columns(self.file.path):
             return "parquet"
         named = self.reading.format or _BY_EXTENSION.get(extension(self.file.path))
         return named or ("text" if self.reading.field is None else None)

@@ -55,7 +55,7 @@ def python_list(values: Any) -> list[Any]:
 
 def named_format(path: PathLike | None) -> str | None:
     """Return the format that an output's name promises: `csv` for `a.CSV.gz`, None for `a.txt`."""
-    name = extension(path or "").removeprefix(".").replace("ndjson", "jsonl")
+    name = extension(path or "")[1:].replace("ndjson", "jsonl").replace("arrow", "parquet")
     if name == "parquet" and named_compression(path or ""):
         raise UsageError(f"{path}: Parquet is compressed inside; end the name in .parquet")
     return name if name in _FORMAT_NAMES and name != "text" else None

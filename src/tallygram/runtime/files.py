@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import functools
+import glob
 import io
 import mmap
 import os
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeAlias
 
 from tallygram.runtime.errors import OPTION, DataError, UsageError
+from tallygram.runtime.remote import HEAD, Url
 
 _BLOCK = 1 << 16
 _SIGNATURES = {
@@ -25,15 +27,14 @@ _SIGNATURES = {
     # The second form is a skippable frame, which pzstd writes first.
     "zst": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
 }
-_HEAD = 512  # So many of a file's first bytes are enough to recognise it.
 PathLike: TypeAlias = str | os.PathLike[str]
 STANDARD_INPUT = "-"
 ARPA_EXTENSIONS = (".arpa", ".lm", ".arpabo", ".arps")
 _LONGEST_PATH = 4096
-_URL = re.compile(r"[A-Za-z][\w+.-]+:(:\w+:)*[/\\]")  # pathlib makes s3:/a of s3://a.
+_URL = re.compile(r"[A-Za-z][\w+.-]+:(:\w+:)*/")
 _UNPACK = "unpack it, and name the files in it"
 _EXPORT = "export it as plain text, CSV or JSON Lines"
-_PARQUET = b"PAR1\x15"
+_PARQUET, ARROW = b"PAR1\x15", b"\xff\xff\xff\xff"
 # Each signature holds a control character, or a whole line, so that no text is mistaken for it.
 _UNREADABLE = {
     rb".{257}ustar(\0|  \0)": f"a tar archive; {_UNPACK}",
@@ -44,14 +45,14 @@ _UNREADABLE = {
     rb"7z\xbc\xaf\x27\x1c": f"a 7z archive; {_UNPACK}",
     rb"Rar!\x1a\x07": f"a RAR archive; {_UNPACK}",
     rb"\x04\x22\x4d\x18": "compressed with LZ4; decompress it first",
-    _PARQUET: (
-        "a Parquet file; name the file itself, not piped or compressed, and with no "
-        f"{OPTION.format}"
+    _PARQUET + b"|" + ARROW + rb"..\0\0": (
+        "a Parquet file or an Arrow stream; name the file itself, not piped or compressed, and "
+        f"with no {OPTION.format}"
     ),
     rb"mmap lm http://kheafield.com/code .{0,40}\n": (
         "a KenLM binary; it can only be given as a model, and not piped or compressed"
     ),
-    rb"ARROW1\0": f"an Arrow file; {_EXPORT}",
+    rb"ARROW1\0": "an Arrow file in the Feather layout; save it as Parquet or as an Arrow stream",
     rb"SQLite format 3\0": f"an SQLite database; {_EXPORT}",
     rb"%PDF-\d\.\d[\r\n]": f"a PDF document; {_EXPORT}",
 }
@@ -67,11 +68,11 @@ def _peek(file: IO[bytes]) -> tuple[bytes, IO[bytes]]:
 
     A file's own `peek` will not do: on a pipe it gives only what has arrived so far.
     """
-    head = file.read(_HEAD)
+    head = file.read(HEAD)
     if isinstance(getattr(file, "raw", None), io.FileIO) and file.seekable():
         file.seek(-len(head), io.SEEK_CUR)
         return head, file
-    rest = iter(functools.partial(file.read, _BLOCK), b"") if len(head) == _HEAD else ()
+    rest = iter(functools.partial(file.read, _BLOCK), b"") if len(head) == HEAD else ()
     return head, io.BufferedReader(_Blocks(chain([head], rest)), _BLOCK)
 
 
@@ -142,11 +143,6 @@ def check_path(path: object) -> None:
         raise UsageError(f"give a file's path, as a string or a Path, not {type(name).__name__}")
     if not name:
         raise UsageError("the path is empty; name a file")
-    if _URL.match(name):
-        raise UsageError(
-            f"{name.partition(':')[0]}://... is a URL, and only local files can be read or "
-            "written; give a local path"
-        )
     try:
         is_possible = b"\0" not in os.fsencode(name) and len(name) <= _LONGEST_PATH
     except UnicodeError:
@@ -156,6 +152,38 @@ def check_path(path: object) -> None:
         raise UsageError(f"{shown} cannot be a path; give the name of a file, not its contents")
 
 
+def located(path: PathLike) -> Path | Url:
+    """Return a `Url` for a URL, but a `Path` for a file:// URL or a local path."""
+    if ":" not in (name := path.as_posix() if isinstance(path, Path) else os.fspath(path)):
+        return path if isinstance(path, Path) else Path(name)
+    if name.startswith("file:/") or not _URL.match(name):
+        return Path(re.sub(r"^file:(//|(?=/))(/(?=\w:))?", "", name))  # Windows has file:///C:/a.
+    # pathlib makes s3:/a of s3://a.
+    return name if isinstance(name, Url) else Url(re.sub(r"((^|::)[\w+.-]+:)//?", r"\1//", name))
+
+
+def is_file(path: PathLike) -> bool:
+    """Tell an ordinary file."""
+    return at.info["type"] == "file" if isinstance(at := located(path), Url) else os.path.isfile(at)
+
+
+def is_folder(path: PathLike) -> bool:
+    """Tell a folder."""
+    at = located(path)
+    return at.info["type"] == "directory" if isinstance(at, Url) else os.path.isdir(at)
+
+
+def expand(pattern: PathLike) -> list[PathLike]:
+    """Expand `*`, `?` and `**`. If a file has that very name, or none matches, keep the pattern."""
+    at, found = located(pattern), list[Any]()
+    if isinstance(at, Url):
+        found = at.matches()
+    elif re.fullmatch(r"[^\0*?]*[*?][^\0]*", name := str(at)) and not os.path.lexists(at):
+        paths = map(Path, glob.glob(name.replace("[", "[[]"), recursive=True))
+        found = [path for path in paths if "**" not in name or path.is_file()]
+    return sorted(found) or [at if isinstance(at, Url) else pattern]
+
+
 def display_name(path: PathLike) -> str:
     """Name a file in a message."""
     return "standard input" if str(path) == STANDARD_INPUT else os.fspath(path)
@@ -163,21 +191,23 @@ def display_name(path: PathLike) -> str:
 
 def named_compression(path: PathLike) -> str | None:
     """Return the compression that a name asks for: `gz` for `a.CSV.GZ`."""
-    last = Path(path).suffix.lower().removeprefix(".")
+    last = os.path.splitext(located(path).name)[1].lower().removeprefix(".")
     return last if last in _SIGNATURES else None
 
 
 def extension(path: PathLike) -> str:
     """Return the extension that says what a file holds: `.csv` for `a.CSV.gz`."""
-    name = Path(os.fspath(path).lower())
-    return (name.with_suffix("") if named_compression(path) else name).suffix
+    name = Path(located(path).name.lower())
+    return (name.with_suffix("") if named_compression(name) else name).suffix
 
 
 def first_bytes(path: PathLike) -> bytes:
     """Return the start of an ordinary file as it is stored; of a pipe or a missing file, none."""
-    if str(path) != STANDARD_INPUT and os.path.isfile(path):
-        with contextlib.suppress(OSError), open(path, "rb") as file:
-            return file.read(_HEAD)
+    if isinstance(at := located(path), Url):
+        return at.head
+    if str(path) != STANDARD_INPUT and os.path.isfile(at):
+        with contextlib.suppress(OSError), open(at, "rb") as file:
+            return file.read(HEAD)
     return b""
 
 
@@ -186,24 +216,24 @@ def holds_compressed(path: PathLike) -> bool:
     return _compression_of(first_bytes(path)) is not None
 
 
-def holds_parquet(path: PathLike) -> bool:
-    """Tell whether an ordinary file begins as Parquet does, whatever its name."""
-    return first_bytes(path).startswith(_PARQUET)
+def holds_columns(path: PathLike) -> bool:
+    """Tell whether an ordinary file begins as Parquet or Arrow does, whatever its name."""
+    return first_bytes(path).startswith((_PARQUET, ARROW))
 
 
 @contextlib.contextmanager
 def reading(path: PathLike) -> Iterator[IO[bytes]]:
     """Open a file, or `-`, as decompressed bytes. A failure to read becomes a DataError."""
     check_path(path)
-    name, standard = display_name(path), str(path) == STANDARD_INPUT
+    name, standard, at = display_name(path), str(path) == STANDARD_INPUT, located(path)
     if standard and sys.stdin is None:
         raise DataError("standard input is closed; name a file")
-    if not standard and os.path.isdir(path):
+    if not standard and is_folder(at):
         raise DataError(f"{name} is a folder; name the files in it")
     try:
         with contextlib.ExitStack() as stack:
-            raw = sys.stdin.buffer if standard else stack.enter_context(open(path, "rb"))
-            head, file = _peek(raw)
+            raw = sys.stdin.buffer if standard else stack.enter_context(at.open("rb"))
+            head, file = (at.head, raw) if isinstance(at, Url) else _peek(raw)
             if compression := _compression_of(head):
                 head, file = _peek(stack.enter_context(_decompressed(file, compression)))
             _check_readable(head, name)
@@ -229,7 +259,7 @@ def unreadable(path: PathLike, error: Exception) -> DataError:
 
 def _could_be_text(head: bytes) -> bool:
     """Tell a `.gz` file that a browser has decompressed from one whose start is damaged or cut."""
-    return b"\0" not in head and (b"\n" in head or len(head) == _HEAD)
+    return b"\0" not in head and (b"\n" in head or len(head) == HEAD)
 
 
 def _check_readable(head: bytes, name: str) -> None:
@@ -251,8 +281,8 @@ class FileVersion(NamedTuple):
     @staticmethod
     def of(path: PathLike) -> "FileVersion":
         """Describe a file as it is now."""
-        status = os.stat(path)
-        return FileVersion(os.path.realpath(path), status.st_size, status.st_mtime_ns)
+        status = (at := located(path)).stat()
+        return FileVersion(str(at.resolve()), status.st_size, status.st_mtime_ns)
 
     def is_unchanged(self) -> bool:
         """Tell whether the same file is still there."""

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import IO
 
 from tallygram.runtime.errors import StorageError, UsageError
-from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path, named_compression
+from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path, located, named_compression
+from tallygram.runtime.remote import Url
 
 _NAME_KEPT = 60  # Characters of an output's name that end its temporary file's name.
 _MOST_LINKS = 40  # As many symbolic links as Linux follows in one path.
@@ -45,10 +46,14 @@ def check_writable(path: PathLike) -> None:
     name = os.fspath(path)
     if name == STANDARD_INPUT:
         raise UsageError("this cannot be written to standard output; name a file")
+    if isinstance(path := located(path), Url) and path.is_web:
+        raise StorageError(f"{path}: a web address can only be read; choose another path")
+    if isinstance(path, Url) and ("." in path.name or path.info["type"] != "directory"):
+        return  # To ask about every URL would slow each shard and receipt.
+    if isinstance(path, Url) or os.path.isdir(path):
+        raise StorageError(f"{name} is a folder; name a file in it")
     if is_stream(path):
         return
-    if os.path.isdir(path):
-        raise StorageError(f"{name} is a folder; name a file in it")
     if not os.path.isdir(os.path.dirname(os.path.realpath(path))):
         raise StorageError(f"{name}: its folder does not exist; create it first")
     if os.path.exists(path) and not os.path.isfile(path):
@@ -62,14 +67,19 @@ def check_writable(path: PathLike) -> None:
 def replacing(path: PathLike) -> Iterator[Path]:
     """Give a temporary path. If all goes well, what is written there becomes `path`."""
     check_writable(path)
-    if is_stream(path):
+    if isinstance(path := located(path), Url) or is_stream(path):
         import shutil
         import tempfile
 
-        with _opened_stream(path) as stream, tempfile.TemporaryDirectory() as folder:
-            yield (temporary := Path(folder, "output"))
-            with temporary.open("rb") as file:
-                shutil.copyfileobj(file, stream)
+        with tempfile.TemporaryDirectory() as folder:
+            if isinstance(path, Url):
+                with replacing(copy := Path(folder, path.name)) as temporary:
+                    yield temporary
+                return path.upload(copy)
+            with _opened_stream(path) as stream:
+                yield (temporary := Path(folder, "output"))
+                with temporary.open("rb") as file:
+                    shutil.copyfileobj(file, stream)
         return
     target = Path(os.path.realpath(path))
     temporary = target.with_name(f".{os.urandom(4).hex()}-{Path(path).name[-_NAME_KEPT:]}")

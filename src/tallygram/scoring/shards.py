@@ -27,8 +27,9 @@ from tallygram.records.folders import RECEIPTS, SUFFIX, read_receipt
 from tallygram.records.sources import BatchSource, FileSource, Source, report_skipped
 from tallygram.runtime import progress
 from tallygram.runtime.errors import OPTION, DataError, LimitError, StorageError, UsageError, inform
-from tallygram.runtime.files import PathLike
+from tallygram.runtime.files import PathLike, is_file, located
 from tallygram.runtime.outputs import remove_temporaries, writing
+from tallygram.runtime.remote import Url
 from tallygram.runtime.threads import stop_if_unwanted, stream
 from tallygram.scoring.scorer import Scorer
 from tallygram.scoring.unknown import UnknownShare
@@ -41,8 +42,8 @@ _MOVE = f"move or delete it, or choose another {OPTION.output_dir}"
 class Receipt:
     """The record of how one output is made. It pickles, so that a worker can write it."""
 
-    output: Path
-    path: Path
+    output: Path | Url
+    path: Path | Url
     facts: Mapping[str, Any]
 
     def write(self, **more: Any) -> None:
@@ -53,7 +54,7 @@ class Receipt:
     def finished(self) -> dict[str, Any] | None:
         """Return what is stored, if the output is whole and its input has not changed since."""
         stored = read_receipt(self.path)
-        size = self.output.stat().st_size if self.output.is_file() else -1
+        size = self.output.stat().st_size if stored and is_file(self.output) else -1
         is_current = all(stored.get(name) == fact for name, fact in self.facts.items())
         return stored if is_current and stored.get("bytes") == size else None
 
@@ -62,7 +63,7 @@ class Receipt:
 class Folder:
     """Where each input's output goes, and whether finished outputs are kept."""
 
-    path: Path
+    path: Path | Url
     sources: Sequence[FileSource]
     names: Sequence[Path]
     resume: bool
@@ -75,19 +76,19 @@ class Folder:
             raise UsageError(
                 f"{OPTION.output_dir} needs files, not a pipe or strings; save the text first"
             )
-        if os.path.lexists(path) and not os.path.isdir(path):
+        if is_file(path := located(path)) or (os.path.lexists(path) and not os.path.isdir(path)):
             raise StorageError(
                 f"{os.fspath(path)} is not a folder; give {OPTION.output_dir} another name"
             )
-        inside = Path(os.path.realpath(path))
+        inside = path.resolve()
         for file in files:  # A folder of outputs is left out when the folder around it is read.
-            is_around = file.folder and Path(os.path.realpath(file.folder)) in inside.parents
-            if is_around and inside in Path(os.path.realpath(file.file.path)).parents:
+            is_around = file.folder and located(file.folder).resolve() in inside.parents
+            if is_around and inside in located(file.file.path).resolve().parents:
                 raise UsageError(f"{file.name} is an input, so give another {OPTION.output_dir}")
-        return Folder(Path(path), files, _names(files), resume)
+        return Folder(path, files, _names(files), resume)
 
     @property
-    def outputs(self) -> list[Path]:
+    def outputs(self) -> list[Path | Url]:
         """The path of each output."""
         return [self.path / name for name in self.names]
 
@@ -101,7 +102,7 @@ class Folder:
         everything = {**job, **flags, "version of Tallygram": __version__}
         settings = json.loads(json.dumps(everything, default=str))
         self._refuse_other_outputs(settings)
-        folder = self.path.absolute()
+        folder = self.path if isinstance(self.path, Url) else self.path.absolute()
         return [
             Receipt(
                 folder / name,
@@ -118,10 +119,11 @@ class Folder:
 
         with contextlib.ExitStack() as held:
             try:
-                for parent in {name.parent for name in self.names}:
-                    (self.path / parent).mkdir(parents=True, exist_ok=True)
-                    (self.path / RECEIPTS / parent).mkdir(parents=True, exist_ok=True)
-                held.enter_context(FileLock(self.path / RECEIPTS / "lock", timeout=0))
+                if isinstance(self.path, Path):  # At a URL, a lock would outlive a killed run.
+                    for parent in {name.parent for name in self.names}:
+                        (self.path / parent).mkdir(parents=True, exist_ok=True)
+                        (self.path / RECEIPTS / parent).mkdir(parents=True, exist_ok=True)
+                    held.enter_context(FileLock(self.path / RECEIPTS / "lock", timeout=0))
             except Timeout:
                 raise StorageError(
                     f"another run is writing to {self.path}; wait until it ends, or choose another "
@@ -135,24 +137,25 @@ class Folder:
 
     def _locate(self, source: FileSource) -> str:
         """Give an input's path from the folder, so that the two can be moved together."""
-        path = os.path.realpath(source.file.path)
+        path = str(located(source.file.path).resolve())
         with contextlib.suppress(ValueError):  # On Windows, they may be on different drives.
-            path = os.path.relpath(path, os.path.realpath(self.path))
+            path = os.path.relpath(path, self.path.resolve())
         return path
 
     def _refuse_other_outputs(self, settings: Mapping[str, Any]) -> None:
         """Look at this run's outputs, and at every other one in the folder that has a receipt."""
         inputs = dict(zip(self.names, map(self._locate, self.sources), strict=True))
         root = self.path / RECEIPTS
-        others = (path.relative_to(root).with_suffix("") for path in root.rglob(f"*{SUFFIX}"))
+        found = (path.resolve() for path in root.glob(f"**/*{SUFFIX}"))
+        others = (path.relative_to(root.resolve()).with_suffix("") for path in found)
         for name in sorted({*inputs, *others}):
-            if not (output := self.path / name).exists():
+            if not is_file(output := self.path / name):
                 continue
             stored = read_receipt(_receipt_path(self.path, name))
             if not isinstance(theirs := stored.get("settings"), dict):
                 raise DataError(f"{output} has no receipt to say how it was made; {_MOVE}")
             if name in inputs and stored.get("input") != inputs[name]:
-                made_from = os.path.realpath(self.path / str(stored.get("input")))
+                made_from = (self.path.resolve() / str(stored.get("input"))).resolve()
                 raise DataError(f"{output} was made from another input, {made_from}; {_MOVE}")
             different = [key for key, value in settings.items() if theirs.get(key) != value]
             if different and (self.resume or name not in inputs):
@@ -163,7 +166,7 @@ class Folder:
                 )
 
 
-def _receipt_path(folder: Path, name: Path) -> Path:
+def _receipt_path(folder: Path | Url, name: Path) -> Path | Url:
     return folder / RECEIPTS / f"{name}{SUFFIX}"
 
 
@@ -172,7 +175,8 @@ def _names(sources: Sequence[FileSource]) -> list[Path]:
     names = [Path(source.relative) for source in sources]
     if len({str(name).casefold() for name in names}) == len(names):
         return names
-    paths = [Path(os.path.abspath(source.file.path)) for source in sources]
+    places = [located(source.file.path) for source in sources]
+    paths = [at.resolve() if isinstance(at, Url) else Path(os.path.abspath(at)) for at in places]
     if len(set(paths)) < len(paths):
         twice = next(path for path in paths if paths.count(path) > 1)
         raise UsageError(f"{twice} is given twice; with {OPTION.output_dir}, give each file once")
@@ -185,7 +189,7 @@ def _names(sources: Sequence[FileSource]) -> list[Path]:
 
 def file_digest(sources: Sequence[FileSource]) -> str:
     """Return a digest that changes if any of some files does, going by its size and its date."""
-    found = [os.stat(source.file.path) for source in sources]
+    found = [located(source.file.path).stat() for source in sources]
     return hashlib.sha256(repr([(f.st_size, f.st_mtime_ns) for f in found]).encode()).hexdigest()
 
 
@@ -237,7 +241,7 @@ def each_shard(
     files hold most of the text, fewer are taken at once, and each gets more threads.
     """
     if scorer.scheduler is None:
-        sizes = [os.path.getsize(source.file.path) + 1 for source, _ in tasks]
+        sizes = [located(source.file.path).stat().st_size + 1 for source, _ in tasks]
         at_once = min(scorer.threads, sum(sizes) // max(sizes))
         scorer.model.build_indexes()
         for_one = replace(scorer, threads=scorer.threads // at_once)
@@ -301,7 +305,7 @@ def _work(
 
 def _write(write: Callable[..., Any], shard: Shard, task: tuple[Receipt, Any]) -> Any:
     receipt, argument = task
-    if not receipt.path.parent.is_dir():
+    if isinstance(receipt.output, Path) and not Path(receipt.path).parent.is_dir():
         raise DataError(
             f"a worker cannot see {receipt.output.parent}; put {OPTION.output_dir} on storage that "
             "every worker has at that path"

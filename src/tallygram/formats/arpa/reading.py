@@ -1,6 +1,5 @@
 """Read an ARPA file as a model."""
 
-import os
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -18,7 +17,7 @@ from tallygram.formats.arpa.section import PlacedLines, Section, Tables
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import I32, Array
 from tallygram.runtime.errors import warn
-from tallygram.runtime.files import PathLike, display_name, reading
+from tallygram.runtime.files import PathLike, display_name, located, reading
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import stream
 from tallygram.text.lexicon import Lexicon
@@ -49,7 +48,7 @@ def read_arpa(
             vocabulary, preparation = reader.read_unigrams(preparation, normalise_given)
             for order, promised in enumerate(layout.counts[1:], 2):
                 # A header can promise any number of lines, but each takes some bytes.
-                reader.read_ngrams(order, min(promised, os.path.getsize(path) // 4))
+                reader.read_ngrams(order, min(promised, located(path).stat().st_size // 4))
         layout.finish()
     if not unit_given and preparation.mode == WORDS:  # Verbatim characters are token ids.
         warn_if_characters(vocabulary, layout.name)
