@@ -155,7 +155,7 @@ class Model:
         self, path: "str | bytes | os.PathLike[str]", config: Config | None = None
     ) -> None:
         name = os.fsdecode(path)
-        self.path = os.path.abspath(os.fsencode(name))
+        self.path = os.fsencode(name if "://" in name else os.path.abspath(name))
         try:
             model = read_model(name, _AS_IN_KENLM, Resources())
         except MissingExtraError:

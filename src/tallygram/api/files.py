@@ -13,7 +13,7 @@ from tallygram.formats.kinds import Kind, check_target, kind_of
 from tallygram.formats.kinds import is_container as is_container  # For the commands.
 from tallygram.records.sources import DATA_EXTENSIONS, FileSource, Source, paths_in, written_back
 from tallygram.runtime.errors import OPTION, UsageError
-from tallygram.runtime.files import PathLike, check_path
+from tallygram.runtime.files import PathLike, check_path, is_folder, located
 from tallygram.runtime.outputs import check_writable, writing
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def check_output(output: Output, inputs: Iterable[Any], kind: Kind | None = "res
         if target and target == _identity(sys.stdin if str(source) == "-" else source):
             name = path or f"{source}, where the output goes,"
             raise UsageError(f"{name} is also an input, and would be lost; write to another file")
-        if path is not None and isinstance(source, str | os.PathLike) and os.path.isdir(source):
+        if path is not None and isinstance(source, str | os.PathLike) and is_folder(source):
             from tallygram.records.folders import check_outside
 
             check_outside(path, source, DATA_EXTENSIONS)
@@ -115,10 +115,12 @@ def check_output(output: Output, inputs: Iterable[Any], kind: Kind | None = "res
         check_target(path, kind) if kind else check_writable(path)
 
 
-def _identity(file: Any) -> tuple[int, int] | None:
+def _identity(file: Any) -> object:
     """Return an ordinary file's device and inode, which are the same under any of its names."""
     with contextlib.suppress(OSError, ValueError, AttributeError):
-        found = os.stat(path_or_none(file) or file.fileno())
+        if isinstance(at := located(file) if path_or_none(file) else file.fileno(), str):
+            return located(at).resolve()  # A URL has no inode.
+        found = os.stat(at)
         if stat.S_ISREG(found.st_mode):
             return found.st_dev, found.st_ino
     return None

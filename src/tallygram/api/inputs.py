@@ -2,15 +2,15 @@
 
 import dataclasses
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set, Sized
 from itertools import chain, islice
 from typing import Any, TypeAlias
 
 from tallygram.api.options import BudgetOptions, PreparingOptions, ReadingOptions, ThreadOptions
-from tallygram.records.frames import column_source
+from tallygram.records.frames import column_of, column_source, is_table
 from tallygram.records.sources import FileSource, Reading, Source, text_only
 from tallygram.runtime.errors import DataError, UsageError, warn
-from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path, extension
+from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path, expand, extension, located
 from tallygram.runtime.limits import shown
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
@@ -20,7 +20,7 @@ Text: TypeAlias = PathLike | Iterable[str] | Iterable[os.PathLike[str]]
 
 
 def items_of(text: object, kinds: Any = os.PathLike) -> list[Any]:
-    """Return the items of a list of files, or else a list that holds just `text`.
+    """Return the files that a path or a list names, wildcards expanded, or else just `[text]`.
 
     `[Path("a"), Path("b")]` gives those two, and `["a", "b"]` gives `[["a", "b"]]`. An item counts
     as a file if it is one of `kinds`. An iterator of strings is peeked at, and loses nothing.
@@ -29,8 +29,9 @@ def items_of(text: object, kinds: Any = os.PathLike) -> list[Any]:
         first = list(islice(text, 1))
         text = [*first, *text] if first and isinstance(first[0], kinds) else chain(first, text)
     if isinstance(text, list | tuple | Set) and text and all(isinstance(p, kinds) for p in text):
-        return sorted(text, key=str) if isinstance(text, set | frozenset) else list(text)
-    return [text]
+        items = sorted(text, key=str) if isinstance(text, set | frozenset) else text
+        return [path for p in items for path in (expand(p) if isinstance(p, os.PathLike) else [p])]
+    return expand(text) if isinstance(text, str | os.PathLike) else [text]
 
 
 def sources_of(text: object, reading: Reading) -> list[Source]:
@@ -46,19 +47,20 @@ def source_of(text: object, reading: Reading) -> Source:
     """Return the source for one file, for strings, or for a column of them."""
     if isinstance(text, str | os.PathLike):
         return reading.file(path_of(text))
+    has_columns = is_table(text) and isinstance(text, Sized | Iterable)  # A lazy frame has none.
+    if has_columns and not isinstance(text, Mapping) and reading.weight_field is None:
+        return source_of(column_of(text, reading.field), Reading())
     # Iterating over a mapping or a data frame would give its keys, and no error.
-    is_keyed = (
-        isinstance(text, Mapping) or hasattr(text, "columns") or hasattr(text, "column_names")
-    )
+    is_keyed = isinstance(text, Mapping) or is_table(text)
     is_one_value = isinstance(text, bytes) or getattr(text, "ndim", 1) == 0
     if is_keyed or is_one_value or not isinstance(text, Iterable):
         raise UsageError(
             f"give a path or an iterable of strings, not {type(text).__name__}"
-            + "; pick out one column, or use a Counter's elements()" * is_keyed
+            + "; pick out one column, or for weights use a Counter's elements()" * is_keyed
         )
     if reading.field is not None:
         raise UsageError(
-            "field applies to files; give a path or a list of pathlib.Path objects, "
+            "field applies to files and tables; give a path or a list of pathlib.Path objects, "
             "or pick the strings out yourself"
         )
     return column_source(text) or _warn_if_file_names(text)
@@ -66,7 +68,8 @@ def source_of(text: object, reading: Reading) -> Source:
 
 def path_of(path: PathLike) -> str:
     """Check a path. If a string names no file, the error explains how to pass text itself."""
-    if isinstance(path, str) and path != STANDARD_INPUT and not os.path.exists(path):
+    path = located(path) if ":/" in str(path) else path  # A `Url` is no plain string.
+    if type(path) is str and path != STANDARD_INPUT and not os.path.exists(path):
         is_plain = 0 < len(path) < 256 and path.isprintable()
         raise DataError(
             f"{path if is_plain else shown(path)}: no such file; check the path. "
@@ -107,7 +110,7 @@ def held_out(text: object, reading: Reading) -> list[Source]:
         dataclasses.replace(source, reading=reading)
         if isinstance(source, FileSource) and extension(source.file.path) != ".txt"
         else source
-        for source in text_only(sources_of(text, plain))
+        for source in text_only(sources_of(text, reading if is_table(text) else plain))
     ]
 
 

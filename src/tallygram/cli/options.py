@@ -60,7 +60,8 @@ def scratch_beside(output: Path, counting: CountingOptions) -> CountingOptions:
     """Put scratch files beside the output unless told otherwise, since /tmp is often in memory."""
     from tallygram.runtime.outputs import is_stream
 
-    return counting if is_stream(output) else {"scratch": output.resolve().parent, **counting}
+    has_folder = isinstance(output, Path) and not is_stream(output)  # A URL is no Path.
+    return {"scratch": output.resolve().parent, **counting} if has_folder else counting
 
 
 def load_all(paths: Sequence[Path], loading: LoadingOptions) -> "list[tg.Model]":

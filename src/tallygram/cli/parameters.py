@@ -11,7 +11,6 @@ to pass on to the Python call.
 Typer does much the same, but importing it would add a fifth to the time of a short command.
 """
 
-import glob
 import inspect
 import os
 import types
@@ -25,6 +24,7 @@ import click
 from tallygram.api import options
 from tallygram.api.options import Help, options_of
 from tallygram.runtime.errors import Option, UsageError
+from tallygram.runtime.files import expand, located
 
 _FOR_ARPA = "Preparing text for an ARPA file or a KenLM binary (a .tally file stores these)"
 # In the order of the page. A command's own arguments and options come first.
@@ -39,8 +39,7 @@ _HEADINGS: dict[str, tuple[type, ...]] = {
     _FOR_ARPA: (),
     "Speed and memory": (options.RunningOptions, options.BudgetOptions),
 }
-_PATH = click.Path(readable=False, path_type=Path)  # Our own errors say more about a bad path.
-_TYPES = {Path: _PATH, os.PathLike[str]: _PATH, Any: str}
+_TYPES = {Path: located, os.PathLike[str]: located, Any: str}
 
 
 class Argument(NamedTuple):
@@ -180,17 +179,10 @@ def _value(name: str, about: Help, value: Any) -> Any:
 
 
 def _expanded(value: Any) -> Any:
-    """Return several paths as a list, with their wildcards expanded, and anything else as it is."""
-    if isinstance(value, tuple) and all(isinstance(item, Path) for item in value):
-        return [match for path in value for match in _matches(path)]
-    return value
+    """Return several paths as a list, with their wildcards expanded, and anything else as it is.
 
-
-def _matches(path: Path) -> list[Path]:
-    """Expand `*` and `?`, which Windows leaves to each program. A file of that very name wins.
-
-    Click can do this, but to every argument, `--pattern '.*'` included.
+    Windows leaves wildcards to each program. Click would expand them in `--pattern '.*'` too.
     """
-    if os.path.lexists(path) or not {"*", "?"} & set(str(path)):
-        return [path]
-    return sorted(map(Path, glob.glob(str(path).replace("[", "[[]")))) or [path]
+    if isinstance(value, tuple) and all(isinstance(item, os.PathLike) for item in value):
+        return [match for path in value for match in expand(path)]
+    return value

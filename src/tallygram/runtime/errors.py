@@ -9,11 +9,15 @@ A message names an option through `OPTION`, and each front end words it in its o
 
 import json
 import logging
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 logger = logging.getLogger("tallygram")
 _AROUND_OPTION = "\ufdd0"  # Unicode sets this code point aside for a program's own use.
+# A URL's user and password, in which there may be a slash, or its query, which may hold a token.
+_SECRET = re.compile(r"(\w\w://?)([^\s/]*|[^\s/:]*:(?!:|\d+/)\S*)@")
+_QUERY = re.compile(r"(\w\w:/[^\s?]*)\?[^\s=]*=\S*?(?=[:;,')]*(\s|$))")
 
 
 class Option(NamedTuple):
@@ -68,8 +72,14 @@ def mentions(options: Mapping[str, Any]) -> str:
 
 
 def worded(message: str, word: Callable[[Option], str]) -> str:
-    """Return a message with each option as `word` gives it, and all other text as it is."""
-    return "".join(part if isinstance(part, str) else word(part) for part in _parts_of(message))
+    """Return a message with each option as `word` gives it, and no credentials in a URL."""
+    parts = _parts_of(without_secrets(message))
+    return "".join(part if isinstance(part, str) else word(part) for part in parts)
+
+
+def without_secrets(text: str) -> str:
+    """Remove the credentials from each URL in a text."""
+    return _QUERY.sub(r"\1", _SECRET.sub(r"\1", text))
 
 
 def warn(message: str) -> None:

@@ -99,7 +99,7 @@ class Explorer:
         corpus: Sequence[Path] | Sequence[str], *, seed: int, preparing: Request, reading: Request
     ) -> "Explorer":
         """Split files or lines as `tune` does. A corpus too small for that is all counted."""
-        name = ", ".join(display_name(path.name) for path in corpus if isinstance(path, Path))
+        name = ", ".join(display_name(path.name) for path in corpus if hasattr(path, "name"))
         name = name.encode(errors="replace").decode()  # A file's name need not be Unicode.
         train, valid, test = tg.split(corpus, seed=seed, **preparing, **reading)
         if not (valid and test and len(set(train)) >= _FEWEST_TO_SPLIT):

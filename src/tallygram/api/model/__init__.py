@@ -202,7 +202,8 @@ def load(path: PathLike, **options: Unpack[LoadingOptions]) -> Model:
     )
     preparation_from(options, model.preparation).require(model.preparation, os.fspath(path))
     loaded = Model(model)
-    if is_container(path) and os.path.getsize(path) >= container.MAPPED_FROM:
+    is_large = os.path.isfile(path) and os.path.getsize(path) >= container.MAPPED_FROM
+    if is_large and is_container(path):
         from multiprocessing.reduction import ForkingPickler
 
         loaded._mapped = FileVersion.of(path)

@@ -153,4 +153,5 @@ def _label(path: Path) -> str:
     """Return `en` for `en.tally`, and for `en.arpa.gz`."""
     from tallygram.runtime.files import named_compression
 
+    path = Path(path.name)  # A URL has only some of the methods of a Path.
     return (path.with_suffix("") if named_compression(path) else path).stem
