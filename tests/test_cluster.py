@@ -209,7 +209,10 @@ def test_a_name_for_an_open_file_is_read_here(client, names, tmp_path):
 
 
 def test_a_worker_refuses_another_file_of_the_same_name(client, names, monkeypatch):
-    monkeypatch.setattr(os.path, "getsize", lambda _: 5)  # Here, and not on the workers.
+    def stat(path, **options):  # Here, and not on the workers.
+        return os.stat(__file__ if path == names else path, **options)
+
+    monkeypatch.setattr(type(names), "stat", stat)
     with pytest.raises(tg.DataError, match="sees a file of another size"):
         tg.count(names, scheduler=client)
 
