@@ -21,7 +21,7 @@ from tallygram.text.spans import Allocate
 
 _Result = TypeVar("_Result")
 
-VERSION = 5
+VERSION = 6
 """The highest that we read. A file has the lowest version that can hold what it stores."""
 MAPPED_FROM = 1 << 28
 """Bytes. A smaller file is copied into memory, where overwriting the file cannot harm it."""

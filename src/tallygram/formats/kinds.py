@@ -19,7 +19,7 @@ from tallygram.runtime.files import (
 )
 from tallygram.runtime.outputs import check_writable, is_stream
 
-Kind: TypeAlias = Literal["model", "counts", "results"]
+Kind: TypeAlias = Literal["model", "counts", "generator", "results"]
 """Results are the records and tables that `score` and `filter` write."""
 
 _SIGNATURE = b'{"__metadata__":{"tallygram'  # It follows the length of the header.
@@ -28,7 +28,8 @@ MOST_PROSE = 1 << 20
 KENLM_SIGNATURE = b"mmap lm http://kheafield.com/code "
 """The first bytes of a KenLM binary."""
 _ARPA_HEADER = re.compile(rb"^(\xef\xbb\xbf)?[ \t]*\\data\\\s+ngram\s", re.MULTILINE)
-_STORED_COUNTS = rb"\"kind\":\"counts\""  # The header is JSON inside a JSON string.
+# The header is JSON inside a JSON string.
+_STORED: dict[bytes, Kind] = {rb"kind\":\"counts": "counts", rb"kind\":\"generator": "generator"}
 
 # Our files and SRILM's begin with the line of `<s>`. Others are known by a 2-gram with a boundary.
 _TEXT_COUNTS = re.compile(
@@ -36,9 +37,11 @@ _TEXT_COUNTS = re.compile(
 )
 
 _NOUNS = {"model": "a model", "counts": "counts", "results": "lines of text"}
+_NOUNS["generator"] = "a generator"
 _GOOD_NAMES = {
     "model": ".tally or .arpa",
     "counts": ".counts or .tsv",
+    "generator": ".tally",
     "results": ".txt, .tsv or .jsonl",
 }
 # What may be written under each extension. None allows nothing; one not listed, anything.
@@ -77,7 +80,7 @@ def kind_of(path: PathLike) -> Kind | None:
             head = file.read(len(head))
             head += file.read(MOST_PROSE)
     if _has_signature(head):
-        return "counts" if _STORED_COUNTS in head else "model"
+        return next((kind for mark, kind in _STORED.items() if mark in head), "model")
     if b"\\data\\" in head and _ARPA_HEADER.search(head):
         return "model"
     lines = head[: 1 << 16].replace(b"\0", b"")  # A spreadsheet may have saved them as UTF-16.
@@ -101,7 +104,8 @@ def check_target(path: PathLike, kind: Kind) -> None:
                 f"{name} exists and {what}, so it is not replaced with {_NOUNS[kind]}; "
                 "write to another file, or delete this one first"
             )
-    if kind == "counts" and names_text_counts(path):
+    is_tally = kind == "generator" and name.lower().endswith(".tally")
+    if is_tally or (kind == "counts" and names_text_counts(path)):
         return
     if _KIND_BY_EXTENSION.get(extension(path), kind) != kind:
         raise UsageError(

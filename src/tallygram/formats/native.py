@@ -25,9 +25,10 @@ from tallygram.text.vocabulary import StoredVocabulary, Vocabulary
 COMPACT_VERSION = 3
 _RULES_VERSION = 5  # Earlier files split sentences and punctuation by the legacy rules.
 _LARGEST_LOG = 240  # Above any that an ARPA file can bring in. NaN is not below it.
-_WRONG_KIND = {
+_WRONG_KIND = {  # By the kind that is wanted.
     "model": "holds counts, not a model; make one from it with `tallygram train`",
     "counts": "is a model, not a corpus; give text or a counts file",
+    "generator": "is not text or a generator; give the corpus, or use `sample` for a model",
 }
 
 
@@ -117,18 +118,20 @@ def write(
         shared |= {"version": 2, "preparation": later}
     header = {**shared, **header}
     if preparation.has_rules and not preparation.is_legacy:
-        header["version"] = _RULES_VERSION
+        header["version"] = max(_RULES_VERSION, header.get("version", 0))
     if preparation.style:
         arrays["style"] = np.array(sorted(preparation.style.items()), np.int64).ravel()
     container.write(path, header, arrays)
 
 
 class File:
-    """What both kinds of file hold, checked so that no kernel can read outside an array."""
+    """What every kind of file holds, checked so that no kernel can read outside an array."""
 
     def __init__(self, path: PathLike, kind: str, empty: Allocate = np.empty) -> None:
         self.path = path
         self.header, self.arrays = container.read(path, empty)
+        if self.header.get("kind") == "generator" != kind:
+            raise DataError(f"{os.fspath(path)} is a generator, which only `generate` can use")
         if self.header.get("kind") != kind:
             raise DataError(f"{os.fspath(path)} {_WRONG_KIND[kind]}")
         self.order = self.header.get("order", 0)

@@ -120,7 +120,8 @@ class TextFile:
     def _check(self, chunk: str, lines: int, lenient: bool) -> None:
         is_arpa = extension(self.path) in ARPA_EXTENSIONS or chunk[:32].split()[:1] == ["\\data\\"]
         if lines == 0 and (is_arpa or '{"__metadata__"' in chunk[:32]):
-            raise DataError(f"{self.name} is a model or counts file, not text; give a text file")
+            what = "a generator" if r"\"generator" in chunk[:200] else "a model or counts file"
+            raise DataError(f"{self.name} is {what}, not text; give a text file")
         # UTF-16 with no byte-order mark can pass for UTF-8, but has a zero byte in each line end.
         is_wide = lines == 0 and "\0" in chunk and chunk.count("\0") >= chunk.count("\n")
         bad = chunk.find("\0" if is_wide else UNDECODED)
