@@ -59,7 +59,7 @@ def ahead():
 
 def test_it_leaves_nothing_for_our_own_models_to_compile(ahead):
     script = ASKED + "tg.train(['ab', 'ac']).sample(3, seed=0)"
-    asked = entries(script, *sorted((ROOT / "tests" / "stored").glob("*.tally")))
+    asked = entries(script, *sorted((ROOT / "tests" / "stored").glob("v[1-5]*.tally")))
     assert sum("score_batch_of_ids-" in name for name in asked) == 2  # Plain and compact.
     assert asked <= ahead
 

@@ -4,6 +4,7 @@ from .api.classifying import classify_batches as classify_batches
 from .api.classifying import write_classified as write_classified
 from .api.counts import Counts as Counts
 from .api.generating import Generated as Generated
+from .api.generating import Generator as Generator
 from .api.generating import generate as generate
 from .api.labels import END as END
 from .api.labels import START as START

@@ -216,6 +216,21 @@ class NoveltyOptions(TypedDict, total=False):
     novel: Annotated[bool, Help("Give no copy of a training sequence.", default=False)]
 
 
+class ChoosingOptions(TypedDict, total=False):
+    """What a generator learns from, and how close it stays."""
+
+    weights: Annotated[
+        str | Sequence[float] | None, Help("Each corpus's share of the samples, as in 3,1.", "LIST")
+    ]
+    speaker: Annotated[
+        str | Sequence[str] | None, Help("Learn from this person in a chat.", "NAME", many=True)
+    ]
+    order: Annotated[int | None, Help("Tokens in an n-gram. Higher stays closer to the text.", "N")]
+    max_overlap: Annotated[
+        int | None, Help("The most words in a row to copy; characters, for a list or Chinese.", "N")
+    ]
+
+
 class SamplingOptions(RuleOptions, NoveltyOptions, DrawingOptions):
     """The options for sampling."""
 
@@ -244,7 +259,11 @@ class TextOptions(PreparingOptions, ReadingOptions):
     """The options for turning files into tokens."""
 
 
-class GeneratingOptions(RuleOptions, DrawingOptions, TextOptions, ThreadOptions):
+class LearningOptions(ChoosingOptions, TextOptions, ThreadOptions):
+    """The options for making a generator."""
+
+
+class GeneratingOptions(RuleOptions, DrawingOptions, LearningOptions):
     """The options for making new text straight from a corpus."""
 
 

@@ -30,7 +30,7 @@ _FOR_ARPA = "Preparing text for an ARPA file or a KenLM binary (a .tally file st
 # In the order of the page. A command's own arguments and options come first.
 _HEADINGS: dict[str, tuple[type, ...]] = {
     "Arguments": (),
-    "Options": (options.FolderOptions,),
+    "Options": (options.FolderOptions, options.ChoosingOptions),
     "Choosing records (give one of the first five)": (options.CriterionOptions,),
     "Rules that every sample follows": (options.RuleOptions, options.NoveltyOptions),
     "Drawing each token": (options.DrawingOptions,),

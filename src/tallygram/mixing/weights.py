@@ -20,7 +20,7 @@ _MOST_ROUNDS = 1000
 _TOLERANCE = 1e-6  # Nats a token that further rounds could gain, at most.
 
 
-def scaled_weights(weights: object, models: int) -> list[float]:
+def scaled_weights(weights: object, models: int, noun: str = "model(s)") -> list[float]:
     """Check the weights and scale them to sum to 1: [3, 1] gives [0.75, 0.25]. None means equal."""
     if weights is None:
         return [1 / models] * models
@@ -29,7 +29,7 @@ def scaled_weights(weights: object, models: int) -> list[float]:
     numbers = [real_number(f"each of {OPTION.weights}", weight, 0, 1e100) for weight in weights]
     if len(numbers) != models:
         raise UsageError(
-            f"{OPTION.weights} has {len(numbers)} for {models} model(s); give one for each"
+            f"{OPTION.weights} has {len(numbers)} for {models} {noun}; give one for each"
         )
     if not any(numbers):
         raise UsageError(f"{OPTION.weights} are all zero; make at least one positive")
