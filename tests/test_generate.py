@@ -50,7 +50,7 @@ def assert_like_the_list(texts, entries):
         assert min(map(len, entries)) <= len(text) <= max(map(len, entries))
 
 
-@pytest.mark.parametrize(("size", "order"), [(30, 3), (150, 4), (1000, 4)])
+@pytest.mark.parametrize(("size", "order"), [(30, 2), (150, 3), (1000, 4)])
 def test_lists(names, size, order):
     entries = random.Random(0).sample(names.read_text().split(), size)
     made = tg.generate(entries, 20, seed=1)
@@ -135,7 +135,11 @@ def test_real_lists(data):
     made = tg.generate(data / "lists/english_towns_cities.json", 20, seed=1)
     assert_like_the_list(made.texts, towns["towns"] + towns["cities"])
     chinese = (data / "chinese-names.txt").read_text("utf-8").split()[::200]
-    assert_like_the_list(tg.generate(chinese, 20, seed=1).texts, chinese)
+    made = tg.generate(chinese, 100, seed=1).texts
+    assert {2, 3} <= set(map(len, made))
+    assert not set(made) & set(chinese)
+    for at in 0, -1:
+        assert {name[at] for name in made} <= {name[at] for name in chinese}
 
 
 @pytest.mark.parametrize("n", [100, 200])
@@ -146,7 +150,7 @@ def test_an_english_novel(data, n):
         assert re.search(r"[.!?][’”)]*$", text)
         assert text.count("‘") == len(re.findall(r"’(?!\w)", text))
         assert (text.count("“"), text.count("(")) == (text.count("”"), text.count(")"))
-        assert longest_copy(text.split(), source) <= min(15, 0.7 * len(text.split()))
+        assert longest_copy(text.split(), source) <= min(15, 0.5 * len(text.split()))
         assert len(text) <= 120
         assert not re.search("Gutenberg|CHAPTER|electronic|donation", text)
 
@@ -292,12 +296,12 @@ def test_balance(text, expected):
 WORDS = st.lists(st.sampled_from("abc"), max_size=12)
 
 
-@given(WORDS, st.lists(WORDS), st.integers(1, 6))
-def test_copies_agree_with_a_plain_search(source, samples, most):
+@given(WORDS, st.lists(WORDS.filter(len)))
+def test_copies_agree_with_a_plain_search(source, samples):
     copies = Copies(" ".join(source), in_words=True)
-    found = copies.are_in([" ".join(words).upper() + "!" for words in samples], most, 0.7)
-    runs = [(longest_copy(words, f" {' '.join(source)} "), len(words)) for words in samples]
-    assert found.tolist() == [not size or run > min(most, 0.7 * size) for run, size in runs]
+    runs, lengths = copies.runs_in([" ".join(words).upper() + "!" for words in samples])
+    assert runs.tolist() == [longest_copy(words, f" {' '.join(source)} ") for words in samples]
+    assert lengths.tolist() == list(map(len, samples))
 
 
 @pytest.mark.parametrize(("last", "may_end"), [("Kelton and Marley", False), ("Kelton and", True)])

@@ -1,5 +1,8 @@
 """How `generate` reads chats, plays and lists: what it learns from, and what it leaves out."""
 
+import csv
+import io
+import json
 import logging
 import random
 import textwrap
@@ -79,9 +82,9 @@ def typed(layout, people=PEOPLE, messages=MESSAGES):
 def read(caplog, write):
     """Give the entries that `generate` learns from a file's lines, and its note."""
 
-    def read(lines, **options):
+    def read(lines, name="corpus.txt", **options):
         caplog.set_level(logging.INFO, "tallygram")
-        path = write("corpus.txt", "\n".join(lines))
+        path = write(name, "\n".join(lines))
         with pytest.raises(tg.NotEnoughSamplesError) as raised:  # At this order, all are copies.
             tg.generate(
                 path, 999, seed=1, order=64, novel=False, min_length=1, max_length=60, **options
@@ -169,6 +172,114 @@ def test_a_chat_whose_clock_changed_style(read):
     lines[8] = lines[8].replace(": ", ":\n", 1)
     lines += typed("[{d}.05.21, {h}:12:03] {who}: {text}")[40:]
     assert read(lines)[0] == sorted(MESSAGES)
+
+
+PRIVATE = {
+    "look at this https://example.com/a?b=1 now": "look at this now",
+    "it is on www.example.org and bit.ly/x1": "it is on and",
+    "see you there <This message was edited>": "see you there",
+    "bring tea \u200e<Diese Nachricht wurde bearbeitet.>": "bring tea",
+    "Ana, are you up": "are you up",
+    "@15550100199 you are late <3": "you are late <3",
+    "ask ANA or cruz about it": None,
+    "ring +1 (555) 010-0199 today": None,
+    "write to a.b@example.com today": None,
+    "tell <@1234> or @bo today": None,
+    "This message was deleted": None,
+    "IMG-20210507-WA0001.jpg (file attached)": None,
+    "the banana de luxe costs 1,250.50": "the banana de luxe costs 1,250.50",
+}
+
+
+def test_nothing_private_reaches_a_sample_or_a_saved_file(read, tmp_path):
+    lines = typed("5/{d}/21, {h}:12 {en} - {who}: {text}", messages=[*MESSAGES, *PRIVATE])
+    assert read(lines)[0] == sorted([*MESSAGES, *filter(None, PRIVATE.values())])
+    tg.Generator(lines).save(tmp_path / "chat.tally")
+    saved = (tmp_path / "chat.tally").read_bytes().lower()
+    assert not any(part in saved for part in (b"cruz", b"010", b"example", b" ana", b'"ana'))
+
+
+def test_chinese_names_are_hidden_but_those_of_a_play_are_not(read):
+    messages = [*MESSAGES, "我和小王一起去。", "Good night, Ophelia."]
+    assert read(typed("{who}：{text}", ["安娜", "小王"], messages))[0][-1] != messages[-2]
+    assert messages[-1] in read(typed("{who}.\n{text}", ["HAMLET", "OPHELIA"], messages))[0]
+
+
+def telegram(rows):
+    messages = [{"id": 0, "type": "service", "date": "2021", "actor": "Ana", "text": ""}]
+    for who, text in rows:
+        start, end = text.split(" ", 1)
+        link = {"type": "link", "text": "example.io"}
+        pieces = [{"type": "bold", "text": start}, " ", link, " " + end]
+        text = pieces if "cake" in text else text
+        messages.append({"type": "message", "date": "2021", "from": who, "text": text})
+    mention = ["ask ", {"type": "mention_name", "text": "Zed", "user_id": 1}, " now"]
+    messages.append({**messages[1], "text": mention})
+    return json.dumps({"name": "Cats", "type": "private_group", "messages": messages}, indent=1)
+
+
+def discord_json(rows):
+    rows = [("Default", *rows[0]), *(("Reply", *row) for row in rows[1:])]
+    messages = [
+        {"type": kind, "timestamp": "2021", "content": text, "author": {"id": "1", "name": who}}
+        for kind, who, text in [*rows, ("Call", "Ana", "Started a call that lasted 5 minutes.")]
+    ]
+    return json.dumps({"guild": {"name": "Cats"}, "messages": messages})
+
+
+def discord_csv(rows, separator=","):
+    writer = csv.writer(file := io.StringIO(), delimiter=separator)
+    writer.writerow(["AuthorID", "Author", "Date", "Content", "Attachments", "Reactions"])
+    writer.writerows([1, who, "2021", text, "https://example.com/a.png", ""] for who, text in rows)
+    return "\ufeff" + file.getvalue()
+
+
+def discord_text(rows):
+    extras = "\n\n{Embed}\nhttps://example.com\nA title\n\n{Reactions}\n👍 (2)\n\n"
+    return "".join(f"[5/7/2021 6:12 AM] {who}\n{text}{extras}" for who, text in rows)
+
+
+def json_lines(rows):
+    return "\n".join(json.dumps({"sender": who, "message": text}) for who, text in rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "export"),
+    [
+        ("result.json", telegram),
+        ("all.json", lambda rows: f'{{"about": "x", "chats": {{"list": [{telegram(rows)}]}}}}'),
+        ("a.json", discord_json),
+        ("a.csv", discord_csv),
+        ("b.csv", lambda rows: discord_csv(rows, ";")),
+        ("a.txt", discord_text),
+        ("a.jsonl", json_lines),
+    ],
+)
+def test_exports_are_read_as_they_are_saved(read, name, export):
+    lines = [export(list(zip(cycle(PEOPLE), MESSAGES)))]
+    assert read(lines, name)[0] == sorted(MESSAGES)
+    assert read(lines, name, speaker="+15550100199")[0] == sorted(MESSAGES[1::3])
+    both = read(lines, name, speaker=["ana", "Bo de la Cruz"])
+    assert both[0] == sorted(MESSAGES[::3] + MESSAGES[2::3])
+    assert "20 unwanted messages" in both[1]
+
+
+def test_a_short_export_whose_speakers_each_write_once(read):
+    assert read([discord_text(zip(NICKS, MESSAGES[:3], strict=True))])[0] == sorted(MESSAGES[:3])
+
+
+def test_records_with_dates_may_be_no_chat(read, entries):
+    table = ["text,date", *(f"{name},2021" for name in entries)]
+    assert read(table, "a.csv")[1] == "read 206 list entries"
+
+
+def test_a_speaker_must_exist_and_html_is_refused(cli, write):
+    write("chat.txt", "\n".join(typed("{h}:12 {who}: {text}", NICKS[:2])))
+    assert "are 'ana', 'bo_2'" in cli("generate", "chat.txt", "--speaker", "bo", status=1).err
+    write("plain.txt", "\n".join(MESSAGES))
+    assert "not named" in cli("generate", "plain.txt", "--speaker", "bo", status=1).err
+    write("messages.html", '<!DOCTYPE html>\n<div class="from_name">\nAna\n</div>')
+    assert "is HTML" in cli("generate", "messages.html", status=1).err
 
 
 def test_a_play_keeps_its_speeches_whole(read):
@@ -266,7 +377,7 @@ def test_every_line_of_a_chat_is_kept_or_counted(lines):
     omissions = Omissions()
     if chat := chat_in(lines := [f"{line}§" for line in lines], omissions):
         kept = "".join([*chat.texts, *chat.speakers]).count("§")
-        assert kept + omissions.lines.total() - omissions.lines["empty message"] == len(lines)
+        assert kept + omissions.lines.total() == len(lines)
 
 
 @pytest.mark.parametrize(("start", "end"), [("", ""), ("", "."), ("A title\n", "\n")])

@@ -1,23 +1,28 @@
-"""Make new text straight from a corpus."""
+"""Make new text straight from a corpus, at once or through a generator that is kept."""
 
 import os
-from typing import Any, Unpack
+from collections.abc import Sequence
+from functools import cache, lru_cache, partial
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
-from tallygram.api.inputs import Text, given_in, preparation_from, resources_from, sources_from
-from tallygram.api.options import DrawingOptions, GeneratingOptions, RuleOptions, with_options
-from tallygram.formats.kinds import is_container
-from tallygram.generating.chats import chat_in
+from tallygram.api import inputs
+from tallygram.api.inputs import Text, given_in
+from tallygram.api.options import GeneratingOptions, LearningOptions, with_options
+from tallygram.formats.kinds import check_target, is_container
 from tallygram.generating.composing import Composer, Recipe
-from tallygram.generating.kinds import PROSE, Kind, entries_of, kind_of
-from tallygram.generating.reading import Omissions, Passage, one_a_line, passages_of
-from tallygram.records.sources import describe, paths_in
-from tallygram.runtime.errors import OPTION, DataError, inform, mentions
+from tallygram.generating.corpus import Corpus, corpus_of, preparation_for
+from tallygram.generating.reading import Omissions
+from tallygram.records.sources import Source
+from tallygram.runtime.errors import OPTION, inform, mentions
+from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import MAX_ORDER, shown, whole_number
-from tallygram.sampling.request import Request
+from tallygram.sampling.request import MAX_SAMPLES, Request
 from tallygram.sampling.samples import NotEnoughSamplesError, Samples
 from tallygram.text.preparation import Preparation
+
+Corpora: TypeAlias = "Text | Generator | Sequence[os.PathLike[str] | Generator | list[str]]"
 
 
 class Generated(Samples):
@@ -27,16 +32,87 @@ class Generated(Samples):
     """What was chosen, the seed included. Add these keywords to the same call to repeat it."""
 
 
+class Generator:
+    """A corpus that is ready to give new text. It never changes, and threads may share it."""
+
+    @with_options
+    def __init__(self, corpus: Corpora, **options: Unpack[LearningOptions]) -> None:
+        """Read a corpus, open a saved generator, or combine several, as `generate` does."""
+        items, shares = inputs.items_of(corpus, (os.PathLike, Generator, list)), None
+        if (weights := options.get("weights")) is not None:
+            from tallygram.mixing.weights import scaled_weights
+
+            shares = scaled_weights(weights, len(items), "corpora")
+        opened, self._omissions = [_opened(item, options) for item in items], Omissions()
+        self._corpus = corpus_of(opened, shares, _checked(options), self._omissions)
+        self._recipe = cache(partial(Recipe, self._corpus, inputs.resources_from(options)))
+        self._composer: Any = lru_cache(64, typed=True)(self._composer_for)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generator, (self._corpus,)
+
+    def save(self, path: PathLike) -> None:
+        """Write a `.tally` file, which holds the corpus's text. `Generator(path)` opens it."""
+        check_target(path, "generator")
+        self._composer(True)[0].recipe.ready().write(path)
+
+    @with_options
+    def generate(
+        self, n: int = 10, *, seed: int | np.random.Generator | None = None, unique: bool = True,
+        novel: bool = True, **rules: Unpack[GeneratingOptions],
+    ) -> Generated:  # fmt: skip
+        """Make `n` new samples, as the function `generate` does.
+
+        One sample with no seed comes from a batch made ahead, so its `options` have no seed.
+        """
+        if not isinstance(rules.get("exclude", ""), str):  # A list could not be hashed.
+            rules["exclude"] = Request(exclude=rules["exclude"]).exclude
+        composer, chosen = self._composer(novel, **rules)
+        if seed is None and n == 1:
+            order, texts = composer.any_one()
+        else:
+            n, seed = whole_number(OPTION.n, n, 0, MAX_SAMPLES), _whole_seed(seed)
+            order, texts = composer.find(n, seed, unique, least=n)
+        seen = np.array([not novel and text in composer.known for text in texts], np.bool_)
+        samples = Generated(texts, np.zeros(len(texts), np.bool_), seen)
+        samples.options = {**chosen, "order": order, **({} if seed is None else {"seed": seed})}
+        if len(texts) < n:
+            raise _too_few(samples, n, composer)
+        return samples
+
+    def _tell(self, samples: Samples) -> None:
+        if isinstance(samples, Generated):  # Otherwise the rules conflict, and nothing was chosen.
+            count = sum(len(passage.texts) for part in self._corpus.entries for passage in part)
+            read = "one entry" if count == 1 else f"{count:,} {self._corpus.kind.name}"
+            inform(f"read {read}{self._omissions}, and chose {mentions(samples.options)}")
+
+    def _composer_for(self, novel: bool, **asked: Any) -> tuple[Composer, dict[str, Any]]:
+        """Prepare for calls with these rules. Also return the choices, but for order and seed."""
+        rules = _rules_in(asked)
+        if learning := given_in(asked, LearningOptions):  # Such as another order.
+            return Generator(self, **learning)._composer_for(novel, **rules)
+        preparation = preparation_for(self._corpus.kind, self._corpus.options | rules)
+        composer = Composer(self._recipe(preparation), rules, novel=novel)
+        chosen = {
+            "unit": None if preparation.tokenizer else preparation.unit,
+            "split": preparation.split_into,
+            "punctuation": preparation.punctuation or None,
+            "order": 0,
+            **{name: composer.rules.get(name) for name in ("min_length", "max_length")},
+            "max_overlap": composer.max_overlap,
+        }
+        return composer, {name: value for name, value in chosen.items() if value is not None}
+
+
 @with_options
 def generate(
-    corpus: Text,
+    corpus: Corpora,
     n: int = 10,
     *,
     seed: int | np.random.Generator | None = None,
-    order: int | None = None,
-    max_overlap: int | None = None,
     unique: bool = True,
     novel: bool = True,
+    output: PathLike | None = None,
     **options: Unpack[GeneratingOptions],
 ) -> Generated:
     """Make `n` new names, messages or sentences that read like those of a corpus.
@@ -45,97 +121,70 @@ def generate(
     If too few are found, this raises NotEnoughSamplesError, whose `samples` holds them.
 
     Args:
-        corpus: A path, a list of `Path` objects, or any iterable of strings.
+        corpus: A path or strings; or a list of `Path` objects, Generators or lists of strings.
         n: How many to make.
         seed: An integer or a NumPy generator. One seed repeats a draw within a release.
-        order: Tokens in an n-gram. By default, it is lowered until there are enough samples.
-        max_overlap: The most words in a row to copy; characters, for a list or for Chinese.
         unique: Give no sample twice.
         novel: Give no entry of the corpus, no piece of one, and no long run of its text.
+        output: Save the generator here.
     """
-    rules = given_in(options, RuleOptions) | given_in(options, DrawingOptions)
-    checked = Request(n=n, **rules)  # Before the work starts.
-    n, rules = checked.n, {name: getattr(checked, name) for name in rules}
-    if order is not None:
-        order = whole_number(OPTION.order, order, 1, MAX_ORDER)
-    if max_overlap is not None:
-        max_overlap = whole_number(OPTION.max_overlap, max_overlap, 1)
-    seed, sources = _whole_seed(seed), sources_from(corpus, options)
-    for path in filter(is_container, filter(os.path.isfile, paths_in(sources))):
-        raise DataError(f"{path} is not text; give the corpus, or use `sample` for a model")
-
-    # The splitting is not yet chosen. The normalisation is needed now, to tell bad rows.
-    as_lines = Preparation(normalisation=options.get("normalise") or "nfc")
-    omissions = Omissions()
-    passages = passages_of(as_lines.records(sources), omissions)
-    if all(passage.weight == 1 for passage in passages):
-        passages = [_tidied(passage, options.get("split"), omissions) for passage in passages]
-    kind = kind_of(passages, options.get("split"))
-    preparation = preparation_from(_preparing(kind, dict(options)), Preparation())
-    passages = [entries_of(passage, kind, preparation, omissions) for passage in passages]
-    if not (entries := [text for passage in passages for text in passage.texts]):
-        no_sentence = f"no sentence that ends; try {OPTION.split('lines')}"
-        what = no_sentence if kind.name == PROSE else "no text"
-        raise DataError(f"{describe(sources)} has {what}", code="no_text")
-
-    if preparation.punctuation:  # So that a prefix's tokens are joined as the entries write them.
-        lines = "\n".join([*entries, ""])
-        style = preparation.style_in(lines, preparation.split(lines))
-        preparation = preparation.with_styles([style])
-    recipe = Recipe(kind, entries, preparation)
-    rules, max_overlap = recipe.rules(rules), max_overlap or recipe.max_overlap
-    request = Request(n=n, unique=unique, novel=novel, **rules)
-    composer = Composer(passages, kind, preparation, request, max_overlap, resources_from(options))
-    found: dict[int, list[str]] = {}
-    for tried in [order] if order else recipe.orders(request):
-        found[tried] = composer.at_order(tried, seed)
-        if len(found[tried]) == n:
-            break
-    best = max(found, key=lambda tried: len(found[tried]))
-
-    texts, known = found[best], set(() if novel else entries)
-    seen = np.array([text in known for text in texts], np.bool_)
-    samples = Generated(texts, np.zeros(len(texts), np.bool_), seen)
-    chosen = {
-        "unit": None if preparation.tokenizer else preparation.unit,
-        "split": preparation.split_into,
-        "punctuation": preparation.punctuation or None,
-        "order": best,
-        "min_length": rules.get("min_length"),
-        "max_length": rules.get("max_length"),
-        "max_overlap": max_overlap,
-        "seed": seed,
-    }
-    samples.options = {name: value for name, value in chosen.items() if value is not None}
-    read = "one entry" if len(entries) == 1 else f"{len(entries):,} {kind.name}"
-    inform(f"read {read}{omissions}, and chose {mentions(samples.options)}")
-    if len(texts) < n:
-        remedy = f"lower {OPTION.order}" if order and order > 2 else "give more text"
-        if len(entries) == 1:
-            remedy = "if it is a list, put each entry on a line of its own"
-        ending = preparation.tokens(request.suffix, is_end=True)[-1:]
-        if ending and not any(entry.endswith(ending[0]) for entry in entries):
-            remedy = f"add entries that end with {shown(ending[0])}, as none does"
-        raise NotEnoughSamplesError(
-            f"found {f'only {len(texts):,}' if texts else 'none'} of the {n:,} new samples "
-            f"asked for: {describe(sources)} has too little to recombine under these options; "
-            f"{remedy}, or loosen the rules and lengths",
-            code="too_few_generated",
-            samples=samples,
-            found=len(texts),
-            wanted=n,
-        )
+    rules, seed = _rules_in(options, n), _whole_seed(seed)  # Before the work starts.
+    maker = Generator(corpus, **given_in(options, LearningOptions))
+    if output is not None:
+        maker.save(output)
+        inform(f"saved the generator in {os.fspath(output)}; it holds the text, and no rules")
+    try:
+        samples = maker.generate(n, seed=seed, unique=unique, novel=novel, **rules)
+    except NotEnoughSamplesError as error:
+        maker._tell(error.samples)
+        raise
+    maker._tell(samples)
     return samples
 
 
-def _tidied(passage: Passage, split: str | None, omissions: Omissions) -> Passage:
-    """Return the messages of a chat, the entries of a list, or else the same text."""
-    lines = list(filter(None, map(str.strip, "\n".join(passage.texts).split("\n"))))
-    if chat := chat_in(lines, omissions):
-        return chat
-    if split in (None, "lines"):
-        return Passage(one_a_line(passage.texts, lines, omissions))
-    return passage
+def _rules_in(options: Any, n: int = 0) -> dict[str, Any]:
+    """Pick out the options for sampling, and check them."""
+    rules = {k: v for k, v in options.items() if k in Request.__annotations__ and v is not None}
+    return {name: value for name, value in vars(Request(n=n, **rules)).items() if name in rules}
+
+
+def _checked(options: Any) -> dict[str, Any]:
+    """Return the options for learning in the form in which a generator keeps them."""
+    given = given_in(options, LearningOptions)
+    if "tokenizer" in given:
+        subwords = inputs.preparation_from(given, Preparation("word"))
+        given |= {"unit": subwords.unit, "tokenizer": subwords.tokenizer}
+    for name, most in ("order", MAX_ORDER), ("max_overlap", np.inf):
+        if name in given:
+            given[name] = whole_number(OPTION[name], given[name], 1, most)
+    if names := given.pop("speaker", None):
+        given["speaker"] = [names] if isinstance(names, str) else sorted(names)
+    return given
+
+
+def _opened(item: Any, options: Any) -> Corpus | list[Source]:
+    """Return what a generator holds, or the sources of a text."""
+    if isinstance(item, Generator | Corpus):
+        return item._corpus if isinstance(item, Generator) else item
+    is_saved = isinstance(item, str | os.PathLike) and is_container(item)
+    return Corpus.read(item) if is_saved else inputs.sources_from(item, options)
+
+
+def _too_few(samples: Generated, n: int, composer: Composer) -> NotEnoughSamplesError:
+    entries, preparation = composer.recipe.entries, composer.recipe.preparation
+    is_high = composer.recipe.given.get("order", 0) > 2
+    remedy = f"lower {OPTION.order}" if is_high else "give more text"
+    if len(entries) == 1:
+        remedy = "if it is a list, put each entry on a line of its own"
+    ending = preparation.tokens(composer.rules.get("suffix", ""), is_end=True)[-1:]
+    if ending and not any(entry.endswith(ending[0]) for entry in entries):
+        remedy = f"add entries that end with {shown(ending[0])}, as none does"
+    return NotEnoughSamplesError(
+        f"found {f'only {len(samples):,}' if samples else 'none'} of the {n:,} new samples "
+        f"asked for: the corpus has too little to recombine under these options; "
+        f"{remedy}, or loosen the rules and lengths",
+        code="too_few_generated", samples=samples, found=len(samples), wanted=n,
+    )  # fmt: skip
 
 
 def _whole_seed(seed: int | np.random.Generator | None) -> int:
@@ -143,17 +192,3 @@ def _whole_seed(seed: int | np.random.Generator | None) -> int:
     if seed is None or isinstance(seed, np.random.Generator):
         return int(np.random.default_rng(seed).integers(10**9))
     return whole_number(OPTION.seed, seed, 0)
-
-
-def _preparing(kind: Kind, options: dict[str, Any]) -> dict[str, Any]:
-    """Return the options, with those for preparing text filled in to suit the kind."""
-    options = {name: value for name, value in options.items() if value is not None}
-    options.setdefault("split", "sentences" if kind.name == PROSE else "lines")
-    if "tokenizer" not in options:
-        by_rule = "word" if options.get("punctuation") else "char" if "pattern" in options else None
-        options.setdefault("unit", by_rule or kind.unit)
-    if options.get("unit") == "word":
-        # Words read best with their marks attached, but then --contains cat would miss "cat,".
-        is_searched = bool(options.get("suffix") or options.get("contains"))
-        options.setdefault("punctuation", is_searched or not kind.is_spaced)
-    return options

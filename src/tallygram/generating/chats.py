@@ -3,14 +3,21 @@
 In "5/7/21, 6:12 AM - Ana: see you", all that stands before "see you" is the message's header: a
 time stamp and a speaker. The shape of the stamps is learned from the file. Then some lines are read
 with each way of marking a speaker, and the way that gives the most messages is kept.
+In JSON or CSV, a message is a record with the usual names for a text and for a time or a sender.
 """
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from statistics import mode
+from typing import Any, NamedTuple
 
-from tallygram.generating.checks import ends_as_sentence, is_title
-from tallygram.generating.reading import LETTER, Omissions, Passage
+from tallygram.generating.checks import HIDDEN, ends_as_sentence, is_title
+from tallygram.generating.reading import LETTER, Omissions, Passage, parsed
+from tallygram.records.fields import listed
+from tallygram.records.sources import FileSource, Source
+from tallygram.runtime.errors import OPTION, DataError
+from tallygram.text.characters import IDEOGRAPHS
 
 _TIME = r"\d+:\d\d(?:[:.,+-]\d+)*(?:\s?[AaPp]\.?\s?[Mm]\b\.?|Z)?"
 _DATE = r"\d+[-/.]\d+[-/.]\d+(?:\D{1,8}\d+(?:\.| h )\d\d(?:\.\d\d)?)?"  # Perhaps with "klo 18.12".
@@ -37,13 +44,113 @@ _NOBODY = "(?P<speaker>)"
 
 # WhatsApp on iOS puts a direction mark before a notice, as in "Ana: \u200eimage omitted".
 _DIRECTION_MARK = re.compile(r"[\u200e\u200f\u202a-\u202e\u2066-\u2069](?<!: \u200e)")
-_NOTICE = re.compile(r"\u200e|<[^<>@:]+ [^<>]+>$")
+_NOTICE = re.compile(
+    r"\u200e|<[^<>]+>$|(?:null|.{1,99} \(file attached\)|Missed \w+ call|Pinned a message"
+    r"|This message was deleted|You deleted this message|Joined the server)\.?$"
+)
 _ASIDE = re.compile(r"[-*<>=!]{3}|[\[{].*[\]}]$|\d{4}\D{1,2}\d+\D{1,2}\d+\D{0,12}$")
-_RULE = "=" * 20  # It sets off an export's own heading and summary.
+_CLOSING = re.compile(r"={20}|\{\w+\}$")  # It ends a message: a rule, or the likes of "{Embed}".
 _RUNS, _RUN = 8, 50  # The runs of lines that are tried, and the lines in each.
 
+_TEXTS = "text", "content", "contents", "message"
+_SPEAKERS = "from", "sender", "speaker", "author", "user"
+# Cut from a message: a mark such as "<This message was edited>", a link, or an opening "@ana".
+_CUT = re.compile(
+    r"<[^\s\d<>@][^<>]{0,99}>|\u200e|(?:https?://|www\.)[!-~]+|^(?:<?@[!-~]+\s+)+"
+    r"|(?a:(?<![\w@.-])[\w.-]{1,99}\.(?:(?:com|org|net)\b|[a-z]{2,6}/)[!-~]*)"
+)
+# Hidden, as names are: a mention, an e-mail address, or a number of seven digits or more.
+_PRIVATE = re.compile(r"<?(?a:\b[\w.+-]{1,64})?@[!&]?\w[\w.#>-]*|\+?\(?\d(?:[\s().‑-]{0,2}\d){6,}")
+_WORD = rf"[^\W\d_{IDEOGRAPHS}]{{2,}}"
+_NOT_NAMES = {"the", "you", "me", "my", "of", "and", "de", "la", "el", "le", "der", "van"}
+_TAG = re.compile(r"#\d+$| ?\(.*\)$", re.MULTILINE)  # As in "ana#1234" and "ana (pinned)".
 
-def chat_in(lines: Sequence[str], omissions: Omissions) -> Passage | None:
+
+class Chat(NamedTuple):
+    """Messages, and who wrote each. A speaker is empty if unknown, and has a line for each name."""
+
+    texts: list[str]
+    speakers: list[str]
+    is_play: bool = False
+
+
+class Speakers:
+    """Takes from chats what the `wanted` people wrote, or what all did, with nothing private."""
+
+    def __init__(self, wanted: Sequence[str], omissions: Omissions) -> None:
+        self._wanted, self._met, self.omissions = wanted, set[str](), omissions
+
+    def messages_in(self, chat: Chat) -> Passage:
+        """Return the messages. A name in one is HIDDEN, as to cut it would break a sentence."""
+        self._met |= (speakers := set(chat.speakers))
+        chosen = {s for s in speakers if not self._wanted or any(_is(n, s) for n in self._wanted)}
+        everyone = "" if chat.is_play else _TAG.sub("", "\n".join(speakers)).lower()
+        unspaced = sorted(re.findall(f"[{IDEOGRAPHS}]{{2,}}", everyone), key=len, reverse=True)
+        words = re.compile("|".join([_WORD, *unspaced]))
+        names, texts = set(words.findall(everyone)) - _NOT_NAMES, []
+        for text, speaker in zip(chat.texts, chat.speakers, strict=True):
+            is_notice, text = _NOTICE.match(text), _PRIVATE.sub(HIDDEN, _CUT.sub("", text))
+            text = words.sub(lambda word: HIDDEN if word[0].lower() in names else word[0], text)
+            text = " ".join(re.sub(f"^[{HIDDEN} ]+[,:，：]", "", text).split())  # "Ana, see you"
+            if is_notice or not text or speaker not in chosen:
+                sort = "notice" if is_notice else "unwanted message" if text else "empty message"
+                self.omissions.lines[sort] += 1
+            else:
+                texts.append(text)
+        self.omissions.parts |= {"speakers"} if any(speakers) else set()
+        return Passage(texts, is_chat=True)
+
+    def require_all(self) -> None:
+        """Refuse a name that none of the chats had."""
+        for name in self._wanted:
+            if not any(_is(name, speaker) for speaker in self._met):
+                met = listed(sorted({s.partition("\n")[0] for s in self._met if s})) or "not named"
+                raise DataError(f"{OPTION.speaker} {name!r} wrote nothing; the speakers are {met}")
+
+
+def _is(name: str, speaker: str) -> bool:
+    """Tell whether a speaker has this name, whatever its case, spaces and marks."""
+    names = [name, *speaker.split("\n"), *_TAG.sub("", speaker).split("\n")]
+    typed, *known = (re.sub(r"\W", "", each.casefold()) or each for each in names)
+    return typed in known
+
+
+def exported_chat(source: Source) -> Chat | None:
+    """Return the messages of a JSON or CSV file, or None if it is no chat."""
+    if not isinstance(source, FileSource) or source.format not in ("json", "jsonl", "csv"):
+        return None
+    field = str(source.reading.field or _TEXTS[0]).lower().rpartition(".")[2]
+    is_plain = source.file.is_regular and field in _TEXTS and not source.reading.weight_field
+    chat, records = Chat([], []), list(_messages_in(parsed(source))) if is_plain else []
+    usual = mode([kind for kind, text, _ in records if text] or [""])
+    for kind, text, who in records:  # A notice, such as a call, has a type of its own.
+        chat.texts.append(text if kind in (usual, "Default", "Reply") else "<notice>")
+        names = [who[key] for key in who if "name" in key] if isinstance(who, dict) else [who]
+        chat.speakers.append("\n".join(map(str, filter(None, names))))
+    shortest = 0 if any(chat.speakers) else 15  # Shorter texts are names, and long ones documents.
+    return chat if shortest < len("".join(chat.texts)) / max(len(records), 1) < 300 else None
+
+
+def _messages_in(value: Any) -> Iterator[tuple[str, str, Any]]:
+    """Yield the type, the text and the speaker of each message, at any depth."""
+    record = {str(k).lower().strip(): value[k] for k in value} if isinstance(value, dict) else {}
+    if record.keys() & _TEXTS and record.keys() & {"from", "sender", "date", "timestamp"}:
+        text, who = (next(filter(None, map(record.get, keys)), "") for keys in (_TEXTS, _SPEAKERS))
+        yield str(record.get("type")), _joined(text), who
+    else:
+        for inner in value if isinstance(value, list) else record.values():
+            yield from _messages_in(inner)
+
+
+def _joined(text: Any) -> str:
+    """Return a text that may be in pieces: ["ask ", {"type": "mention", "text": "Ana"}]."""
+    if isinstance(text, dict):
+        kind = str(text.get("type"))
+        return HIDDEN if "mention" in kind else "" if kind == "link" else _joined(text.get("text"))
+    return "".join(map(_joined, text)) if isinstance(text, list) else str(text or "")
+
+
+def chat_in(lines: Sequence[str], omissions: Omissions) -> Chat | None:
     """Return the messages of some lines that are not empty, or None if they are no chat or play."""
     starts = range(0, len(lines), max(len(lines) // _RUNS, _RUN))
     some = [_DIRECTION_MARK.sub("", line[:200]) for at in starts for line in lines[at : at + _RUN]]
@@ -75,22 +182,22 @@ def _stamp_of(lines: Sequence[str]) -> str:
 def _messages_found(lines: Sequence[str], stamp: str, mark: str) -> int:
     """Count the messages that one way of reading finds, or return 0 if they are too few for it."""
     omissions = Omissions()
-    texts, _, speakers = _read(lines, stamp, mark, omissions)
+    texts, speakers, _ = _read(lines, stamp, mark, omissions)
     turns = Counter(speakers)
     is_dated = bool(stamp) or _TIME in mark
-    if not is_dated or mark in (_TAB, _ALONE):
+    if not is_dated or mark == _TAB or (mark == _ALONE and not all(texts)):
         # Weak marks need more evidence: "Alien: Covenant" is neither a speaker nor a speech.
         is_speech = ends_as_sentence if mark in _IN_PLAYS else lambda text: not is_title(text)
         pairs = zip(texts, speakers, strict=True)
         texts = [text for text, name in pairs if turns[name] > 1 and is_speech(text)]
     found = sum(bool(LETTER.search(text)) for text in texts)
     least = 0.1 if (is_dated and mark != _NOBODY) or mark in _IN_PLAYS else 0.4
-    # IRC can have many notices to a message. Elsewhere, they may be the text itself.
-    notices = 0 if mark in (_IRC, _TAB) else omissions.lines.total()
+    # IRC and Discord can have many notices to a message. Elsewhere, they may be the text itself.
+    notices = 0 if mark in (_IRC, _TAB, _ALONE) else omissions.lines.total()
     return found if found >= max(least * len(lines), notices / 3) else 0
 
 
-def _read(lines: Sequence[str], stamp: str, mark: str, omissions: Omissions) -> Passage:
+def _read(lines: Sequence[str], stamp: str, mark: str, omissions: Omissions) -> Chat:
     """Read lines whose headers are a `stamp` and then a speaker's `mark`. Both are patterns."""
     header_in = re.compile(f"(?:{stamp})(?:{mark})?" if stamp else mark).match
     headers = list(map(header_in, lines))
@@ -116,10 +223,8 @@ def _read(lines: Sequence[str], stamp: str, mark: str, omissions: Omissions) -> 
         elif is_open and not _ASIDE.match(line):
             messages[-1][1].append(line)
         else:
-            is_open = is_open and not line.startswith(_RULE)
+            is_open = is_open and not _CLOSING.match(line)
             omissions.lines["notice"] += 1
     omissions.parts |= {"time stamps"} if stamp or _TIME in mark else set()
-    omissions.parts |= {"speakers"} if mark != _NOBODY else set()
     texts = [" ".join(parts).strip() for _, parts in messages]
-    omissions.lines["empty message"] += texts.count("")
-    return Passage(texts, speakers=[speaker for speaker, _ in messages])
+    return Chat(texts, [speaker for speaker, _ in messages], mark in _IN_PLAYS)

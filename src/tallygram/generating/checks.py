@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from itertools import chain, pairwise
+from itertools import pairwise
 
 import numpy as np
 
-from tallygram.runtime.arrays import I64, Bool, offsets_of
-from tallygram.text.hashing import are_among
+from tallygram.runtime.arrays import I32, I64, U8, Out
+from tallygram.runtime.kernels import inline, kernel
+from tallygram.text.hashing import hash_token
+from tallygram.text.spans import WORDS, split
 
+HIDDEN = "\ufffc"
+"""Stands in a chat's messages for a name or a number that no sample may show."""
 _CLOSER_OF = dict(zip("([{（［【《〈「『“‘«‹„‚\"'", ")]}）］】》〉」』”’»›“‘\"'", strict=True))
 _MARKS = re.escape("".join({*_CLOSER_OF, *_CLOSER_OF.values()}))
 # Every mark but an apostrophe inside a word, and the bracket of a smiley such as :-).
@@ -19,8 +23,8 @@ _MARK = re.compile(
 _CLOSERS = "".join(_CLOSER_OF.values()) + "*"
 _STOPS = tuple(".!?…。！？؟।")
 _ABBREVIATION = re.compile(r"\b(?:Mrs?|Ms|Dr|St)\.$")
-_NOT_IN_WORDS = re.compile(r"[^\w\s]+")
-_ODD = 0x2545F4914F6CDD1D  # A run's hash is a polynomial in this, of its words' hashes.
+_NOT_IN_WORDS = re.compile(r"[^a-z \w\s]")  # Naming the commonest characters first is quicker.
+_KEYED, _PLACE_BITS = 4, 31  # The tokens in a key of `Copies`, and its bits for their place.
 
 
 def ends_as_sentence(text: str) -> bool:
@@ -57,40 +61,60 @@ def is_repetitive(tokens: Sequence[str]) -> bool:
 class Copies:
     """Finds runs of words, or of characters, that a source has too.
 
-    Case is ignored, and so is the punctuation around words.
+    Case is ignored, and so is the punctuation around words. Each place in the source has a key:
+    a byte from the hash of each of the next four tokens, and then the place. Once the keys are
+    sorted, the places where a run may stand lie side by side.
     """
 
-    def __init__(self, source: str, *, in_words: bool) -> None:
+    def __init__(self, source: str | I64, *, in_words: bool) -> None:
         self._in_words = in_words
-        self._source, _ = self._hashes([source])
+        self.hashes = self._hashes(source)[0] if isinstance(source, str) else source
+        self._source, keys = np.pad(self.hashes, (0, _KEYED)), np.zeros_like(self.hashes)
+        for ahead in range(_KEYED):
+            keys = keys << 8 | self._source[ahead : ahead + len(keys)] & 255
+        self._keys = np.sort(keys << _PLACE_BITS | np.arange(len(keys)))
 
-    def are_in(self, texts: Sequence[str], most: int | None, share: float) -> Bool:
-        """Tell whether each text copies a run of over `most`, or over `share` of its length.
+    def runs_in(self, texts: Sequence[str]) -> tuple[I64, I32]:
+        """Return the longest run that each text copies, and the length of each text."""
+        hashes, lines = self._hashes("\n".join(texts))
+        runs = np.zeros(len(texts), np.int64)
+        _longest_runs(self._source, self._keys, hashes, lines, runs)
+        return runs, (lines[1:] - lines[:-1] - 2)[: len(texts)]
 
-        A text that is all one run is always a copy.
-        """
-        hashes, lengths = self._hashes(texts)
-        allowed = np.minimum((lengths * share + 1e-9).astype(np.int64), lengths - 1)
-        if most is not None:
-            allowed = np.minimum(allowed, min(most, len(hashes)))
-        owners = np.repeat(np.arange(len(texts)), lengths)
-        left = offsets_of(lengths)[1:][owners] - np.arange(len(hashes))
-        shortest_copy = allowed[owners] + 1
-        copies: Bool = lengths == 0
-        # ours[i] and theirs[i] are the hashes of the runs of `size` that start at i.
-        ours, theirs = hashes, self._source
-        for size in range(1, min(int(shortest_copy.max(initial=0)), len(theirs)) + 1):
-            starts = np.flatnonzero((shortest_copy == size) & (left >= size))
-            if len(starts):
-                copies[owners[starts[are_among(ours[starts], np.sort(theirs))]]] = True
-            ours = ours[:-1] * _ODD + hashes[size:]
-            theirs = theirs[:-1] * _ODD + self._source[size:]
-        return copies
+    def _hashes(self, text: str) -> tuple[I64, I32]:
+        """Return a hash for each token, with 0 around each line, and where the lines start."""
+        text = _NOT_IN_WORDS.sub("", text.lower()) if self._in_words else text.lower()
+        data, starts, lengths, lines = split(f"{text}\n".encode(), mode=WORDS * self._in_words)
+        hashes = np.empty(len(starts), np.int64)
+        _hash_tokens(data, starts, lengths, hashes)
+        return hashes, lines
 
-    def _hashes(self, texts: Sequence[str]) -> tuple[I64, I64]:
-        """Return a number for each word or character of the texts, and how many each text has."""
-        parts: Sequence[Sequence[str]] = [text.lower() for text in texts]
-        if self._in_words:
-            parts = [_NOT_IN_WORDS.sub("", text.lower()).split() for text in texts]
-        hashes = np.fromiter(map(hash, chain.from_iterable(parts)), np.int64)
-        return hashes, np.fromiter(map(len, parts), np.int64, len(parts))
+
+@kernel
+def _hash_tokens(data: U8, starts: I32, lengths: I32, hashes: Out[I64]) -> None:
+    for i in range(len(hashes)):
+        hashes[i] = hash_token(data, starts[i], max(lengths[i], 0))
+
+
+@kernel
+def _longest_runs(source: I64, keys: I64, hashes: I64, lines: I32, runs: Out[I64]) -> None:
+    for line in range(len(runs)):
+        stop = lines[line + 1] - 1
+        for at in range(lines[line] + 1, stop):
+            while at + runs[line] < stop and _holds(source, keys, hashes[at : at + runs[line] + 1]):
+                runs[line] += 1
+
+
+@inline
+def _holds(source: I64, keys: I64, run: I64) -> bool:
+    """Tell whether the source has a run, by trying each place whose key begins as the run does."""
+    key, shift = 0, _PLACE_BITS + 8 * _KEYED
+    for token in run[:_KEYED]:
+        key, shift = key << 8 | token & 255, shift - 8
+    at, is_found = np.searchsorted(keys, key << shift), False
+    while not is_found and at < len(keys) and keys[at] >> shift == key:
+        place, same = keys[at] & (1 << _PLACE_BITS) - 1, 0
+        while same < len(run) and source[place + same] == run[same]:  # The source ends in zeros.
+            same += 1
+        at, is_found = at + 1, same == len(run)
+    return is_found

@@ -15,7 +15,8 @@ from tallygram.text.characters import UNSPACED_SCRIPTS
 from tallygram.text.preparation import Preparation
 from tallygram.text.sentences import paragraphs_of
 
-LIST, _MESSAGES, PROSE, _UNBROKEN = "list entries", "messages", "sentences", "pieces of long lines"
+LIST, _MESSAGES, PROSE = "list entries", "messages", "sentences"
+VERSE, _UNBROKEN = "lines of verse", "pieces of long lines"
 """The kinds of corpus, each named for its entries."""
 
 _UNSPACED = re.compile(f"[{UNSPACED_SCRIPTS}]")
@@ -33,13 +34,17 @@ _LONGEST_HEADING = 100  # Characters.
 _WIDEST_WRAP = 80  # Characters.
 _DIVIDER = re.compile(r"^[^\S\n]*[^\w\s][^\w\n]*$", re.MULTILINE)  # A line such as "* * *" or "%".
 _ITALICS = re.compile(r"(?<!\w)_|_(?!\w)")
+_PAUSE, STOP = "[，、；,;]", "[。？！.?!]"
+# Phrases that end in marks, as in a couplet; five or seven characters with none; or a haiku.
+_PHRASES = rf"(?=.*\w{{4}})(?:\w{{3,9}}(?:{_PAUSE}|{STOP}) ?)+"
+_VERSE_LINE = re.compile(_PHRASES + r"|[一-鿿]{5}|[一-鿿]{7}|(?:\w{5,7}\s)+\w{5,7}")
 
 
 class Kind(NamedTuple):
     """What a corpus is."""
 
     name: str
-    """One of the four kinds above, such as LIST."""
+    """One of the kinds above, such as LIST."""
     is_spaced: bool
     """Whether its script has spaces between words."""
     has_titles: bool = False
@@ -72,14 +77,23 @@ def _judged(passage: Passage, split: str | None) -> Kind:
         return Kind(_UNBROKEN, is_spaced and " " in start)
     if split == "sentences":
         return Kind(PROSE, is_spaced)
-    if passage.speakers:
+    if passage.is_chat:
         return Kind(_MESSAGES, is_spaced)
+    if not is_spaced and sum(shapes_in(lines).values()) > max(len(lines) / 2, 3):
+        return Kind(VERSE, is_spaced)
     words = np.array([len(line.split()) if is_spaced else len(line) / 2 for line in lines])
     if words.mean() <= 3 and np.quantile(words, 0.9) <= 4.5:
         return Kind(LIST, is_spaced)
     if is_spaced and words.mean() <= 8 and 4 * sum(map(is_title, lines)) > 3 * len(lines):
         return Kind(LIST, is_spaced, has_titles=True)
     return Kind(PROSE if split is None and _is_prose(lines) else _MESSAGES, is_spaced)
+
+
+def shapes_in(lines: Sequence[str]) -> dict[str, int]:
+    """Count the few commonest shapes of verse. A shape is a pattern, with a class for each mark."""
+    shapes = (re.sub(r"\w", r"\\w", line) for line in filter(_VERSE_LINE.fullmatch, lines))
+    common = Counter(re.sub(STOP, STOP, re.sub(_PAUSE, _PAUSE, s)) for s in shapes).most_common(4)
+    return {shape: count for shape, count in common if 5 * count >= common[0][1]}
 
 
 def _is_prose(lines: Sequence[str]) -> bool:
@@ -119,6 +133,9 @@ def entries_of(
         if kind.name == _UNBROKEN:
             piece = _SOME_WORDS if kind.is_spaced else _SOME_CHARACTERS
             entries = list(map(str.strip, piece.findall("\n".join(entries))))
+        if kind.name == VERSE:  # Titles and poets' names are left out.
+            lines, entries = entries, list(filter(_VERSE_LINE.fullmatch, entries))
+            omissions.lines["other line"] += len(lines) - lines.count("") - len(entries)
     keeping_quotes = preparation.with_options({"punctuation": False})
     lines = keeping_quotes.normalise("\n".join(entries)).split("\n")
     return Passage([line for line in lines if line.strip()], passage.weight)
@@ -126,7 +143,7 @@ def entries_of(
 
 def _sentences(passage: Passage, preparation: Preparation, omissions: Omissions) -> list[str]:
     records = [text.removesuffix("\n") for text in passage.texts]  # As an open file gives lines.
-    are_paragraphs = passage.speakers or any("\n" in record for record in records)
+    are_paragraphs = passage.is_chat or any("\n" in record for record in records)
     text, dividers = _DIVIDER.subn("", ("\n\n" if are_paragraphs else "\n").join(records))
     blocks = paragraphs_of(_ITALICS.sub("", text) if "_" in text else text)
     paragraphs = [

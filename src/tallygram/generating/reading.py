@@ -1,13 +1,16 @@
 """Read a corpus whole: without its licence, and for a list, with one bare entry on each line."""
 
+import contextlib
+import csv
 import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tallygram.records.batches import BYTE_ORDER_MARK
+from tallygram.records.decoding import lines_of
 from tallygram.records.sources import FileSource, Source, read
 from tallygram.runtime.errors import DataError
 
@@ -45,9 +48,8 @@ class Passage(NamedTuple):
     """Texts from one source that each count `weight` times."""
 
     texts: list[str]
-    weight: int = 1
-    speakers: Sequence[str] = ()
-    """In a chat, who wrote each text. The names are empty if the log gives none."""
+    weight: float = 1.0
+    is_chat: bool = False
 
 
 @dataclass
@@ -70,17 +72,10 @@ def spread(lines: Sequence[str]) -> Sequence[str]:
     return lines[:: len(lines) // _LOOKED_AT | 1]  # An even step could miss every second line.
 
 
-def passages_of(sources: Sequence[Source], omissions: Omissions) -> list[Passage]:
-    """Return the records of every source, empty ones included, since they divide paragraphs."""
-    groups = [group for source in sources for group in _by_weight(source).items() if group[0]]
-    weights = [weight for weight, _ in groups]
-    if any(weight % 1 or weight > 1e9 for weight in weights):  # Only whole counts can be counted.
-        largest = max(weights)
-        weights = [max(round(weight / largest * 1e9), 1) for weight in weights]
-    return [
-        Passage(_without_licence(texts, omissions), int(weight))
-        for (_, texts), weight in zip(groups, weights, strict=True)
-    ]
+def passages_of(source: Source, omissions: Omissions) -> list[Passage]:
+    """Return the records of a source, empty ones included, since they divide paragraphs."""
+    groups = _by_weight(source).items()
+    return [Passage(_without_licence(texts, omissions), float(w)) for w, texts in groups if w]
 
 
 def _by_weight(source: Source) -> dict[float, list[str]]:
@@ -106,13 +101,23 @@ def _in_several_lists(source: Source) -> list[str]:
     """Return all the strings of JSON such as {"towns": [...], "cities": [...]}, or else none."""
     if not isinstance(source, FileSource) or source.format != "json" or source.reading.field:
         return []
-    try:
-        value = json.loads("".join(source.file.chunks()).removeprefix(BYTE_ORDER_MARK))
-    except (ValueError, RecursionError):
-        return []
-    lists = [v for v in value.values() if isinstance(v, list)] if isinstance(value, dict) else []
-    texts = [item for items in lists for item in items]
+    values = value.values() if isinstance(value := parsed(source), dict) else ()
+    texts = [item for items in values if isinstance(items, list) for item in items]
     return texts if all(isinstance(text, str) for text in texts) else []
+
+
+def parsed(source: FileSource) -> Any:
+    """Return the value of a JSON file, or the records of JSON Lines or CSV. If it is bad, None."""
+    with contextlib.suppress(ValueError, RecursionError, csv.Error):
+        text = "".join(source.file.chunks()).removeprefix(BYTE_ORDER_MARK)
+        if source.format == "json":
+            return json.loads(text, strict=False)
+        lines = filter(str.strip, lines_of(text))
+        if source.format == "jsonl":
+            return list(map(json.loads, lines))
+        separator = csv.Sniffer().sniff(text[:200].partition("\n")[0], ",;\t").delimiter
+        return list(csv.DictReader(lines, delimiter=separator, skipinitialspace=True))
+    return None
 
 
 def _without_licence(records: list[str], omissions: Omissions) -> list[str]:

@@ -147,9 +147,8 @@ def _names(values: dict[str, Any], rules: Rules) -> list[str]:
             text = f"'{value[:80]}{'...' * (len(value) > 80)}'"
         if keyword == "exclude":
             text = ", ".join(map(shown, value[:3])) + ", ..." * (len(value) > 3)
-        names.append(
-            f"{OPTION[keyword]} {text}" if isinstance(text, str) else OPTION[keyword](text)
-        )
+        name = f"{OPTION[keyword]} {text}" if isinstance(text, str) else OPTION[keyword](text)
+        names.append("the metre of the verse" if keyword == "metre" else name)
     return [names[0], "the space that ends it", *names[1:]] if "prefix" in rules.named else names
 
 

@@ -40,7 +40,7 @@ class Samplers:
                 check_prefix(request.prefix)
             return Plan(model, request)
 
-        self._plan_for, self._plan_bytes = plan_for, 0
+        self.model, self._plan_for, self._plan_bytes = model, plan_for, 0
         self._has_tables = isinstance(model, StorageModel)
         self._idle: deque[tuple[object, FreeSampler]] = deque(maxlen=_MOST_SAMPLERS)
 

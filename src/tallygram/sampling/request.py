@@ -8,7 +8,7 @@ from typing import Any
 from tallygram.runtime.errors import OPTION, LimitError, UsageError
 from tallygram.runtime.limits import real_number, whole_number
 
-_MAX_SAMPLES = 100_000_000
+MAX_SAMPLES = 100_000_000
 _MAX_TOKENS = 10_000_000  # In one sample.
 _MAX_TEMPERATURE = 1e6
 MAX_TABLES = 2 << 30  # Bytes.
@@ -34,10 +34,12 @@ class Request:
     exclude: Sequence[str] = ()
     unique: bool = False
     novel: bool = False
+    metre: str | None = None
+    """A second pattern to match, which `generate` makes for verse."""
 
     def __post_init__(self) -> None:
         store = partial(object.__setattr__, self)  # As Python's integers, for NumPy's can overflow.
-        store("n", whole_number(OPTION.n, self.n, 0, _MAX_SAMPLES))
+        store("n", whole_number(OPTION.n, self.n, 0, MAX_SAMPLES))
         store("truncate_at", whole_number(OPTION.truncate_at, self.truncate_at, 1, _MAX_TOKENS))
         store("min_length", whole_number(OPTION.min_length, self.min_length, 0))
         real_number(OPTION.temperature, self.temperature, 0, _MAX_TEMPERATURE)

@@ -228,6 +228,8 @@ def _named(model: LanguageModel, request: Request, stem: str) -> Iterator[tuple[
                 unit=preparation.unit,
             )
         yield "pattern", _Rule(matching(request.pattern, request.prefix, vocabulary))
+    if request.metre:
+        yield "metre", _Rule(matching(request.metre, request.prefix, vocabulary))
     if request.min_length:
         yield "min_length", _Rule(shortest=request.min_length)
     if request.max_length is not None:

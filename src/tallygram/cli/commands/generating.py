@@ -12,26 +12,28 @@ from tallygram.cli.parameters import Argument
 from tallygram.runtime.layout import json_line, plain, table, visible
 
 _LINES = 1 << 14  # Samples in one write.
-Count = Annotated[int, Help("How many samples.", "N")]
 Seed = Annotated[int | None, Help("The same seed gives the same samples.", "S")]
 
 
 def run_sample(
     path: options.ModelPath,
     *,
-    n: Count = 10,
+    n: Annotated[int, Help("How many samples.", "N")] = 10,
     seed: Seed = None,
     json: options.Json = False,
     sampling: SamplingOptions,
     loading: LoadingOptions,
 ) -> None:
     """Draw sequences exactly from a model, freely or under rules."""
+    model = tg.load(path, **loading)
     try:
-        samples = tg.load(path, **loading).sample(n, seed=seed, **sampling)
+        samples = model.sample(n, seed=seed, **sampling)
     except tg.NotEnoughSamplesError as error:
         _show(error.samples, json=json)
         raise
     _show(samples, json=json)
+    if sampling.get("novel") and model.info().settings.get("alpha") != 0:
+        note("note: smoothing spoils new samples; for better ones, give the corpus to `generate`")
 
 
 def _write_samples(samples: "tg.Samples", *, json: bool) -> None:
@@ -65,21 +67,13 @@ def _show(samples: "tg.Samples", *, json: bool) -> None:
 def run_generate(
     corpus: Annotated[
         list[Path],
-        Argument(metavar="CORPUS", help="Lists, chat logs or prose, as they are, or - for a pipe."),
+        Argument(metavar="CORPUS", help="Lists, chats, prose, saved generators, or - for a pipe."),
     ],
     *,
-    n: Count = 10,
+    n: Annotated[int | None, Help("How many samples.  [default: 10, or none with -o]", "N")] = None,
     seed: Seed = None,
-    order: Annotated[
-        int | None, Help("Tokens in an n-gram. Higher stays closer to the corpus.", "N")
-    ] = None,
-    max_overlap: Annotated[
-        int | None,
-        Help(
-            "The most words in a row to copy; characters, for a list or for Chinese.  "
-            "[default: 15 words, or 20 characters of Chinese]",
-            "N",
-        ),
+    output: Annotated[
+        Path | None, Help("Save the generator, with its text.", "FILE", flags=("--output", "-o"))
     ] = None,
     unique: Annotated[bool, Help("Give no sample twice.", flags=("--unique/--no-unique",))] = True,
     novel: Annotated[
@@ -94,11 +88,13 @@ def run_generate(
     The unit, splitting, order and lengths are chosen to suit the corpus, unless you give them.
     A note says what was chosen.
     """
+    if isinstance(weights := generating.get("weights"), str):
+        generating["weights"] = options.listed("--weights", weights, float, "3,1")
+    n = (0 if output else 10) if n is None else n
     try:
         samples = tg.generate(
-            corpus, n, seed=seed, order=order, max_overlap=max_overlap, unique=unique, novel=novel,
-            **generating,
-        )  # fmt: skip
+            corpus, n, seed=seed, unique=unique, novel=novel, output=output, **generating
+        )
     except tg.NotEnoughSamplesError as error:
         _write_samples(error.samples, json=json)
         raise
