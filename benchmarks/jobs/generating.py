@@ -1,14 +1,17 @@
-"""From a raw novel to new sentences, as a whole process, beside markovify."""
+"""New sentences and names: from a raw novel, and from a generator that is kept."""
 
 import re
 import textwrap
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from bench import Bench, Rows, job, tallygram
 from corpora import corpus
-from measure import script
-from report import at_most, faster
+from measure import script, timed
+from report import at_most, beside, faster, within
+
+import tallygram as tg
 
 
 def novel(path: Path) -> Path:
@@ -35,7 +38,7 @@ def markovify_generate(path: str, count: int) -> None:
 
 @job()
 def generate(bench: Bench) -> Rows:
-    """100 and 10,000 sentences that copy at most 15 words, and 70% of themselves, in a row."""
+    """100 and 10,000 sentences, as a whole process."""
     path = novel(bench.scratch / "novel.txt")
     for count in 100, 10_000:
         ours, peer = bench.race(
@@ -48,3 +51,65 @@ def generate(bench: Bench) -> Rows:
             yield at_most(label, ours.seconds, 1, "s", peer=peer.seconds)
         else:
             yield faster(label, ours.seconds, peer.seconds, times=5)
+
+
+def markovify_reopen(path: str) -> None:
+    """Open a saved chain, and print one sentence."""
+    import markovify
+
+    with open(path, encoding="utf-8") as file:
+        print(markovify.Text.from_json(file.read()).make_sentence())
+
+
+def each_call(bench: Bench, calls: int, *works: Callable[[], object]) -> list[float]:
+    """Return the seconds that one call of each takes."""
+
+    def loop(work: Callable[[], object]) -> None:
+        for _ in range(calls):
+            work()
+
+    return [
+        usage.seconds / calls for usage in bench.race(*(partial(timed, loop, w) for w in works))
+    ]
+
+
+def kept_novel(bench: Bench, name: str, path: Path) -> Rows:
+    import markovify
+
+    saved, chain = bench.scratch / "novel.tally", bench.scratch / "novel.json"
+    (maker := tg.Generator(path)).save(saved)
+    model = markovify.Text(path.read_text("utf-8"))
+    chain.write_text(model.to_json(), "utf-8")
+    seconds = each_call(bench, 500, partial(maker.generate, 1), model.compile().make_sentence)
+    yield faster(f"{name}, a sentence a call; markovify, compiled", *seconds, times=2)
+    seconds = each_call(
+        bench,
+        3,
+        lambda: tg.Generator(saved).generate(1),
+        lambda: markovify.Text.from_json(chain.read_text("utf-8")).make_sentence(),
+    )
+    yield faster(f"{name}, opening it for one sentence; markovify", *seconds, times=2)
+    ours, peer = bench.race(
+        partial(tallygram, "generate", saved, "-n", 1, stdout=bench.output),
+        partial(script, markovify_reopen, chain, stdout=bench.output),
+    )
+    yield beside(f"{name}, the same as a whole process", ours.seconds, peer.seconds, "s")
+
+
+@job()
+def generator(bench: Bench) -> Rows:
+    """One sample a call from a kept generator, with all its checks, and opening a saved one."""
+    names = Path(__file__).parents[2] / "examples" / "names.txt"
+    maker, model = tg.Generator(names), tg.train(names)
+    seconds = each_call(bench, 5000, partial(maker.generate, 1), partial(model.sample, 1))
+    yield within("a name a call; model.sample(1)", *seconds, "s", times=3)
+    ours, peer = iter(range(10**9)), iter(range(10**9))
+    seconds = each_call(
+        bench,
+        1000,
+        lambda: maker.generate(1, seed=next(ours)),
+        lambda: model.sample(1, seed=next(peer)),
+    )
+    yield within("the same, each call with a seed", *seconds, "s", times=3)
+    yield from kept_novel(bench, "a 500 KB novel", novel(bench.scratch / "novel.txt"))
+    yield from kept_novel(bench, "Alice", bench.data("prose/alice.txt"))
