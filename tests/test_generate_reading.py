@@ -401,3 +401,13 @@ def test_shares_weigh_as_counts_do(write, weights):
     table = write("t.csv", "name,n\nabc,{}\nxby,{}\nzbz,0.0\n".format(*weights))
     made = tg.generate(table, 2000, seed=1, **options)
     assert 1750 < made.texts.count("abc") == 2000 - made.texts.count("xby") < 1850
+
+
+@pytest.mark.parametrize("above", ["", "sep=,\n", "Chat with Ana,,\n\n"])
+def test_a_title_above_a_chat_changes_nothing(above, write):
+    said = ["we could ask Bo about the train", "we could go to the beach", "go to the train now"]
+    rows = [f"{name},2026-01-02,{text}\n" for name in ("Ana", "Bo") for text in said]
+    chat = write("chat.csv", f"{above}Author,Date,Content\n{''.join(rows)}")
+    texts = tg.generate(chat, 50, seed=0, novel=False, unique=False).texts
+    assert "we could go to the beach" in texts
+    assert not any("Bo" in text for text in texts)

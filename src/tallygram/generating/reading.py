@@ -7,6 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from tallygram.records.batches import BYTE_ORDER_MARK
@@ -31,6 +32,7 @@ _FIGURES = {
     re.compile(rf"^{_FIGURE}\s+"): 0.75,
     re.compile(rf"\s{_FIGURE}$"): 0.75,
 }
+_HEADER = re.compile(r'(?i)(^|[,;\t])[ "]*(text|contents?|message)[ "]*([,;\t]|\s*$)')  # Of a chat.
 _MOST_COLUMNS = 10
 _QUOTED = re.compile(r'^"([^"]*)"$')  # As a spreadsheet saves a cell.
 _DIGIT = re.compile(r"\d")
@@ -115,8 +117,9 @@ def parsed(source: FileSource) -> Any:
         lines = filter(str.strip, lines_of(text))
         if source.format == "jsonl":
             return list(map(json.loads, lines))
-        separator = csv.Sniffer().sniff(text[:200].partition("\n")[0], ",;\t").delimiter
-        return list(csv.DictReader(lines, delimiter=separator, skipinitialspace=True))
+        rows = list(dropwhile(lambda line: not _HEADER.search(line), lines)) or [""]
+        separator = csv.Sniffer().sniff(rows[0][:200], ",;\t").delimiter
+        return list(csv.DictReader(rows, delimiter=separator, skipinitialspace=True))
     return None
 
 
