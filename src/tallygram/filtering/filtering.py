@@ -92,7 +92,7 @@ class Filter:
         else:
             choices = [cutoff] * len(sources)
         counts = write_shards(self.scorer, folder, receipts, partial(_filter_shard, rule), choices)
-        return FilterSummary._make([*np.sum(counts, axis=0).tolist(), cutoff])
+        return FilterSummary._make([*np.sum([*counts], axis=0).tolist(), cutoff])
 
     @contextlib.contextmanager
     def _applied(self, sources: Sequence[Source]) -> Iterator[tuple[Cutoff, Iterator[_Selection]]]:

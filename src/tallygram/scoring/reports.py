@@ -91,7 +91,8 @@ def write_folder(scorer: Scorer, results: Results, report: Report, folder: Folde
         OPTION.no_start: not scorer.framing.start,
         OPTION.no_end: not scorer.framing.end,
     }
-    write_shards(scorer, folder, folder.receipts(settings), partial(_write_shard, results), reports)
+    receipts = folder.receipts(settings)
+    list(write_shards(scorer, folder, receipts, partial(_write_shard, results), reports))
 
 
 def _write_shard(results: Results, shard: Shard, file: IO[bytes], report: Report) -> None:

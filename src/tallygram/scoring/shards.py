@@ -243,7 +243,8 @@ def each_shard(
     if scorer.scheduler is None:
         sizes = [located(source.file.path).stat().st_size + 1 for source, _ in tasks]
         at_once = min(scorer.threads, sum(sizes) // max(sizes))
-        scorer.model.build_indexes()
+        if scorer.model is not None:  # `overlap` has none, and uses only the threads.
+            scorer.model.build_indexes()
         for_one = replace(scorer, threads=scorer.threads // at_once)
         results = stream(lambda task: _work(for_one, work, *task), tasks, at_once)
     else:
@@ -260,7 +261,8 @@ def each_shard(
                 source.skipped.add(skipped)
             yield result
             advance(1)
-    unknown.warn(scorer.model, sources)
+    if scorer.model is not None:
+        unknown.warn(scorer.model, sources)
 
 
 def write_shards(
@@ -269,26 +271,24 @@ def write_shards(
     receipts: Sequence[Receipt],
     write: Callable[[Shard, IO[bytes], Any], Any],
     arguments: Sequence[Any],
-) -> list[Any]:
+) -> Iterator[Any]:
     """Call write(shard, file, arguments[i]) for each output that is not finished.
 
-    Return the results for all of them, which must be JSON values, since the receipts keep them.
+    Yield the results for all of them, which must be JSON values, since the receipts keep them.
     """
-    results, tasks = [], []
+    tasks = []
     for source, receipt, argument in zip(folder.sources, receipts, arguments, strict=True):
         if folder.resume and (stored := receipt.finished()):
-            results.append(stored["result"])
+            yield stored["result"]
             source.skipped.restore(stored["skipped"], source.file)
         else:
             tasks.append((source, (receipt, argument)))
-    if results:
-        share = f"{len(results):,} of {len(receipts):,}"
-        inform(f"{share} outputs in {folder.path} were already finished")
+    if done := len(receipts) - len(tasks):
+        inform(f"{done:,} of {len(receipts):,} outputs in {folder.path} were already finished")
     if tasks:
-        results += each_shard(scorer, partial(_write, write), tasks, "Writing")
+        yield from each_shard(scorer, partial(_write, write), tasks, "Writing")
     remove_temporaries(path for receipt in receipts for path in (receipt.output, receipt.path))
     report_skipped(folder.sources)
-    return results
 
 
 def _work(
