@@ -322,7 +322,7 @@ class Preparation:
             return spans
         from tallygram.text.punctuation import split_punctuation
 
-        return split_punctuation(spans, empty, is_legacy=self.is_legacy)
+        return split_punctuation(spans, empty, rules="legacy" if self.is_legacy else "usual")
 
     def _subwords(self) -> "Subwords":
         from tallygram.text.subwords import subwords

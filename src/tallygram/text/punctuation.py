@@ -13,31 +13,39 @@ from tallygram.runtime.arrays import I32, I64, U8, Out
 from tallygram.runtime.intrinsics import bytes_in_ranges, choose, trailing_zeros
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.text.characters import IDEOGRAPHS, CharacterTable
-from tallygram.text.spans import Allocate, Spans, character_at, check_room, head
+from tallygram.text.spans import WORDS, Allocate, Spans, character_at, check_room, head, split
 
 # What a character does. Those from _IDEOGRAPH on are tokens of their own, except that _IN_WORDS
 # stays between two letters or digits, and _IN_NUMBERS between two digits. _ATTACHED, such as an
 # accent, stays with the character before it.
-_ATTACHED, _LETTER, _DIGIT, _IDEOGRAPH, _ALONE, _IN_WORDS, _IN_NUMBERS = range(1, 8)
+_ATTACHED, _LETTER, _DIGIT, _IDEOGRAPH, _ALONE, _IN_WORDS, _IN_NUMBERS, _DROPPED = range(1, 9)
 _UNK, _AFTER_SCHEME, _JOINER = (
     int.from_bytes(text.encode(), "little") for text in ("<unk>", "://", "\u200d")
 )
 _EYES, _SIGILS, _NOT_LAST = tuple(b":;"), tuple(b"@#"), tuple(b".,!?\"'")
 _NOT_LAST_IN_ADDRESS = tuple(b":;)]>")
 _ASCII_LETTERS = tuple(b"az"), tuple(b"AZ")
+_BARE_ASCII = re.sub(rb"[^a-z0-9\n]", b" ", bytes(range(256)).lower())
 _FLAG_LETTER = 0x1F1E6  # The first of 26. Two of them make a country's flag.
 _IS_IDEOGRAPH = re.compile(f"[{IDEOGRAPHS}]").match
 
 
-def split_punctuation(words: Spans, empty: Allocate = np.empty, *, is_legacy: bool) -> Spans:
-    """Split the tokens of `words` further. The legacy rules break up `@bob`, `:-)` and the like."""
+def split_punctuation(words: Spans, empty: Allocate = np.empty, *, rules: str) -> Spans:
+    """Split `words` further. The `legacy` and `bare` rules break up `@bob`, `:-)` and the like."""
     room = len(words.data) + 2 * len(words.lines)
     check_room(room)
     starts, lengths = empty(room, np.int32), empty(room, np.int32)
     lines = np.zeros_like(words.lines)
-    roles = (_legacy_roles if is_legacy else _roles).covering(words.data)
-    _split_words(*words, roles, is_legacy, starts, lengths, lines)
+    roles = {"usual": _roles, "legacy": _legacy_roles, "bare": _bare_roles}[rules]
+    _split_words(*words, roles.covering(words.data), rules != "usual", starts, lengths, lines)
     return Spans(words.data, starts[: lines[-1]], lengths[: lines[-1]], lines)
+
+
+def bare_words(text: bytes) -> Spans:
+    """Find the ideographs, and the runs of letters and digits. ASCII text is lower-cased too."""
+    if text.isascii():
+        return split(text.translate(_BARE_ASCII), mode=WORDS)
+    return split_punctuation(split(text.replace(b"<", b"("), mode=WORDS), rules="bare")  # No <unk>.
 
 
 def shape_of(token: str) -> int:
@@ -85,7 +93,13 @@ def _legacy_role(character: str) -> int:
     return _DIGIT if category == "Nd" else _LETTER
 
 
-_roles, _legacy_roles = CharacterTable(_role), CharacterTable(_legacy_role)
+def _bare_role(character: str) -> int:
+    if not character.casefold()[0].isalnum():
+        return _ATTACHED if unicodedata.category(character)[0] == "M" else _DROPPED
+    return _IDEOGRAPH if _IS_IDEOGRAPH(character) else _LETTER
+
+
+_roles, _legacy_roles, _bare_roles = map(CharacterTable, (_role, _legacy_role, _bare_role))
 
 
 @kernel
@@ -108,7 +122,7 @@ def _split_words(
                 if end < stop and not is_legacy and (end - at > 3 or data[at] < 0xE0):
                     end = _end_of_compound(data, at, end, stop, at == word_starts[word], roles)
                 starts[size], lengths[size] = at, end - at
-                at, size = end, size + 1
+                at, size = end, size + (roles[character_at(data, at)[0]] != _DROPPED)
         lines[line] = size
 
 
