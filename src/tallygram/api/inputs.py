@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from tallygram.api.options import BudgetOptions, PreparingOptions, ReadingOptions, ThreadOptions
 from tallygram.records.frames import column_of, column_source, is_table
-from tallygram.records.sources import FileSource, Reading, Source, text_only
+from tallygram.records.sources import FileSource, Reading, Source
 from tallygram.runtime.errors import DataError, UsageError, warn
 from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path, expand, extension, located
 from tallygram.runtime.limits import shown
@@ -98,7 +98,7 @@ def _names_a_file(text: object) -> bool:
     return isinstance(text, str) and "." in text and os.path.isfile(text)
 
 
-def held_out(text: object, reading: Reading) -> list[Source]:
+def held_out(text: object, reading: Reading, *, whole: bool = False) -> list[Source]:
     """Return the sources of a text such as `valid`, which comes beside the main one.
 
     It is read with the main text's options, except that strings and `.txt` files are plain lines.
@@ -107,10 +107,10 @@ def held_out(text: object, reading: Reading) -> list[Source]:
     plain = Reading(reading.encoding, format="text", skip_bad=reading.skip_bad)
     reading = plain if reading.format == "counts" else reading
     return [
-        dataclasses.replace(source, reading=reading)
+        dataclasses.replace(source, reading=reading, text_only=not whole)
         if isinstance(source, FileSource) and extension(source.file.path) != ".txt"
         else source
-        for source in text_only(sources_of(text, reading if is_table(text) else plain))
+        for source in sources_of(text, reading if is_table(text) else plain)
     ]
 
 

@@ -255,6 +255,14 @@ class FilterWritingOptions(FolderOptions, FilteringOptions):
     """The options for writing filtered files."""
 
 
+class OverlapOptions(FolderOptions, ReadingOptions, RunningOptions):
+    """The options for finding texts in a corpus."""
+
+    min_length: Annotated[int, Help("The fewest tokens in a match, unless it is whole.", "N", 13)]
+    tokenizer: Annotated[_Path, Help("Match the subwords of this tokenizer, not words.", "FILE")]
+    corpus_field: Annotated[str | int | None, Help("The corpus's field, if another.", "NAME")]
+
+
 class TextOptions(PreparingOptions, ReadingOptions):
     """The options for turning files into tokens."""
 

@@ -53,6 +53,8 @@ def _heading_of(option: str, group: type) -> str:
     """Return the heading for a shared option, in a command that takes it as part of `group`."""
     if group is options.LoadingOptions and option in options.PreparingOptions.__annotations__:
         return _FOR_ARPA
+    if group is options.OverlapOptions and option in ("min_length", "corpus_field"):
+        return "Options"
     return next(h for h, parts in _HEADINGS.items() for p in parts if option in p.__annotations__)
 
 
