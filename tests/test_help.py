@@ -31,6 +31,7 @@ def test_commands_are_grouped_by_job(cli):
     found = sections(cli("--help").out)
     assert found["Make a model"] == ["train", "tune", "count"]
     assert found["Score and filter text"] == ["eval", "score", "filter", "classify"]
+    assert found["Find texts in a corpus"] == ["overlap"]
 
 
 def test_options_are_grouped_by_purpose(cli):
@@ -38,4 +39,5 @@ def test_options_are_grouped_by_purpose(cli):
     assert "--order" in found["Options"]
     assert "--unit" in found["Preparing text"]
     assert found["Speed and memory"] == ["--threads", "--scheduler", "--memory", "--scratch"]
+    assert "--min-length" in sections(cli("overlap", "--help").out)["Options"]
     assert "Preparing text" not in sections(cli("eval", "--help").out)

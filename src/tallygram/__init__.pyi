@@ -14,6 +14,7 @@ from .api.mixing import mix as mix
 from .api.model import Info as Info
 from .api.model import Model as Model
 from .api.model import load as load
+from .api.overlap import overlap as overlap
 from .api.pruning import prune as prune
 from .api.training import count as count
 from .api.training import train as train

@@ -32,6 +32,7 @@ _GRACE = 1  # Seconds that a command has, after Ctrl-C, to stop by itself.
 _COMMANDS = {
     "Make a model": dict.fromkeys(("train", "tune", "count"), "training"),
     "Score and filter text": dict.fromkeys(("eval", "score", "filter", "classify"), "scoring"),
+    "Find texts in a corpus": {"overlap": "overlap"},
     "Generate and predict": dict.fromkeys(
         ("generate", "sample", "predict", "complete"), "generating"
     ),
