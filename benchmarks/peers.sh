@@ -86,5 +86,5 @@ done
 "$python" -m pip install -q nltk markovify
 # These clients of KenLM run over our own kenlm module too, so they go beside it.
 "$python" -m pip install -q datatrove==0.10.1 regex pygtrie
-"$python" -m pip install -q --no-deps pyctcdecode==0.5.0
+"$python" -m pip install -q --no-deps pyctcdecode==0.5.0 tokengrams==0.3.3
 echo "KenLM's programs are in $kenlm/bin"
