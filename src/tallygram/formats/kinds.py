@@ -104,7 +104,7 @@ def check_target(path: PathLike, kind: Kind) -> None:
                 f"{name} exists and {what}, so it is not replaced with {_NOUNS[kind]}; "
                 "write to another file, or delete this one first"
             )
-    is_tally = kind == "generator" and name.lower().endswith(".tally")
+    is_tally = kind == "generator" and str(name).lower().endswith(".tally")
     if is_tally or (kind == "counts" and names_text_counts(path)):
         return
     if _KIND_BY_EXTENSION.get(extension(path), kind) != kind:
