@@ -135,10 +135,6 @@ def preparation_from(options: Mapping[str, Any], default: Preparation) -> Prepar
     if (tokenizer := given.get("tokenizer")) is not None:
         from tallygram.text.subwords import read_tokenizer
 
-        if not isinstance(tokenizer, str | os.PathLike):
-            raise UsageError(
-                f"give the path of a tokenizer.json, not {type(tokenizer).__name__}; save it first"
-            )
         given = {"unit": "subword", **given, "tokenizer": read_tokenizer(tokenizer)}
     elif given.get("unit", "subword") != "subword":
         given["tokenizer"] = None

@@ -47,7 +47,11 @@ class PreparingOptions(TypedDict, total=False):
     ]
     lowercase: Annotated[bool | None, Help("Lower-case the text.")]
     tokenizer: Annotated[
-        _Path, Help("Split into subwords with this tokenizer.json or SentencePiece .model.", "FILE")
+        _Path | Any,  # In Python, also a Hugging Face tokenizer.
+        Help("Split into subwords with this tokenizer.json or SentencePiece .model.", "FILE"),
+    ]
+    leading_space: Annotated[
+        bool | None, Help("With subwords, begin each sequence with a space, as Whisper does.")
     ]
     split: Annotated[
         str | None,

@@ -9,8 +9,6 @@ from tallygram.backoff.model import LanguageModel
 from tallygram.runtime.arrays import F32, F64, I32, spans
 from tallygram.runtime.errors import OPTION, DataError, UsageError
 from tallygram.runtime.threads import each
-from tallygram.text.spans import END, UNKNOWN
-from tallygram.text.vocabulary import SPECIALS
 
 
 def settle_sigma(model: LanguageModel, context: str) -> str:
@@ -46,21 +44,18 @@ def distribution(model: LanguageModel, history: I32, out: F64 | None = None) -> 
     return probs
 
 
-def log_distributions(model: LanguageModel, histories: Sequence[I32], threads: int) -> F32:
-    """Return the log of `distribution` after each history, a row each.
-
-    The columns are END, the ordinary tokens and, in an open model, UNKNOWN.
-    """
-    ids = model.vocabulary.predictable(is_open=model.is_open)
-    rows = np.empty((len(histories), len(ids)), np.float32)
+def log_distributions(
+    model: LanguageModel, histories: Sequence[I32], ids: I32, threads: int
+) -> F32:
+    """Return the log of `distribution`, with a row for each history and a column for each id."""
+    rows, columns = np.empty((len(histories), len(ids)), np.float32), ids.astype(np.intp)
 
     def fill(part: slice) -> None:
         probs = np.empty(len(model.vocabulary))
         with np.errstate(divide="ignore"):
             for history, row in zip(histories[part], rows[part], strict=True):
                 np.log(distribution(model, history, probs), out=probs)
-                row[0], row[1 : len(probs) - 2] = probs[END], probs[SPECIALS:]
-                row[len(probs) - 2 :] = probs[UNKNOWN]
+                probs.astype(np.float32).take(columns, out=row, mode="wrap")  # No bounds check.
 
     each(fill, spans(len(histories), (1 << 21) // len(ids) + 1), threads)
     return rows

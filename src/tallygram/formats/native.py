@@ -23,7 +23,7 @@ from tallygram.text.spans import END, START, Allocate
 from tallygram.text.vocabulary import StoredVocabulary, Vocabulary
 
 COMPACT_VERSION = 3
-_RULES_VERSION = 5  # Earlier files split sentences and punctuation by the legacy rules.
+_RULES_VERSION = 5  # Earlier files have the legacy rules for splitting, and no leading space.
 _LARGEST_LOG = 240  # Above any that an ARPA file can bring in. NaN is not below it.
 _WRONG_KIND = {  # By the kind that is wanted.
     "model": "holds counts, not a model; make one from it with `tallygram train`",
@@ -117,7 +117,7 @@ def write(
     if (later := preparation.later_options) or "sentencepiece" in arrays:
         shared |= {"version": 2, "preparation": later}
     header = {**shared, **header}
-    if preparation.has_rules and not preparation.is_legacy:
+    if preparation.leading_space or (preparation.has_rules and not preparation.is_legacy):
         header["version"] = max(_RULES_VERSION, header.get("version", 0))
     if preparation.style:
         arrays["style"] = np.array(sorted(preparation.style.items()), np.int64).ravel()

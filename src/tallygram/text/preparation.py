@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 _FIELDS = {
     "split": "split_into", "language": "language", "normalise": "normalisation",
-    "punctuation": "punctuation",
+    "punctuation": "punctuation", "leading_space": "leading_space",
 }  # fmt: skip
 """The options that format version 1 cannot store, and the field that holds each."""
 _SHORT_LINE = 10_000  # Characters in the longest text that `split_one` takes.
@@ -60,6 +60,8 @@ class Preparation:
     punctuation: bool = False
     normalisation: str = "nfc"
     language: str = "en"
+    leading_space: bool = False
+    """Whether the tokenizer sees a space before each sequence, as Whisper writes one there."""
     is_legacy: bool = False
     """Whether sentences and punctuation are split as in release 0.2.0, for a model made then."""
     style: Counter[int] = field(default_factory=Counter, compare=False, repr=False)
@@ -85,6 +87,8 @@ class Preparation:
                 f"{OPTION.punctuation} splits marks off words, but the unit is {self.unit}; give "
                 f"it with {OPTION.unit('word')}"
             )
+        if self.leading_space and self.unit != "subword":
+            raise UsageError(f"{OPTION.leading_space} is for subwords; add {OPTION.tokenizer}")
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}  # Nothing cached.
@@ -97,7 +101,7 @@ class Preparation:
     def with_options(self, options: Mapping[str, Any]) -> "Preparation":
         """Return a copy with some options changed. They are named as in `tg.train`."""
         fields = {_FIELDS.get(name, name): value for name, value in options.items()}
-        for switch in {"lowercase", "punctuation"} & fields.keys():
+        for switch in {"lowercase", "punctuation", "leading_space"} & fields.keys():
             fields[switch] = bool(fields[switch])
         if "language" in fields:
             from tallygram.text.sentences import language_of
@@ -255,7 +259,7 @@ class Preparation:
             # Σ becomes ς at the end of a word and σ inside one, and this word may go on.
             context = (context + "a").lower()[:-1]
         if self.tokenizer is not None:
-            return self._subwords().begin(self._normalised_utf8(context).decode())
+            return self._subwords().begin(self._spaced(self._normalised_utf8(context).decode()))
         return self._finish(split_context(self._normalised_utf8(context), mode=self.mode))
 
     def tokens(self, text: str, *, is_end: bool = False) -> list[str]:
@@ -281,7 +285,7 @@ class Preparation:
         if skip:
             return self.join(tokens)[len(self.join(tokens[:skip])) :]
         if self.tokenizer is not None:
-            return self._subwords().join(tokens)
+            return self._subwords().join(tokens).removeprefix(" " * self.leading_space)
         return (" " if self.unit == "word" else "").join(tokens)
 
     @functools.cached_property
@@ -315,7 +319,14 @@ class Preparation:
             (ASCII_SPACES, "") if self.normalisation == "none" else (None, BYTE_ORDER_MARK)
         )
         left, right = ("" if keep & side else spaces for side in (KEEP_LEADING, KEEP_TRAILING))
-        return [line.removeprefix(mark).lstrip(left).rstrip(right) for line in lines]
+        lines = [line.removeprefix(mark).lstrip(left).rstrip(right) for line in lines]
+        return [*map(self._spaced, lines)] if self.leading_space and left != "" else lines
+
+    def _spaced(self, text: str) -> str:
+        """Add the leading space, unless the text is empty or has one."""
+        if not self.leading_space or text[:1] in ("", " "):
+            return text
+        return " " + text.removeprefix(BYTE_ORDER_MARK)
 
     def _finish(self, spans: Spans, empty: Allocate = np.empty) -> Spans:
         if not self.punctuation:

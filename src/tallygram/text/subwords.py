@@ -2,9 +2,11 @@
 
 import functools
 import json
-from typing import TYPE_CHECKING, TypeAlias
+import os
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tallygram.runtime.files import PathLike, display_name, reading
+from tallygram.runtime.errors import UsageError
+from tallygram.runtime.files import display_name, reading
 from tallygram.text.pieces import refusing
 
 if TYPE_CHECKING:
@@ -23,12 +25,24 @@ def subwords(definition: str | bytes) -> Subwords:
         return _load(definition)
 
 
-def read_tokenizer(path: PathLike) -> str | bytes:
-    """Return the definition in a `tokenizer.json` or a SentencePiece `.model`, by its content."""
-    with reading(path) as file:
+def read_tokenizer(given: Any) -> str | bytes:
+    """Return the definition of a Hugging Face tokenizer object, or the one in a file.
+
+    The file's content shows whether it is a `tokenizer.json` or a SentencePiece `.model`.
+    """
+    if not isinstance(given, str | os.PathLike):
+        backend = getattr(given, "backend_tokenizer", given)  # transformers wraps a Tokenizer.
+        if not hasattr(backend, "to_str"):
+            raise UsageError(
+                "give the path of a tokenizer.json, or a fast Hugging Face tokenizer such as "
+                f"AutoTokenizer.from_pretrained gives, not {type(given).__name__}"
+            )
+        with refusing("the tokenizer cannot be stored", "give one with no parts written in Python"):
+            return _canonical_json(backend.to_str().encode())
+    with reading(given) as file:
         content = file.read(_MOST_BYTES)
     remedy = "give the tokenizer.json of a Hugging Face model, or a SentencePiece .model"
-    with refusing(f"{display_name(path)} is not a tokenizer", remedy):
+    with refusing(f"{display_name(given)} is not a tokenizer", remedy):
         # A SentencePiece model begins with its first piece: field 1, a length, and field 1 again.
         is_model = content[:1] == content[2:3] == b"\n" and not content.rstrip().endswith(b"}")
         definition = content if is_model else _canonical_json(content)

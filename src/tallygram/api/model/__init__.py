@@ -61,6 +61,8 @@ class Info:
     """Whose rules find the sentences, if the text is split into those."""
     punctuation: bool
     normalise: str
+    leading_space: bool | None
+    """For subwords, whether each sequence begins with a space."""
     smoothing: str
     vocabulary_size: int
     """V, which counts the tokens, the end and, in an open model, the unknown class."""
@@ -128,6 +130,7 @@ class Model(Scoring, Predicting, Tabular):
             model.preparation.language if model.preparation.split_into == "sentences" else None,
             model.preparation.punctuation,
             model.preparation.normalisation,
+            model.preparation.leading_space if model.preparation.tokenizer else None,
             settings.pop("smoothing"),
             model.vocabulary_size,
             model.is_open,

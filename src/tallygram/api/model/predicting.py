@@ -12,9 +12,9 @@ from tallygram.api.model.base import ModelBase
 from tallygram.api.options import SamplingOptions, with_options
 from tallygram.backoff import predict
 from tallygram.backoff.matrix import check_matrix, probability_matrix
-from tallygram.runtime.arrays import F32, F64
-from tallygram.runtime.errors import DataError, UsageError
-from tallygram.runtime.limits import shown
+from tallygram.runtime.arrays import F32, F64, I32
+from tallygram.runtime.errors import OPTION, DataError, UsageError
+from tallygram.runtime.limits import shown, whole_number
 from tallygram.runtime.resources import Resources, thread_count
 from tallygram.scoring.scored import score_batch
 from tallygram.text.spans import END, START, UNKNOWN
@@ -70,12 +70,58 @@ class Predicting(ModelBase):
         plain: Any = getattr(self._model, "base", self._model)  # Only a blend has one.
         return choose(plain, positions, n, lambda x: score_batch(self._model, x).records.log_prob)
 
-    def next_log_probs(self, contexts: Iterable[str], *, threads: int | None = None) -> F32:
-        """Return a row of log probabilities for each context, in the order of `vocabulary`."""
+    def next_log_probs(
+        self,
+        contexts: Iterable[str | Sequence[int] | State],
+        *,
+        columns: str = "vocabulary",
+        threads: int | None = None,
+    ) -> F32:
+        """Return a row of log probabilities for each context.
+
+        Args:
+            contexts: Each is the sequence so far: a string, a state from `advance` or, in a subword
+                model, the tokenizer's ids.
+            columns: `vocabulary` for the order of that. With `tokenizer`, column i is the token
+                with id i, and one more column is the end. Each token that the model lacks then has
+                the whole probability of the unknown class.
+            threads: Threads to use. By default, one for each core.
+        """
         if isinstance(contexts, str) or not isinstance(contexts, Iterable):
             raise UsageError("give a list of contexts; for one, use predict")
-        histories = [predict.context_ids(self._model, context) for context in contexts]
-        return predict.log_distributions(self._model, histories, thread_count(threads))
+        model = self._model
+        if columns == "vocabulary":
+            ids = model.vocabulary.predictable(is_open=model.is_open)
+        elif columns == "tokenizer":
+            ids = np.append(self._by_tokenizer_id, np.int32(END))
+        else:
+            raise UsageError(f"columns must be vocabulary or tokenizer, not {shown(columns)}")
+        histories = [self._history(context) for context in contexts]
+        return predict.log_distributions(model, histories, ids, thread_count(threads))
+
+    def _history(self, context: Any) -> I32:
+        """Return the model's own ids for a string, a state or a tokenizer's ids."""
+        if isinstance(context, str) or not isinstance(context, Iterable):
+            return predict.context_ids(self._model, context)
+        if isinstance(context, tuple) and len(context) == 2 and isinstance(context[1], bytes):
+            if context[0] != self._mark:
+                raise foreign_state("start() or empty_state()")
+            return np.frombuffer(context[1], np.int32)
+        known = self._by_tokenizer_id
+        checked = [whole_number("a token's id", number, 0, len(known) - 1) for number in context]
+        return np.append(np.int32(START), known[checked])
+
+    @functools.cached_property
+    def _by_tokenizer_id(self) -> I32:
+        """The model's own id for each id of its tokenizer."""
+        from tallygram.text.subwords import subwords
+
+        if (definition := self._model.preparation.tokenizer) is None:
+            raise UsageError(
+                "this model has no tokenizer, and so no ids; give each context as a string or a "
+                f"state, or train with {OPTION.tokenizer}"
+            )
+        return self._model.vocabulary.ids(subwords(definition).tokens)
 
     def matrix(self, tokens: Sequence[Label] | None = None) -> F64:
         """Return P, where P[i, j] is the probability of token j after token i, for order 2.

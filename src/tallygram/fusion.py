@@ -1,0 +1,214 @@
+"""Teach Whisper a domain from text alone, by shallow fusion with an n-gram model.
+
+    domain = fusion.adapt("manual.txt", processor.tokenizer)
+    whisper.generate(features, language="en", **domain.options())
+
+docs/speech.md gives the measurements behind the constants here. PyTorch and transformers are never
+imported: the tokenizer and the tensors that the caller passes do all that is needed.
+"""
+
+import os
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tallygram.api import model as models
+from tallygram.api.counts import Counts
+from tallygram.api.model import Model
+from tallygram.api.training import Corpus, count, train
+from tallygram.formats.kinds import names_arpa
+from tallygram.runtime.arrays import F32
+from tallygram.runtime.errors import DataError, UsageError
+from tallygram.runtime.files import PathLike, check_path
+from tallygram.runtime.limits import MAX_ORDER, shown
+from tallygram.text.spans import END, START
+from tallygram.text.subwords import subwords
+from tallygram.text.vocabulary import Special
+
+__all__ = ["Domain", "LogitsProcessor", "adapt", "load"]
+
+_WEIGHT = 0.3
+_BEAMS = 4
+_LENGTH_PENALTY = 0.5  # At 1, a loop can outscore the true text. At 0, a fragment can.
+_MOST_SURPRISE = 5  # Nats. It bounds the cost of a word from outside the domain.
+_RARITY_SHARE = 0.6  # How much of a token's rarity in general text is forgiven.
+_STOP_MARGIN = 1  # Nats by which the end or a time stamp may trail Whisper's first choice.
+_PROMPT_TOKENS = 96
+_NGRAMS_SEARCHED = 50_000  # Of each order, for the prompt's words.
+_ENGLISH_TEXT_SIZE, _ENGLISH_SIZE = 50_256, 51_864  # Tokens of the English-only models.
+_SPACE = "Ġ"  # As Whisper's tokenizer writes it.
+
+
+def adapt(corpus: Corpus, tokenizer: Any, **options: Any) -> "Domain":
+    """Train a model of a domain over Whisper's tokenizer, and pick a prompt from the same text.
+
+    Args:
+        corpus: Anything that `tg.train` reads: raw prose, a sentence a line, a table or a folder.
+        tokenizer: Whisper's tokenizer, such as `processor.tokenizer`.
+        **options: Those of `tg.count`, such as `field` and `encoding`.
+    """
+    _text_tokens(tokenizer)  # Refuse another kind of tokenizer before any text is read.
+    options = {"split": "sentences", "leading_space": True} | options
+    counts = count(corpus, tokenizer=tokenizer, **options)
+    resources = {name: options.get(name) for name in ("threads", "memory", "scratch")}
+    model = train(counts, **resources)
+    return Domain(model, tokenizer, _prompt(counts, model))
+
+
+def load(path: PathLike, tokenizer: Any) -> "Domain":
+    """Open what `Domain.save` wrote. Any other model over Whisper's tokenizer has no prompt."""
+    model = models.load(path)
+    return Domain(model, tokenizer, str(model.info().settings.get("prompt", "")))
+
+
+@dataclass(eq=False, repr=False)
+class Domain:
+    """What Whisper is told about a domain. `adapt` and `load` make one."""
+
+    model: Model
+    tokenizer: Any
+    prompt: str
+    """The domain's own words, which any Whisper runner takes. You can change it, or empty it."""
+
+    def __post_init__(self) -> None:
+        tokens, definition = _text_tokens(self.tokenizer), self.model._model.preparation.tokenizer
+        # Special tokens may differ: large-v3 has one more language, and the same text tokens.
+        if definition is None or subwords(definition).tokens[: len(tokens)] != tokens:
+            raise DataError(
+                "the model was not made with this tokenizer; make it again with fusion.adapt. "
+                "Whisper's English-only and multilingual models have different tokenizers"
+            )
+
+    def __repr__(self) -> str:
+        return f"<Domain: {self.model.summary}, prompt {shown(self.prompt)}>"
+
+    def options(self, *, weight: float = _WEIGHT, device: Any = "cpu") -> dict[str, Any]:
+        """Return keywords for `generate`: the logits processor, the beams and the prompt.
+
+        Args:
+            weight: As for `logits_processor`.
+            device: Where Whisper is, such as `whisper.device`. transformers moves no prompt there.
+        """
+        options = {
+            "logits_processor": [self.logits_processor(weight)],
+            "num_beams": _BEAMS,
+            "length_penalty": _LENGTH_PENALTY,
+        }
+        if self.prompt.strip():
+            ids = self.tokenizer.get_prompt_ids(self.prompt, return_tensors="pt")
+            options["prompt_ids"] = ids.to(device)
+        return options
+
+    def logits_processor(self, weight: float = _WEIGHT) -> "LogitsProcessor":
+        """Return the n-gram model's part alone. More `weight` trusts it more, and 0 not at all."""
+        if not (isinstance(weight, int | float | np.floating) and 0 <= weight < np.inf):
+            raise UsageError(f"weight must be a number from 0 up, such as 0.3, not {shown(weight)}")
+        return LogitsProcessor(self.model, self.tokenizer, weight)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model and the prompt as one `.tally` file, which `tg.load` opens too."""
+        check_path(path)
+        if names_arpa(path):
+            raise UsageError(f"{os.fspath(path)}: ARPA cannot keep the prompt; name a .tally file")
+        tables = self.model._model.plain_tables("saving a domain")
+        Model(replace(tables, settings={**tables.settings, "prompt": self.prompt})).save(path)
+
+
+class LogitsProcessor:
+    """Lowers Whisper's score for each token of text that would be a surprise in the domain.
+
+        score += weight * clip(log P(token | context) + 0.6 log rank(token), -5, 0)
+
+    No token gains, since Whisper would then be paid for inventing fluent text. As all text costs
+    something, stopping would pay instead. So the end and the time stamps are allowed only where
+    Whisper itself favours them. Nothing is kept between calls, so beams and batches need no care.
+    """
+
+    def __init__(self, model: Model, tokenizer: Any, weight: float) -> None:
+        self._model, self._weight = model._model, float(weight)
+        self._text_size = tokenizer.eos_token_id  # Every token from here on is special.
+        self._transcript_start = tokenizer.convert_tokens_to_ids("<|startoftranscript|>")
+        self._is_english = self._text_size == _ENGLISH_TEXT_SIZE
+        self._ids = model._by_tokenizer_id[: self._text_size].astype(np.intp)
+        self._openings = self._model.next_probs(np.array([START], np.int32))
+        # After the 256 bytes, ids run from common tokens to rare ones. So by Zipf's law, the log of
+        # the rank stands for the rarity that Whisper has already charged for.
+        ranks = np.maximum(np.arange(self._text_size) - 256, 0) + 60
+        self._rarity = (_RARITY_SHARE * np.log(ranks)).astype(np.float32)
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        """Return new scores, on the same device and of the same type, for each row of ids."""
+        size = self._text_size
+        if scores.shape[-1] <= size or (scores.shape[-1] == _ENGLISH_SIZE) != self._is_english:
+            raise DataError(
+                f"the domain's tokenizer is not that of this model, which has {scores.shape[-1]:,} "
+                "tokens; give fusion.adapt the tokenizer that comes with the model"
+            )
+        if not self._weight:
+            return scores
+        changes = np.zeros(scores.shape, np.float32)
+        for row, ids in zip(changes[:, :size], input_ids.tolist(), strict=True):
+            self._log_probs(ids).take(self._ids, out=row, mode="wrap")  # No bounds check.
+            row += self._rarity
+            row.clip(-_MOST_SURPRISE, 0, out=row)
+        fused = scores.add(scores.new_tensor(changes), alpha=self._weight)
+        is_unlikely = scores[:, size:] < scores.amax(-1, keepdim=True) - _STOP_MARGIN
+        fused[:, size:].masked_fill_(is_unlikely, -np.inf)
+        return fused
+
+    def _log_probs(self, ids: list[int]) -> F32:
+        """Return the log probability of each of the model's ids, after what Whisper has written."""
+        if self._transcript_start in ids:  # A prompt, or the last window's text, comes before it.
+            ids = ids[ids.index(self._transcript_start) :]
+        text = [token for token in ids if token < self._text_size]
+        probs = self._model.next_probs(np.array([START, *self._ids[text[-MAX_ORDER:]]], np.int32))
+        probs += probs[END] * self._openings  # Where a sentence ends, Whisper may begin another.
+        with np.errstate(divide="ignore"):
+            return np.log(probs, dtype=np.float32)
+
+
+def _text_tokens(tokenizer: Any) -> list[str]:
+    """Return the tokens before the special ones, in order of id."""
+    if not (hasattr(tokenizer, "get_prompt_ids") and hasattr(tokenizer, "eos_token_id")):
+        raise UsageError(
+            f"give Whisper's tokenizer, such as processor.tokenizer, not {type(tokenizer).__name__}"
+        )
+    return list(tokenizer.convert_ids_to_tokens(list(range(tokenizer.eos_token_id))))
+
+
+def _prompt(counts: Counts, model: Model) -> str:
+    """List the commonest words that Whisper has no single token for, such as `PostgreSQL`."""
+    words: list[str] = []
+    stems, room = set(), _PROMPT_TOKENS
+    for word, _ in _split_words(counts, model).most_common():
+        stem = word.lower().removesuffix("s")
+        # Whisper knows CREATE well enough, as it has a token for `create`.
+        is_known = any(
+            len(model.tokenize(" " + form)) == 1 for form in (word.lower(), word.title())
+        )
+        if not is_known and stem not in stems:
+            if (room := room - len(model.tokenize(f" {word},"))) < 0:
+                break
+            words.append(word)
+            stems.add(stem)
+    return ", ".join(words) + "." if words else ""
+
+
+def _split_words(counts: Counts, model: Model) -> Counter[str]:
+    """Count the words of several tokens, from n-grams such as `ĠPost gre SQL Ġis`.
+
+    The counts serve in place of the text, which may be a stream that cannot be read twice.
+    """
+    words: Counter[str] = Counter()
+    for order in range(3, counts.order + 1):
+        for ngram, times in counts.most_common(_NGRAMS_SEARCHED, order=order):
+            *pieces, following = map(str, ngram)
+            is_whole = following == str(Special.END) or following[0] in _SPACE + ",.;:!?)"
+            if is_whole and "".join(pieces).rfind(_SPACE) == 0:
+                word = model.detokenize(pieces).strip()
+                if all(unicodedata.category(letter)[0] in "LM" for letter in word):
+                    words[word] += times
+    return words
