@@ -4,8 +4,10 @@ It needs torch, transformers and piper-tts, and Debian's espeak-ng. Texts, audio
 are kept in the cache's `speech` folder. Delete `speech/transcripts` after changing the library.
 """
 
+import copy
 import functools
 import html
+import importlib.util
 import io
 import json
 import random
@@ -13,19 +15,25 @@ import re
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from bench import Bench, Rows, first_tokens, job
+from bench import Bench, MissingInputError, Rows, first_tokens, job
 from corpora import BLANK_LINE, CACHE, HTML_TAG, real_package, unpack
 from report import Row, at_most, beside, verdict
 
+from tallygram import fusion
+
 FOLDER = CACHE / "speech"
 RATE = 16_000
+SIZES = "tiny", "base"
+WORDS = 500  # Spoken in each domain.
+MOST_TOKENS = 80  # In a transcript. Only a loop reaches this.
 VOICES = "ljspeech", "john"
+ENGLISH = re.compile(r" (?:the|and|to|is|of) ")
 SPEAKABLE = re.compile(r"[^\W\d_]+(?:,? [^\W\d_]+(?:['-][^\W\d_]+)?){7,24}[.?!]")
 """A sentence of 8 to 25 words, with no digits or symbols, which can be read in only one way."""
 
@@ -52,7 +60,7 @@ def debian_es(folder: Path) -> Iterator[list[str]]:
     """The Debian Administrator's Handbook in Spanish, less the paragraphs left in English."""
     unpack(folder, "debian-handbook")
     for page in html_pages(folder, "usr/share/doc/*/html/es-ES/*.html"):
-        yield [paragraph for paragraph in page if " the " not in paragraph]
+        yield [paragraph for paragraph in page if not ENGLISH.search(paragraph)]
 
 
 def bible(folder: Path) -> Iterator[list[str]]:
@@ -65,6 +73,7 @@ def bible(folder: Path) -> Iterator[list[str]]:
 
 
 PAGES = {"postgresql": postgresql, "git": git, "bible": bible, "debian-es": debian_es}
+LANGUAGES = {"debian-es": "es"}
 
 
 def kept(name: str, make: Callable[[], object]):
@@ -161,3 +170,156 @@ def edits(said: list[str], heard: list[str]) -> list[int]:
         for at, wanted in enumerate(said):
             row.append(min(above[at] + (word != wanted), above[at + 1] + 1, row[at] + 1))
     return row
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"\w+(?:'\w+)?", text.lower())
+
+
+class Tally(NamedTuple):
+    errors: int
+    cut_short: int
+    """Transcripts that best match their sentence with its last three words or more left off."""
+    overlong: int
+    """Transcripts with at least four more words than were said."""
+
+
+def tally(sentences: list[str], transcripts: list[str]) -> Tally:
+    errors = cut_short = overlong = 0
+    for said, heard in zip(map(words, sentences), map(words, transcripts), strict=True):
+        row = edits(said, heard)
+        errors += row[-1]
+        cut_short += min(row[:-3], default=np.inf) < min(row[-3:])
+        overlong += len(heard) >= len(said) + 4
+    return Tally(errors, cut_short, overlong)
+
+
+@functools.cache
+def whisper(size: str):
+    """Return the model and its processor. The encoder's last output is kept for the next run."""
+    import torch
+    import transformers
+
+    torch.set_num_threads(1)
+    transformers.logging.set_verbosity_error()
+    model = transformers.WhisperForConditionalGeneration.from_pretrained(f"openai/whisper-{size}")
+    encode, last = model.get_encoder().forward, {}
+
+    @functools.wraps(encode)
+    def encode_once(input_features, **options):
+        if not (last and torch.equal(input_features, last["features"])):
+            last.update(features=input_features, output=encode(input_features, **options))
+        return copy.copy(last["output"])  # Beam search changes it.
+
+    model.get_encoder().forward = encode_once
+    return model, transformers.WhisperProcessor.from_pretrained(f"openai/whisper-{size}")
+
+
+@functools.cache
+def adapted(domain: str) -> fusion.Domain:
+    """Every multilingual Whisper has the same text tokens, so one domain serves both sizes."""
+    return fusion.adapt(texts(domain)["train"], whisper("tiny")[1].tokenizer, threads=1)
+
+
+def transcribe(size: str, audio: np.ndarray, language: str, **options) -> str:
+    model, processor = whisper(size)
+    features = processor(audio, sampling_rate=RATE, return_tensors="pt").input_features
+    ids = model.generate(features, language=language, max_new_tokens=MOST_TOKENS, **options)
+    return processor.decode(ids[0], skip_special_tokens=True)
+
+
+def transcripts(size: str, clips: Iterable[np.ndarray], language: str, *domains: str) -> list:
+    """Return the clips' transcripts by Whisper alone, and then those with each domain."""
+    import xxhash
+
+    def transcript(audio: np.ndarray, domain: str) -> str:
+        def make() -> str:
+            options = adapted(domain).options() if domain != "alone" else {"num_beams": 4}
+            return transcribe(size, audio, language, **options)
+
+        return kept(f"transcripts/{domain}/{size}-{language}-{xxhash.xxh64_hexdigest(audio)}", make)
+
+    by_clip = [[transcript(audio, domain) for domain in ("alone", *domains)] for audio in clips]
+    return [list(column) for column in zip(*by_clip, strict=True)]
+
+
+def no_more(label: str, ours: int, alone: int) -> Row:
+    return Row(label, str(ours), str(alone), target="no more", result=verdict(ours <= alone))
+
+
+def compare(size: str, sentences: list[str], domain: str, *, is_inside: bool) -> Rows:
+    language = LANGUAGES.get(domain, "en")
+    sentences = list(first_tokens(sentences, WORDS))
+    clips = (spoken(sentence, language) for sentence in sentences)
+    alone, ours = (tally(sentences, heard) for heard in transcripts(size, clips, language, domain))
+    said = sum(len(words(sentence)) for sentence in sentences)
+    if is_inside:
+        fewer = 1 - ours.errors / alone.errors
+        judged = f"{fewer:.0%} fewer", "40% fewer", verdict(fewer >= 0.4)
+    else:
+        points = 100 * (ours.errors - alone.errors) / said
+        judged = f"{points:+.1f} points", "at most 1 point more", verdict(points <= 1)
+    figures = (f"{side.errors} ({side.errors / said:.1%})" for side in (ours, alone))
+    label = f"{size}, {domain}, {'its own' if is_inside else 'other'} speech"
+    yield Row(f"{label}: errors in {said} words; Whisper alone", *figures, *judged)
+    yield no_more(f"{label}: cut short, of {len(sentences)}", ours.cut_short, alone.cut_short)
+    yield no_more(f"{label}: overlong, of {len(sentences)}", ours.overlong, alone.overlong)
+
+
+def invented(size: str, domain: str) -> Rows:
+    clips = no_speech(seed=1)
+    heard = transcripts(size, clips, LANGUAGES.get(domain, "en"), domain)
+    alone, ours = ([len(words(text)) for text in column] for column in heard)
+    label = f"{size}, {domain}, {len(clips)} clips of silence and noise"
+    yield no_more(f"{label}: clips with words", np.count_nonzero(ours), np.count_nonzero(alone))
+    yield no_more(f"{label}: words", sum(ours), sum(alone))
+
+
+def require_whisper() -> None:
+    if not all(map(importlib.util.find_spec, ("torch", "transformers", "piper"))):
+        raise MissingInputError("needs torch, transformers and piper-tts")
+
+
+@job(on_request=True)
+def speech(bench: Bench) -> Rows:
+    """Whisper's word errors with and without `fusion`. The first run takes half an hour."""
+    require_whisper()
+    others = other_sentences(bench.data("prose/alice.txt"))["test"]
+    for size in SIZES:
+        for domain in PAGES:
+            yield from compare(size, texts(domain)["test"], domain, is_inside=True)
+        for domain in "postgresql", "bible":
+            yield from compare(size, others, domain, is_inside=False)
+            yield from invented(size, domain)
+
+
+def clocked(function: Callable, seconds: list[float]) -> Callable:
+    """Wrap a function, so that each call adds its CPU time to the list."""
+
+    @functools.wraps(function)
+    def call(*arguments, **options):
+        start = time.process_time()
+        result = function(*arguments, **options)
+        seconds.append(time.process_time() - start)
+        return result
+
+    return call
+
+
+@job(on_request=True)
+def speech_step(bench: Bench) -> Rows:
+    """CPU time in the logits processor, over that in a step of Whisper's decoder, with 4 beams."""
+    require_whisper()
+    clips = [spoken(sentence, "en") for sentence in texts("postgresql")["test"][:3]]
+    for size in SIZES:
+        model, options = whisper(size)[0], adapted("postgresql").options()
+        forward, processor, ours, decoder = model.forward, options["logits_processor"][0], [], []
+        for audio in clips:
+            fusing, stepping = [], []
+            model.forward = clocked(forward, stepping)
+            options["logits_processor"] = [clocked(processor.__call__, fusing)]
+            transcribe(size, audio, "en", **options)
+            ours += fusing[1:]
+            decoder += stepping[1:]  # The first step also reads the prompt and the audio.
+        yield beside(f"{size}: the processor; the decoder", np.mean(ours), np.mean(decoder), "s")
+        yield at_most(f"{size}: added to {len(ours)} steps", 100 * sum(ours) / sum(decoder), 3, "%")
