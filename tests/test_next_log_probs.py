@@ -56,3 +56,33 @@ def test_an_empty_batch_and_what_is_no_batch():
 def test_a_context_may_end_in_a_final_sigma():
     model = tg.train(["ΚΩΣΤΑΣ"], order=7, smoothing=tg.Additive(0), lowercase=True)
     assert model.predict("ΚΩΣΤΑΣ")[tg.END] == model.predict("ΚΩΣ")["τ"] == 1
+
+
+@pytest.mark.parametrize("compact", [False, True])
+def test_a_state_is_a_context(compact, tmp_path):
+    tg.train(LINES, order=3, unit="word").save(tmp_path / "m.tally", compact=compact)
+    model, states = tg.load(tmp_path / "m.tally"), []
+    for context in CONTEXTS:
+        state = model.start()
+        for word in context.split():
+            state = model.advance(state, word)[1]
+        states.append(state)
+    np.testing.assert_allclose(model.next_log_probs(states), model.next_log_probs(CONTEXTS), 1e-6)
+
+
+def test_the_empty_state_has_no_context():
+    model = tg.train(LINES, order=3, unit="word")
+    expected = [model.advance(model.empty_state(), token)[0] for token in model.vocabulary[:-1]]
+    np.testing.assert_allclose(model.next_log_probs([model.empty_state()])[0, :-1], expected, 1e-5)
+
+
+def test_a_foreign_state_and_ids_with_no_tokenizer_are_refused():
+    model = tg.train(LINES, unit="word")
+    with pytest.raises(tg.UsageError, match="did not come from this model"):
+        model.next_log_probs([tg.train(["other"]).start()])
+    with pytest.raises(tg.UsageError, match="no tokenizer"):
+        model.next_log_probs([[1, 2]])
+    with pytest.raises(tg.UsageError, match="no tokenizer"):
+        model.next_log_probs(["red"], columns="tokenizer")
+    with pytest.raises(tg.UsageError, match="vocabulary or tokenizer"):
+        model.next_log_probs(["red"], columns="ids")

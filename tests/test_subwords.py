@@ -5,6 +5,7 @@ import math
 import pickle
 from collections import Counter
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -75,10 +76,15 @@ def write(path, parts, **dump):
     return path
 
 
+def library(path):
+    """Return the library's own object, ready to encode."""
+    tokenizer = tokenizers.Tokenizer.from_file(str(path))
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
 def pieces(path, text):
     """Split with the library alone."""
-    tokenizer = tokenizers.Tokenizer.from_file(str(path))
-    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+    tokenizer = library(path)
     return list(map(tokenizer.id_to_token, tokenizer.encode(text, add_special_tokens=False).ids))
 
 
@@ -261,3 +267,60 @@ def test_a_tokenizer_sees_the_spaces_at_the_open_sides_of_a_fragment(tokenizer):
     steps = model.explain(" the cat ", start=False, end=False)
     assert [step.token for step in steps] == model.tokenize(" the cat ")
     assert model.score_table([" the 猫 "], start=False, end=False)["log_prob_spelled"] < 0
+
+
+def test_contexts_and_columns_can_be_the_tokenizers_ids(tokenizer):
+    model, splitter = tg.train(LINES, order=3, tokenizer=tokenizer), library(tokenizer)
+    texts = ["", "the", "the red hen", "cats hunt ☃"]
+    ids = [splitter.encode(text, add_special_tokens=False).ids for text in texts]
+    rows = model.next_log_probs(texts)
+    for form in list, tuple, np.array:
+        assert np.array_equal(model.next_log_probs(map(form, ids)), rows)
+    tokens = [*map(splitter.id_to_token, range(len(splitter.get_vocab()))), tg.END]
+    places = [model.vocabulary.index(token if token in model else tg.UNKNOWN) for token in tokens]
+    assert np.array_equal(model.next_log_probs(ids, columns="tokenizer"), rows[:, places])
+
+
+@pytest.mark.parametrize("wrong", [[-1], [10_000], [1.5], ["the"], [[1]], 7], ids=str)
+def test_what_is_no_list_of_ids_is_refused(wrong, tmp_path):
+    model = tg.train(LINES, tokenizer=write(tmp_path / "t.json", byte_level()))
+    with pytest.raises(tg.UsageError):
+        model.next_log_probs([wrong])
+
+
+def test_a_tokenizer_object_gives_the_model_that_its_file_does(tokenizer):
+    given = tokenizers.Tokenizer.from_file(str(tokenizer))
+    expected = tg.train(LINES, tokenizer=tokenizer).score_many(LINES)
+    for wrapped in given, SimpleNamespace(backend_tokenizer=given):  # As transformers holds it.
+        assert np.array_equal(tg.train(LINES, tokenizer=wrapped).score_many(LINES), expected)
+    with pytest.raises(tg.UsageError, match="fast Hugging Face tokenizer"):
+        tg.train(LINES, tokenizer=object())
+
+
+def test_a_leading_space_is_counted_stored_and_left_out_of_samples(cli, tmp_path):
+    path = write(tmp_path / "t.json", byte_level())
+    (tmp_path / "lines.txt").write_text("\n".join(["", *LINES, " "]), "utf-8")
+    cli("train", "lines.txt", "--order", 3, "--tokenizer", path, "--leading-space", "-o", "m.tally")
+    model = tg.load("m.tally")
+    reference = Reference([pieces(path, f" {line}") for line in LINES], 3, "kneser-ney")
+    expected = reference.log_prob(pieces(path, " the old hen"))
+    assert model.score_many(["the old hen", " the old hen"]) == pytest.approx([expected] * 2, 1e-5)
+    rows = model.next_log_probs(["the", " the", library(path).encode(" the").ids])
+    assert (rows == rows[0]).all()
+    assert model.info().leading_space
+    assert container.read("m.tally")[0]["version"] == 5  # Earlier releases must refuse it.
+
+    exact = tg.train(LINES, order=30, smoothing=tg.Additive(0), tokenizer=path, leading_space=True)
+    assert set(exact.sample(50, seed=0).texts) == set(LINES)
+    assert exact.sample(1, prefix="an old").texts == [LINES[2]]
+    assert [found.text for found in exact.complete("an ")] == ["an old"]
+    assert {found.text for found in exact.complete("")} == {"the", "an", "red"}
+
+
+def test_a_leading_space_needs_subwords_and_must_match(tmp_path):
+    path = write(tmp_path / "t.json", byte_level())
+    with pytest.raises(tg.UsageError, match="is for subwords"):
+        tg.train(LINES, leading_space=True)
+    spaced = tg.count(LINES, tokenizer=path, leading_space=True)
+    with pytest.raises(tg.DataError, match="leading_space"):
+        tg.train([spaced, tg.count(LINES, tokenizer=path)])
