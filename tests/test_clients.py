@@ -4,10 +4,11 @@ import json
 import math
 import re
 import subprocess
+import sys
 
 import numpy as np
 import pytest
-from conftest import CACHE, peer, require
+from conftest import CACHE, ROOT, peer, require
 
 import tallygram as tg
 
@@ -149,3 +150,19 @@ def test_pyctcdecode_decodes_with_our_file(name, models, tmp_path):
     alone, helped, words = json.loads(run(python, "-c", DECODE, input=json.dumps(request)).stdout)
     assert (alone, helped) == (heard.replace("-", ""), meant)
     assert set(words) == {"<s>", *map(str, models[name].vocabulary)}
+
+
+def test_the_recipe_for_pyctcdecode_runs_as_printed(cli, write):
+    peer("pyctcdecode")
+    page = (ROOT / "docs/speech.md").read_text("utf-8").partition("## CTC models")[2]
+    command, recipe = re.findall(r"(?s)```(?:sh|py)\n(.*?)```", page)
+    write("sentences.txt", "red fox\nold hen\nred hen\n")
+    cli(*command.split()[1:])
+    # The sound alone favours "fix".
+    sound = """
+import numpy as np
+labels = ["", *" abcdefghijklmnopqrstuvwxyz"]
+logits = 12.0 * np.eye(len(labels))[[labels.index(letter) for letter in "red fix"]]
+logits[5, labels.index("o")] = 11.5
+"""
+    assert run(sys.executable, "-c", sound + recipe + "print(text)").stdout == "red fox\n"

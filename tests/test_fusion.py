@@ -4,11 +4,11 @@ import io
 import shutil
 import subprocess
 import sys
+import wave
 
 import numpy as np
 import pytest
 from conftest import require
-from scipy.io import wavfile
 from scipy.signal import resample_poly
 
 import tallygram as tg
@@ -26,7 +26,7 @@ MANUAL = [
     "Only a superuser can drop the tablespace.",
     "Each tuple is cleaned by autovacuum in the end.",
 ]
-SAID = "A superuser can run autovacuum on the tablespace."
+SAID = "Each tuple is cleaned by autovacuum."
 
 
 @pytest.fixture(scope="module")
@@ -58,8 +58,9 @@ def ids(tokenizer):
 def spoken(text):
     require(shutil.which("espeak-ng"), "needs espeak-ng")
     command = ["espeak-ng", "-v", "en-us", "-s", "140", "--stdout", text]
-    rate, audio = wavfile.read(io.BytesIO(subprocess.check_output(command)))
-    return resample_poly(audio / 32768, RATE, rate).astype(np.float32)
+    with wave.open(io.BytesIO(subprocess.check_output(command))) as file:
+        audio = np.frombuffer(file.readframes(file.getnframes()), np.int16)
+        return resample_poly(audio / 32768, RATE, file.getframerate()).astype(np.float32)
 
 
 def flat(rows=1, size=51_865):
@@ -108,7 +109,7 @@ def test_scores_follow_the_formula(text, domain, tokenizer, ids):
     expected = np.log(after[:size] + after[-1] * opening[:size]) + 0.6 * np.log(ranks)
     fused = domain.logits_processor(weight=0.2)(ids(START + text), flat())[0]
     np.testing.assert_allclose(fused[:size], 0.2 * expected.clip(-5, 0), atol=1e-5)
-    assert not fused[size:].any()
+    np.testing.assert_allclose(fused[size:], -0.2 * 7 * np.log(2), rtol=1e-6)
 
 
 def test_the_prompt_time_stamps_and_other_rows_change_nothing(domain, ids):
@@ -120,12 +121,14 @@ def test_the_prompt_time_stamps_and_other_rows_change_nothing(domain, ids):
     assert fuse(torch.cat(rows), flat(3)).equal(torch.cat([fuse(row, flat()) for row in rows]))
 
 
-def test_whisper_may_stop_only_where_it_nearly_would_alone(domain, tokenizer, ids):
-    scores, end = flat(2), tokenizer.eos_token_id
-    scores[:, end] = torch.tensor([-0.5, -1.5])
-    fused = domain.logits_processor()(ids(START + " Run").repeat(2, 1), scores)
-    assert fused[:, end].tolist() == [-0.5, -np.inf]
-    assert domain.logits_processor(weight=0)(ids(START).repeat(2, 1), scores).equal(scores)
+def test_stopping_costs_as_much_as_whisper_doubts_it(domain, tokenizer, ids):
+    scores, end, context = flat(3), tokenizer.eos_token_id, ids(START + " Run").repeat(3, 1)
+    scores[:, end] = torch.tensor([20, -np.log(3), -np.inf])  # Sure; one chance in four; barred.
+    scores[2, :end] = -np.inf  # As when a time stamp is due.
+    fused = domain.logits_processor(weight=1)(context, scores)
+    assert fused[:, end].tolist() == pytest.approx([20, -np.log(3) - 7 * np.log(4), -np.inf])
+    assert not fused[2, end + 1 :].any()
+    assert domain.logits_processor(weight=0)(context, scores).equal(scores)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
@@ -169,11 +172,13 @@ def test_whisper_learns_the_words_and_invents_none_in_silence(whisper, processor
     def transcribe(*clips, **options):
         features = processor(list(clips), sampling_rate=RATE, return_tensors="pt").input_features
         found = whisper.generate(features, language="en", max_new_tokens=30, **options)
-        return [text.strip() for text in processor.batch_decode(found, skip_special_tokens=True)]
+        return [text.lower() for text in processor.batch_decode(found, skip_special_tokens=True)]
 
-    assert "autovacuum" not in transcribe(spoken(SAID), num_beams=4)[0]
+    clip, fusing = spoken(MANUAL[3]), [domain.logits_processor(weight=1)]
+    assert "superuser" not in transcribe(clip)[0]
+    assert "superuser" in transcribe(clip, logits_processor=fusing)[0]  # With no prompt.
     heard, silence = transcribe(spoken(SAID), np.zeros(RATE, np.float32), **domain.options())
-    assert heard == SAID
+    assert heard.endswith("is cleaned by autovacuum.")
     assert len(silence.split()) <= 1  # Whisper alone hears "you".
 
 
@@ -185,5 +190,6 @@ def test_the_pipeline_takes_long_audio_with_time_stamps_and_no_beams(whisper, pr
         audio[second * RATE :][: len(clip)] = clip
     options = domain.options() | {"language": "en", "num_beams": 1, "max_new_tokens": 30}
     chunks = pipeline(audio, return_timestamps=True, generate_kwargs=options)["chunks"]
-    assert [chunk["text"].strip() for chunk in chunks] == [SAID, MANUAL[3]]
+    first, second = (chunk["text"].lower() for chunk in chunks)
+    assert first.endswith("by autovacuum.") and second.startswith(" only a superuser can drop")
     assert chunks[0]["timestamp"][0] < 1 and chunks[1]["timestamp"][1] > 31

@@ -3,8 +3,8 @@
     domain = fusion.adapt("manual.txt", processor.tokenizer)
     whisper.generate(features, language="en", **domain.options())
 
-docs/speech.md gives the measurements behind the constants here. PyTorch and transformers are never
-imported: the tokenizer and the tensors that the caller passes do all that is needed.
+docs/speech.md gives the measurements behind the constants here. PyTorch is imported only once
+Whisper calls the logits processor, and transformers never is.
 """
 
 import os
@@ -23,7 +23,7 @@ from tallygram.formats.kinds import names_arpa
 from tallygram.runtime.arrays import F32
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike, check_path
-from tallygram.runtime.limits import MAX_ORDER, shown
+from tallygram.runtime.limits import shown
 from tallygram.text.spans import END, START
 from tallygram.text.subwords import subwords
 from tallygram.text.vocabulary import Special
@@ -35,7 +35,7 @@ _BEAMS = 4
 _LENGTH_PENALTY = 0.5  # At 1, a loop can outscore the true text. At 0, a fragment can.
 _MOST_SURPRISE = 5  # Nats. It bounds the cost of a word from outside the domain.
 _RARITY_SHARE = 0.6  # How much of a token's rarity in general text is forgiven.
-_STOP_MARGIN = 1  # Nats by which the end or a time stamp may trail Whisper's first choice.
+_STOP_COST = 7  # For each nat of Whisper's own doubt about the end or a time stamp.
 _PROMPT_TOKENS = 96
 _NGRAMS_SEARCHED = 50_000  # Of each order, for the prompt's words.
 _ENGLISH_TEXT_SIZE, _ENGLISH_SIZE = 50_256, 51_864  # Tokens of the English-only models.
@@ -123,8 +123,8 @@ class LogitsProcessor:
         score += weight * clip(log P(token | context) + 0.6 log rank(token), -5, 0)
 
     No token gains, since Whisper would then be paid for inventing fluent text. As all text costs
-    something, stopping would pay instead. So the end and the time stamps are allowed only where
-    Whisper itself favours them. Nothing is kept between calls, so beams and batches need no care.
+    something, stopping would pay instead. So the end and the time stamps cost too, unless Whisper
+    clearly prefers them to text. Nothing is kept between calls, so beams and batches need no care.
     """
 
     def __init__(self, model: Model, tokenizer: Any, weight: float) -> None:
@@ -141,6 +141,8 @@ class LogitsProcessor:
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         """Return new scores, on the same device and of the same type, for each row of ids."""
+        import torch
+
         size = self._text_size
         if scores.shape[-1] <= size or (scores.shape[-1] == _ENGLISH_SIZE) != self._is_english:
             raise DataError(
@@ -149,22 +151,33 @@ class LogitsProcessor:
             )
         if not self._weight:
             return scores
+        contexts = [self._context(ids) for ids in input_ids.tolist()]
         changes = np.zeros(scores.shape, np.float32)
-        for row, ids in zip(changes[:, :size], input_ids.tolist(), strict=True):
-            self._log_probs(ids).take(self._ids, out=row, mode="wrap")  # No bounds check.
+        for number, (row, context) in enumerate(zip(changes[:, :size], contexts, strict=True)):
+            if (first := contexts.index(context)) < number:
+                row[:] = changes[first, :size]  # Beams often end in the same tokens.
+                continue
+            self._log_probs(context).take(self._ids, out=row, mode="wrap")  # No bounds check.
             row += self._rarity
             row.clip(-_MOST_SURPRISE, 0, out=row)
-        fused = scores.add(scores.new_tensor(changes), alpha=self._weight)
-        is_unlikely = scores[:, size:] < scores.amax(-1, keepdim=True) - _STOP_MARGIN
-        fused[:, size:].masked_fill_(is_unlikely, -np.inf)
+        fused = torch.from_numpy(changes).to(scores)
+        torch.add(scores, fused, alpha=self._weight, out=fused)
+        # Where a time stamp is due, all text has minus infinity, which must not be subtracted.
+        best_text = scores[:, :size].amax(-1, keepdim=True).nan_to_num_()
+        doubt = torch.nn.functional.softplus(best_text - scores[:, size:])
+        fused[:, size:].sub_(doubt, alpha=_STOP_COST * self._weight)
         return fused
 
-    def _log_probs(self, ids: list[int]) -> F32:
-        """Return the log probability of each of the model's ids, after what Whisper has written."""
+    def _context(self, ids: list[int]) -> list[int]:
+        """Return the last tokens of text that Whisper has written, as many as the model reads."""
         if self._transcript_start in ids:  # A prompt, or the last window's text, comes before it.
             ids = ids[ids.index(self._transcript_start) :]
         text = [token for token in ids if token < self._text_size]
-        probs = self._model.next_probs(np.array([START, *self._ids[text[-MAX_ORDER:]]], np.int32))
+        return text[max(len(text) - self._model.order + 1, 0) :]
+
+    def _log_probs(self, context: list[int]) -> F32:
+        """Return the log probability of each of the model's own ids."""
+        probs = self._model.next_probs(np.array([START, *self._ids[context]], np.int32))
         probs += probs[END] * self._openings  # Where a sentence ends, Whisper may begin another.
         with np.errstate(divide="ignore"):
             return np.log(probs, dtype=np.float32)
