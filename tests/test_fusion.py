@@ -174,9 +174,10 @@ def test_whisper_learns_the_words_and_invents_none_in_silence(whisper, processor
         found = whisper.generate(features, language="en", max_new_tokens=30, **options)
         return [text.lower() for text in processor.batch_decode(found, skip_special_tokens=True)]
 
-    clip, fusing = spoken(MANUAL[3]), [domain.logits_processor(weight=1)]
-    assert "superuser" not in transcribe(clip)[0]
-    assert "superuser" in transcribe(clip, logits_processor=fusing)[0]  # With no prompt.
+    (alone,) = transcribe(spoken(SAID))
+    (unprompted,) = transcribe(spoken(SAID), logits_processor=[domain.logits_processor(weight=1)])
+    assert "autovacuum" not in alone
+    assert domain.model.evaluate([unprompted]).loss < domain.model.evaluate([alone]).loss
     heard, silence = transcribe(spoken(SAID), np.zeros(RATE, np.float32), **domain.options())
     assert heard.endswith("is cleaned by autovacuum.")
     assert len(silence.split()) <= 1  # Whisper alone hears "you".

@@ -20,15 +20,14 @@ from tallygram.api.counts import Counts
 from tallygram.api.model import Model
 from tallygram.api.training import Corpus, count, train
 from tallygram.formats.kinds import names_arpa
-from tallygram.runtime.arrays import F32
+from tallygram.runtime.arrays import F32, I32, Out
 from tallygram.runtime.errors import DataError, UsageError
 from tallygram.runtime.files import PathLike, check_path
+from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import shown
 from tallygram.text.spans import END, START
 from tallygram.text.subwords import subwords
 from tallygram.text.vocabulary import Special
-
-__all__ = ["Domain", "LogitsProcessor", "adapt", "load"]
 
 _WEIGHT = 0.3
 _BEAMS = 4
@@ -132,7 +131,7 @@ class LogitsProcessor:
         self._text_size = tokenizer.eos_token_id  # Every token from here on is special.
         self._transcript_start = tokenizer.convert_tokens_to_ids("<|startoftranscript|>")
         self._is_english = self._text_size == _ENGLISH_TEXT_SIZE
-        self._ids = model._by_tokenizer_id[: self._text_size].astype(np.intp)
+        self._ids = model._by_tokenizer_id[: self._text_size]
         self._openings = self._model.next_probs(np.array([START], np.int32))
         # After the 256 bytes, ids run from common tokens to rare ones. So by Zipf's law, the log of
         # the rank stands for the rarity that Whisper has already charged for.
@@ -152,14 +151,13 @@ class LogitsProcessor:
         if not self._weight:
             return scores
         contexts = [self._context(ids) for ids in input_ids.tolist()]
-        changes = np.zeros(scores.shape, np.float32)
+        changes = np.empty(scores.shape, np.float32)
+        changes[:, size:] = 0
         for number, (row, context) in enumerate(zip(changes[:, :size], contexts, strict=True)):
             if (first := contexts.index(context)) < number:
                 row[:] = changes[first, :size]  # Beams often end in the same tokens.
-                continue
-            self._log_probs(context).take(self._ids, out=row, mode="wrap")  # No bounds check.
-            row += self._rarity
-            row.clip(-_MOST_SURPRISE, 0, out=row)
+            else:
+                _fill_changes(self._log_probs(context), self._ids, self._rarity, row)
         fused = torch.from_numpy(changes).to(scores)
         torch.add(scores, fused, alpha=self._weight, out=fused)
         # Where a time stamp is due, all text has minus infinity, which must not be subtracted.
@@ -183,6 +181,13 @@ class LogitsProcessor:
             return np.log(probs, dtype=np.float32)
 
 
+@kernel
+def _fill_changes(log_probs: F32, ids: I32, rarity: F32, changes: Out[F32]) -> None:
+    for token in range(len(ids)):
+        change = log_probs[np.uint32(ids[token])] + rarity[token]
+        changes[token] = min(max(change, np.float32(-_MOST_SURPRISE)), np.float32(0))
+
+
 def _text_tokens(tokenizer: Any) -> list[str]:
     """Return the tokens before the special ones, in order of id."""
     if not (hasattr(tokenizer, "get_prompt_ids") and hasattr(tokenizer, "eos_token_id")):
@@ -199,9 +204,7 @@ def _prompt(counts: Counts, model: Model) -> str:
     for word, _ in _split_words(counts, model).most_common():
         stem = word.lower().removesuffix("s")
         # Whisper knows CREATE well enough, as it has a token for `create`.
-        is_known = any(
-            len(model.tokenize(" " + form)) == 1 for form in (word.lower(), word.title())
-        )
+        is_known = any(len(model.tokenize(f" {w}")) == 1 for w in (word.lower(), word.title()))
         if not is_known and stem not in stems:
             if (room := room - len(model.tokenize(f" {word},"))) < 0:
                 break
