@@ -15,6 +15,7 @@ import re
 import subprocess
 import tempfile
 import time
+import wave
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
@@ -132,7 +133,6 @@ def piper_voice(name: str):
 def spoken(sentence: str, language: str) -> np.ndarray:
     """Return a sentence's audio: in English by one of the Piper voices, or else by eSpeak NG."""
     import xxhash
-    from scipy.io import wavfile
     from scipy.signal import resample_poly
 
     number = xxhash.xxh64_intdigest(sentence.encode())
@@ -143,8 +143,9 @@ def spoken(sentence: str, language: str) -> np.ndarray:
             audio = np.concatenate([chunk.audio_float_array for chunk in chunks])
         else:
             command = ["espeak-ng", "-v", language, "-s", "150", "--stdout", sentence]
-            rate, audio = wavfile.read(io.BytesIO(subprocess.check_output(command)))
-            audio = audio / 32768
+            with wave.open(io.BytesIO(subprocess.check_output(command))) as file:
+                rate = file.getframerate()
+                audio = np.frombuffer(file.readframes(file.getnframes()), np.int16) / 32768
         path.parent.mkdir(parents=True, exist_ok=True)
         np.save(path, resample_poly(audio, RATE, rate).astype(np.float32))
     return np.load(path)
