@@ -111,8 +111,8 @@ def _characters(scored: Scored) -> I64:
     """Count each record's characters and ends, the same whatever the model's unit."""
     spans, preparation = scored.spans, scored.model.preparation
     if preparation.unit == "subword":  # Its spans are places in the tokenizer's own table.
-        as_characters = dataclasses.replace(preparation, unit="char", tokenizer=None)
-        spans = as_characters.split(scored.lines.text)
+        chars = dataclasses.replace(preparation, unit="char", tokenizer=None, leading_space=False)
+        spans = chars.split(scored.lines.text)
     counts = np.zeros(len(spans.lines) - 1, np.int64)
     _count_characters(*spans, counts)
     return scored.by_record(counts)
