@@ -307,6 +307,9 @@ def test_a_leading_space_is_counted_stored_and_left_out_of_samples(cli, tmp_path
     assert model.score_many(["the old hen", " the old hen"]) == pytest.approx([expected] * 2, 1e-5)
     rows = model.next_log_probs(["the", " the", library(path).encode(" the").ids])
     assert (rows == rows[0]).all()
+    assert model.evaluate(["the old hen"]).bits_per_character == pytest.approx(
+        -expected / math.log(2) / len("the old hen."), 1e-5
+    )
     assert model.info().leading_space
     assert container.read("m.tally")[0]["version"] == 5  # Earlier releases must refuse it.
 

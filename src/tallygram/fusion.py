@@ -50,9 +50,9 @@ def adapt(corpus: Corpus, tokenizer: Any, **options: Any) -> "Domain":
         **options: Those of `tg.count`, such as `field` and `encoding`.
     """
     _text_tokens(tokenizer)  # Refuse another kind of tokenizer before any text is read.
-    options = {"split": "sentences", "leading_space": True} | options
+    options = {"split": "sentences", "leading_space": True, **options}
     counts = count(corpus, tokenizer=tokenizer, **options)
-    resources = {name: options.get(name) for name in ("threads", "memory", "scratch")}
+    resources = {key: options[key] for key in ("threads", "memory", "scratch") if key in options}
     model = train(counts, **resources)
     return Domain(model, tokenizer, _prompt(counts, model))
 
