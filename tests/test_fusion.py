@@ -180,7 +180,8 @@ def test_whisper_learns_the_words_and_invents_none_in_silence(whisper, processor
     assert domain.model.evaluate([unprompted]).loss < domain.model.evaluate([alone]).loss
     heard, silence = transcribe(spoken(SAID), np.zeros(RATE, np.float32), **domain.options())
     assert heard.endswith("is cleaned by autovacuum.")
-    assert len(silence.split()) <= 1  # Whisper alone hears "you".
+    # Whisper alone hears "you". With so small a corpus, the prompt can bring a row of full stops.
+    assert silence.strip(" .") in ("", "you")
 
 
 def test_the_pipeline_takes_long_audio_with_time_stamps_and_no_beams(whisper, processor, domain):
