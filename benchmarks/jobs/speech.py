@@ -283,7 +283,7 @@ def require_whisper() -> None:
 
 @job(on_request=True)
 def speech(bench: Bench) -> Rows:
-    """Whisper's word errors with and without `fusion`. The first run takes half an hour."""
+    """Whisper's word errors with and without `fusion`. The first run is long."""
     require_whisper()
     others = other_sentences(bench.data("prose/alice.txt"))["test"]
     for size in SIZES:
