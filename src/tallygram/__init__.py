@@ -12,7 +12,7 @@ import lazy_loader
 
 import tallygram.runtime.forking  # noqa: F401  Its hooks must be set before any name loads.
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The names in __init__.pyi load on first use, so that each command imports only what it needs.
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
