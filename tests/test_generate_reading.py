@@ -205,6 +205,13 @@ def test_chinese_names_are_hidden_but_those_of_a_play_are_not(read):
     assert messages[-1] in read(typed("{who}.\n{text}", ["HAMLET", "OPHELIA"], messages))[0]
 
 
+@pytest.mark.parametrize("private", ["Jose", "nunez", "小明", "202–555–0177"])
+def test_names_and_numbers_are_hidden_however_they_are_typed(read, private):
+    messages = [*MESSAGES, f"ring {private} today"]
+    lines = typed("5/{d}/21, {h}:12 - {who}: {text}", ["José Núñez", "王小明"], messages)
+    assert read(lines)[0] == sorted(MESSAGES)
+
+
 def telegram(rows):
     messages = [{"id": 0, "type": "service", "date": "2021", "actor": "Ana", "text": ""}]
     for who, text in rows:

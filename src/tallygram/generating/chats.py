@@ -7,6 +7,7 @@ In JSON or CSV, a message is a record with the usual names for a text and for a 
 """
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import mode
@@ -60,7 +61,9 @@ _CUT = re.compile(
     r"|(?a:(?<![\w@.-])[\w.-]{1,99}\.(?:(?:com|org|net)\b|[a-z]{2,6}/)[!-~]*)"
 )
 # Hidden, as names are: a mention, an e-mail address, or a number of seven digits or more.
-_PRIVATE = re.compile(r"<?(?a:\b[\w.+-]{1,64})?@[!&]?\w[\w.#>-]*|\+?\(?\d(?:[\s().‑-]{0,2}\d){6,}")
+_PRIVATE = re.compile(
+    r"<?(?a:\b[\w.+-]{1,64})?@[!&]?\w[\w.#>-]*|\+?\(?\d(?:[\s().‐-—-]{0,2}\d){6,}"
+)
 _WORD = rf"[^\W\d_{IDEOGRAPHS}]{{2,}}"
 _NOT_NAMES = {"the", "you", "me", "my", "of", "and", "de", "la", "el", "le", "der", "van"}
 _TAG = re.compile(r"#\d+$| ?\(.*\)$", re.MULTILINE)  # As in "ana#1234" and "ana (pinned)".
@@ -85,6 +88,10 @@ class Speakers:
         self._met |= (speakers := set(chat.speakers))
         chosen = {s for s in speakers if not self._wanted or any(_is(n, s) for n in self._wanted)}
         everyone = "" if chat.is_play else _TAG.sub("", "\n".join(speakers)).lower()
+        # People also type "Jose" for José, and the given name 小明 for 王小明.
+        unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", everyone))
+        given = re.findall(rf"\b[{IDEOGRAPHS}]([{IDEOGRAPHS}]{{2}})\b", everyone)
+        everyone = "\n".join([everyone, unaccented, *given])
         unspaced = sorted(re.findall(f"[{IDEOGRAPHS}]{{2,}}", everyone), key=len, reverse=True)
         words = re.compile("|".join([_WORD, *unspaced]))
         names, texts = set(words.findall(everyone)) - _NOT_NAMES, []
