@@ -98,7 +98,7 @@ def test_info(cli):
 @pytest.mark.parametrize(("value", "message"), [(0.0, "'a' sums to"), (math.nan, "not a finite")])
 def test_the_check_fails_on_a_wrong_probability(value, message, cli, tmp_path):
     model = tg.train(["aba", "ada"], order=2)
-    model._backoff.log_probs[1][2] = value
+    model._model.log_probs[1][2] = value
     model.save(tmp_path / "wrong.tally")
     assert message in cli("info", "wrong.tally", "--check", status=1).err
 

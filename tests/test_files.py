@@ -43,7 +43,7 @@ def test_only_a_large_model_is_mapped(model, tmp_path, monkeypatch):
     for limit, is_mapped in (path.stat().st_size + 1, False), (path.stat().st_size, True):
         monkeypatch.setattr(container, "MAPPED_FROM", limit)
         loaded = tg.load(path)
-        assert isinstance(loaded._backoff.log_probs[0].base.obj, mmap.mmap) == is_mapped
+        assert isinstance(loaded._model.log_probs[0].base.obj, mmap.mmap) == is_mapped
         tg.load(path).save(path)
         assert loaded.score("aba") == model.score("aba")
 
@@ -82,7 +82,7 @@ def test_files_of_format_version_1_open(saved):
     fresh = tg.train(["Red fox", "red hen", "old 狐狸"], order=3, unit="word", lowercase=True)
     assert model.info() == fresh.info()
     assert model.score("RED 狐狸") == pytest.approx(fresh.score("red 狐狸"))
-    assert model._backoff.sequence_hashes.tolist() == fresh._backoff.sequence_hashes.tolist()
+    assert model._model.sequence_hashes.tolist() == fresh._model.sequence_hashes.tolist()
     assert saved(tg.train(folder / "v1.counts")) == saved(fresh)
 
 

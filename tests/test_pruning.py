@@ -56,7 +56,7 @@ def model(names):
 
 def ngrams(model):
     """List each level's n-grams, as tuples of ids."""
-    trie, levels = model._backoff.trie, [[()]]
+    trie, levels = model._model.trie, [[()]]
     for level, tokens in enumerate(trie.tokens):
         pairs = zip(owners(trie.offsets(level)), tokens.tolist(), strict=True)
         levels.append([(*levels[-1][parent], token) for parent, token in pairs])
@@ -64,7 +64,7 @@ def ngrams(model):
 
 
 def probs_after(model, history):
-    return distribution(model._backoff, np.array(history, np.int32))
+    return distribution(model._model, np.array(history, np.int32))
 
 
 def stationary(model):
@@ -92,12 +92,12 @@ def relative_entropy(full, pruned):
 
 def without_refitting(model, wanted):
     resources = Resources()
-    draft = as_draft(normalised(model._backoff, "", resources), resources)
+    draft = as_draft(normalised(model._model, "", resources), resources)
     kept = [np.array([wanted(gram) for gram in level]) for level in ngrams(model)]
     (draft,) = keep_only(kept, [draft], resources)
     log_probs, backoffs = to_log_tables(draft, resources)
     changes = {"trie": draft.trie, "log_probs": log_probs, "backoffs": backoffs}
-    return tg.Model(dataclasses.replace(model._backoff, **changes))
+    return tg.Model(dataclasses.replace(model._model, **changes))
 
 
 def test_t_without_a_b(t, saved):
@@ -113,9 +113,9 @@ def test_t_without_a_b(t, saved):
 def test_expected_counts_are_those_of_the_whole_chain(smoothing, monkeypatch):
     monkeypatch.setattr(pruning, "_EXTRA_ROUNDS", 200)
     model, resources = tg.train(SMALL, order=4, smoothing=smoothing), Resources()
-    draft = as_draft(normalised(model._backoff, "", resources), resources)
+    draft = as_draft(normalised(model._model, "", resources), resources)
     counts, shares = (
-        pruning.expected_counts(draft, model._backoff.backoffs, resources),
+        pruning.expected_counts(draft, model._model.backoffs, resources),
         stationary(model),
     )
     for n, level in enumerate(ngrams(model)):
@@ -208,7 +208,7 @@ def test_imports_come_out_normalised(data):
 
 
 def test_a_broken_model_is_refused():
-    sound = tg.train(SMALL, order=3)._backoff
+    sound = tg.train(SMALL, order=3)._model
     tokens, log_probs = sound.trie.tokens, sound.log_probs
     orphans = Trie((*tokens[:2], np.full_like(tokens[2], START)), sound.trie.children)
     for changes, message in [

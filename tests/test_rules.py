@@ -274,7 +274,7 @@ def test_a_huge_repeat_of_nothing_is_refused(model, monkeypatch):
 
 
 def test_states_that_accept_the_same_texts_are_merged():
-    vocabulary = unsmoothed("abc", "char")._backoff.vocabulary
+    vocabulary = unsmoothed("abc", "char")._model.vocabulary
     assert len(automata.matching("(ab|cb)(ab|cb)*", "", vocabulary).accepts) == 3
 
 

@@ -88,7 +88,7 @@ class HashModel(StorageModel):
 
 @functools.cache
 def both(setting):
-    plain = tg.train(LINES, **SETTINGS[setting])._backoff
+    plain = tg.train(LINES, **SETTINGS[setting])._model
     return plain, HashModel(plain)
 
 
@@ -144,7 +144,7 @@ def test_no_context_reaches_back_past_a_start(pair, first, second):
 
 
 def test_a_state_keeps_only_what_can_matter():
-    model = tg.train(["abc", "abc", "cb"], order=3, smoothing="witten-bell")._backoff
+    model = tg.train(["abc", "abc", "cb"], order=3, smoothing="witten-bell")._model
 
     def kept(*ids):
         return np.frombuffer(walk(model, ids)[1], "<i4").tolist()
@@ -157,7 +157,7 @@ def test_a_state_keeps_only_what_can_matter():
 
 
 def test_a_step_gives_the_textbook_bigram():
-    model = tg.train(["ab", "ab", "ac"], order=2, alpha=0)._backoff
+    model = tg.train(["ab", "ab", "ac"], order=2, alpha=0)._model
     assert walk(model, [START, A, B])[0][-1] == (pytest.approx(math.log(2 / 3)), 1)
 
 

@@ -183,7 +183,7 @@ def test_a_prefix_that_ends_in_a_space_goes_on_with_a_new_word(tokenizer):
 
 def test_the_text_behind_a_tokenizers_unknown_token_is_found(tmp_path):
     model = tg.train(LINES, tokenizer=write(tmp_path / "tokenizer.json", word_piece()))
-    hidden = model._backoff.preparation.hidden_by_tokenizer(" café ☃x the\nred\n\nZ\n")
+    hidden = model._model.preparation.hidden_by_tokenizer(" café ☃x the\nred\n\nZ\n")
     assert hidden == ["☃x", "Z"]
 
 

@@ -64,7 +64,7 @@ def test_the_fit_sees_the_model_that_is_saved(verses, monkeypatch, draws, tolera
     fitter, held_out = fitter_of(counts, verses[4000:4200])
     fit = dataclasses.replace(fitter.fit(held_out.weights), unknown_boost=0.0)
     model = tg.train(counts, smoothing=tg.KneserNey(fit=fit))
-    errors = model._backoff.score_ids(held_out.ids).log_probs - fitter.log_probs(fit)
+    errors = model._model.score_ids(held_out.ids).log_probs - fitter.log_probs(fit)
     assert np.abs(errors[held_out.ids > 0]).mean() < tolerance
 
 

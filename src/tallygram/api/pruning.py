@@ -36,7 +36,7 @@ def prune(
     if not isinstance(model, Model):
         raise UsageError(f"give a model or the path of one, not {type(model).__name__}")
     require_unchanged(model._model.stored)
-    tables = model._backoff
+    tables = model._model.plain_tables("pruning")
     least = tables.sizes[0]
     if size is not None and size < least:
         raise DataError(

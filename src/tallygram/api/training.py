@@ -35,7 +35,6 @@ from tallygram.records.sources import Reading, Source, describe, read, text_only
 from tallygram.runtime.errors import OPTION, DataError, UsageError, no_text, warn
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import MAX_ORDER, shown, whole_number
-from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import UNKNOWN
 from tallygram.text.vocabulary import SPECIALS, Special, Vocabulary
@@ -50,7 +49,7 @@ class CorpusParts:
     """A corpus, divided into the counts that it holds and the text that is still to be counted."""
 
     def __init__(self, corpus: object, options: Mapping[str, Any]) -> None:
-        self.resources = resources_from(options)
+        self.resources, self.scheduler = resources_from(options), options.get("scheduler")
         self.reading = reading = reading_from(options)
         self.tables: list[tuple[str, CountTable]] = []
         self.sources: list[Source] = []
@@ -94,9 +93,7 @@ class CorpusParts:
             self.tables.append((rows.name, replace(table, preparation=preparation.with_styles([]))))
         return preparation
 
-    def count(
-        self, preparation: Preparation, order: int | None, resources: Resources, scheduler: Any
-    ) -> CountTable:
+    def count(self, order: int | None) -> CountTable:
         """Count the text, and add the counts that were given."""
         if order is None:
             order = max((table.order for _, table in self.tables), default=_DEFAULT_ORDER)
@@ -108,7 +105,9 @@ class CorpusParts:
                     f"again with {OPTION.order(order)}, or use {OPTION.order(table.order)}"
                 )
         tables = [table.truncated(order) for _, table in self.tables]
-        total = count_all(tables, self.sources, preparation, order, resources, scheduler)
+        total = count_all(
+            tables, self.sources, self.preparation, order, self.resources, self.scheduler
+        )
         if not total.sequences:
             raise no_text(self.name, "count")
         if not self.tables:
@@ -127,7 +126,7 @@ class FixedVocabulary:
     """The tokens that `vocab` lists. With no `vocab`, `apply` changes nothing."""
 
     def __init__(self, vocab: PathLike | Iterable[str] | None, corpus: CorpusParts) -> None:
-        self._fixed, self.has_unknown = None, False
+        self._fixed, self.has_unknown, self._resources = None, False, corpus.resources
         if vocab is not None:
             if isinstance(vocab, Iterable) and not isinstance(vocab, str | bytes):
                 # Accept another model's `vocabulary`, which holds tg.END and tg.UNKNOWN.
@@ -135,9 +134,7 @@ class FixedVocabulary:
             source = source_of(vocab, Reading(corpus.reading.encoding, format="text"))
             self._fixed, self.has_unknown = _read_token_list(source, corpus.preparation)
 
-    def apply(
-        self, table: CountTable, name: str, resources: Resources, is_open: bool
-    ) -> CountTable:
+    def apply(self, table: CountTable, name: str, is_open: bool) -> CountTable:
         """Return the counts over exactly those tokens. A closed vocabulary must cover them."""
         if self._fixed is None:
             return table
@@ -152,7 +149,7 @@ class FixedVocabulary:
             )
         if not (is_open or table.has_unknown):
             _require_covered(table, self._fixed, name)
-        return restrict(table, self._fixed, resources)
+        return restrict(table, self._fixed, self._resources)
 
 
 def _read_token_list(source: Source, preparation: Preparation) -> tuple[Vocabulary, bool]:
@@ -206,8 +203,7 @@ def count(
     **options: Unpack[CountingOptions],
 ) -> Counts:
     """Count the n-grams of a corpus. `corpus` and `order` are as for `train`."""
-    parts = CorpusParts(corpus, options)
-    return Counts(parts.count(parts.preparation, order, parts.resources, options.get("scheduler")))
+    return Counts(CorpusParts(corpus, options).count(order))
 
 
 @with_options
@@ -257,15 +253,14 @@ def train(
             f"let tune {OPTION.blend} split the corpus"
         )
     parts = CorpusParts(corpus, options)
-    reading, resources, preparation = parts.reading, parts.resources, parts.preparation
+    reading, resources = parts.reading, parts.resources
     listed = FixedVocabulary(vocab, parts)
     open_vocabulary = open_vocabulary or listed.has_unknown
     if blend and order is None and not parts.tables:
         from tallygram.tuning.grid_search import BLEND_ORDER
 
-        order = BLEND_ORDER[preparation.unit]
-    table = parts.count(preparation, order, resources, options.get("scheduler"))
-    table = listed.apply(table, parts.name, resources, open_vocabulary or smoother.always_open)
+        order = BLEND_ORDER[parts.preparation.unit]
+    table = listed.apply(parts.count(order), parts.name, open_vocabulary or smoother.always_open)
     if valid is not None:
         from tallygram.tuning.fitting import fit_blend, fit_kneser_ney
 

@@ -59,12 +59,10 @@ def tune(
     """
     grid, key = Grid(order, smoothing, alpha, blend=blend), splitting.key_of(seed)
     parts = CorpusParts(corpus, options)
-    reading, resources, preparation = parts.reading, parts.resources, parts.preparation
     listed = FixedVocabulary(vocab, parts)
     is_open = open_vocabulary or listed.has_unknown
-    valid_text, test_text = (None if t is None else held_out(t, reading) for t in (valid, test))
-    tuner = Tuner(grid, preparation, listed.apply, is_open, resources, options.get("scheduler"))
-    model, report = tuner.tune(parts, valid_text, test_text, key, refit=refit)
+    texts = [None if text is None else held_out(text, parts.reading) for text in (valid, test)]
+    model, report = Tuner(grid, parts, listed.apply, is_open).tune(texts, key, refit=refit)
     return Tuning(model=Model(model), **vars(report))
 
 

@@ -4,6 +4,7 @@ import copy
 import queue
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -43,10 +44,8 @@ def count_all(
     if scheduler is not None:
         from tallygram.records.cluster import map_on_cluster
 
-        shared = preparation, order, resources.memory
-        for table in map_on_cluster(
-            _count_part, shared, sources, scheduler, _PART, whole_files=True
-        ):
+        work = partial(_count_part, preparation, order, resources.memory)
+        for table in map_on_cluster(work, sources, scheduler, _PART, whole_files=True):
             pending.add_or_spill(table)
     elif sources:
         pending.add_text(read(sources), preparation, order)
@@ -58,11 +57,10 @@ def count_all(
 
 
 def _count_part(
-    batches: Iterable[Batch], shared: tuple[Preparation, int, int | None]
+    preparation: Preparation, order: int, memory: int | None, batches: Iterable[Batch]
 ) -> CountTable:
     from tallygram.records.cluster import worker_resources
 
-    preparation, order, memory = shared
     pending = _PendingTables(worker_resources(memory))
     pending.add_text(batches, preparation, order)
     return pending.merged(preparation, order)
@@ -106,9 +104,7 @@ class _PendingTables:
         """Merge all the waiting tables into one."""
         tables = [table for layer in self._layers.values() for table in layer]
         self._layers.clear()
-        if not tables:
-            return count(preparation, [], order, self._resources)
-        return tables[0] if len(tables) == 1 else merge(tables, self._resources)
+        return merge(tables or [count(preparation, [], order, self._resources)], self._resources)
 
 
 def _encode_piece(

@@ -19,7 +19,14 @@ _RELEASE_EVERY = 1 << 23  # N-grams read from spilled tables before their pages 
 
 
 def merge(tables: Sequence[CountTable], resources: Resources) -> CountTable:
-    """Return the counts of all the tables' text. They share an order and a preparation."""
+    """Return the counts of all the tables' text. They share a preparation.
+
+    Their orders may differ: each adds nothing to the orders above its own.
+    """
+    if len(tables) == 1:
+        return tables[0]
+    order = max(table.order for table in tables)
+    tables = [table if table.order == order else _padded(table, order) for table in tables]
     vocabulary, renamings = union([table.vocabulary for table in tables])
     return _combine(tables, vocabulary, renamings, resources)
 
@@ -27,14 +34,6 @@ def merge(tables: Sequence[CountTable], resources: Resources) -> CountTable:
 def restrict(table: CountTable, vocabulary: Vocabulary, resources: Resources) -> CountTable:
     """Return the counts over exactly `vocabulary`, with all other tokens as the unknown class."""
     return _combine([table], vocabulary, [vocabulary.find(table.vocabulary.spans())], resources)
-
-
-def unite(tables: Sequence[CountTable], resources: Resources) -> CountTable:
-    """Merge tables of any orders. Each adds nothing to the orders above its own."""
-    order = max(table.order for table in tables)
-    return (
-        merge([_padded(table, order) for table in tables], resources) if tables[1:] else tables[0]
-    )
 
 
 def _padded(table: CountTable, order: int) -> CountTable:

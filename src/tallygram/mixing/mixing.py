@@ -8,7 +8,6 @@ from typing import Any
 
 from tallygram.backoff.model import BackoffModel, LanguageModel
 from tallygram.backoff.normalising import normalised
-from tallygram.formats.kinds import is_container
 from tallygram.formats.models import read_model
 from tallygram.mixing import tables
 from tallygram.mixing.tables import DEFAULT_UNKNOWN_KEPT, Part, parts_of
@@ -37,19 +36,14 @@ def load_alike(
     """Return the models, all with the same preparation. The name of a file is its path.
 
     An ARPA file does not say how its text was prepared. If it is mixed with a lower-cased character
-    model, it is read as one too. So the other models are opened first, and the first that states a
+    model, it is read as one too. So the other models come already open. The first that states a
     preparation sets the default, which `apply_options` may change. The rest must agree with it.
     """
-
-    def read(name: str, preparation: Preparation, **is_given: bool) -> BackoffModel:
-        return read_model(name, preparation, resources, **is_given).plain_tables(f"mixing {name}")
-
-    ready: dict[int, BackoffModel] = {}
-    for n, (model, name) in enumerate(zip(given, names, strict=True)):
-        if isinstance(model, LanguageModel):
-            ready[n] = model.plain_tables(f"mixing {name}")
-        elif is_container(model):
-            ready[n] = read(name, _ARPA_DEFAULT)
+    ready = {
+        n: model.plain_tables(f"mixing {names[n]}")
+        for n, model in enumerate(given)
+        if isinstance(model, LanguageModel)
+    }
 
     def other_than(*defaults: Preparation) -> dict[int, Preparation]:
         """Return the models' preparations, except where an imported model has only a default."""
@@ -67,7 +61,8 @@ def load_alike(
     def open_as(n: int, preparation: Preparation, **is_given: bool) -> BackoffModel:
         if n in ready:
             return _with_preparation(ready[n], preparation, names[n])
-        return read(names[n], preparation, **is_given)
+        model = read_model(names[n], preparation, resources, **is_given)
+        return model.plain_tables(f"mixing {names[n]}")
 
     if stated:
         unit_given = normalise_given = True

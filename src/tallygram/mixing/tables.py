@@ -21,7 +21,7 @@ import numpy as np
 from tallygram.backoff.children import MISSING, find_children
 from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.normalising import NOISE, Draft, Normalised, escape_mass, exp, to_log_tables
-from tallygram.counts.merging import unite
+from tallygram.counts.merging import merge
 from tallygram.counts.table import CountTable, Run, each_run
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64, I32
@@ -82,7 +82,7 @@ def mix(
     `weights` and `unknown_kept` have an entry for each part. See `Part.shares` for the second.
     """
     models = [part.normal.model for part in parts]
-    union = unite([_uncounted(part.normal) for part in parts], resources)
+    union = merge([_uncounted(part.normal) for part in parts], resources)
     trie = union.trie
     draft = Draft(
         trie,
@@ -110,7 +110,7 @@ def mix(
 
 
 def _uncounted(normal: Normalised) -> CountTable:
-    """Return a model's n-grams as a table of zero counts, so that `unite` can merge the tries."""
+    """Return a model's n-grams as a table of zero counts, so that `merge` can merge the tries."""
     model = normal.model
     counts = tuple(np.zeros(size, np.int64) for size in model.trie.sizes)
     hashes = np.empty(0, np.int64) if model.sequence_hashes is None else model.sequence_hashes

@@ -35,15 +35,14 @@ _SHIPPED = 1 << 23  # Characters in a task that carries its text.
 
 
 def map_on_cluster(
-    work: Callable[[Iterable[Batch], Any], _Result],
-    shared: object,
+    work: Callable[[Iterable[Batch]], _Result],
     sources: Sequence[Source],
     scheduler: Any,
     largest_part: int,
     *,
     whole_files: bool,
 ) -> Iterator[_Result]:
-    """Yield work(batches, shared) for consecutive parts of the sources, in order.
+    """Yield work(batches) for consecutive parts of the sources, in order.
 
     Workers read plain files themselves, in parts of up to `largest_part` bytes. A file that cannot
     be cut, such as a compressed one, goes whole to one worker if it is no larger than that, or if
@@ -61,8 +60,7 @@ def map_on_cluster(
                     owners.append(source)
                     yield task
 
-        on_batches = functools.partial(_on_batches, work, shared)
-        for result, skipped in _results(client, on_batches, tasks()):
+        for result, skipped in _results(client, functools.partial(_on_batches, work), tasks()):
             if isinstance(owner := owners.popleft(), FileSource):
                 owner.skipped.add(skipped)
             yield result
@@ -172,11 +170,11 @@ def _run(work: _Opaque, task: _Opaque) -> Any:
     return work.value(task.value)
 
 
-def _on_batches(work: Callable[..., _Result], shared: Any, task: _Task) -> tuple[_Result, BadRows]:
+def _on_batches(work: Callable[..., _Result], task: _Task) -> tuple[_Result, BadRows]:
     if isinstance(task, list):
-        return work(task, shared), BadRows()
+        return work(task), BadRows()
     source = _checked(*task)
-    return work(source.batches(), shared), source.skipped
+    return work(source.batches()), source.skipped
 
 
 def _on_file(work: Callable[..., _Result], task: tuple[FileSource, int, Any]) -> _Result:

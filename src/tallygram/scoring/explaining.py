@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.backoff.model import TokenScores
 from tallygram.records.reports import Columns
-from tallygram.runtime.arrays import F64, I32, I64, U8, Array, Out, spans
+from tallygram.runtime.arrays import F64, I32, I64, U8, Out, spans
 from tallygram.runtime.decimals import put_fixed, put_six_digits, put_whole
 from tallygram.runtime.intrinsics import copy_bytes
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.layout import plain, visible, width_of
-from tallygram.scoring.scored import EMPTY_SEQUENCE, Explanation
+from tallygram.scoring.scored import EMPTY_SEQUENCE, Explanation, fill_blanks
 from tallygram.text.lexicon import Lexicon
 from tallygram.text.spans import START, UNKNOWN, Spans
 from tallygram.text.vocabulary import Vocabulary, spans_of
@@ -35,8 +34,15 @@ class TokensAsText:
     explanation: Explanation
 
     def __iter__(self) -> Iterator[bytes]:
-        tokens, ids, scores, bounds = _with_blanks(self.explanation)
-        lexicon = Lexicon()
+        found, lexicon = self.explanation, Lexicon()
+        bounds, starts, lengths, ids, *scores = fill_blanks(
+            found.bounds,
+            (found.spans.starts, 0),
+            (found.spans.lengths, ~EMPTY_SEQUENCE),
+            (found.ids, START if found.empty is None else EMPTY_SEQUENCE),
+            *zip(found.scores, found.empty or (0, 0), strict=True),
+        )
+        tokens = found.spans._replace(starts=starts, lengths=lengths)
         kinds = lexicon.add(tokens)  # Python looks at each distinct token only once.
         labels = Vocabulary(lexicon.text, lexicon.offsets[: lexicon.size + 1]).labels
         shown = ["  " + visible(label) for label in labels]
@@ -48,7 +54,7 @@ class TokensAsText:
         for part in spans(len(ids), _CHUNK):
             room = (cells.lengths[kinds[part]] + padding[part] + _ROW).sum()
             out, ends = np.full(room, _SPACE, np.uint8), np.empty(part.stop - part.start, np.int64)
-            columns: tuple[Any, ...] = kinds, padding, ids, scores.log_probs, scores.matched
+            columns: tuple[Any, ...] = kinds, padding, ids, *scores
             _write_rows(cells, *(column[part] for column in columns), out, ends)  # type: ignore[call-arg]
             stops = bounds[(bounds > part.start) & (bounds <= part.stop)]
             cuts, rows = [0, *ends[stops - part.start - 1].tolist()], out.tobytes()
@@ -67,23 +73,6 @@ class TokensAsText:
             spelling = f"; with spelling, loss {spelled:.6f}" if unknown else ""
             summary = f"  loss {loss:.6f}, log probability {log_prob:.6f}{spelling}\n\n"
         yield summary.encode()
-
-
-def _with_blanks(explanation: Explanation) -> tuple[Spans, I32, TokenScores, I32]:
-    """Return the tokens, ids, scores and bounds, with a START and an END for each blank record."""
-    is_blank, empty = np.diff(explanation.bounds) == 0, explanation.empty
-    places = explanation.bounds[:-1][is_blank].repeat(2)
-
-    def filled(column: Any, pair: Any) -> Array:
-        return np.insert(column, places, np.resize(pair, len(places)))
-
-    data, starts, lengths, lines = explanation.spans
-    return (
-        Spans(data, filled(starts, 0), filled(lengths, ~EMPTY_SEQUENCE), lines),
-        filled(explanation.ids, START if empty is None else EMPTY_SEQUENCE),
-        TokenScores(*map(filled, explanation.scores, empty or (0, 0))),
-        explanation.bounds + np.r_[0, 2 * is_blank.cumsum()].astype(np.int32),
-    )
 
 
 @kernel

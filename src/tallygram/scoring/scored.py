@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from math import exp
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tallygram.backoff.model import LanguageModel, TokenScores
 from tallygram.records.batches import Batch
-from tallygram.runtime.arrays import F64, I32, I64, Bool, Out
+from tallygram.runtime.arrays import F64, I32, I64, Array, Bool, Out, offsets_of
 from tallygram.runtime.files import require_unchanged
 from tallygram.runtime.kernels import kernel
 from tallygram.text.spans import END, KEEP_LEADING, KEEP_TRAILING, START, UNKNOWN, Spans
@@ -135,6 +135,17 @@ class Explanation:
                 yield chunk
 
 
+def fill_blanks(bounds: I32, *columns: tuple[Array, Any]) -> list[Array]:
+    """Give each blank record a START and an END. Return the new bounds, and then the columns.
+
+    A column has an entry for each id, and comes with its value, or its two values, for those.
+    """
+    is_blank = np.diff(bounds) == 0
+    at = bounds[:-1][is_blank].repeat(2)
+    filled = (np.insert(x, at, np.resize(pair, len(at))) if len(at) else x for x, pair in columns)
+    return [bounds + 2 * offsets_of(is_blank).astype(np.int32), *filled]
+
+
 def labels(spans: Spans, positions: slice | I32) -> list[Label]:
     """Return the tokens at some positions, as the prepared text has them."""
     data = spans.data.data
@@ -181,11 +192,6 @@ class Scored:
     """An entry for each record."""
     blank: Bool
     """Which records have no tokens."""
-
-    @property
-    def losses(self) -> F64:
-        """Each record's mean loss."""
-        return self.mean_losses(self.records.log_prob)
 
     def log_probs_spelled(self) -> F64:
         """Return each record's log probability, with the spelling of its unknown tokens."""

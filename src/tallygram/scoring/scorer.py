@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from tallygram.backoff.model import LanguageModel
@@ -42,10 +43,8 @@ class Scorer:
         else:
             from tallygram.records.cluster import map_on_cluster
 
-            job = self.for_worker(), use, arguments
-            parts = map_on_cluster(
-                _scan_all, job, records, self.scheduler, _PART, whole_files=False
-            )
+            work = partial(self.for_worker()._scan_all, use, arguments)
+            parts = map_on_cluster(work, records, self.scheduler, _PART, whole_files=False)
             results = (result for part in parts for result in part)
         share = UnknownShare()
         for result, more in results:
@@ -74,13 +73,9 @@ class Scorer:
 
         return stream(work, with_indexes(), self.threads)
 
+    def _scan_all(self, use: _Use[Any], arguments: Any, batches: Iterable[Batch]) -> list[Any]:
+        return list(self.scan(use, batches, *arguments))
+
     def for_worker(self) -> "Scorer":
         """Return the scorer for one task on a cluster."""
         return replace(self, threads=1, scheduler=None)
-
-
-def _scan_all(
-    batches: Iterable[Batch], job: tuple[Scorer, _Use[_Result], tuple[Any, ...]]
-) -> list[tuple[_Result, UnknownShare]]:
-    scorer, use, arguments = job
-    return list(scorer.scan(use, batches, *arguments))

@@ -13,7 +13,7 @@ from tallygram.runtime.arrays import F64, I32, I64, Array, Bool, offsets_of
 from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.limits import shown
 from tallygram.scoring.repetition import repetition
-from tallygram.scoring.scored import EMPTY_SEQUENCE, Scored, labels, score_batch
+from tallygram.scoring.scored import EMPTY_SEQUENCE, Scored, fill_blanks, labels, score_batch
 from tallygram.text.spans import END, KEEP_TRAILING, START, UNKNOWN, WORDS, Spans, split_context
 from tallygram.text.vocabulary import Special, Vocabulary
 
@@ -24,12 +24,6 @@ COLUMNS = "text", *FIGURES
 
 _FEW_TOKENS = 1 << 12  # For up to this many, decoding a whole vocabulary would be a waste.
 _spellings: weakref.WeakKeyDictionary[Vocabulary, Array] = weakref.WeakKeyDictionary()
-
-
-def check_columns(names: Sequence[str]) -> None:
-    """Refuse names that `record_columns` does not know."""
-    if not set(names) <= set(known := (*COLUMNS, "weight", "blank")):
-        raise UsageError(f"columns must be a list of {', '.join(known)}; not {shown(names)}")
 
 
 def record_columns(
@@ -83,7 +77,8 @@ def _is_foreign(scored: Scored) -> Bool:
     sizes = scored.spans.lengths.clip(0).astype(np.int64)
     unknown_less_known = offsets_of(np.where(scored.ids == UNKNOWN, sizes, -sizes))
     is_mostly_unknown = np.diff(unknown_less_known[scored.bounds]) > 0
-    return is_mostly_unknown | (scored.losses > math.log(scored.model.vocabulary_size))
+    losses = scored.mean_losses(scored.records.log_prob)
+    return is_mostly_unknown | (losses > math.log(scored.model.vocabulary_size))
 
 
 def token_columns(scored: Scored, entropy: bool, per: str = "token") -> Columns:
@@ -92,14 +87,10 @@ def token_columns(scored: Scored, entropy: bool, per: str = "token") -> Columns:
         raise UsageError(f"{OPTION.per} must be token or word, not {shown(per)}")
     typed, words = _typed_words(scored)
     ids, (log_probs, matched), bounds = scored.ids, scored.tokens, scored.bounds
-    if scored.blank.any():  # Each blank record gets the two positions of the empty sequence.
-        places = np.repeat(bounds[:-1][scored.blank], 2)
-        empty, blanks = scored.empty_scores(), len(places) // 2
-        ids = np.insert(ids, places, np.tile(EMPTY_SEQUENCE, blanks))
-        words = np.insert(words, places, 0)
-        log_probs = np.insert(log_probs, places, np.tile(empty.log_probs, blanks))
-        matched = np.insert(matched, places, np.tile(empty.matched, blanks))
-        bounds = (bounds + 2 * offsets_of(scored.blank.astype(np.int64))).astype(np.int32)
+    if scored.blank.any():
+        scores = zip(scored.tokens, scored.empty_scores(), strict=True)
+        filled = fill_blanks(bounds, (ids, EMPTY_SEQUENCE), (words, 0), *scores)
+        bounds, ids, words, log_probs, matched = filled
     is_row, sizes = scored.framing.as_predicted(ids) != START, scored.records.predictions
     tokens, losses = ids[is_row], 0.0 - log_probs[is_row]
     columns = {

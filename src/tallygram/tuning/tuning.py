@@ -36,10 +36,11 @@ class _TrainingCorpus(Protocol):
     sources: list[Source]
     tables: list[tuple[str, CountTable]]
     """Each table, with its name for messages."""
+    preparation: Preparation
+    resources: Resources
+    scheduler: Any
 
-    def count(
-        self, preparation: Preparation, order: int, resources: Resources, scheduler: Any
-    ) -> CountTable:
+    def count(self, order: int) -> CountTable:
         """Count the text and add the tables."""
 
 
@@ -67,44 +68,34 @@ class Tuner:
     """The settings that stay the same through all the steps."""
 
     grid: Grid
-    preparation: Preparation
-    fix_vocabulary: Callable[[CountTable, str, Resources, bool], CountTable]
+    corpus: _TrainingCorpus
+    fix_vocabulary: Callable[[CountTable, str, bool], CountTable]
     """Applies `--vocab` to a table, given its name and whether unknown tokens are allowed."""
     is_open: bool
-    resources: Resources
-    scheduler: Any
 
     def tune(
-        self,
-        corpus: _TrainingCorpus,
-        valid: Sequence[Source] | None,
-        test: Sequence[Source] | None,
-        key: int,
-        *,
-        refit: bool,
+        self, texts: Sequence[Sequence[Source] | None], key: int, *, refit: bool
     ) -> tuple[LanguageModel, TuningReport]:
-        """Return the best model and its figures. With no `valid`, split the corpus by `key`."""
-        grid, preparation, resources = self.grid, self.preparation, self.resources
+        """Return the best model and its figures. With no validation text, split by `key`."""
+        grid, corpus, (valid, test) = self.grid, self.corpus, texts
+        preparation, resources = corpus.preparation, corpus.resources
         limit = min((table.order for _, table in corpus.tables), default=MAX_ORDER)
         order = grid.highest_order(preparation.unit, limit)
         spools = Spool("the validation part", resources), Spool("the test part", resources)
-        for spool, text in zip(spools, (valid, test), strict=True):
+        for spool, text in zip(spools, texts, strict=True):
             if text is not None:
                 spool.fill(text, preparation)
-        if valid is None:
-            table = self._split_and_count(corpus, key, spools, order)
-        else:
-            table = corpus.count(preparation, order, resources, self.scheduler)
+        table = self._split_and_count(key, spools, order) if valid is None else corpus.count(order)
         can_be_open = self.is_open or any(smoother.always_open for smoother in grid.smoothers)
-        table = self.fix_vocabulary(table, corpus.name, resources, can_be_open)
+        table = self.fix_vocabulary(table, corpus.name, can_be_open)
 
         held_out = [spool.source for spool in spools if spool]  # Validation text, then any test.
         best, report = self._choose(table, held_out, refit)
         model = best.model
         if refit:
             table, order = table.truncated(model.order), model.order
-            table = count_all([table], held_out, preparation, order, resources, self.scheduler)
-            table = self.fix_vocabulary(table, describe(held_out), resources, model.is_open)
+            table = count_all([table], held_out, preparation, order, resources, corpus.scheduler)
+            table = self.fix_vocabulary(table, describe(held_out), model.is_open)
             plain = estimate(table, best.smoother, resources, is_open=model.is_open)
             model = retrained(model, table, plain, resources) if isinstance(model, Blend) else plain
         elif valid is None:
@@ -115,18 +106,17 @@ class Tuner:
             model = _with_hashes(model, hashes)
         return model, report
 
-    def _split_and_count(
-        self, corpus: _TrainingCorpus, key: int, spools: tuple[Spool, Spool], order: int
-    ) -> CountTable:
+    def _split_and_count(self, key: int, spools: tuple[Spool, Spool], order: int) -> CountTable:
         """Count the training part, and put the other parts in the spools that are empty."""
+        corpus, preparation = self.corpus, self.corpus.preparation
         slots = splitting.NINETY_TEN if spools[1] else splitting.EIGHTY_TEN_TEN
         divided = stream(
-            lambda batch: splitting.divide(batch, self.preparation, key, slots),
-            read(self.preparation.records(text_of(corpus))),
-            self.resources.threads,
+            lambda batch: splitting.divide(batch, preparation, key, slots),
+            read(preparation.records(text_of(corpus))),
+            corpus.resources.threads,
         )
         source = BatchSource(corpus.name, lambda: splitting.training_part(divided, *spools))
-        table = count_all([], [source], self.preparation, order, self.resources, self.scheduler)
+        table = count_all([], [source], preparation, order, corpus.resources, corpus.scheduler)
         if not (table.sequences or any(spools)):
             raise no_text(corpus.name, "count")
         if len(table.sequence_hashes) < splitting.FEWEST_SEQUENCES or not all(spools):
@@ -142,10 +132,11 @@ class Tuner:
         self, table: CountTable, held_out: Sequence[Source], refit: bool
     ) -> tuple[Tried, TuningReport]:
         """Find the best model. Score it on the whole validation text, and on any test text."""
-        threads, has_test = self.resources.threads, len(held_out) > 1
+        resources, has_test = self.corpus.resources, len(held_out) > 1
+        threads = resources.threads
         valid, name = sample_held_out(table, held_out[:1], threads), describe(held_out[:1])
         warn_of_overlap(valid, held_out[:1])
-        best, tried = search(table, self.grid, valid, name, self.resources, is_open=self.is_open)
+        best, tried = search(table, self.grid, valid, name, resources, is_open=self.is_open)
         edges = tuple(at_edge(tried, best.candidate, table))
         scores = [evaluate(Scorer(best.model, threads), [text]) for text in held_out]
         overlaps = [valid.overlap]

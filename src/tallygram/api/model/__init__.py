@@ -98,10 +98,6 @@ class Model(Scoring, Predicting, Tabular):
         return f"Model: {self.summary}", [("order", "n-grams"), *enumerate(self._model.sizes, 1)]
 
     @property
-    def _backoff(self) -> BackoffModel:
-        return self._model.plain_tables("pruning")
-
-    @property
     def order(self) -> int:
         """The length of the longest n-grams."""
         return self._model.order

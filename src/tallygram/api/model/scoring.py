@@ -20,6 +20,7 @@ from tallygram.records.sources import text_only
 from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import PathLike
+from tallygram.runtime.limits import shown
 from tallygram.runtime.resources import LookupBudget
 from tallygram.scoring import tables
 from tallygram.scoring.evaluation import Evaluation, evaluate
@@ -125,7 +126,8 @@ class Scoring(ModelBase):
             start: If false, the first token of each line has no context.
             end: If false, the end of each line is not predicted.
         """
-        tables.check_columns(columns)
+        if not set(columns) <= set(known := (*tables.COLUMNS, "weight", "blank")):
+            raise UsageError(f"columns must be a list of {', '.join(known)}; not {shown(columns)}")
         scorer, sources = self._scorer(options, start, end), text_only(sources_from(texts, options))
         return scorer.map(tables.record_columns, sources, columns, _general(against))
 
