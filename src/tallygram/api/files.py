@@ -79,7 +79,7 @@ def write_results(
 ) -> None:
     """Write results for some texts to `output` or `output_dir`. `form` is for the `Report`."""
     from tallygram.records.reports import Report
-    from tallygram.scoring.reports import write_folder, write_stream
+    from tallygram.scoring.reports import write_folder, write_parts
 
     report = Report(encoding=reading_from(options).encoding, **form)
     sources = sources_from(texts, options)
@@ -89,7 +89,8 @@ def write_results(
     else:
         report = report.named(path_or_none(output), sources)
         with opened(output, sources) as file:
-            write_stream(scorer, results, report, sources, file)
+            parts = scorer.map(results.part, report.sources(sources), report)
+            write_parts(parts, scorer, results, report, file)
 
 
 def holds_counts(path: PathLike) -> bool:

@@ -22,7 +22,7 @@ from tallygram.api.inputs import (
 from tallygram.api.model import Model
 from tallygram.api.options import CountingOptions, with_options
 from tallygram.counts.corpus import count_all
-from tallygram.counts.merging import restrict
+from tallygram.counts.merging import combine
 from tallygram.counts.shapes import warn_of_shape
 from tallygram.counts.table import CountTable
 from tallygram.estimate.interpolation import Smoother, estimate
@@ -147,9 +147,16 @@ class FixedVocabulary:
                 f"not the boundary, which is always there: so V is {size}. Leave it out for V = "
                 f"{size - 1}"
             )
-        if not (is_open or table.has_unknown):
-            _require_covered(table, self._fixed, name)
-        return restrict(table, self._fixed, self._resources)
+        ids = self._fixed.find(table.vocabulary.spans())
+        outside = np.flatnonzero(ids[SPECIALS:] == UNKNOWN) + SPECIALS
+        if len(outside) and not (is_open or table.has_unknown):
+            some = ", ".join(shown(table.vocabulary.label(token)) for token in outside[:5])
+            raise DataError(
+                f"{name} has {len(outside):,} token(s) outside the closed vocabulary, such as "
+                f"{some}; add them to {OPTION.vocab}, or count them as unknown with "
+                f"{OPTION.open_vocabulary}"
+            )
+        return combine([table], self._fixed, [ids], self._resources)
 
 
 def _read_token_list(source: Source, preparation: Preparation) -> tuple[Vocabulary, bool]:
@@ -182,17 +189,6 @@ def _is_several(token: str, preparation: Preparation) -> bool:
         return len(token) > 1
     is_plain = token.isascii() and token.isalnum()  # Most words are, and this test is far quicker.
     return not is_plain and len(preparation.tokens(token)) > 1
-
-
-def _require_covered(table: CountTable, fixed: Vocabulary, name: str) -> None:
-    ids = fixed.find(table.vocabulary.spans())
-    outside = np.flatnonzero(ids[SPECIALS:] == UNKNOWN) + SPECIALS
-    if len(outside):
-        some = ", ".join(shown(table.vocabulary.label(token)) for token in outside[:5])
-        raise DataError(
-            f"{name} has {len(outside):,} token(s) outside the closed vocabulary, such as {some}; "
-            f"add them to {OPTION.vocab}, or count them as unknown with {OPTION.open_vocabulary}"
-        )
 
 
 @with_options

@@ -86,7 +86,8 @@ class Command(click.Command):
 
         values = {name: _expanded(value) for name, value in given.items()}
         for name, group in self._groups.items():
-            chosen = (option for option in group if _is_given(given[option]))
+            # Click 8.2.2 gives False for a switch that was not used.
+            chosen = (x for x in group if given[x] is not False and given[x] not in (None, ()))
             values[name] = {key: _value(key, group[key], given[key]) for key in chosen}
         self._function(**{name: values[name] for name in self._own})
 
@@ -166,11 +167,6 @@ def _shared_flag(name: str, kind: Any, about: Help) -> click.Parameter:
     text = f"{about.text}  [default: {about.default}]" if about.default else about.text
     option = about._replace(text=text)
     return _parameter(name, list[kind] if about.once or about.many else kind, option, None)
-
-
-def _is_given(value: Any) -> bool:
-    """Tell whether a shared flag was used. Click 8.2.2 gives False for a switch that was not."""
-    return value is not False and value not in (None, ())
 
 
 def _value(name: str, about: Help, value: Any) -> Any:

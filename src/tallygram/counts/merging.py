@@ -28,12 +28,7 @@ def merge(tables: Sequence[CountTable], resources: Resources) -> CountTable:
     order = max(table.order for table in tables)
     tables = [table if table.order == order else _padded(table, order) for table in tables]
     vocabulary, renamings = union([table.vocabulary for table in tables])
-    return _combine(tables, vocabulary, renamings, resources)
-
-
-def restrict(table: CountTable, vocabulary: Vocabulary, resources: Resources) -> CountTable:
-    """Return the counts over exactly `vocabulary`, with all other tokens as the unknown class."""
-    return _combine([table], vocabulary, [vocabulary.find(table.vocabulary.spans())], resources)
+    return combine(tables, vocabulary, renamings, resources)
 
 
 def _padded(table: CountTable, order: int) -> CountTable:
@@ -48,12 +43,13 @@ def _padded(table: CountTable, order: int) -> CountTable:
     )
 
 
-def _combine(
+def combine(
     tables: Sequence[CountTable],
     vocabulary: Vocabulary,
     renamings: Sequence[I32],
     resources: Resources,
 ) -> CountTable:
+    """Add up tables of one order. renamings[i] gives each id of table i its id in `vocabulary`."""
     check_count(sum(table.predictions for table in tables))
     unigram_counts = resources.zeros(len(vocabulary), np.int64)
     for table, renaming in zip(tables, renamings, strict=True):

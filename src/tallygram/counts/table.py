@@ -61,10 +61,6 @@ class Trie:
             stop = int(children[stop])
         return stop
 
-    def truncated(self, order: int) -> "Trie":
-        """Keep the n-grams of up to `order` tokens."""
-        return Trie(self.tokens[:order], self.children[: order - 1])
-
 
 def owners(offsets: I32) -> I32:
     """Return the group of each item, counted from 0: offsets [5, 7, 7, 8] give [0, 0, 2]."""
@@ -191,11 +187,6 @@ class CountTable:
         return bool(self.counts[0][UNKNOWN])
 
     @property
-    def knows_sequences(self) -> bool:
-        """Whether `sequence_hashes` covers all that was counted."""
-        return UNLISTED_SEQUENCES[0] not in self.sequence_hashes[:1]
-
-    @property
     def nbytes(self) -> int:
         """The size of the arrays."""
         return sum(array.nbytes for group in self._arrays() for array in group)
@@ -208,7 +199,7 @@ class CountTable:
         """Return what counting at a lower order would have given."""
         return dataclasses.replace(
             self,
-            trie=self.trie.truncated(order),
+            trie=Trie(self.trie.tokens[:order], self.trie.children[: order - 1]),
             counts=self.counts[:order],
             suffixes=self.suffixes[:order],
         )

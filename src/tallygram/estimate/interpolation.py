@@ -16,7 +16,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel
-from tallygram.counts.table import CountTable, Run, each_run
+from tallygram.counts.table import UNLISTED_SEQUENCES, CountTable, Run, each_run
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F32, F64, I32, Array, Out
 from tallygram.runtime.kernels import kernel
@@ -121,7 +121,7 @@ def estimate(
         tuple(backoffs[1:]),
         is_open,
         {"smoothing": smoother.name, **estimator.settings},
-        table.sequence_hashes if table.knows_sequences else None,
+        None if UNLISTED_SEQUENCES[0] in table.sequence_hashes[:1] else table.sequence_hashes,
     )
 
 

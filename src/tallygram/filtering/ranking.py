@@ -36,11 +36,6 @@ class _Place(NamedTuple):
     key: int
     record: int
 
-    def follows(self, keys: I64, first: int) -> Bool:
-        """Tell which of some consecutive records, from number `first`, rank before this place."""
-        is_earlier = np.arange(first, first + len(keys)) < self.record
-        return (keys < self.key) | (keys == self.key) & is_earlier  # type: ignore[no-any-return]
-
     def limit(self, keys: I64) -> float:
         """Return a loss between the records on either side, so that rounding moves neither over."""
         parts = (keys[part] for part in spans(len(keys), _STEP))
@@ -66,7 +61,11 @@ class Band:
 
     def verdicts(self) -> tuple[Bool, Bool, Bool]:
         """Tell which records are in the band, and which never are: the blank and the repeated."""
-        before_low, before_high = (p.follows(self.keys, self.first) for p in (self.low, self.high))
+        numbers = np.arange(self.first, self.first + len(self.keys))
+        before_low, before_high = (
+            (self.keys < key) | (self.keys == key) & (numbers < record)
+            for key, record in (self.low, self.high)
+        )
         return before_high & ~before_low, self.keys == _BLANK, self.keys == _REPEATED
 
 

@@ -46,21 +46,15 @@ def write_compact(given: LanguageModel, path: PathLike, threads: int) -> None:
         header["hash_bits"], arrays["hash_gaps"] = model.hashes
     require_unchanged(given.stored)
     native.write(path, model.preparation, header, arrays)
+    errors, note = quantising_errors(model), "every value is stored exactly"
+    if top := errors.get("largest_error"):
+        mean = errors.get("mean_error", top)
+        note = f"quantising moved its logarithms by {mean:.2g} on average, and by {top:.2g} at most"
     if os.path.isfile(path):  # A pipe has no size.
         size = os.path.getsize(path)
         each = size / sum(model.sizes)
-        inform(f"the compact file takes {size:,} bytes, {each:.2f} an n-gram; {_cost(model)}")
-    else:
-        inform(_cost(model))
-
-
-def _cost(model: CompactModel) -> str:
-    """Say what quantising changed."""
-    errors = quantising_errors(model)
-    if not (largest := errors.get("largest_error")):
-        return "every value is stored exactly"
-    mean = errors.get("mean_error", largest)
-    return f"quantising moved its logarithms by {mean:.2g} on average, and by {largest:.2g} at most"
+        note = f"the compact file takes {size:,} bytes, {each:.2f} an n-gram; {note}"
+    inform(note)
 
 
 def read_compact(file: native.File) -> CompactModel:

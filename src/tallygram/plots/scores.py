@@ -15,7 +15,6 @@ from tallygram.api.options import ScoringOptions, with_options
 from tallygram.plots import canvas
 from tallygram.plots.canvas import TickLabels
 from tallygram.records.sources import describe
-from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import OPTION, LimitError, UsageError, no_text
 
 if TYPE_CHECKING:
@@ -163,7 +162,8 @@ def losses(
     canvas.require_kind(model, "a model", Model)
     canvas.require_matplotlib()
     batches = model.score_batches(texts, columns=("loss", "weight", "blank"), **options)
-    loss, weights = np.hstack([np.empty((2, 0)), *map(_weighted_losses, batches)])
+    rows = (np.array([b["loss"], b["weight"]])[:, ~b["blank"] & (b["weight"] > 0)] for b in batches)
+    loss, weights = np.hstack([np.empty((2, 0)), *rows])
     if not len(loss):
         name = describe(sources_from(texts, options))
         raise no_text(name, "plot")
@@ -185,7 +185,3 @@ def losses(
     canvas.heading(ax, "The spread of losses", detail)
     canvas.legend(ax)
     return ax
-
-
-def _weighted_losses(batch: dict[str, Any]) -> F64:
-    return np.array([batch["loss"], batch["weight"]])[:, ~batch["blank"] & (batch["weight"] > 0)]

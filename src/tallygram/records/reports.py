@@ -24,7 +24,7 @@ from tallygram.records.writing import (
     promised_format,
     python_list,
 )
-from tallygram.runtime.arrays import F64, I64, U8, Array, Out
+from tallygram.runtime.arrays import F64, I64, U8, Out
 from tallygram.runtime.decimals import LONGEST, put_fixed, put_whole
 from tallygram.runtime.errors import OPTION, DataError, UsageError
 from tallygram.runtime.files import PathLike
@@ -381,18 +381,14 @@ def _as_cells(values: Any) -> Sequence[str]:
     if _is_numeric(values):
         if values.dtype == np.bool_:  # R reads no other spelling that pandas reads too.
             return ["TRUE" if value else "FALSE" for value in values.tolist()]
-        return _as_digits(values)
+        # JSON has the fewest digits that read back as the number. `str` is five times slower.
+        digits = json_line(values.tolist())[1:-2].decode().split(",")[: len(values)]
+        for index in np.flatnonzero(~np.isfinite(values)).tolist():  # JSON has only null for these.
+            digits[index] = str(values[index])
+        return digits
     texts = values if set(map(type, values)) <= {str} else list(map(_cell_text, values))
     cells = {text: _quoted(as_text(text)) for text in set(texts)}
     return [cells[text] for text in texts]
-
-
-def _as_digits(numbers: Array) -> list[str]:
-    """Write each number with the fewest digits that read back as it. `str` is five times slower."""
-    cells = json_line(numbers.tolist())[1:-2].decode().split(",")[: len(numbers)]
-    for index in np.flatnonzero(~np.isfinite(numbers)).tolist():  # JSON has only null for these.
-        cells[index] = str(numbers[index])
-    return cells
 
 
 def _as_carried_cells(values: Any) -> Sequence[str]:

@@ -61,16 +61,11 @@ def largest(values: Array, n: int | None, above: float = -np.inf) -> I64:
     return places[np.argsort(-values[places], kind="stable")[:n]]
 
 
-def rises(values: Array) -> bool:
-    """Tell whether no value is less than the one before."""
-    parts = spans(len(values) - 1, 1 << 20)
-    return all((values[:-1][part] <= values[1:][part]).all() for part in parts)
-
-
 def is_offsets(offsets: Array, groups: int, items: int) -> bool:
     """Tell whether `offsets` divides `items` items among `groups` groups."""
     is_whole = len(offsets) == groups + 1 and offsets[0] == 0 and offsets[-1] == items
-    return is_whole and rises(offsets)
+    parts = spans(len(offsets) - 1, 1 << 20)
+    return is_whole and all((offsets[:-1][part] <= offsets[1:][part]).all() for part in parts)
 
 
 def within(values: Array, stop: int) -> bool:

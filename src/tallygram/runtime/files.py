@@ -237,7 +237,9 @@ def reading(path: PathLike) -> Iterator[IO[bytes]]:
             if compression := _compression_of(head):
                 head, file = _peek(stack.enter_context(_decompressed(file, compression)))
             _check_readable(head, name)
-            if named_compression(path) and not compression and not _could_be_text(head):
+            # A browser may have decompressed a `.gz` file. Otherwise its start is damaged or cut.
+            could_be_text = b"\0" not in head and (b"\n" in head or len(head) == HEAD)
+            if named_compression(path) and not compression and not could_be_text:
                 raise EOFError("it does not begin as a compressed file does")
             yield file
     except Exception as error:
@@ -255,11 +257,6 @@ def unreadable(path: PathLike, error: Exception) -> DataError:
     if error.errno in (errno.ENOENT, errno.EINVAL) and not os.path.exists(path):
         return DataError(f"{name}: no such file; check the path")
     return DataError(f"{name}: cannot be read: {os.strerror(error.errno)}")
-
-
-def _could_be_text(head: bytes) -> bool:
-    """Tell a `.gz` file that a browser has decompressed from one whose start is damaged or cut."""
-    return b"\0" not in head and (b"\n" in head or len(head) == HEAD)
 
 
 def _check_readable(head: bytes, name: str) -> None:

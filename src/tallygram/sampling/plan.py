@@ -10,6 +10,7 @@ import numpy as np
 from tallygram.backoff.model import LanguageModel, StorageModel
 from tallygram.runtime.errors import OPTION, DataError, LimitError, TallygramError, mentions
 from tallygram.runtime.limits import shown
+from tallygram.sampling.automata import MAX_STATES
 from tallygram.sampling.collection import dead_end, seen_by
 from tallygram.sampling.guided.lookahead import Lookahead, Planner
 from tallygram.sampling.request import Request
@@ -79,7 +80,8 @@ def at_fault(
 def impossible(request: Request, rules: Rules, found: Samples, *, by_model: bool) -> TallygramError:
     """Explain that no text obeys `rules` or, if `by_model`, none that the model can draw."""
     fields = _fields(request, rules, found)
-    if not by_model and rules.unbounded().can_be_met():
+    ample = len(rules.history) + rules.shortest + MAX_STATES  # This limit is never in the way.
+    if not by_model and replace(rules, truncate_at=ample).can_be_met():
         fields["rules"]["truncate_at"] = request.truncate_at
     names, cuts = _names(fields["rules"], rules), mentions(fields["cuts"])
     unknown = [token for rule in rules.named.values() for token in rule.unknown]

@@ -21,7 +21,6 @@ from tallygram.runtime.arrays import I32, Bool
 from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.sampling.automata import (
     DEAD,
-    MAX_STATES,
     Automaton,
     matching,
     over_drawable,
@@ -195,10 +194,6 @@ class Rules:
             states = np.setdiff1d(automaton.moves[states], [DEAD])
             length += 1
         return bool((automaton.distances()[states] <= self.longest - length).any())
-
-    def unbounded(self) -> "Rules":
-        """Return the same rules with the truncation limit out of the way."""
-        return replace(self, truncate_at=len(self.history) + self.shortest + MAX_STATES)
 
     def at_fault(self, is_possible: Callable[["Rules"], bool]) -> "Rules":
         """Narrow impossible rules down to a set from which none can be dropped."""

@@ -1,6 +1,6 @@
 """Write a job's results for every record, as one stream or as one output for each input."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -8,7 +8,6 @@ from typing import IO, Any, Protocol
 
 from tallygram.backoff.model import LanguageModel
 from tallygram.records.reports import Part, Report
-from tallygram.records.sources import Source
 from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.scoring.scored import Scored, score_nothing
 from tallygram.scoring.scorer import Scorer
@@ -71,14 +70,6 @@ class Scores:
         }
 
 
-def write_stream(
-    scorer: Scorer, results: Results, report: Report, sources: Sequence[Source], file: IO[bytes]
-) -> None:
-    """Write the results for all the sources as one stream."""
-    parts = scorer.map(results.part, report.sources(sources), report)
-    _write(parts, scorer, results, report, file)
-
-
 def write_folder(scorer: Scorer, results: Results, report: Report, folder: Folder) -> None:
     """Write the results for each of a folder's inputs to its own output."""
     pairs = zip(folder.outputs, folder.sources, strict=True)
@@ -96,12 +87,13 @@ def write_folder(scorer: Scorer, results: Results, report: Report, folder: Folde
 
 
 def _write_shard(results: Results, shard: Shard, file: IO[bytes], report: Report) -> None:
-    _write(shard.map(results.part, report), shard.scorer, results, report, file)
+    write_parts(shard.map(results.part, report), shard.scorer, results, report, file)
 
 
-def _write(
+def write_parts(
     parts: Iterator[Part], scorer: Scorer, results: Results, report: Report, file: IO[bytes]
 ) -> None:
+    """Join the parts of one output."""
     if (first := next(parts, None)) is None:
         if report.annotate is not None:
             return

@@ -49,7 +49,9 @@ def spelling_log_probs(
     """
     if model.preparation.unit == "char":
         return np.full(len(unknown), _ANY_CHARACTER)
-    speller = _speller(model.vocabulary)
+    with _training, progress.reported_to(None):  # A speller is trained on its first use.
+        if (speller := _spellers.get(model.vocabulary)) is None:
+            speller = _spellers[model.vocabulary] = _train(model.vocabulary)
     log_probs = _spell(speller, spans, unknown)
     if model.preparation.unit == "subword":
         # A tokenizer's own unknown token stands for a stretch of text, which is what we spell.
@@ -67,14 +69,6 @@ def _spell(speller: LanguageModel, tokens: Spans, chosen: I64) -> F64:
     log_probs = speller.score_ids(ids).log_probs
     log_probs[ids == UNKNOWN] += _ANY_CHARACTER
     return np.add.reduceat(log_probs, characters.lines[:-1])
-
-
-def _speller(vocabulary: Vocabulary) -> LanguageModel:
-    """Return a vocabulary's speller, which is trained on first use."""
-    with _training, progress.reported_to(None):
-        if vocabulary not in _spellers:
-            _spellers[vocabulary] = _train(vocabulary)
-        return _spellers[vocabulary]
 
 
 def _train(vocabulary: Vocabulary) -> LanguageModel:

@@ -81,8 +81,10 @@ class Vocabulary:
         """Return one token without decoding them all."""
         if token < SPECIALS:
             return list(Special)[token]
-        start, stop = self.offsets[token : token + 2]
-        return self.text[start:stop].tobytes().decode(errors="replace")
+        return self._bytes(token).decode(errors="replace")
+
+    def _bytes(self, token: int) -> bytes:
+        return self.text[self.offsets[token] : self.offsets[token + 1]].tobytes()
 
     def phrase(self, ids: Iterable[int]) -> str:
         """Return some ids as a message shows them, such as `<s> the cat`."""
@@ -227,6 +229,3 @@ class StoredVocabulary(Vocabulary):
     def _bisect(self, token: bytes) -> int:
         found = bisect.bisect_left(range(len(self)), token, lo=SPECIALS, key=self._bytes)
         return found if found < len(self) and self._bytes(found) == token else UNKNOWN
-
-    def _bytes(self, token: int) -> bytes:
-        return self.text[self.offsets[token] : self.offsets[token + 1]].tobytes()

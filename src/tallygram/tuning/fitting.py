@@ -69,7 +69,15 @@ def fit_blend(
     if cache:  # The text is then read twice, which a pipe does not allow.
         batches = list(read(table.preparation.records(sources)))
         sources = [BatchSource(name, lambda: iter(batches))]
-        documents = _documents(table, sources, resources.threads)
+        # The weight of the cache is fitted to a sample of whole records.
+        sample = sample_held_out(table, sources, resources.threads, _GATE_IDS, by_record=True)
+        documents = Validation(sample.ids, sample.weights, sample.starts)
+        is_by_line = np.count_nonzero(sample.ids == START) == len(sample.starts)
+        if is_by_line and table.preparation.split_into != "none":
+            warn(
+                f"each record of {name} is one sequence, so the cache learns to remember only "
+                "that far; to remember documents, give each as one field or one Python string"
+            )
     valid = sample_held_out(table, sources, resources.threads, _GATE_IDS)
     check_blend(table, valid, name)
     warn_of_overlap(valid, sources)
@@ -119,15 +127,3 @@ def training_loss(table: CountTable, blend: Blend) -> float:
     rows[:, -1] = END
     log_probs = blend.score_ids(rows.ravel()).log_probs.reshape(rows.shape)[:, -2]
     return -float(np.average(log_probs, weights=counts[counts > 0]))
-
-
-def _documents(table: CountTable, sources: Sequence[Source], threads: int) -> Validation:
-    """Sample whole records, on which to fit the weight of the cache."""
-    sample = sample_held_out(table, sources, threads, _GATE_IDS, by_record=True)
-    is_by_line = np.count_nonzero(sample.ids == START) == len(sample.starts)
-    if is_by_line and table.preparation.split_into != "none":
-        warn(
-            f"each record of {describe(sources)} is one sequence, so the cache learns to remember "
-            "only that far; to remember documents, give each as one field or one Python string"
-        )
-    return Validation(sample.ids, sample.weights, sample.starts)

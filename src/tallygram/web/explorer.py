@@ -21,54 +21,6 @@ from tallygram.web.drawing import Drawing
 from tallygram.web.models import Models
 from tallygram.web.requests import MOST_ORDER, MOST_PASTED, Json, Request, Settings, text_in
 
-
-def what_follows(models: Models, settings: Settings, text: str) -> Json:
-    """Give the likeliest tokens after `text`, the sequence so far.
-
-    Each has its count after the context that the model sees, and after each shorter one. At order
-    5, "ma" has the columns `. m a`, `m a` and `a`. A row of 0/0 has no probabilities.
-    """
-    model, counts = models.model(settings), models.counts(settings.order)
-    if models.unknown([BOUNDARY]):  # The page writes the start as a full stop, so users may too.
-        text = text.removeprefix(BOUNDARY)
-    tokens = model.tokenize(text)
-    history: tuple[Label, ...] = (tg.START, *tokens)
-    seen = history[max(len(history) - settings.order + 1, 0) :]
-    contexts = [seen[start:] for start in range(len(seen) or 1)]
-    columns = [
-        {
-            ngram[-1]: count
-            for ngram, count in counts.most_common(order=len(context) + 1, after=context)
-        }
-        for context in contexts
-    ]
-    try:
-        prediction = model.predict(text)
-    except tg.DataError as error:
-        if error.code != "no_distribution":
-            raise
-        prediction = None
-    probabilities = dict(prediction.top(TABLE_SIZE)) if prediction else {}
-    for column in columns:
-        for token in list(column)[:TABLE_SIZE]:
-            probabilities[token] = prediction[token] if prediction else 0
-    rows = {t: [p, *(column.get(t, 0) for column in columns)] for t, p in probabilities.items()}
-    shown = sorted(rows, key=rows.__getitem__, reverse=True)[:TABLE_SIZE]
-    totals = [1 if prediction else 0, *(sum(column.values()) for column in columns)]
-    others = [
-        round(max(total - sum(rows[token][i] for token in shown), 0), 9)
-        for i, total in enumerate(totals)
-    ]
-    return {
-        "contexts": [[token_label(token) for token in context] for context in contexts],
-        "rows": [[token_label(token), rows[token]] for token in shown],
-        "others": others,
-        "totals": totals,
-        "unknown": models.unknown(tokens),
-        "order": settings.order,
-    }
-
-
 _MOST_PASTES = 8  # A page whose words were forgotten sends them again.
 _FEWEST_TO_SPLIT = 10  # With fewer different training lines, no text is held out.
 _ALPHAS = 0, 1e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 1, 2, 3, 5, 10, 30, 100, 300, 1000
@@ -76,17 +28,10 @@ _ALPHAS = 0, 1e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 1, 2, 3, 5, 10,
 
 
 class Explorer:
-    """Answer the page about one corpus. The validation and test parts may be empty."""
+    """Answer the page about one corpus, whose three parts are as `Models` takes them."""
 
-    def __init__(
-        self,
-        name: str,
-        train: Sequence[str],
-        valid: Sequence[str],
-        test: Sequence[str],
-        **preparing: Any,
-    ) -> None:
-        self._name, self._models = name, Models(train, valid, test, **preparing)
+    def __init__(self, name: str, *parts: Sequence[str], **preparing: Any) -> None:
+        self._name, self._models = name, Models(*parts, **preparing)
         pairs = self._models.pairs
         self._tokens = most_frequent(pairs.vocabulary, pairs.totals(), TABLE_SIZE)
         self._tested: dict[Settings, Json] = {}
@@ -200,8 +145,53 @@ class Explorer:
         return {"tested": list(self._tested.values())}
 
     def context(self, request: Request) -> Json:
-        """Give the tokens that follow a text, with their probabilities and counts."""
-        return what_follows(self._models, Settings.of(request), text_in(request, "context"))
+        """Give the likeliest tokens after a text, the sequence so far.
+
+        Each has its count after the context that the model sees, and after each shorter one. At
+        order 5, "ma" has the columns `. m a`, `m a` and `a`. A row of 0/0 has no probabilities.
+        """
+        models, settings, text = self._models, Settings.of(request), text_in(request, "context")
+        model, counts = models.model(settings), models.counts(settings.order)
+        if models.unknown(
+            [BOUNDARY]
+        ):  # The page writes the start as a full stop, so users may too.
+            text = text.removeprefix(BOUNDARY)
+        tokens = model.tokenize(text)
+        history: tuple[Label, ...] = (tg.START, *tokens)
+        seen = history[max(len(history) - settings.order + 1, 0) :]
+        contexts = [seen[start:] for start in range(len(seen) or 1)]
+        columns = [
+            {
+                ngram[-1]: count
+                for ngram, count in counts.most_common(order=len(context) + 1, after=context)
+            }
+            for context in contexts
+        ]
+        try:
+            prediction = model.predict(text)
+        except tg.DataError as error:
+            if error.code != "no_distribution":
+                raise
+            prediction = None
+        probabilities = dict(prediction.top(TABLE_SIZE)) if prediction else {}
+        for column in columns:
+            for token in list(column)[:TABLE_SIZE]:
+                probabilities[token] = prediction[token] if prediction else 0
+        rows = {t: [p, *(column.get(t, 0) for column in columns)] for t, p in probabilities.items()}
+        shown = sorted(rows, key=rows.__getitem__, reverse=True)[:TABLE_SIZE]
+        totals = [1 if prediction else 0, *(sum(column.values()) for column in columns)]
+        others = [
+            round(max(total - sum(rows[token][i] for token in shown), 0), 9)
+            for i, total in enumerate(totals)
+        ]
+        return {
+            "contexts": [[token_label(token) for token in context] for context in contexts],
+            "rows": [[token_label(token), rows[token]] for token in shown],
+            "others": others,
+            "totals": totals,
+            "unknown": models.unknown(tokens),
+            "order": settings.order,
+        }
 
     def score(self, request: Request) -> Json:
         """Give each token's loss, and a shade from 0 to 1. The uniform model's loss gets 0.5."""

@@ -31,7 +31,6 @@ from tallygram.api.options import (
     LoadingOptions,
     with_options,
 )
-from tallygram.backoff.model import BackoffModel
 from tallygram.backoff.normalising import Check, check
 from tallygram.formats import container
 from tallygram.formats.kinds import is_container

@@ -75,8 +75,8 @@ class Layout:
             if self.counts[order - 1]:
                 raise self._unexpected(self._heading, f"\\{order}-grams:")
             return
-        while text := self._take_lines():
-            data = np.frombuffer(text, np.uint8)
+        while text := self._rest or self._to_line_end(self._file.read(_CHUNK)):
+            data, self._rest = np.frombuffer(text, np.uint8), b""
             lines, may_have_heading = _count_lines(data)
             heading = _HEADING.search(b"\n" + text) if may_have_heading else None
             if heading:
@@ -143,10 +143,6 @@ class Layout:
         line, newline, self._rest = (self._rest or self._to_line_end(b"")).partition(b"\n")
         self.line += len(newline)
         return line + newline
-
-    def _take_lines(self) -> bytes:
-        text, self._rest = self._rest or self._to_line_end(self._file.read(_CHUNK)), b""
-        return text
 
     def _to_line_end(self, text: bytes) -> bytes:
         """Read on to the end of a line."""

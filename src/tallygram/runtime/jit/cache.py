@@ -17,6 +17,7 @@ _SUFFIX = ".kernel"
 _CHECKSUM_SIZE = 16
 _UNUSED_SECONDS = 30 * 24 * 3600
 _filling = ContextVar("filling", default=False)
+_announce = functools.cache(inform)  # It gives each message once.
 
 
 def load(name: str) -> bytes | None:
@@ -100,8 +101,3 @@ def writable_folder() -> Path | None:
 
 def _checksum(name: str, code: bytes) -> bytes:
     return xxhash.xxh3_128_digest(name.encode() + code)
-
-
-@functools.cache
-def _announce(message: str) -> None:
-    inform(message)
