@@ -236,3 +236,17 @@ def test_refusals(cli, shards, monkeypatch):
     assert "also an input" in cli(*command, "--output-dir", ".", status=2).err
     monkeypatch.setattr(overlapping, "MAX_TOKENS", 22)
     assert "over 22 tokens" in cli(*command, status=1).err
+
+
+def test_the_report_may_not_replace_an_output(cli, shards, tmp_path):
+    command, out = (*shards[1], "--output-dir", "out"), tmp_path / "out"
+    for name in "out/a.jsonl", out / "a.jsonl", "out/A.jsonl":
+        out.mkdir(exist_ok=True)
+        assert "also an output of --output-dir" in cli(*command, "-o", name, status=2).err
+        assert not any(out.iterdir())
+    cli(*command, "-o", "out/report.jsonl")
+    assert len((out / "report.jsonl").read_text().splitlines()) == 3
+    kept = (out / "a.jsonl").read_bytes()
+    without_a = [part for part in command if part != "a.jsonl"]
+    assert "also an output" in cli(*without_a, "-o", "out/a.jsonl", status=2).err
+    assert (out / "a.jsonl").read_bytes() == kept

@@ -8,7 +8,7 @@ which records match. Those are then measured together, so that no step visits ev
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from tallygram.runtime.arrays import F64, I32, I64, Bool, Out, offsets_of
 from tallygram.runtime.errors import LimitError, inform
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.threads import stream
+from tallygram.scoring.shards import Shard
 from tallygram.text.characters import IDEOGRAPHS
 from tallygram.text.hashing import mix
 from tallygram.text.lexicon import Lexicon
@@ -60,6 +61,40 @@ class _Hits(NamedTuple):
     links: I32
 
 
+class _Places(NamedTuple):
+    """Some hits: the record that each is in, its place there, and its key."""
+
+    records: I64
+    places: I64
+    keys: I64
+
+
+class _Record(NamedTuple):
+    """A record of the corpus: its source's label, its number there, and all or some of its text."""
+
+    label: str
+    number: int
+    text: str
+
+
+class _Figures(NamedTuple):
+    """What has been found so far. All but `covered` have an entry for each text."""
+
+    covered: Bool  # Whether each of the index's ids lies in a match.
+    best: I64  # The longest match, as `length << 32 | start`.
+    documents: I64  # How many records match.
+    examples: defaultdict[int, list[_Record]]
+
+
+class _Scan(TypedDict):
+    """The figures of some sources as JSON values, so that a receipt can keep them."""
+
+    found: list[tuple[int, int, int, list[_Record]]]  # A text's number, and its three figures.
+    covered: list[list[int]]  # Where each run of covered ids starts and stops.
+    read: int
+    removed: int
+
+
 class Search:
     """Some texts, ready to be looked for. It pickles."""
 
@@ -80,39 +115,43 @@ class Search:
         self._index = _Index(np.frombuffer(ids, np.int32), offsets, min_length, keys, slots, bloom)
         _enter(self._index)
         short = np.flatnonzero((size > 0) & (size < min_length))
+        # A text of only a word or two is reported, but spares the records that it matches.
         self._brief = [i for i in short if size[i] <= 2 or _WORD.subn("", self.texts[i], 3)[1] < 3]
-        self._spares = np.zeros(len(keys), np.bool_)  # A text of a word or two removes no record.
+        self._spares = np.zeros(len(keys), np.bool_)  # By key.
         self._spares[keys[offsets[self._brief] + 1]] = True
 
-    def scan(self, sources: dict[str, Source], threads: int, writer: RecordWriter | None) -> Any:
-        """Read some sources, given by their labels. Return what `columns` needs, as JSON values."""
-        covered, best, documents, examples = figures = self._no_figures()
-        held, parts, size, seen, removed = list[Any](), list[Any](), 0, Counter[str](), 0
+    def scan(self, sources: dict[str, Source], threads: int, writer: RecordWriter | None) -> _Scan:
+        """Read some sources, given by their labels. Give `writer` the records that are kept."""
+        figures, seen, removed = self._no_figures(), Counter[str](), 0
+        held, parts, size = list[_Record](), list[_Places](), 0  # Those still to be measured.
         tasks = ((file, batch) for file in sources for batch in read([sources[file]], "Searching"))
-        for file, batch, removes, records, places, keys in stream(self._hits, tasks, threads):
+        for file, batch, removes, hits in stream(self._hits, tasks, threads):
             if writer:
                 writer.write(chosen(batch, ~removes))
-            if len(matching := np.flatnonzero(np.bincount(records))):
+            if len(matching := np.flatnonzero(np.bincount(hits.records))):
                 texts, first = batch.exact_texts(), seen[file]
-                parts.append((np.searchsorted(matching, records) + len(held), places, keys))
-                held += [(file, first + i, texts[i]) for i in matching.tolist()]
-                size += 64 * len(keys) + sum([len(text) for _, _, text in held[-len(matching) :]])
+                parts.append(hits._replace(records=matching.searchsorted(hits.records) + len(held)))
+                held += [_Record(file, first + i, texts[i]) for i in matching.tolist()]
+                size += 64 * len(hits.keys) + sum([len(x.text) for x in held[-len(matching) :]])
             seen[file], removed = seen[file] + len(removes), removed + int(removes.sum())
-            if size > 4 * len(covered):  # So much is worth a pass over the texts.
+            if size > 4 * len(figures.covered):  # So much is worth a pass over the texts.
                 self._measure(held, parts, figures)
                 held, parts, size = [], [], 0
         if held:
             self._measure(held, parts, figures)
-        found = [[i, int(best[i]), int(documents[i]), shown] for i, shown in examples.items()]
+        covered, best, documents, examples = figures
+        found = [(i, int(best[i]), int(documents[i]), shown) for i, shown in examples.items()]
         runs = np.flatnonzero(np.diff(covered)).reshape(-1, 2) + 1
-        return {"found": found, "covered": runs.tolist(), "read": seen.total(), "removed": removed}
+        return _Scan(found=found, covered=runs.tolist(), read=seen.total(), removed=removed)
 
-    def scan_shard(self, shard: Any, file: Any, label: str) -> Any:
+    def scan_shard(self, shard: Shard, file: IO[bytes] | None, label: str) -> _Scan:
         """Scan one file for `shards.py`. Write the records that it keeps, unless `file` is None."""
+        if file is None:
+            return self.scan({label: shard.source}, shard.workers.threads, None)
         with RecordWriter(file, shard.source.reading.encoding, None) as writer:
-            return self.scan({label: shard.source}, shard.scorer.threads, file and writer)
+            return self.scan({label: shard.source}, shard.workers.threads, writer)
 
-    def columns(self, scans: Iterable[Any], names: dict[str, Any], verb: str) -> dict[str, Any]:
+    def columns(self, scans: Iterable[_Scan], names: dict[str, Any], verb: str) -> dict[str, Any]:
         """Add up some scans, and log a summary. `names` has each source's label, in order."""
         covered, best, documents, examples = self._no_figures()
         order, seen, removed = {file: number for number, file in enumerate(names)}, 0, 0
@@ -134,19 +173,22 @@ class Search:
             runs = np.arange(len(some)), starts[some], longest[some]
             matches[some] = self._excerpts([self.texts[i] for i in some], *runs)
         shared = np.diff(np.searchsorted(np.flatnonzero(covered), self._index.offsets))
-        for i, shown in examples.items():
-            examples[i] = [{"file": names[f], "record": r, "text": t} for f, r, t in shown]
+        listed = [
+            [{"file": names[f], "record": r, "text": t} for f, r, t in examples.get(i, ())]
+            for i in range(total)
+        ]
         return {
             "text": self.texts, "tokens": self._sizes, "longest": longest,
             "share": shared / self._sizes.clip(1), "documents": documents, "match": [*matches],
-            "examples": [examples.get(i, []) for i in range(total)],
+            "examples": listed,
         }  # fmt: skip
 
-    def _no_figures(self) -> Any:
-        """Which tokens lie in a match; and by text, `longest << 32 | start`, records, examples."""
-        return np.zeros_like(self._spares), *np.zeros((2, len(self.texts)), int), defaultdict(list)
+    def _no_figures(self) -> _Figures:
+        best, documents = np.zeros((2, len(self.texts)), np.int64)
+        return _Figures(np.zeros_like(self._spares), best, documents, defaultdict(list))
 
     def _split(self, batch: Batch) -> Spans:
+        """Return a line of tokens for each record: its subwords, or its bare words in one case."""
         text, prepare = self._preparation.unwrapped(batch).text, self._preparation.split
         if self._preparation.tokenizer is not None:
             return prepare(text)
@@ -164,32 +206,33 @@ class Search:
         starts, stops = words.starts[firsts], (words.starts + words.lengths)[firsts + sizes - 1]
         return [data[start:stop].decode() for start, stop in zip(starts, stops, strict=True)]
 
-    def _hits(self, task: tuple[str, Batch]) -> tuple[str, Batch, Bool, I64, Any, I64]:
-        """Add which records to remove, and each hit's record, its place there and its key."""
+    def _hits(self, task: tuple[str, Batch]) -> tuple[str, Batch, Bool, _Places]:
+        """Return a label and its batch, with which records to remove, and the hits."""
         ids, widths = self._lexicon.find(tokens := self._split(task[1])), self._widths
         ids[ids <= UNKNOWN] = -1  # Boundaries and unknown tokens match nothing.
         heads = np.where(widths < self._index.min_length, widths.clip(0, _HEAD), widths)
         found, count = np.empty(len(ids) * len(heads), np.int64), 0
         for head in set(heads.tolist()):
             count = _find(self._index, ids, head, widths[heads == head], found, count)
-        places, keys = np.divmod(found[:count], 1 << 32)
+        places, keys = found[:count] >> 32, found[:count] & 0xFFFFFFFF
         records = np.searchsorted(tokens.lines, places, "right") - 1
         removes = np.bincount(records[~self._spares[keys]], minlength=len(tokens.lines) - 1) > 0
-        return *task, removes, records, places - tokens.lines[records], keys
+        return *task, removes, _Places(records, places - tokens.lines[records], keys)
 
-    def _measure(self, held: list[Any], parts: list[Any], figures: Any) -> None:
-        """Add some matching records, each a label, a number and a text, and their hits."""
+    def _measure(self, held: list[_Record], parts: list[_Places], figures: _Figures) -> None:
+        """Add some matching records to the figures. In `parts`, a record is an index of `held`."""
         covered, best, documents, examples = figures
         records, places, keys = map(np.concatenate, zip(*parts, strict=True))
         symbols = np.zeros(len(covered), np.int32)
         symbols[keys] = np.arange(len(keys)) + 1
+        # Put a 0 around each run of hits that follow one another in a record.
         breaks = np.flatnonzero(np.diff(records << 32 | places, prepend=-1, append=-1) != 1)
         keys, places, records = (np.insert(x, breaks, 0) for x in (keys, places, records))
         sequence, room = symbols[keys].astype(np.int64), 4 * len(keys)
         firsts = np.unique(sequence << 32 | records, return_index=True)[1][1:]
-        lists = records[firsts], offsets_of(np.bincount(sequence[firsts])), firsts
-        automaton: Any = np.zeros(room, np.int64), *np.zeros((5, room), np.int32)
-        _build(hits := _Hits(sequence, symbols, *lists, *automaton))
+        offsets, labels = offsets_of(np.bincount(sequence[firsts])), np.zeros(room, np.int64)
+        tables = np.zeros((5, room), np.int32)
+        _build(hits := _Hits(sequence, symbols, records[firsts], offsets, firsts, labels, *tables))
         weights, shown = np.zeros(len(best)), documents.clip(0, _EXAMPLES)
         _match(self._index, hits, covered, best, weights)
         order = np.flatnonzero(weights)[np.argsort(weights[weights > 0])]
@@ -198,13 +241,14 @@ class Search:
         at, sizes = np.zeros((2, len(owners)), np.int64)
         _find_examples(self._index, hits, owners, at, sizes)
         needed, which = np.unique(records[at], return_inverse=True)
-        excerpts = self._excerpts([held[i][2] for i in needed], which, places[at], sizes)
+        excerpts = self._excerpts([held[i].text for i in needed], which, places[at], sizes)
         for i, record, text in zip(owners.tolist(), records[at], excerpts, strict=True):
-            examples[i].append([*held[record][:2], text])
+            examples[i].append(held[record]._replace(text=text))
 
 
 @inline
 def _hash(ids: I32, at: int, width: int) -> int:
+    """Hash ids[at:][:width], in a way that `_find` can roll on by one token."""
     hashed = 0
     for token in ids[at : at + width]:
         hashed = (hashed + token) * _ODD
@@ -234,6 +278,7 @@ def _slot(index: _Index, ids: I32, at: int, width: int) -> int:
 
 @kernel
 def _enter(index: Out[_Index]) -> None:
+    """Enter each window of each text: fill in `keys`, `slots` and `bloom`, which begin as zeros."""
     ids, offsets, min_length, keys, slots, bloom = index
     for text in range(len(offsets) - 1):
         start, stop = offsets[text] + 1, offsets[text + 1] - 1
@@ -300,7 +345,11 @@ def _build(hits: Out[_Hits]) -> None:
 def _match(
     index: _Index, hits: Out[_Hits], covered: Out[Bool], best: Out[I64], weights: Out[F64]
 ) -> None:
-    """Follow each text's runs. Texts that share their commonest symbols get close `weights`."""
+    """Run each text through the automaton, to update `covered` and `best` of the `_Figures`.
+
+    Each text that matches gets a weight. Those that share their commonest symbols get close ones,
+    so that `_count` can take them one after another.
+    """
     for text, start in enumerate(index.offsets[:-1]):
         keys = index.keys[start : index.offsets[text + 1]]
         width, state, run = min(len(keys) - 2, index.min_length), 0, 0

@@ -12,7 +12,8 @@ from tallygram.overlapping import Search
 from tallygram.records.sources import FileSource, read
 from tallygram.runtime import limits, progress, resources
 from tallygram.runtime.errors import OPTION
-from tallygram.scoring.scorer import Scorer
+from tallygram.runtime.files import PathLike
+from tallygram.scoring.scorer import Workers
 from tallygram.scoring.shards import each_shard, write_shards
 from tallygram.text.preparation import Preparation
 
@@ -24,15 +25,24 @@ def overlap(texts: Text, corpus: Text, **options: Unpack[OverlapOptions]) -> dic
     They are `text`, `tokens`, `longest`, `share`, `documents`, `match` and `examples`. Case and
     punctuation are ignored. `output_dir` gets the corpus without the records that match.
     """
+    return overlap_for(None, texts, corpus, options)
+
+
+def overlap_for(
+    report: PathLike | None, texts: Text, corpus: Text, options: OverlapOptions
+) -> dict[str, Any]:
+    """Do as `overlap` does, for a caller that will save the result at the path `report`."""
     min_length = limits.whole_number(OPTION.min_length, options.get("min_length", 13), 1, 1000)
     preparation = preparation_from(options, Preparation("word", split_into="none"))
-    workers = Scorer(None, resources.thread_count(options.get("threads")), options.get("scheduler"))  # type: ignore[arg-type]
+    workers = Workers(resources.thread_count(options.get("threads")), options.get("scheduler"))
     wanted = preparation.records(held_out(texts, reading := reading_from(options)))
     reading = replace(reading, field=options.get("corpus_field") or reading.field)
     sources = preparation.records(held_out(corpus, reading, whole=bool(options.get("output_dir"))))
-    folder = folder_for(None, sources, options, wanted)
+    if (folder := folder_for(None, sources, options, wanted)) and report:
+        folder.refuse_as_report(report)
     search = Search(read(wanted, "Indexing"), preparation, min_length)
     files = [source for source in sources if isinstance(source, FileSource)]
+    # A scan knows a source by a label, which a receipt can keep. The report gives the file's name.
     labels = [str(name) for name in (folder.names if folder else range(len(sources)))]
     names = dict(zip(labels, [*(file.name for file in files), None], strict=False))
     if folder:

@@ -135,7 +135,7 @@ class Explanation:
                 yield chunk
 
 
-def fill_blanks(bounds: I32, *columns: tuple[Array, Any]) -> list[Array]:
+def fill_blanks(bounds: I32, *columns: tuple[Any, Any]) -> list[Array]:
     """Give each blank record a START and an END. Return the new bounds, and then the columns.
 
     A column has an entry for each id, and comes with its value, or its two values, for those.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 from tallygram.backoff.model import LanguageModel
 from tallygram.records.batches import Batch
@@ -19,12 +19,22 @@ _PART = 1 << 24  # Bytes of a file that one task on a cluster scores.
 
 
 @dataclass(frozen=True)
-class Scorer:
+class Workers:
+    """Where a job runs: on some threads, or on a Dask cluster."""
+
+    threads: int
+    scheduler: Any
+
+    def for_worker(self) -> Self:
+        """Return the same job, as one task on a cluster runs it."""
+        return replace(self, threads=1, scheduler=None)
+
+
+@dataclass(frozen=True)
+class Scorer(Workers):
     """A model, and how and where its scoring runs."""
 
     model: LanguageModel
-    threads: int
-    scheduler: Any = None
     framing: Framing = WHOLE
     warns: bool = True
     """Whether to count unknown tokens and warn of many. It takes a twentieth of the time."""
@@ -75,7 +85,3 @@ class Scorer:
 
     def _scan_all(self, use: _Use[Any], arguments: Any, batches: Iterable[Batch]) -> list[Any]:
         return list(self.scan(use, batches, *arguments))
-
-    def for_worker(self) -> "Scorer":
-        """Return the scorer for one task on a cluster."""
-        return replace(self, threads=1, scheduler=None)

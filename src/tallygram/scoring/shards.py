@@ -31,7 +31,7 @@ from tallygram.runtime.files import PathLike, is_file, located
 from tallygram.runtime.outputs import remove_temporaries, writing
 from tallygram.runtime.remote import Url
 from tallygram.runtime.threads import stop_if_unwanted, stream
-from tallygram.scoring.scorer import Scorer
+from tallygram.scoring.scorer import Scorer, Workers
 from tallygram.scoring.unknown import UnknownShare
 
 _Result = TypeVar("_Result")
@@ -91,6 +91,17 @@ class Folder:
     def outputs(self) -> list[Path | Url]:
         """The path of each output."""
         return [self.path / name for name in self.names]
+
+    def refuse_as_report(self, report: PathLike) -> None:
+        """Refuse a path for a report if an output has it, or will. Some disks ignore case."""
+        real, root = located(report).resolve(), self.path.resolve()
+        taken = {str(output.resolve()).casefold() for output in self.outputs}
+        earlier = root in real.parents and is_file(_receipt_path(self.path, real.relative_to(root)))
+        if earlier or str(real).casefold() in taken:
+            raise UsageError(
+                f"{report} is also an output of {OPTION.output_dir}, and would be lost; give "
+                f"{OPTION.output} another file"
+            )
 
     def receipts(self, job: Mapping[str, Any]) -> list[Receipt]:
         """Return the receipt that each output will have. Refuse a folder that holds another job.
@@ -210,9 +221,15 @@ def fingerprint(model: LanguageModel) -> str:
 class Shard:
     """One input file, in the process that works on it."""
 
-    scorer: Scorer
+    workers: Workers
     source: FileSource
     unknown: UnknownShare = field(default_factory=UnknownShare)
+
+    @property
+    def scorer(self) -> Scorer:
+        """The workers, in a job that has a model."""
+        assert isinstance(self.workers, Scorer)
+        return self.workers
 
     def batches(self) -> Iterator[Batch]:
         """Read the records."""
@@ -230,7 +247,7 @@ class Shard:
 
 
 def each_shard(
-    scorer: Scorer,
+    workers: Workers,
     work: Callable[[Shard, Any], _Result],
     tasks: Sequence[tuple[FileSource, Any]],
     label: str,
@@ -240,18 +257,18 @@ def each_shard(
     Each file gets a thread, so that reading and writing are spread over the cores too. If a few
     files hold most of the text, fewer are taken at once, and each gets more threads.
     """
-    if scorer.scheduler is None:
+    if workers.scheduler is None:
         sizes = [located(source.file.path).stat().st_size + 1 for source, _ in tasks]
-        at_once = min(scorer.threads, sum(sizes) // max(sizes))
-        if scorer.model is not None:  # `overlap` has none, and uses only the threads.
-            scorer.model.build_indexes()
-        for_one = replace(scorer, threads=scorer.threads // at_once)
+        at_once = min(workers.threads, sum(sizes) // max(sizes))
+        if isinstance(workers, Scorer):
+            workers.model.build_indexes()
+        for_one = replace(workers, threads=workers.threads // at_once)
         results = stream(lambda task: _work(for_one, work, *task), tasks, at_once)
     else:
         from tallygram.records.cluster import map_files_on_cluster
 
-        on_worker = partial(_work, scorer.for_worker(), work)
-        results = map_files_on_cluster(on_worker, tasks, scorer.scheduler)
+        on_worker = partial(_work, workers.for_worker(), work)
+        results = map_files_on_cluster(on_worker, tasks, workers.scheduler)
     unknown, sources = UnknownShare(), [source for source, _ in tasks]
     with progress.task(label, len(tasks)) as advance:
         for source, (result, more, skipped) in zip(sources, results, strict=True):
@@ -261,12 +278,12 @@ def each_shard(
                 source.skipped.add(skipped)
             yield result
             advance(1)
-    if scorer.model is not None:
-        unknown.warn(scorer.model, sources)
+    if isinstance(workers, Scorer):
+        unknown.warn(workers.model, sources)
 
 
 def write_shards(
-    scorer: Scorer,
+    workers: Workers,
     folder: Folder,
     receipts: Sequence[Receipt],
     write: Callable[[Shard, IO[bytes], Any], Any],
@@ -286,15 +303,15 @@ def write_shards(
     if done := len(receipts) - len(tasks):
         inform(f"{done:,} of {len(receipts):,} outputs in {folder.path} were already finished")
     if tasks:
-        yield from each_shard(scorer, partial(_write, write), tasks, "Writing")
+        yield from each_shard(workers, partial(_write, write), tasks, "Writing")
     remove_temporaries(path for receipt in receipts for path in (receipt.output, receipt.path))
     report_skipped(folder.sources)
 
 
 def _work(
-    scorer: Scorer, work: Callable[[Shard, Any], _Result], source: FileSource, argument: Any
+    workers: Workers, work: Callable[[Shard, Any], _Result], source: FileSource, argument: Any
 ) -> tuple[_Result, UnknownShare, BadRows]:
-    shard = Shard(scorer, source)
+    shard = Shard(workers, source)
     try:
         return work(shard, argument), shard.unknown, source.skipped
     except LimitError as error:  # The code that prepares text does not know the file's name.

@@ -138,7 +138,7 @@ class Tuner:
         warn_of_overlap(valid, held_out[:1])
         best, tried = search(table, self.grid, valid, name, resources, is_open=self.is_open)
         edges = tuple(at_edge(tried, best.candidate, table))
-        scores = [evaluate(Scorer(best.model, threads), [text]) for text in held_out]
+        scores = [evaluate(Scorer(threads, None, best.model), [text]) for text in held_out]
         overlaps = [valid.overlap]
         overlaps += [sample_held_out(table, [test], threads, 0).overlap for test in held_out[1:]]
         sizes = [

@@ -37,7 +37,7 @@ class ModelBase:
 
     def _scorer(self, options: Mapping[str, Any], start: bool = True, end: bool = True) -> Scorer:
         threads = thread_count(options.get("threads"))
-        return Scorer(self._model, threads, options.get("scheduler"), Framing(start, end))
+        return Scorer(threads, options.get("scheduler"), self._model, Framing(start, end))
 
 
 class TokenIds(dict[object, int]):

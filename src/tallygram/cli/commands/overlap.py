@@ -6,7 +6,6 @@ from typing import Annotated
 
 import click
 
-import tallygram as tg
 from tallygram.api.options import OverlapOptions
 from tallygram.cli import options
 from tallygram.cli.output import check_output, destination
@@ -24,11 +23,12 @@ def run(
 ) -> None:
     """Find where some texts occur in a corpus, or write the corpus without them."""
     from tallygram.api.files import opened
+    from tallygram.api.overlap import overlap_for
     from tallygram.records import batches, reports
 
     report = reports.Report(json).named(output, [])
     check_output(output or sys.stdout.buffer, [texts, *corpus, search.get("tokenizer")])
-    found = tg.overlap(texts, corpus, **search)
+    found = overlap_for(output, texts, corpus, search)
     if json or output or not sys.stdout.isatty():
         starts = range(0, len(found["text"]) or 1, 1000)
         parts = ({name: column[i : i + 1000] for name, column in found.items()} for i in starts)
