@@ -41,3 +41,23 @@ def test_options_are_grouped_by_purpose(cli):
     assert found["Speed and memory"] == ["--threads", "--scheduler", "--memory", "--scratch"]
     assert "--min-length" in sections(cli("overlap", "--help").out)["Options"]
     assert "Preparing text" not in sections(cli("eval", "--help").out)
+
+
+@pytest.mark.parametrize(
+    ("flag", "without", "having"),
+    [
+        ("--weight-field", ["overlap", "score", "classify"], ["train", "eval", "filter", "mix"]),
+        ("--truncate-at", ["generate"], ["sample"]),
+        ("--split", ["sample", "predict", "info", "plot table"], ["score", "complete", "convert"]),
+    ],
+)
+def test_an_option_is_listed_only_where_it_does_something(flag, without, having, cli):
+    listing = [name for name in without + having if f"  {flag} " in cli(*name.split(), "-h").out]
+    assert listing == having
+
+
+def test_an_option_that_is_not_listed_still_works(cli, write):
+    write("t.csv", "text,n\nab,3\nb,1\n")
+    cli("train", "t.csv", "-o", "m.tally")
+    command = "score", "m.tally", "t.csv", "--field", "text"
+    assert cli(*command, "--weight-field", "n").out == cli(*command).out

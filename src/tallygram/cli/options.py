@@ -6,7 +6,7 @@ from typing import Annotated, TypeVar
 
 import tallygram as tg
 from tallygram.api.options import CountingOptions, Help, LoadingOptions
-from tallygram.cli.parameters import Argument
+from tallygram.cli.parameters import Argument, Hidden
 from tallygram.runtime.errors import UsageError
 
 _Value = TypeVar("_Value")
@@ -42,6 +42,7 @@ OpenVocabulary = Annotated[bool, Help("Keep probability for unknown tokens.")]
 Seed = Annotated[int, Help("The seed for splitting off held-out text.", "S")]
 Annotate = Annotated[str | None, Help("Write each record back, with results under KEY.", "KEY")]
 Json = Annotated[bool, Help("Write JSON.")]
+LoadingUnsplit = Annotated[LoadingOptions, Hidden({"split", "language"})]  # It cuts up no text.
 
 
 def listed(

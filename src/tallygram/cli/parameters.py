@@ -49,6 +49,10 @@ class Argument(NamedTuple):
     help: str
 
 
+class Hidden(set[str]):
+    """A group's options that do nothing for a command. It accepts them, but does not list them."""
+
+
 def _heading_of(option: str, group: type) -> str:
     """Return the heading for a shared option, in a command that takes it as part of `group`."""
     if group is options.LoadingOptions and option in options.PreparingOptions.__annotations__:
@@ -64,17 +68,17 @@ class Command(click.Command):
     def __init__(self, function: Callable[..., None]) -> None:
         self._function, self._own = function, inspect.signature(function).parameters
         self._groups: dict[str, dict[str, Help]] = {}  # The options of each group that it takes.
-        self._headings: dict[str | None, str] = {}
+        self._headings: dict[str | None, str | None] = {}  # None for a hidden option.
         self._arguments: list[Argument] = []
         parameters: dict[str, click.Parameter] = {}
         for name, parameter in self._own.items():
-            if typing.is_typeddict(group := parameter.annotation):
-                self._groups[name] = {option: about for option, _, about in options_of(group)}
-                for option, kind, about in options_of(group):
-                    parameters[option] = _shared_flag(option, kind, about)
-                    self._headings[option] = _heading_of(option, group)
+            kind, about = typing.get_args(parameter.annotation) or (parameter.annotation, Hidden())
+            if isinstance(about, Hidden):  # The parameter is a group.
+                self._groups[name] = {option: text for option, _, text in options_of(kind)}
+                for option, its_kind, text in options_of(kind):
+                    parameters[option] = _shared_flag(option, its_kind, text)
+                    self._headings[option] = None if option in about else _heading_of(option, kind)
             else:
-                kind, about = typing.get_args(parameter.annotation)
                 parameters[name] = _parameter(name, kind, about, parameter.default)
                 self._arguments += [about] * isinstance(about, Argument)
         super().__init__(None, None, self._run, list(parameters.values()), function.__doc__)
@@ -95,8 +99,10 @@ class Command(click.Command):
         """Write the arguments, and then the options."""
         rows = [("Arguments", name, text) for name, text in self._arguments]
         for parameter in self.get_params(ctx):
-            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
-                rows.append((self._headings.get(parameter.name, "Options"), *record))
+            heading = self._headings.get(parameter.name, "Options")
+            is_option = isinstance(parameter, click.Option)
+            if heading and is_option and (record := parameter.get_help_record(ctx)):
+                rows.append((heading, *record))
         _write(formatter, sorted(rows, key=lambda row: [*_HEADINGS].index(row[0])))
 
 

@@ -8,7 +8,7 @@ import tallygram as tg
 from tallygram.api.options import GeneratingOptions, Help, LoadingOptions, SamplingOptions
 from tallygram.cli import options
 from tallygram.cli.output import note, print_json
-from tallygram.cli.parameters import Argument
+from tallygram.cli.parameters import Argument, Hidden
 from tallygram.runtime.layout import json_line, plain, table, visible
 
 _LINES = 1 << 14  # Samples in one write.
@@ -22,7 +22,7 @@ def run_sample(
     seed: Seed = None,
     json: options.Json = False,
     sampling: SamplingOptions,
-    loading: LoadingOptions,
+    loading: options.LoadingUnsplit,
 ) -> None:
     """Draw sequences exactly from a model, freely or under rules."""
     model = tg.load(path, **loading)
@@ -81,7 +81,7 @@ def run_generate(
         Help("Give no copy of the corpus, or of a piece of it.", flags=("--novel/--no-novel",)),
     ] = True,
     json: options.Json = False,
-    generating: GeneratingOptions,
+    generating: Annotated[GeneratingOptions, Hidden({"truncate_at"})],
 ) -> None:
     """Make new names or sentences straight from a list or a text.
 
@@ -110,7 +110,7 @@ def run_predict(
     *,
     top: Annotated[int, Help("How many tokens to show; 0 for all.", "N")] = 10,
     json: options.Json = False,
-    loading: LoadingOptions,
+    loading: options.LoadingUnsplit,
 ) -> None:
     """Show the likeliest next tokens."""
     likeliest = tg.load(path, **loading).predict(context).top(top)

@@ -10,7 +10,7 @@ from typing import Annotated
 from click.exceptions import Exit
 
 import tallygram as tg
-from tallygram.api.options import Help, LoadingOptions, PreparingOptions, ReadingOptions
+from tallygram.api.options import Help, PreparingOptions, ReadingOptions
 from tallygram.cli import options
 from tallygram.cli.output import note, print_json
 from tallygram.cli.parameters import Argument
@@ -25,7 +25,7 @@ def run_info(
     check: Annotated[bool, Help("Verify that every context sums to 1; exit 1 if not.")] = False,
     top: Annotated[int, Help("For counts, show the N commonest of each order.", "N")] = 10,
     json: options.Json = False,
-    loading: LoadingOptions,
+    loading: options.LoadingUnsplit,
 ) -> None:
     """Describe a model and check it, or show the commonest n-grams of a counts file."""
     from tallygram.api.files import holds_counts

@@ -9,7 +9,7 @@ import click
 from tallygram.api.options import OverlapOptions
 from tallygram.cli import options
 from tallygram.cli.output import check_output, destination
-from tallygram.cli.parameters import Argument
+from tallygram.cli.parameters import Argument, Hidden
 from tallygram.runtime.layout import plain
 
 
@@ -19,7 +19,7 @@ def run(
     *,
     json: options.Json = False,
     output: options.StreamOutput = None,
-    search: OverlapOptions,
+    search: Annotated[OverlapOptions, Hidden({"weight_field"})],
 ) -> None:
     """Find where some texts occur in a corpus, or write the corpus without them."""
     from tallygram.api.files import opened

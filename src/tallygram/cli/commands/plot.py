@@ -60,7 +60,7 @@ def table(
             "Write values in the cells.  [default: if they fit]", flags=("--numbers/--no-numbers",)
         ),
     ] = None,
-    loading: LoadingOptions,
+    loading: options.LoadingUnsplit,
 ) -> None:
     """Draw the table of probabilities or counts as a heat map."""
     from tallygram.api.files import holds_counts

@@ -15,6 +15,7 @@ from tallygram.api.options import (
 )
 from tallygram.cli import options
 from tallygram.cli.output import destination_or_folder, note, print_json
+from tallygram.cli.parameters import Hidden
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.layout import plain, table
 
@@ -68,7 +69,7 @@ def run_score(
         bool, Help("Leave entropy out of a table of tokens, to save time.")
     ] = False,
     output: options.StreamOutput = None,
-    scoring: ScoreWritingOptions,
+    scoring: Annotated[ScoreWritingOptions, Hidden({"weight_field"})],
     loading: LoadingOptions,
 ) -> None:
     """Give the loss of each line or record, or the surprisal of each token."""
@@ -134,7 +135,7 @@ def run_classify(
     json: options.Json = False,
     annotate: options.Annotate = None,
     output: options.StreamOutput = None,
-    scoring: ScoreWritingOptions,
+    scoring: Annotated[ScoreWritingOptions, Hidden({"weight_field"})],
     loading: LoadingOptions,
 ) -> None:
     """Give the likeliest of several models for each line or record."""
