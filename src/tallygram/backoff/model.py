@@ -73,6 +73,8 @@ class LanguageModel(abc.ABC):
 
     preparation: Preparation
     vocabulary: Vocabulary
+    sizes: list[int]
+    """The number of n-grams of each order. The first includes the three special tokens."""
     is_open: bool
     """Whether the unknown class is one of the things predicted."""
     settings: Mapping[str, Any]
@@ -85,11 +87,6 @@ class LanguageModel(abc.ABC):
     def __reduce__(self: Any) -> tuple[Any, ...]:
         """Pickle a dataclass by its fields, without its cached addresses and machine code."""
         return type(self), tuple(getattr(self, field.name) for field in dataclasses.fields(self))
-
-    @property
-    @abc.abstractmethod
-    def sizes(self) -> list[int]:
-        """The number of n-grams of each order. The first includes the three special tokens."""
 
     @abc.abstractmethod
     def score_ids(self, ids: I32, records: I32 | None = None) -> TokenScores:
@@ -165,10 +162,7 @@ class LanguageModel(abc.ABC):
 class StorageModel(LanguageModel):
     """A back-off model in any layout. Given its `storage`, it answers every question."""
 
-    @property
-    @abc.abstractmethod
-    def storage(self) -> Storage:
-        """The n-grams. It is read on every call, so cache it."""
+    storage: Storage
 
     def score_ids(self, ids: I32, records: I32 | None = None) -> TokenScores:
         """Score each id, given those before it."""
@@ -260,7 +254,7 @@ class BackoffModel(StorageModel):
     settings: Mapping[str, Any]
     sequence_hashes: I64 | None
 
-    @property
+    @functools.cached_property
     def sizes(self) -> list[int]:
         """The number of n-grams of each order."""
         return self.trie.sizes

@@ -134,18 +134,13 @@ class Blend(LanguageModel):
             "cache": self.cached is not None,
             "parts": [{"part": name, "mean_weight": weight} for name, weight in weights],
         }
-        shared = "preparation", "vocabulary", "is_open", "sequence_hashes"
+        shared = "preparation", "vocabulary", "sizes", "is_open", "sequence_hashes"
         vars(self).update({name: getattr(base, name) for name in shared}, settings=settings)
 
     @property
     def base(self) -> BackoffModel:
         """The ordinary model."""
         return self.parts[0].tables
-
-    @property
-    def sizes(self) -> list[int]:
-        """The number of n-grams of each order in the ordinary model."""
-        return self.base.sizes
 
     @property
     def summary(self) -> str:

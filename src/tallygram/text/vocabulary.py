@@ -49,6 +49,8 @@ class Vocabulary:
 
     text: U8
     offsets: I64
+    has_text = True
+    """Whether the tokens can be listed. A KenLM binary may hold only their hashes."""
 
     @staticmethod
     def of(tokens: Iterable[str]) -> "Vocabulary":
@@ -60,11 +62,6 @@ class Vocabulary:
 
     def __reduce__(self) -> tuple[type, tuple[U8, I64]]:
         return Vocabulary, (self.text, self.offsets)
-
-    @property
-    def has_text(self) -> bool:
-        """Whether the tokens can be listed. A KenLM binary may hold only their hashes."""
-        return True
 
     @functools.cached_property
     def lexicon(self) -> Lexicon:

@@ -129,7 +129,7 @@ class Model(Scoring, Predicting, Tabular):
             settings.pop("smoothing"),
             model.vocabulary_size,
             model.is_open,
-            model.sizes,
+            list(model.sizes),
             settings,
         )
 

@@ -1,6 +1,5 @@
 """What every group of `Model`'s methods shares."""
 
-import functools
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from tallygram.backoff.model import LanguageModel, LineScorer, no_line_scorer
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.limits import shown
-from tallygram.runtime.resources import thread_count
+from tallygram.runtime.resources import LookupBudget, thread_count
 from tallygram.scoring.scored import Framing
 from tallygram.scoring.scorer import Scorer
 from tallygram.scoring.unknown import ContextCheck
@@ -17,6 +16,7 @@ from tallygram.text.vocabulary import Special
 
 _REMEMBERED = 1 << 18  # Tokens. A decoder asks about endlessly many that are unknown.
 _LONGEST_REMEMBERED = 100
+_NGRAMS_PER_SLOW_LINE = 10_000_000
 
 
 class ModelBase:
@@ -30,10 +30,9 @@ class ModelBase:
         # Kernels trust the ids in a state, so a model must know its own states.
         self._mark = int.from_bytes(os.urandom(8))
         self._ids = TokenIds(model, {Special.END: END, Special.UNKNOWN: UNKNOWN})
-
-    @functools.cached_property
-    def _context_check(self) -> ContextCheck:
-        return ContextCheck(self._model)
+        self._context_check = ContextCheck(model)
+        # The one-line kernel needs the indexes, so a huge model scores a few lines without it.
+        self._lines_without_index = LookupBudget(sum(model.sizes) // _NGRAMS_PER_SLOW_LINE)
 
     def _scorer(self, options: Mapping[str, Any], start: bool = True, end: bool = True) -> Scorer:
         threads = thread_count(options.get("threads"))

@@ -1,6 +1,5 @@
 """The methods of `Model` that score text."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -21,7 +20,6 @@ from tallygram.runtime.arrays import F64
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.files import PathLike
 from tallygram.runtime.limits import shown
-from tallygram.runtime.resources import LookupBudget
 from tallygram.scoring import tables
 from tallygram.scoring.evaluation import Evaluation, evaluate
 from tallygram.scoring.scored import (
@@ -36,7 +34,6 @@ from tallygram.scoring.scored import (
 )
 from tallygram.text.vocabulary import Special
 
-_NGRAMS_PER_SLOW_LINE = 10_000_000
 _END = Special.END
 
 
@@ -62,11 +59,6 @@ class Scoring(ModelBase):
             return False
         self._score_line = self._model.line_scorer()
         return self._score_line is not no_line_scorer
-
-    @functools.cached_property
-    def _lines_without_index(self) -> LookupBudget:
-        """The one-line kernel needs the indexes, so a huge model scores a few lines without it."""
-        return LookupBudget(sum(self._model.sizes) // _NGRAMS_PER_SLOW_LINE)
 
     def explain(self, text: str, *, start: bool = True, end: bool = True) -> list[TokenScore]:
         """Return each token's probability and loss, and how much context matched."""

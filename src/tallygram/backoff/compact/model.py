@@ -97,15 +97,10 @@ class CompactModel(StorageModel):
 
     preparation: Preparation
     vocabulary: Vocabulary
-    packed: CompactStorage
+    storage: CompactStorage
     is_open: bool
     settings: Mapping[str, Any]
     hashes: PackedHashes | None
-
-    @property
-    def storage(self) -> CompactStorage:
-        """The n-grams."""
-        return self.packed
 
     @functools.cached_property
     def sizes(self) -> list[int]:
@@ -120,7 +115,8 @@ class CompactModel(StorageModel):
     def next_probs(self, history: I32, out: F64 | None = None) -> F64:
         """List each context's children, which is far quicker than scoring every id."""
         probs = np.empty(len(self.vocabulary)) if out is None else out
-        fill_probs(self.packed, history, self._unigram_probs, np.empty(len(probs), np.int32), probs)
+        room = np.empty(len(probs), np.int32)
+        fill_probs(self.storage, history, self._unigram_probs, room, probs)
         return probs
 
     def plain_tables(self, purpose: str) -> BackoffModel:
@@ -129,7 +125,7 @@ class CompactModel(StorageModel):
 
     def is_safe(self) -> bool:
         """Tell whether kernels can read the columns, and whether their sizes are possible."""
-        layout, data, values = self.packed
+        layout, data, values = self.storage
         if len(layout) % (len(KINDS) * FIELDS) or not len(layout) or not len(values):
             return False
         described = layout.reshape(-1, FIELDS).tolist()
@@ -142,15 +138,15 @@ class CompactModel(StorageModel):
 
     @property
     def _layout(self) -> I64:
-        return self.packed.layout.reshape(-1, len(KINDS), FIELDS)
+        return self.storage.layout.reshape(-1, len(KINDS), FIELDS)
 
     def _column(self, level: int, kind: int, size: int) -> I32:
         column = columns.Column(*self._layout[level, kind, :SIZE].tolist())
-        return columns.unpack(self.packed.data, column, size)
+        return columns.unpack(self.storage.data, column, size)
 
     def _logs(self, level: int, kind: int, size: int) -> F32:
         places = self._column(level, kind, size) + self._layout[level, kind, FIRST_VALUE]
-        logs: F32 = self.packed.values.take(places, mode="clip")
+        logs: F32 = self.storage.values.take(places, mode="clip")
         return logs
 
     @functools.cached_property

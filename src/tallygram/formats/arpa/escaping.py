@@ -6,7 +6,7 @@ is escaped where it could be misread: the ordinary word `<s>` is written as `<U+
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -28,7 +28,7 @@ _NOT_IN_WORDS = re.compile(r"[\s\udc80-\udcff]")
 def tokens_to_write(vocabulary: Vocabulary, unit: str) -> Spans:
     """Return every token as it is written, by id."""
     tokens = _unusual_tokens(vocabulary, beyond_ascii=unit != "word")
-    spans = _replaced(vocabulary, tokens, {i: _escaped(t, unit) for i, t in tokens.items()})
+    spans = _replaced(vocabulary, tokens, {i: with_escapes(t, unit) for i, t in tokens.items()})
     spans.lengths[:SPECIALS] = np.diff(vocabulary.offsets[: SPECIALS + 1])
     return spans
 
@@ -61,11 +61,6 @@ def vocabulary_of_written(
     if unit == "char":
         _check_characters(vocabulary, name)
     return vocabulary, ids
-
-
-def escapes_of(tokens: Iterable[str], unit: str) -> dict[str, str]:
-    """Return those of some tokens that are written with escapes, each with its spelling."""
-    return {token: written for token in tokens if (written := _escaped(token, unit)) != token}
 
 
 def needs_verbatim_text(written: Vocabulary) -> bool:
@@ -103,7 +98,9 @@ def _is_escaped(character: str, unit: str) -> bool:
     return character in "<\0" or (unit != "word" and character.isspace())
 
 
-def _escaped(token: str, unit: str) -> str:
+def with_escapes(token: str, unit: str) -> str:
+    """Return a token as it is written."""
+
     def escape(match: re.Match[str]) -> str:
         character = chr(int(match[1], 16)) if match[1] else match[0]
         return f"<U+{ord(match[0]):04X}>" if _is_escaped(character, unit) else match[0]

@@ -45,9 +45,9 @@ class KenlmModel(StorageModel):
     def __init__(self, file: BinaryFile, preparation: Preparation) -> None:
         self._file, self.preparation, self.stored = file, preparation, file.data
         self.vocabulary = HashedVocabulary(file, preparation)
-        self._storage = (read_trie if file.is_trie else read_probing)(
-            file, self.vocabulary.numbering
-        )
+        self.sizes = [len(self.vocabulary), *file.counts[1:]]
+        read_storage = read_trie if file.is_trie else read_probing
+        self.storage = read_storage(file, self.vocabulary.numbering)
         rest = file.data[file.position :]
         if file.has_words:
             file.require(rest[: len(_FIRST_WORD)].tobytes() == _FIRST_WORD and rest[-1] == 0)
@@ -61,19 +61,9 @@ class KenlmModel(StorageModel):
         return KenlmModel, (self._file, self.preparation)
 
     @property
-    def storage(self) -> Storage:
-        """The n-grams."""
-        return self._storage
-
-    @property
-    def sizes(self) -> list[int]:
-        """The number of n-grams of each order."""
-        return [len(self.vocabulary), *self._file.counts[1:]]
-
-    @property
     def start_log_prob(self) -> float:
         """The log probability stored for the 1-gram `<s>`, which our own scoring never uses."""
-        return _read_unigram(self._storage, START)
+        return _read_unigram(self.storage, START)
 
     def line_scorer(self) -> LineScorer:
         """Return a quick function for one line, unless some tokens must be found by escapes."""
@@ -88,7 +78,7 @@ class KenlmModel(StorageModel):
 
     @functools.cached_property
     def _unpacked(self) -> BackoffModel | None:
-        storage = self._storage
+        storage = self.storage
         return _unpack(self, self._file, storage) if isinstance(storage, KenlmTrieStorage) else None
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tallygram.formats.arpa.escaping import escapes_of
+from tallygram.formats.arpa.escaping import with_escapes
 from tallygram.formats.kenlm.file import (
     FILE,
     LOW_32,
@@ -51,6 +51,7 @@ class HashedVocabulary(Vocabulary):
             start = file.take(_ENTRY * size)
         file.require(1 <= words <= file.counts[0] + 1)
         self._file, self.words, self._preparation = file, words, preparation
+        self.has_text = bool(file.has_words)
         table = np.array([start, size, words, file.is_trie], np.int64)
         unnumbered = addresses_of([file.data, numbering(0, 0), table])
         used = _copies_used(file, start, size, words)
@@ -73,17 +74,13 @@ class HashedVocabulary(Vocabulary):
         tokens, tokenizer = [*_OFTEN_ESCAPED], self._preparation.tokenizer
         if tokenizer is not None:  # A subword may have white space anywhere in it.
             tokens += subwords(tokenizer).tokens
-        escapes = escapes_of(tokens, self._preparation.unit)
+        unit = self._preparation.unit
+        escapes = {token: text for token in tokens if (text := with_escapes(token, unit)) != token}
         found = zip(escapes, _ids(self.addresses, spans_of([*escapes.values()])), strict=True)
         return {token: int(number) for token, number in found if number != UNKNOWN}
 
     def __len__(self) -> int:
         return self._size
-
-    @property
-    def has_text(self) -> bool:
-        """Whether the file holds the words, and not only their hashes."""
-        return bool(self._file.has_words)
 
     @property
     def text(self) -> U8:
