@@ -64,7 +64,6 @@ class HashStorage(NamedTuple):
 
 class HashModel(StorageModel):
     why_no_tables = "a hash table cannot list its n-grams"
-    sizes = storage = None
 
     def __init__(self, plain):
         self.preparation, self.vocabulary = plain.preparation, plain.vocabulary

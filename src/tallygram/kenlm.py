@@ -60,7 +60,7 @@ def install() -> None:
     from tallygram.runtime.stand_ins import list_as_installed
 
     sys.modules["kenlm"] = sys.modules[__name__]
-    list_as_installed("kenlm", "0.3.0+tallygram")
+    list_as_installed()
     with contextlib.suppress(ImportError):
         _adapt_pyctcdecode()
 

@@ -62,8 +62,7 @@ def mix(
         names,
         functools.partial(preparation_from, options),
         resources,
-        unit_given=bool(options.get("unit")),
-        normalise_given=bool(options.get("normalise")),
+        [name for name, value in options.items() if value is not None],
     )
     for model, name in zip(loaded, names, strict=True):
         is_imported = model.settings["smoothing"] == "imported"

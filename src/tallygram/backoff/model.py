@@ -255,7 +255,7 @@ class BackoffModel(StorageModel):
     sequence_hashes: I64 | None
 
     @functools.cached_property
-    def sizes(self) -> list[int]:
+    def sizes(self) -> list[int]:  # type: ignore[override]
         """The number of n-grams of each order."""
         return self.trie.sizes
 
@@ -288,7 +288,7 @@ class BackoffModel(StorageModel):
         return self._addresses([_NOTHING] * self.order)
 
     @functools.cached_property
-    def storage(self) -> TrieStorage:
+    def storage(self) -> TrieStorage:  # type: ignore[override]
         """The same, with the indexes that speed up scoring. They take a pass over the trie."""
         return TrieStorage(self._addresses(index_children(self.trie)))
 

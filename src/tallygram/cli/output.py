@@ -4,7 +4,7 @@ import contextlib
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -37,10 +37,13 @@ def check_output(output: Path | IO[bytes], inputs: Iterable[Any], kind: Any = "r
 
 
 @contextlib.contextmanager
-def destination(path: Path | None, inputs: Iterable[Any]) -> Iterator[Path | IO[bytes]]:
+def destination(path: Path | None, options: Container[str], inputs: Iterable[Any]) -> Iterator[Any]:
     """Check and give the place for a stream of results: a path, or else standard output."""
     from tallygram.runtime.outputs import descriptor_of
 
+    if "output_dir" in options:  # The results go there, and never to standard output.
+        yield path
+        return
     is_file = path is not None and str(path) != "-" and descriptor_of(path) != 1
     output = path if path and is_file else sys.stdout.buffer
     check_output(output, inputs)
@@ -49,13 +52,6 @@ def destination(path: Path | None, inputs: Iterable[Any]) -> Iterator[Path | IO[
     with progress.reported_to(None) if is_shown else contextlib.nullcontext():
         yield output
     sys.stdout.flush()
-
-
-def destination_or_folder(
-    path: Path | None, options: Mapping[str, Any], inputs: Iterable[Any]
-) -> contextlib.AbstractContextManager[Path | IO[bytes] | None]:
-    """Give the `destination`, but never standard output if the results go to `--output-dir`."""
-    return contextlib.nullcontext(path) if "output_dir" in options else destination(path, inputs)
 
 
 def saved(path: Path, what: object) -> None:

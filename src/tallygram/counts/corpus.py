@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from tallygram.counts.counting import Encoded, bytes_per_token, count
+from tallygram.counts.counting import Encoded, count
 from tallygram.counts.merging import merge
 from tallygram.counts.table import CountTable
 from tallygram.records.batches import BATCH_SIZE, Batch
@@ -115,7 +115,8 @@ def _encode_piece(
     for _ in range(resources.threads):
         idle.put(_Encoder(preparation, resources))
     texts: list[Encoded] = []
-    size, exhausted, cost = 0, False, bytes_per_token(order)
+    size, exhausted = 0, False
+    cost = 40 + 20 * (order - 1)  # The most bytes that `count` takes for a token.
 
     def until_full() -> Iterator[Batch]:
         nonlocal exhausted

@@ -31,11 +31,6 @@ class Encoded(NamedTuple):
     style: Mapping[int, int] = {}
 
 
-def bytes_per_token(order: int) -> int:
-    """Bound the memory that `count` takes."""
-    return 40 + 20 * (order - 1)
-
-
 def count(
     preparation: Preparation, texts: list[Encoded], order: int, resources: Resources
 ) -> CountTable:

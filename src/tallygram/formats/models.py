@@ -1,5 +1,7 @@
 """Read a model in the format that its first bytes show; write it in the one that its name says."""
 
+from collections.abc import Container
+
 from tallygram.backoff.model import BackoffModel, LanguageModel, StorageModel
 from tallygram.formats import kinds, native
 from tallygram.formats.kinds import is_container
@@ -8,19 +10,16 @@ from tallygram.runtime.files import STANDARD_INPUT, PathLike, check_path, requir
 from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 
+STATED = "unit", "normalise"
+
 
 def read_model(
-    path: PathLike,
-    preparation: Preparation,
-    resources: Resources,
-    *,
-    unit_given: bool = True,
-    normalise_given: bool = True,
+    path: PathLike, preparation: Preparation, resources: Resources, given: Container[str] = STATED
 ) -> LanguageModel:
     """Read a model. `preparation` is for a format that does not store its own.
 
-    If its unit is only a default, say so with `unit_given`, and a doubtful one gets a warning.
-    Without `normalise_given`, the file decides whether text is normalised.
+    `given` names those of its options that are no mere defaults. Without `unit`, a doubtful unit
+    gets a warning. Without `normalise`, the file decides whether text is normalised.
     """
     check_path(path)
     if str(path) == STANDARD_INPUT:
@@ -40,7 +39,7 @@ def read_model(
         from tallygram.formats.kenlm.file import BinaryFile
         from tallygram.formats.kenlm.model import KenlmModel
 
-        if not normalise_given:  # KenLM takes text as it is.
+        if "normalise" not in given:  # KenLM takes text as it is.
             preparation = preparation.with_options({"normalise": "none"})
         binary = KenlmModel(BinaryFile.open(path, resources), preparation)
         binary.preparation = preparation.suited_to(binary.vocabulary)
@@ -48,7 +47,7 @@ def read_model(
     # ARPA comes last, since any prose may come before its header.
     from tallygram.formats.arpa.reading import read_arpa
 
-    return read_arpa(path, preparation, resources, unit_given, normalise_given)
+    return read_arpa(path, preparation, resources, given)
 
 
 def write_model(

@@ -76,11 +76,6 @@ def spread(lines: Sequence[str]) -> Sequence[str]:
 
 def passages_of(source: Source, omissions: Omissions) -> list[Passage]:
     """Return the records of a source, empty ones included, since they divide paragraphs."""
-    groups = _by_weight(source).items()
-    return [Passage(_without_licence(texts, omissions), float(w)) for w, texts in groups if w]
-
-
-def _by_weight(source: Source) -> dict[float, list[str]]:
     by_weight: dict[float, list[str]] = defaultdict(list)
     try:
         for batch in read(
@@ -95,8 +90,8 @@ def _by_weight(source: Source) -> dict[float, list[str]]:
     except DataError:
         if not (texts := _in_several_lists(source)):
             raise
-        return {1: texts}
-    return by_weight
+        by_weight = {1: texts}
+    return [Passage(_without_licence(x, omissions), float(w)) for w, x in by_weight.items() if w]
 
 
 def _in_several_lists(source: Source) -> list[str]:

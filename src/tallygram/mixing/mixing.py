@@ -3,12 +3,12 @@
 import dataclasses
 import math
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from tallygram.backoff.model import BackoffModel, LanguageModel
 from tallygram.backoff.normalising import normalised
-from tallygram.formats.models import read_model
+from tallygram.formats.models import STATED, read_model
 from tallygram.mixing import tables
 from tallygram.mixing.tables import DEFAULT_UNKNOWN_KEPT, Part, parts_of
 from tallygram.mixing.weights import WeightFitter
@@ -29,9 +29,7 @@ def load_alike(
     names: Sequence[str],
     apply_options: Callable[[Preparation], Preparation],
     resources: Resources,
-    *,
-    unit_given: bool,
-    normalise_given: bool,
+    options_given: Container[str],
 ) -> list[BackoffModel]:
     """Return the models, all with the same preparation. The name of a file is its path.
 
@@ -58,18 +56,14 @@ def load_alike(
     for n, own in stated.items():
         preparation.require(own, names[n])
 
-    def open_as(n: int, preparation: Preparation, **is_given: bool) -> BackoffModel:
+    def open_as(n: int, preparation: Preparation, named: Container[str] = STATED) -> BackoffModel:
         if n in ready:
             return _with_preparation(ready[n], preparation, names[n])
-        model = read_model(names[n], preparation, resources, **is_given)
+        model = read_model(names[n], preparation, resources, named)
         return model.plain_tables(f"mixing {names[n]}")
 
-    if stated:
-        unit_given = normalise_given = True
-    models = [
-        open_as(n, preparation, unit_given=unit_given, normalise_given=normalise_given)
-        for n in range(len(given))
-    ]
+    named = STATED if stated else options_given
+    models = [open_as(n, preparation, named) for n in range(len(given))]
     # If one file can be read only without normalising, they all are.
     shared = next((m.preparation for m in models if m.preparation != preparation), preparation)
     return [m if m.preparation == shared else open_as(n, shared) for n, m in enumerate(models)]

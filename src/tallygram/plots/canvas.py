@@ -115,11 +115,8 @@ class TickLabels:
             code: f"\\u{code:04x}" if code < 1 << 16 else f"\\U{code:08x}" for code in missing
         }
         self.labels = [text.translate(spelled) for text in labels]
-
-    @property
-    def width(self) -> int:
+        self.width = max(map(_width, self.labels))
         """The width of the longest label, in Latin letters."""
-        return max(map(_width, self.labels))
 
     def after(self, prefix: str, where: Sequence[bool]) -> "TickLabels":
         """Return these labels with a prefix before some of them."""

@@ -25,6 +25,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from tallygram.backoff.model import BackoffModel, LanguageModel, StorageModel
+from tallygram.counts.table import ids_at
 from tallygram.predicting.likeliest import likeliest
 from tallygram.runtime.arrays import F64, I32, I64, Bool, largest, spans
 from tallygram.runtime.errors import OPTION, LimitError
@@ -55,15 +56,12 @@ def highest_log_prob(model: BackoffModel, ids: I32) -> float:
     """
     trie, highest = model.trie, -math.inf
     for level, tokens in enumerate(trie.tokens):
-        endings = np.flatnonzero(tokens == ids[0]).astype(np.int32)
+        endings = np.flatnonzero(tokens == ids[0])
         for part in spans(len(endings), 1 << 14):
             # Each row is an n-gram, the other ids, and an END that separates it from the next row.
-            nodes = endings[part]
-            rows = np.full((len(nodes), level + len(ids) + 1), END, np.int32)
+            rows = np.full((part.stop - part.start, level + len(ids) + 1), END, np.int32)
+            rows[:, : level + 1].T[:] = ids_at(trie, level + 1, endings[part])
             rows[:, level:-1] = ids
-            for below in reversed(range(level)):
-                nodes = trie.children[below].searchsorted(nodes, side="right").astype(np.int32) - 1
-                rows[:, below] = trie.tokens[below][nodes]
             log_probs = model.score_ids(rows.ravel()).log_probs.reshape(rows.shape)
             highest = max(highest, float(log_probs[:, level:-1].sum(axis=1).max()))
     return highest + sum(float(weights.max(initial=0)) for weights in model.backoffs)

@@ -347,10 +347,18 @@ class _Parser:
         unmarked = [cells[0].lstrip(BYTE_ORDER_MARK).strip('"'), *cells[1:]]
         if cells[-1] == self.layout.last_name and unmarked == self.layout.header:
             return False  # The header comes again where files were joined.
-        needed = max(self.column, self.weight_column or 0) + 1
+        needed, width = max(self.column, self.weight_column or 0) + 1, len(self.layout.header)
         try:
             check_decoded(row, self.file)
-            _check_width(cells, needed, self.layout)
+            if len(cells) < needed:
+                message = f"the row has no column {needed}; complete it or remove it"
+                raise RowError(message, _WRONG_WIDTH)
+            if len(cells) > width and "".join(cells[width:]).strip():
+                raise RowError(
+                    f"the row has {len(cells)} cells, not {width}; "
+                    f"put quotes around text that holds {self.layout.separator!r}",
+                    _WRONG_WIDTH,
+                )
             self.bad.check(cells[self.column])
             if self.weight_column is not None:
                 weights.append(parse_weight(cells[self.weight_column], self.bad.decimal_mark))
@@ -369,14 +377,3 @@ class _Parser:
         if is_at_end:
             raise DataError(f"{place}: {message}. If the file is cut short, get a whole copy")
         self.bad.meet(RowError(message, "a stray quote"), place)
-
-
-def _check_width(cells: list[str], needed: int, layout: _Layout) -> None:
-    if len(cells) < needed:
-        raise RowError(f"the row has no column {needed}; complete it or remove it", _WRONG_WIDTH)
-    if len(cells) > len(layout.header) and "".join(cells[len(layout.header) :]).strip():
-        raise RowError(
-            f"the row has {len(cells)} cells, not {len(layout.header)}; "
-            f"put quotes around text that holds {layout.separator!r}",
-            _WRONG_WIDTH,
-        )

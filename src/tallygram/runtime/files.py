@@ -236,7 +236,12 @@ def reading(path: PathLike) -> Iterator[IO[bytes]]:
             head, file = (at.head, raw) if isinstance(at, Url) else _peek(raw)
             if compression := _compression_of(head):
                 head, file = _peek(stack.enter_context(_decompressed(file, compression)))
-            _check_readable(head, name)
+            # Refuse a file that would be misread as text.
+            if _compression_of(head):
+                raise DataError(f"{name} is compressed twice; decompress it once first")
+            for signature, what in _UNREADABLE.items():
+                if re.match(signature, head, re.DOTALL):
+                    raise DataError(f"{name} is {what}")
             # A browser may have decompressed a `.gz` file. Otherwise its start is damaged or cut.
             could_be_text = b"\0" not in head and (b"\n" in head or len(head) == HEAD)
             if named_compression(path) and not compression and not could_be_text:
@@ -257,15 +262,6 @@ def unreadable(path: PathLike, error: Exception) -> DataError:
     if error.errno in (errno.ENOENT, errno.EINVAL) and not os.path.exists(path):
         return DataError(f"{name}: no such file; check the path")
     return DataError(f"{name}: cannot be read: {os.strerror(error.errno)}")
-
-
-def _check_readable(head: bytes, name: str) -> None:
-    """Refuse, by its first bytes once decompressed, a file that would be misread as text."""
-    if _compression_of(head):
-        raise DataError(f"{name} is compressed twice; decompress it once first")
-    for signature, what in _UNREADABLE.items():
-        if re.match(signature, head, re.DOTALL):
-            raise DataError(f"{name} is {what}")
 
 
 class FileVersion(NamedTuple):

@@ -1,4 +1,4 @@
-"""Let a module of ours stand in for a package, in libraries that check what pip has installed."""
+"""Let our module `kenlm` stand in for the package, in libraries that check what pip has installed."""
 
 import functools
 import sys
@@ -7,15 +7,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+_METADATA = "Metadata-Version: 2.1\nName: kenlm\nVersion: 0.3.0+tallygram\n"
+
 
 class _StandIn(metadata.Distribution, metadata.DistributionFinder):
     """A package with a name, a version and no files. It is also the finder that lists it."""
 
-    def __init__(self, name: str, version: str) -> None:
-        self._text = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-
     def read_text(self, filename: str) -> str | None:
-        return self._text if filename == "METADATA" else None
+        return _METADATA if filename == "METADATA" else None
 
     def locate_file(self, path: Any) -> Path:
         return Path(path)
@@ -29,6 +28,6 @@ class _StandIn(metadata.Distribution, metadata.DistributionFinder):
 
 
 @functools.cache
-def list_as_installed(name: str, version: str) -> None:
-    """Make `importlib.metadata` list a package, in this process only."""
-    sys.meta_path.append(_StandIn(name, version))
+def list_as_installed() -> None:
+    """Make `importlib.metadata` list `kenlm`, in this process only."""
+    sys.meta_path.append(_StandIn())

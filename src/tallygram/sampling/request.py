@@ -43,12 +43,10 @@ class Request:
         store("truncate_at", whole_number(OPTION.truncate_at, self.truncate_at, 1, _MAX_TOKENS))
         store("min_length", whole_number(OPTION.min_length, self.min_length, 0))
         real_number(OPTION.temperature, self.temperature, 0, _MAX_TEMPERATURE)
-        for keyword in "max_length", "max_chars":
+        for keyword, least in ("max_length", 0), ("max_chars", 0), ("top_k", 1):
             if (value := getattr(self, keyword)) is not None:
-                store(keyword, whole_number(OPTION[keyword], value, 0))
+                store(keyword, whole_number(OPTION[keyword], value, least))
         store("exclude", _excluded(self.exclude))
-        if self.top_k is not None:
-            store("top_k", whole_number(OPTION.top_k, self.top_k, 1))
         if self.top_p is not None and real_number(OPTION.top_p, self.top_p, 0, 1) == 0:
             message = (
                 f"{OPTION.top_p} must be above 0; for the likeliest token, use {OPTION.top_k(1)}"

@@ -85,11 +85,6 @@ def are_among(hashes: I64, ordered: I64 | None) -> Bool:
     return found
 
 
-def short_hashes(tops: I64, bits: int) -> I64:
-    """Return the short hashes whose top `bits` are `tops`."""
-    return tops << 64 - bits | 1 << 63 - bits
-
-
 def has_short_hashes(hashes: I64) -> bool:
     """Tell whether far more hashes end in a short hash's zeros than chance would explain."""
     ending_in_zeros = np.count_nonzero(hashes & _LOWEST_MARK - 1 == 0)

@@ -1,14 +1,12 @@
 """A hash table from a token's bytes to its id."""
 
-import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tallygram.runtime.arrays import I32, I64, U8, Out
 from tallygram.runtime.intrinsics import addresses_of, array_at, choose, copy_bytes, local, prefetch
-from tallygram.runtime.kernels import direct, inline, kernel
+from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import check_vocabulary
 from tallygram.runtime.resources import HUGE_PAGE, in_own_pages
 from tallygram.text.hashing import WINDOW, hash_token, hash_window
@@ -62,10 +60,6 @@ class Lexicon:
     def addresses(self) -> I64:
         """Return the lexicon as it now stands, as the one array that `find_line` takes."""
         return addresses_of([self.slots, self.text, self.offsets])
-
-    def finder(self) -> Callable[[bytes], int]:
-        """Return a quick function from one token's bytes to its id, or UNKNOWN."""
-        return functools.partial(direct(_find_one), self.addresses())
 
     def _make_room(self, length: int) -> None:
         if (needed := self.offsets[self.size] + length) >= len(self.text):
@@ -222,7 +216,8 @@ def _find(
 
 
 @kernel
-def _find_one(lexicon: I64, token: bytes) -> int:
+def find_in(lexicon: I64, token: bytes) -> int:
+    """Return a token's id, or UNKNOWN, in the table that `Lexicon.addresses` gave."""
     data: Any = token
     return _find_token(_table_at(lexicon), data, 0, len(data), hash_token(data, 0, len(data)))
 

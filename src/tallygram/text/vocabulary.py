@@ -12,10 +12,10 @@ import numpy as np
 
 from tallygram.runtime.arrays import I32, I64, U8, Bool, Out, offsets_of
 from tallygram.runtime.intrinsics import ahead, copy_bytes, halfway_ahead, prefetch, swap_bytes
-from tallygram.runtime.kernels import kernel
+from tallygram.runtime.kernels import direct, kernel
 from tallygram.runtime.limits import check_vocabulary
 from tallygram.runtime.resources import LookupBudget
-from tallygram.text.lexicon import SPECIAL_OFFSETS, SPECIAL_TEXT, Lexicon
+from tallygram.text.lexicon import SPECIAL_OFFSETS, SPECIAL_TEXT, Lexicon, find_in
 from tallygram.text.spans import END, START, UNKNOWN, Spans, head
 
 SPECIALS = 3
@@ -98,7 +98,7 @@ class Vocabulary:
     @functools.cached_property
     def find_one(self) -> Callable[[bytes], int]:
         """A quick function from one token's bytes to its id, or UNKNOWN."""
-        return self.lexicon.finder()
+        return functools.partial(direct(find_in), self.lexicon.addresses())
 
     def build_index(self) -> None:
         """Build now the table that `find` would build on first use."""

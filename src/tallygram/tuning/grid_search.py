@@ -20,7 +20,7 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.spans import START, UNKNOWN
 from tallygram.tuning.held_out import HeldOut
 
-_HIGHEST_ORDER = {"char": 10, "subword": 6, "word": 5}
+HIGHEST_ORDER = {"char": 10, "subword": 6, "word": 5}
 BLEND_ORDER = {"char": 8, "subword": 5, "word": 5}
 """The order of a blend, unless one is given."""
 _ALPHAS = (0.001, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0)
@@ -140,10 +140,6 @@ class Grid:
                 f"{OPTION.alpha} applies only to additive smoothing; add it to {OPTION.smoothing}"
             )
         self.smoothers = list(dict.fromkeys(smoothers))
-
-    def highest_order(self, unit: str, limit: int) -> int:
-        """Return the order to count at. Unless orders were given, it is at most `limit`."""
-        return self.orders[-1] if self.orders else min(_HIGHEST_ORDER[unit], limit)
 
     def trials(self, useful_order: int, *, can_tune: bool) -> list[_Trial]:
         """List the settings, simplest first. Kneser-Ney is tried in closed form and tuned."""

@@ -23,7 +23,7 @@ from tallygram.runtime.threads import stream
 from tallygram.scoring.evaluation import evaluate
 from tallygram.scoring.scorer import Scorer
 from tallygram.text.preparation import Preparation
-from tallygram.tuning import splitting
+from tallygram.tuning import grid_search, splitting
 from tallygram.tuning.grid_search import Grid, HeldOutPart, Tried, TuningReport, at_edge, search
 from tallygram.tuning.held_out import sample_held_out, warn_of_overlap
 from tallygram.tuning.splitting import Spool
@@ -80,7 +80,7 @@ class Tuner:
         grid, corpus, (valid, test) = self.grid, self.corpus, texts
         preparation, resources = corpus.preparation, corpus.resources
         limit = min((table.order for _, table in corpus.tables), default=MAX_ORDER)
-        order = grid.highest_order(preparation.unit, limit)
+        order = max(grid.orders, default=min(grid_search.HIGHEST_ORDER[preparation.unit], limit))
         spools = Spool("the validation part", resources), Spool("the test part", resources)
         for spool, text in zip(spools, texts, strict=True):
             if text is not None:

@@ -33,9 +33,12 @@ class Models:
         self.pairs = self.counts(2)
         self._known = set(self.pairs.vocabulary)
         preparation = preparation_from(preparing, Preparation())
-        self.held_out = {
-            part: _sequences(preparation, self.parts[part]) for part in ("valid", "test")
-        }
+
+        def sequences(lines: Sequence[str]) -> list[str]:
+            text = "".join(preparation.sequences(batch).text for batch in batches_of(lines))
+            return list(filter(None, map(preparation.strip, text.split("\n"))))
+
+        self.held_out = {"valid": sequences(valid), "test": sequences(test)}
         """The sequences of those two parts. With `--split sentences`, a line may hold several."""
 
     def _count(self, order: int) -> "tg.Counts":
@@ -91,10 +94,3 @@ class Models:
     def unknown(self, tokens: Iterable[str]) -> list[str]:
         """Return those of the tokens that the training part lacks, each once."""
         return [token for token in dict.fromkeys(tokens) if token not in self._known]
-
-
-def _sequences(preparation: Preparation, lines: Sequence[str]) -> list[str]:
-    texts = (preparation.sequences(batch).text for batch in batches_of(lines))
-    return [
-        kept for text in texts for line in text.split("\n") if (kept := preparation.strip(line))
-    ]

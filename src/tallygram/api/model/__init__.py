@@ -190,14 +190,8 @@ def load(path: PathLike, **options: Unpack[LoadingOptions]) -> Model:
     A `.tally` file stores how its text was prepared. The others do not, so they are read as words
     unless the options say otherwise.
     """
-    for_arpa, unit_given = preparation_from(options, Preparation("word")), bool(options.get("unit"))
-    model = read_model(
-        path,
-        for_arpa,
-        resources_from(options),
-        unit_given=unit_given,
-        normalise_given=bool(options.get("normalise")),
-    )
+    for_arpa = preparation_from(options, Preparation("word"))
+    model = read_model(path, for_arpa, resources_from(options), given_in(options, LoadingOptions))
     preparation_from(options, model.preparation).require(model.preparation, os.fspath(path))
     loaded = Model(model)
     is_large = os.path.isfile(path) and os.path.getsize(path) >= container.MAPPED_FROM

@@ -28,7 +28,7 @@ from tallygram.backoff.model import BackoffModel, StorageModel
 from tallygram.counts.table import Trie
 from tallygram.runtime.arrays import F32, F64, I32, I64, U8, is_offsets, within
 from tallygram.runtime.errors import DataError
-from tallygram.text.hashing import SHORT_BITS, bits_kept, short_hashes
+from tallygram.text.hashing import SHORT_BITS, bits_kept
 from tallygram.text.preparation import Preparation
 from tallygram.text.spans import START
 from tallygram.text.vocabulary import Vocabulary
@@ -87,8 +87,8 @@ class PackedHashes(NamedTuple):
         return PackedHashes(bits, deflate_numbers(np.diff(hashes >> 64 - bits, prepend=0)))
 
     def unpack(self) -> I64:
-        """Return the sorted short hashes."""
-        return short_hashes(np.cumsum(inflate_numbers(self.gaps)), self.bits)
+        """Return the sorted short hashes: the top bits, then a 1, then zeros."""
+        return np.cumsum(inflate_numbers(self.gaps)) << 64 - self.bits | 1 << 63 - self.bits
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +103,7 @@ class CompactModel(StorageModel):
     hashes: PackedHashes | None
 
     @functools.cached_property
-    def sizes(self) -> list[int]:
+    def sizes(self) -> list[int]:  # type: ignore[override]
         """The number of n-grams of each order."""
         return list(map(int, self._layout[:, LOG_PROBS, SIZE]))
 

@@ -32,7 +32,7 @@ def run(
     if json or output or not sys.stdout.isatty():
         starts = range(0, len(found["text"]) or 1, 1000)
         parts = ({name: column[i : i + 1000] for name, column in found.items()} for i in starts)
-        with destination(output, []) as place, opened(place, []) as file:
+        with destination(output, (), []) as place, opened(place, []) as file:
             report.write((report.part(batches.Batch.of(x.pop("text")), x) for x in parts), file)
         return
     rows = sorted(found["longest"].nonzero()[0], key=lambda row: -found["longest"][row])

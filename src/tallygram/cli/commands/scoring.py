@@ -14,7 +14,7 @@ from tallygram.api.options import (
     ScoringOptions,
 )
 from tallygram.cli import options
-from tallygram.cli.output import destination_or_folder, note, print_json
+from tallygram.cli.output import destination, note, print_json
 from tallygram.cli.parameters import Hidden
 from tallygram.runtime.errors import UsageError
 from tallygram.runtime.layout import plain, table
@@ -74,7 +74,7 @@ def run_score(
 ) -> None:
     """Give the loss of each line or record, or the surprisal of each token."""
     inputs = path, *texts, against, loading.get("tokenizer")
-    with destination_or_folder(output, scoring, inputs) as place:
+    with destination(output, scoring, inputs) as place:
         model, *general = options.load_all([path, against] if against else [path], loading)
         if place is not output and sys.stdout.isatty() and not (explain or json or annotate):
             note("loss  log_prob  predictions  unknown  loss_spelled  perplexity  repeated  text")
@@ -105,7 +105,7 @@ def run_filter(
     given: dict[str, Any] = dict(filtering)
     given["keep"] = options.listed("--keep", given.get("keep"), float, "0.3 or 0.3,0.6")
     inputs = path, *texts, given.get("calibrate"), given.get("against"), loading.get("tokenizer")
-    with destination_or_folder(output, filtering, inputs) as place:
+    with destination(output, filtering, inputs) as place:
         if "against" in given:
             model, given["against"] = options.load_all([path, given["against"]], loading)
         else:
@@ -145,7 +145,7 @@ def run_classify(
     if len(paths) < len(model):
         raise UsageError("two models have the same stem, which is their label; rename one")
     inputs = *model, *texts, loading.get("tokenizer")
-    with destination_or_folder(output, scoring, inputs) as place:
+    with destination(output, scoring, inputs) as place:
         models = dict(zip(paths, options.load_all(model, loading), strict=True))
         tg.write_classified(models, texts, place, json=json, annotate=annotate, **scoring)
 

@@ -1,6 +1,6 @@
 """Read an ARPA file as a model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -31,26 +31,22 @@ _Part = TypeVar("_Part", bound=tuple[object, ParsedLines])
 
 
 def read_arpa(
-    path: PathLike,
-    preparation: Preparation,
-    resources: Resources,
-    unit_given: bool,
-    normalise_given: bool,
+    path: PathLike, preparation: Preparation, resources: Resources, given: Container[str]
 ) -> BackoffModel:
     """Read a file in one pass. The probabilities are as written, whether or not they sum to 1.
 
-    Unless `normalise_given`, text is not normalised if that would put some words out of reach.
+    Unless `normalise` is `given`, text is not normalised if that would put words out of reach.
     """
     with reading(path) as file:
         layout, tables = Layout(file, display_name(path)), Tables(resources)
         with progress.task("Reading ARPA", sum(layout.counts)) as advance:
             reader = _Reader(layout, tables, advance)
-            vocabulary, preparation = reader.read_unigrams(preparation, normalise_given)
+            vocabulary, preparation = reader.read_unigrams(preparation, "normalise" in given)
             for order, promised in enumerate(layout.counts[1:], 2):
                 # A header can promise any number of lines, but each takes some bytes.
                 reader.read_ngrams(order, min(promised, located(path).stat().st_size // 4))
         layout.finish()
-    if not unit_given and preparation.mode == WORDS:  # Verbatim characters are token ids.
+    if "unit" not in given and preparation.mode == WORDS:  # Verbatim characters are token ids.
         warn_if_characters(vocabulary, layout.name)
     tables.add_suffixes()
     levels = zip(tables.tokens, tables.log_probs, strict=True)
