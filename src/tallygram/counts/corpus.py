@@ -151,7 +151,7 @@ class _Encoder:
         """Encode a batch with a sequence on each line."""
         weights = batch.line_weights()
         if weights is not None and not weights.all():
-            return self.encode(_weighted(zip(Batch(batch.text).texts(), weights, strict=True)))
+            return self.encode(_weighted(zip(_lines(batch), weights, strict=True)))
         # Only a very long line makes a batch large enough to matter to the budget.
         empty: Allocate = self._resources.empty if len(batch.text) > 4 * BATCH_SIZE else np.empty
         spans = self._preparation.split(batch.text, empty)
@@ -162,12 +162,14 @@ class _Encoder:
             repeats = len(sequences) - _REPETITIVE * len(distinct)
             self._repeats += repeats
             if repeats > 0 and self._repeats > 0:
-                return self.encode(_weighted(Counter(Batch(batch.text).texts()).items()))._replace(
-                    style=style
-                )
+                return self.encode(_weighted(Counter(_lines(batch)).items()))._replace(style=style)
         ids = self._lexicon.add(spans, empty(len(spans.starts), np.int32))
         each_id: I64 | None = None if weights is None else np.repeat(weights, sizes)
         return Encoded(self._lexicon, ids, each_id, distinct, style)
+
+
+def _lines(batch: Batch) -> list[str]:
+    return batch.text.split("\n")[:-1]
 
 
 def _weighted(lines: Iterable[tuple[str, int]]) -> Batch:

@@ -11,6 +11,7 @@ from tallygram.runtime.resources import Resources
 from tallygram.text.preparation import Preparation
 
 STATED = "unit", "normalise"
+"""The options for which a reader heeds whether they were given."""
 
 
 def read_model(

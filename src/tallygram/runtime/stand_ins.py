@@ -1,4 +1,4 @@
-"""Let our module `kenlm` stand in for the package, in libraries that check what pip has installed."""
+"""Let our module `kenlm` pass for the package, in libraries that check what pip has installed."""
 
 import functools
 import sys
