@@ -32,6 +32,8 @@ _EXAMPLES = 3
 _ODD = 0x2545F4914F6CDD1D  # A window's hash is a polynomial in this, of its ids.
 _HEAD = 4  # The filter sees so many tokens of a short text, so that one pass serves many lengths.
 _WORD = re.compile(rf"[{IDEOGRAPHS}]{{1,2}}|(?:[^\W{IDEOGRAPHS}]|\b['’]\b)+")
+_Record = tuple[str, int, str]
+"""A record's source's label, its number there, and its text. A NamedTuple is slower to make."""
 
 
 class _Index(NamedTuple):
@@ -67,14 +69,6 @@ class _Places(NamedTuple):
     records: I64
     places: I64
     keys: I64
-
-
-class _Record(NamedTuple):
-    """A record of the corpus: its source's label, its number there, and all or some of its text."""
-
-    label: str
-    number: int
-    text: str
 
 
 class _Figures(NamedTuple):
@@ -131,8 +125,8 @@ class Search:
             if len(matching := np.flatnonzero(np.bincount(hits.records))):
                 texts, first = batch.exact_texts(), seen[file]
                 parts.append(hits._replace(records=matching.searchsorted(hits.records) + len(held)))
-                held += [_Record(file, first + i, texts[i]) for i in matching.tolist()]
-                size += 64 * len(hits.keys) + sum([len(x.text) for x in held[-len(matching) :]])
+                held += [(file, first + i, texts[i]) for i in matching.tolist()]
+                size += 64 * len(hits.keys) + sum([len(x) for _, _, x in held[-len(matching) :]])
             seen[file], removed = seen[file] + len(removes), removed + int(removes.sum())
             if size > 4 * len(figures.covered):  # So much is worth a pass over the texts.
                 self._measure(held, parts, figures)
@@ -241,9 +235,10 @@ class Search:
         at, sizes = np.zeros((2, len(owners)), np.int64)
         _find_examples(self._index, hits, owners, at, sizes)
         needed, which = np.unique(records[at], return_inverse=True)
-        excerpts = self._excerpts([held[i].text for i in needed], which, places[at], sizes)
+        excerpts = self._excerpts([held[i][2] for i in needed], which, places[at], sizes)
         for i, record, text in zip(owners.tolist(), records[at], excerpts, strict=True):
-            examples[i].append(held[record]._replace(text=text))
+            label, number, _ = held[record]
+            examples[i].append((label, number, text))
 
 
 @inline
