@@ -225,3 +225,12 @@ def test_a_json_array_is_filtered_into_an_array(limit, cli, write):
     write("a.json", json.dumps({"names": texts}, indent=2))
     out = cli("filter", "m.tally", "a.json", "a.json", "--max-loss", limit).out
     assert json.loads(out) == {"names": [text for text in texts * 2 if loss(text) <= limit]}
+
+
+def test_calibrating_on_paragraphs_lets_no_scrap_of_gibberish_pass(zipf):
+    lines = zipf.read_text("utf-8").splitlines()
+    model = tg.train(lines[:5000], unit="word", order=2)
+    # The shorter paragraphs have strange words, which a large allowance would excuse.
+    good = [" ".join(lines[5000 + i : 5010 + i]) + " qzx" * 12 for i in range(0, 1500, 10)]
+    good += [" ".join(lines[7000 + i : 7100 + i]) for i in range(0, 5000, 100)]
+    assert list(model.filter(["zxq vvk wpt", good[-1]], calibrate=good)) == [good[-1]]

@@ -418,3 +418,21 @@ def test_a_title_above_a_chat_changes_nothing(above, write):
     texts = tg.generate(chat, 50, seed=0, novel=False, unique=False).texts
     assert "we could go to the beach" in texts
     assert not any("Bo" in text for text in texts)
+
+
+@pytest.mark.parametrize("name", ["Marta", "王小明"])
+def test_a_name_is_hidden_in_every_file_and_in_text_added_later(name, write, tmp_path):
+    def chat(file, speaker, text):
+        lines = (f"5/7/21, 6:1{i} AM - {speaker}: {text} at {i}\n" for i in range(9))
+        return write(file, "".join(lines))
+
+    first = chat("1.txt", name, "i told Bodhi about the train")
+    second = chat("2.txt", "Bodhi", f"so {name} said that we go")
+    bare = [f"then {name} will ring 07700 900456 for us", "then we will go to the beach"]
+    tg.Generator(first).save(kept := tmp_path / "kept.tally")
+    for corpus, file in ([first, second, bare], "once"), ([kept, second, bare], "fed"):
+        tg.Generator(corpus).save(tmp_path / f"{file}.tally")
+    stored = (tmp_path / "fed.tally").read_bytes()
+    assert stored == (tmp_path / "once.tally").read_bytes()
+    assert b"said that we go" in stored
+    assert not any(private.encode() in stored for private in (name, "Bodhi", "900456"))

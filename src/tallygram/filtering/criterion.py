@@ -20,6 +20,7 @@ from tallygram.scoring.tables import record_columns
 from tallygram.text.hashing import are_among, hash_lines
 
 _FALSE_ALARMS = 0.01
+_SHORT, _UNTESTED_ALLOWANCE = 10, 20.0  # Predictions; and nats, which is about one unknown word.
 _ENOUGH = 1 << 20  # Records to fit on. Whenever twice this many are held, half are dropped.
 
 
@@ -176,6 +177,8 @@ def calibrate(scorer: Scorer, good: Sequence[Source], rule: Criterion) -> Cutoff
     allowance = 0.0
     if total >= 2 * needed and lengths.min() < lengths.max():
         most = float(np.abs(losses * lengths)[finite].max()) + 1e-9
+        if np.quantile(lengths, 0.05) > _SHORT:  # Nothing shows what a short record deserves.
+            most = min(most, _UNTESTED_ALLOWANCE)
         best = minimize_scalar(lambda a: fit(a)[1], bounds=(0, most), options={"xatol": 1e-3})
         allowance = float(best.x)
     return rule.given._replace(max_loss_spelled=fit(allowance)[0], allowance=allowance)

@@ -13,6 +13,8 @@ from collections.abc import Iterator, Sequence
 from statistics import mode
 from typing import Any, NamedTuple
 
+import xxhash
+
 from tallygram.generating.checks import HIDDEN, ends_as_sentence, is_title
 from tallygram.generating.reading import LETTER, Omissions, Passage, parsed
 from tallygram.records.fields import listed
@@ -64,6 +66,7 @@ _CUT = re.compile(
 _PRIVATE = re.compile(
     r"<?(?a:\b[\w.+-]{1,64})?@[!&]?\w[\w.#>-]*|\+?\(?\d(?:[\s().‐-—-]{0,2}\d){6,}"
 )
+_ADDRESSED = re.compile(f"^(?:[{HIDDEN} ]+[,:，：] ?)+")  # As in "Ana, see you".
 _WORD = rf"[^\W\d_{IDEOGRAPHS}]{{2,}}"
 _NOT_NAMES = {"the", "you", "me", "my", "of", "and", "de", "la", "el", "le", "der", "van"}
 _TAG = re.compile(r"#\d+$| ?\(.*\)$", re.MULTILINE)  # As in "ana#1234" and "ana (pinned)".
@@ -80,25 +83,23 @@ class Chat(NamedTuple):
 class Speakers:
     """Takes from chats what the `wanted` people wrote, or what all did, with nothing private."""
 
-    def __init__(self, wanted: Sequence[str], omissions: Omissions) -> None:
+    def __init__(self, wanted: Sequence[str], omissions: Omissions, hashes: set[int]) -> None:
         self._wanted, self._met, self.omissions = wanted, set[str](), omissions
+        self._names, self._saved = set[str](), hashes
 
     def messages_in(self, chat: Chat) -> Passage:
-        """Return the messages. A name in one is HIDDEN, as to cut it would break a sentence."""
+        """Return the messages, and note who speaks. Their names are hidden later, by `hide`."""
         self._met |= (speakers := set(chat.speakers))
         chosen = {s for s in speakers if not self._wanted or any(_is(n, s) for n in self._wanted)}
         everyone = "" if chat.is_play else _TAG.sub("", "\n".join(speakers)).lower()
         # People also type "Jose" for José, and the given name 小明 for 王小明.
         unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", everyone))
         given = re.findall(rf"\b[{IDEOGRAPHS}]([{IDEOGRAPHS}]{{2}})\b", everyone)
-        everyone = "\n".join([everyone, unaccented, *given])
-        unspaced = sorted(re.findall(f"[{IDEOGRAPHS}]{{2,}}", everyone), key=len, reverse=True)
-        words = re.compile("|".join([_WORD, *unspaced]))
-        names, texts = set(words.findall(everyone)) - _NOT_NAMES, []
+        names = re.findall(f"{_WORD}|[{IDEOGRAPHS}]{{2,}}", f"{everyone} {unaccented}")
+        self._names |= {*names, *given} - _NOT_NAMES
+        texts = []
         for text, speaker in zip(chat.texts, chat.speakers, strict=True):
-            is_notice, text = _NOTICE.match(text), _PRIVATE.sub(HIDDEN, _CUT.sub("", text))
-            text = words.sub(lambda word: HIDDEN if word[0].lower() in names else word[0], text)
-            text = " ".join(re.sub(f"^[{HIDDEN} ]+[,:，：]", "", text).split())  # "Ana, see you"
+            is_notice, text = _NOTICE.match(text), " ".join(_CUT.sub("", text).split())
             if is_notice or not text or speaker not in chosen:
                 sort = "notice" if is_notice else "unwanted message" if text else "empty message"
                 self.omissions.lines[sort] += 1
@@ -107,12 +108,37 @@ class Speakers:
         self.omissions.parts |= {"speakers"} if any(speakers) else set()
         return Passage(texts, is_chat=True)
 
+    def hide(self, passage: Passage) -> Passage:
+        """Make every name and private number HIDDEN, since to cut one would break its sentence."""
+        if self._saved:  # A saved generator has only hashes, so find the words that they stand for.
+            text = "\n".join(passage.texts).lower()
+            patterns = _WORD, *(f"(?=([{IDEOGRAPHS}]{{{size}}}))" for size in range(2, 9))
+            found = {word for pattern in patterns for word in re.findall(pattern, text)}
+            self._names |= {word for word in found if _hash(word) in self._saved}
+        unspaced = [name for name in self._names if not re.match(_WORD, name)]
+        words = re.compile("|".join([_WORD, *sorted(unspaced, key=len, reverse=True)]))
+        texts = [
+            words.sub(lambda word: HIDDEN if word[0].lower() in self._names else word[0], text)
+            for text in (_PRIVATE.sub(HIDDEN, text) for text in passage.texts)
+        ]
+        if passage.is_chat:
+            texts = list(filter(None, (_ADDRESSED.sub("", text) for text in texts)))
+        return passage._replace(texts=texts)
+
+    def hashes(self) -> list[int]:
+        """Return a hash of each name that is hidden, for a generator to keep."""
+        return sorted(self._saved | set(map(_hash, self._names)))
+
     def require_all(self) -> None:
         """Refuse a name that none of the chats had."""
         for name in self._wanted:
             if not any(_is(name, speaker) for speaker in self._met):
                 met = listed(sorted({s.partition("\n")[0] for s in self._met if s})) or "not named"
                 raise DataError(f"{OPTION.speaker} {name!r} wrote nothing; the speakers are {met}")
+
+
+def _hash(name: str) -> int:
+    return xxhash.xxh32_intdigest(name.encode(errors="replace"))
 
 
 def _is(name: str, speaker: str) -> bool:

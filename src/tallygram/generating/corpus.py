@@ -31,6 +31,8 @@ class Corpus(NamedTuple):
     """Those that the user gave."""
     ready: Any = None
     """If it was saved: the model for a call with no rules, its lengths, and the source's hashes."""
+    names: Sequence[int] = ()
+    """The hashes of a chat's speakers' names, which are hidden in any text that is added."""
 
     def write(self, path: PathLike) -> None:
         """Write a corpus that is `ready`, as its model's file with three more arrays."""
@@ -67,7 +69,8 @@ def corpus_of(
         raise UsageError(f"a generator keeps no speakers; give {OPTION.speaker} the chat itself")
     if len(inputs) == len(saved) == 1 and options == saved[0].options:
         return saved[0]
-    speakers = Speakers(options.get("speaker", ()), omissions)
+    names = {name for each in saved for name in each.names}
+    speakers = Speakers(options.get("speaker", ()), omissions, names)
     corpora = [
         each.parts if isinstance(each, Corpus) else [(1.0, _read(each, options, speakers))]
         for each in inputs
@@ -81,6 +84,8 @@ def corpus_of(
         parts = [(1.0, [passage for each in corpora for passage in each[0][1]])]
     else:
         raise UsageError(f"the generator has {OPTION.weights}; give some for it and the rest")
+    if any(passage.is_chat for _, part in parts for passage in part):
+        parts = [(share, list(map(speakers.hide, part))) for share, part in parts]
     kind = kind_of([passage for _, part in parts for passage in part], options.get("split"))
     preparation = preparation_for(kind, options)
     entries = [[entries_of(each, kind, preparation, omissions) for each in p] for _, p in parts]
@@ -89,7 +94,7 @@ def corpus_of(
         no_sentence = f"no sentence that ends; try {OPTION.split('lines')}"
         what = no_sentence if kind.name == PROSE else "no text"
         raise DataError(f"{'one of ' * (len(parts) > 1)}{name} has {what}", code="no_text")
-    return Corpus(parts, entries, kind, options)
+    return Corpus(parts, entries, kind, options, names=speakers.hashes())
 
 
 def _read(sources: list[Source], options: Mapping[str, Any], speakers: Speakers) -> list[Passage]:
