@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tallygram as tg
-from tallygram.api.model import scoring
+from tallygram.api.model import base
 from tallygram.backoff.model import NO_ROWS
 from tallygram.text import vocabulary
 
@@ -46,7 +46,7 @@ def test_bisection_finds_what_the_hash_table_finds(path, monkeypatch):
 
 
 def test_a_loop_over_a_huge_model_moves_to_the_quick_path(path, monkeypatch):
-    monkeypatch.setattr(scoring, "_NGRAMS_PER_SLOW_LINE", sum(tg.load(path).info().ngrams))
+    monkeypatch.setattr(base, "_NGRAMS_PER_SLOW_LINE", sum(tg.load(path).info().ngrams))
     model = tg.load(path)
     first = model.score(LINES[0])
     assert indexes_of(model) == (False, False)
