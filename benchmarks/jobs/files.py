@@ -12,6 +12,8 @@ from report import faster, within
 
 import tallygram as tg
 
+NO_GUARD = "--max-repeated", 1  # KenLM's loop keeps repetitive records, and both must agree.
+
 
 def write_table(bench: Bench, name: str, lines: list[str]) -> Path:
     """Save lines of text as rows with an id, in the format that the name says."""
@@ -66,7 +68,7 @@ def filter_jsonl(bench: Bench) -> Rows:
     """Keep the better half of JSON Lines that hold the held-out text 20 times."""
     bench.build_both()
     records, limit = write_table(bench, "records.jsonl", bench.held_out() * 20), median_loss(bench)
-    command = "filter", bench.model, records, "--field", "text", "--max-loss", limit
+    command = "filter", bench.model, records, "--field", "text", "--max-loss", limit, *NO_GUARD
     theirs = bench.scratch / "peer.jsonl"
     ours, peer = bench.race(
         lambda: tallygram(*command, stdout=bench.output),
@@ -111,7 +113,7 @@ def filter_parquet(bench: Bench) -> Rows:
 
     def filter_shards(folder: Path, *options: object) -> Usage:
         shutil.rmtree(outputs[0], ignore_errors=True)
-        rule = "--field", "text", "--max-loss", limit, *options
+        rule = "--field", "text", "--max-loss", limit, *NO_GUARD, *options
         return tallygram("filter", bench.model, folder, *rule, "--output-dir", outputs[0])
 
     twenty = shards(20)

@@ -16,17 +16,19 @@ _INFINITY, _NOT_A_NUMBER = tuple(b"inf"), tuple(b"nan")
 @inline
 def put_whole(out: U8, at: int, number: int, least_digits: int) -> int:
     """Write a number of 0 or more at out[at], padded with zeros. Return where it ends."""
-    stop, rest = at + 1, number // 10
-    while rest or stop - at < least_digits:
-        stop, rest = stop + 1, rest // 10
+    ten, rest = np.uint64(10), np.uint64(number)  # Unsigned numbers are quicker to divide.
+    stop, limit = at + 1, ten
+    while rest >= limit:
+        stop, limit = stop + 1, limit * ten
+    stop = max(stop, at + least_digits)
     for place in range(stop - 1, at - 1, -1):
-        out[place], number = _ZERO + number % 10, number // 10
+        out[np.uint64(place)], rest = np.uint64(_ZERO) + rest % ten, rest // ten
     return stop
 
 
 @inline
 def put_fixed(out: U8, at: int, value: float, decimals: int) -> int:
-    """Write a number to at most 12 decimals, and return where it ends. 2^63 counts as infinite."""
+    """Write up to six significant decimals, and return where they end. 2^63 counts as infinite."""
     if value != value:
         out[at], out[at + 1], out[at + 2] = _NOT_A_NUMBER
         return at + 3
@@ -42,9 +44,9 @@ def put_fixed(out: U8, at: int, value: float, decimals: int) -> int:
     places = int(high * scale)
     past_half = high * scale - places - 0.5 + (fraction - high) * scale
     places += past_half > 0 or (past_half == 0 and places % 2 == 1)
-    at = put_whole(out, at, whole + places // scale, 1)
+    at = put_whole(out, at, whole + (places == scale), 1)
     out[at] = _POINT
-    return put_whole(out, at + 1, places % scale, decimals)
+    return put_whole(out, at + 1, places * (places < scale), decimals)
 
 
 @inline

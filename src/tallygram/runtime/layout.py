@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from itertools import repeat
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+_NOT_CONTROL = bytes([ord("\n"), *range(0x20, 0x7F), *range(0x80, 0x100)])
+_C1_CONTROL = re.compile(rb"\xc2[\x80-\x9f]")
 
 
 def plain(text: str) -> str:
@@ -24,9 +26,11 @@ def escaped(text: str, *, by_line: bool = False) -> str:
     if not by_line:
         return text if text.isprintable() else plain(text)
     text = text.replace('\n"', '\n\\"') if '"' in text else text
-    return (
-        text if text.replace("\n", " ").isprintable() else "\n".join(map(plain, text.split("\n")))
-    )
+    data = text.encode(errors="replace")  # Searching bytes is several times quicker than a pattern.
+    is_plain = not (data.translate(None, _NOT_CONTROL) or _C1_CONTROL.search(data))
+    if is_plain and "\u2028" not in text and "\u2029" not in text:
+        return text
+    return "\n".join(map(plain, text.split("\n")))
 
 
 def visible(token: object) -> str:
