@@ -12,7 +12,7 @@ from tallygram.runtime.arrays import I32, I64, Array, Out, offsets_of, spans
 from tallygram.runtime.intrinsics import ahead, choose, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.limits import check_count
-from tallygram.runtime.resources import Resources
+from tallygram.runtime.resources import Resources, return_freed_memory
 from tallygram.runtime.threads import each
 from tallygram.text.lexicon import Lexicon
 from tallygram.text.preparation import Preparation
@@ -123,6 +123,8 @@ class _Positions(Occurrences):
         self._tokens = tokens = resources.empty(size, np.int32)
         parts = spans(size, 1 << 17)
         each(lambda part: _look_up(below, suffixes[part], tokens[part]), parts, resources.threads)
+        if size > 1 << 19:
+            return_freed_memory()
         return Level(tokens, level.counts, suffixes)
 
     def gather(self, first: int, stop: int, block: Block) -> None:

@@ -54,6 +54,15 @@ def available_memory() -> int:
     return min([free, *in_groups, *_left_by_ulimits()])
 
 
+def return_freed_memory() -> None:
+    """Have glibc give the system back the memory of freed arrays, which it keeps for reuse."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with contextlib.suppress(AttributeError):  # Other C libraries have no such function.
+            ctypes.CDLL(None).malloc_trim(0)
+
+
 def out_of_memory() -> str:
     """Say that memory ran out, and what would help under the limits that are in force."""
     limits = _ulimits()
