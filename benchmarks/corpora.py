@@ -132,7 +132,7 @@ SOURCES = {
 USUAL = [name for name in SOURCES if name != "linux"]
 """The corpora of 1 to 9 M tokens."""
 UNTUNED = "translations", "rust"
-"""Those that nothing was designed, profiled or tuned on. Replace one if you profile it."""
+"""Those on which no model, training or search was tuned. Replace one if you profile it."""
 
 
 def split(source: Source, folder: Path) -> None:
