@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import tallygram as tg
 from tallygram.blend import model
 from tallygram.blend.gate import Evidence
-from tallygram.blend.lookup import Lookup
+from tallygram.blend.lookup import Found, Lookup
 from tallygram.blend.parts import Part, estimate_part
 from tallygram.blend.training import find_classes
 from tallygram.blend.views import POSITION, View, counted_windows
@@ -92,6 +92,17 @@ def test_a_long_document_scores_the_same_in_chunks_and_by_steps(cached, monkeypa
             assert engine.next_probs(ids[:at])[ids[at]] == pytest.approx(np.exp(scores[at]), 1e-4)
 
 
+def test_entropy_in_bulk_is_that_of_each_distribution(cached, monkeypatch):
+    monkeypatch.setattr("tallygram.blend.model._GATE_BATCH", 50)
+    engine, texts, expected = cached._model, documents(3, 2), []
+    for text in texts:
+        ids = engine.vocabulary.find(engine.preparation.split(text + "\n"))
+        for at in np.flatnonzero(ids != START):
+            probs = engine.next_probs(ids[:at])
+            expected.append(-sum(p * math.log2(p) for p in probs if p))
+    assert cached.token_table(texts)["entropy"] == pytest.approx(expected, abs=1e-5)
+
+
 def test_a_gapped_part_is_kneser_ney_over_its_contexts():
     table, view = tg.count(TRAIN, order=5)._counts, View.of((1, POSITION, 4))
     part = estimate_part(view, {}, table, counted_windows(table), Resources())
@@ -143,8 +154,8 @@ def test_exchange_finds_the_parts_of_speech():
 def test_the_cache_weighs_what_followed_the_same_context():
     a, x, y = 3, 4, 5
     ids = np.array([START, a, x, UNKNOWN, a, y, a, y], np.int32)
-    nothing = Evidence(*np.empty((3, 0, 1), np.float32))
-    _, shares, masses = model.with_cache(nothing, ids, np.zeros(1, np.int32), len(ids))
+    nothing = Found(Evidence(*np.empty((3, 0, 1), np.float32)), np.empty((0, 1)), np.zeros(1))
+    _, shares, masses = model.with_cache(nothing, ids, np.zeros(1, np.int32), len(ids)).evidence
     weight = {distance: 1 / (31 + distance) for distance in (1, 2, 3, 5, 6)}  # Of known tokens.
     expected = [weight[2] / sum(weight.values()), weight[2] / (weight[2] + weight[5]), 0, 0]
     assert shares[:, 0] == pytest.approx(expected, rel=1e-4)

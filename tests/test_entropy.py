@@ -45,6 +45,6 @@ def test_entropies_equal_brute_force(corpus, lines, order, smoothing):
     ids = ids_of(model._model, lines)
     for _ in range(2):  # The second time, the sums of wide contexts are remembered.
         np.testing.assert_allclose(entropy.entropies(model._model, ids), expected, atol=1e-9)
-    np.testing.assert_allclose(
-        entropy._by_distributions(model._model, ids, None), expected, atol=1e-9
-    )
+    # This way serves blends, whose scores have 32 bits.
+    summed = entropy._by_distributions(model._model, ids, None)
+    np.testing.assert_allclose(summed, expected, atol=1e-6)

@@ -7,6 +7,7 @@ import math
 import struct
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -108,6 +109,12 @@ class LanguageModel(abc.ABC):
     @abc.abstractmethod
     def next_probs(self, history: I32, out: F64 | None = None) -> F64:
         """Return the probability of every id after `history`, as stored: not renormalised."""
+
+    def distributions(self, ids: I32, records: I32) -> Iterator[F64]:
+        """Yield `next_probs` before each id but START. Each may overwrite the last."""
+        for first, stop in pairwise(records.tolist()):
+            for at in np.flatnonzero(ids[first:stop] != START) + first:
+                yield self.next_probs(ids[first:at])
 
     def line_scorer(self) -> LineScorer:
         """Return a quick function from one line, `start`, `end` and `rows` to a log probability.

@@ -6,6 +6,7 @@ bigram `a b` keeps 0.3 of the probability after `a`, and `x a` passes 0.5 down t
 only the ordinary model's are a component: the first.
 """
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -38,13 +39,17 @@ class Found(NamedTuple):
     matched: U8
     """How many tokens of context the ordinary model's longest n-gram had."""
 
+    def take(self, columns: slice) -> "Found":
+        """Keep some of the ids."""
+        return Found(self.evidence.take(columns), self.contexts[:, columns], self.matched[columns])
+
 
 class Lookup:
     """The parts of a blend, laid out for the kernels. The first part is the ordinary model."""
 
     def __init__(self, parts: Sequence[Part], codings: Mapping[int, Coding]) -> None:
         self.order, self._types = parts[0].tables.order, len(parts[0].tables.vocabulary)
-        self._contexts = sum(len(part.view.context) for part in parts)
+        self._parts, self._contexts = parts, sum(len(part.view.context) for part in parts)
         ids = np.arange(max(self._types, self.order), dtype=np.int32)
         codings = {**codings, TOKENS: Coding(ids, np.ones(len(ids), np.float32))}  # A class each.
         self._addresses = addresses_of([self._lay_out(part, codings) for part in parts])
@@ -87,7 +92,13 @@ class Lookup:
 
     def mix(self, contexts: I32, factors: F64, probs: F64) -> None:
         """Set each probs[id] to the sum of factor * share, given one column of `contexts`."""
-        _mix(self._addresses, contexts, factors, np.empty(2 * self._types), probs)
+        scratch = np.empty(2 * self._types)
+        _mix(self._addresses, self._bigram_probs, contexts, factors, scratch, probs)
+
+    @functools.cached_property
+    def _bigram_probs(self) -> I64:
+        """Most children are those of the shortest contexts, so their powers are taken only once."""
+        return addresses_of([np.exp(p) for part in self._parts for p in part.tables.log_probs[1:2]])
 
 
 @inline
@@ -226,7 +237,9 @@ def _separate(parts: I64, ids: I32, scratch: Out[F32], shares: Out[F32], masses:
 
 
 @kernel
-def _mix(parts: I64, contexts: I32, factors: F64, scratch: Out[F64], probs: Out[F64]) -> None:
+def _mix(
+    parts: I64, bigram_probs: I64, contexts: I32, factors: F64, scratch: Out[F64], probs: Out[F64]
+) -> None:
     """Add up the shares of every token, by listing the children of each context."""
     by_class, below = scratch[: len(probs)], scratch[len(probs) :]
     scales, first = local(LANES, np.float64), 0
@@ -250,12 +263,14 @@ def _mix(parts: I64, contexts: I32, factors: F64, scratch: Out[F64], probs: Out[
             if context != MISSING:
                 offsets, backoffs = contexts_of(tables, level - 1)
                 tokens, log_probs = ngrams_of(tables, level)
-                backoff = math.exp(backoffs[context])
-                for node in range(offsets[context], offsets[context + 1]):
-                    token, prob = tokens[node], math.exp(log_probs[node])
-                    shorter = unigrams[token] if level == 1 else below[token]
-                    sums[token] += scales[level] * max(prob - backoff * shorter, 0.0)
-                    below[token] = prob
+                backoff, scale = math.exp(backoffs[context]), scales[level]
+                bigrams = array_at(bigram_probs, index, np.float32)
+                shorter = unigrams if level == 1 else below
+                for node in range(np.uint32(offsets[context]), np.uint32(offsets[context + 1])):
+                    child = np.uint32(tokens[node])
+                    prob = bigrams[node] if level == 1 else math.exp(log_probs[node])
+                    sums[child] += scale * max(prob - backoff * shorter[child], 0.0)
+                    below[child] = prob
         classes = array_at(array_at(part, _CODINGS, np.int64), 0, np.int32)
         of_class = array_at(part, _SHARES, np.float32)
         for token in range(len(probs) * has_classes):

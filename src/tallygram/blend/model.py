@@ -19,7 +19,7 @@ from tallygram.blend.gate import Evidence, Gate
 from tallygram.blend.lookup import Found, Lookup
 from tallygram.blend.parts import Coding, Part
 from tallygram.blend.views import windows_of
-from tallygram.runtime.arrays import F32, F64, I32, U8, Out, spans
+from tallygram.runtime.arrays import F32, F64, I32, Out, spans
 from tallygram.runtime.errors import OPTION
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.text.spans import END, START, UNKNOWN
@@ -37,22 +37,23 @@ _GATE_BATCH = 2048  # Ids weighed together, so that their arrays stay in a core'
 _ONE_RECORD = np.zeros(1, np.int32)
 
 
-def with_cache(evidence: Evidence, ids: I32, records: I32, stop: int) -> Evidence:
+def with_cache(found: Found, ids: I32, records: I32, stop: int) -> Found:
     """Add the cache's rows to the evidence for the ids that end at `stop`.
 
     Record i begins at records[i]. The features are the log of each component's total weight.
     """
-    size = evidence.shares.shape[1]
+    evidence, size = found.evidence, len(found.matched)
     begin = max(stop - size - MEMORY, 0)
     starts = records[records.searchsorted(np.arange(stop - size, stop), side="right") - 1] - begin
     totals, hits = np.empty((2, COMPONENTS, size), np.float32)
     windows = windows_of(ids[begin:stop], COMPONENTS)[:-1].ravel()
     _recall(windows, starts, _WEIGHTS, totals.ravel(), hits.ravel())
-    return Evidence(
+    evidence = Evidence(
         np.concatenate([np.log1p(totals * (256 / _NEAREST)), evidence.features]),
         np.concatenate([evidence.shares, hits / np.maximum(totals, 1)]),
         np.concatenate([evidence.masses, totals > 0]),
     )
+    return found._replace(evidence=evidence)
 
 
 def _add_cache(ids: I32, factors: F64, probs: F64) -> None:
@@ -151,19 +152,17 @@ class Blend(LanguageModel):
     def score_ids(self, ids: I32, records: I32 | None = None) -> TokenScores:
         """Score each id, given those before it."""
         scores = TokenScores(np.empty(len(ids)), np.empty(len(ids), np.uint8))
-        for part, evidence, matched in evidence_for(
-            self._lookup, ids, records, has_cache=self.cached is not None
-        ):
-            scores.log_probs[part] = self._log_probs(evidence, ids[part])
-            scores.matched[part] = matched
+        for part, found in found_in(self._lookup, ids, records, has_cache=self.cached is not None):
+            scores.log_probs[part] = self._log_probs(found.evidence, ids[part])
+            scores.matched[part] = found.matched
         return scores
 
     def step(self, state: bytes, token: int) -> tuple[float, int, bytes]:
         """Score one id. A state holds the ids that can still matter, four bytes each."""
         packed = state + token.to_bytes(4, "little")
         ids = np.frombuffer(packed, np.int32)
-        evidence, found = self._last(ids)
-        log_prob = float(self._log_probs(evidence, ids[-1:])[0])
+        found = self._last(ids)
+        log_prob = float(self._log_probs(found.evidence, ids[-1:])[0])
         # No context reaches back past a boundary, but the cache remembers earlier sequences.
         kept = MEMORY if self.cached else {END: 0, START: 1}.get(token, self.order - 1)
         return log_prob, int(found.matched[-1]), packed[max(len(packed) - 4 * kept, 0) :]
@@ -172,15 +171,17 @@ class Blend(LanguageModel):
         """Return the probability of every id after `history`."""
         probs = np.empty(len(self.vocabulary)) if out is None else out
         ids = np.concatenate([history[-MEMORY:], [UNKNOWN]], dtype=np.int32)
-        evidence, found = self._last(ids)
-        factors = self._gate.factors(evidence.features)[:, 0].astype(np.float64)
-        reserved = float(self._reserved(evidence)[0])
-        factors *= (1 - reserved) / (factors * evidence.masses[:, 0]).sum()
-        self._lookup.mix(found.contexts[:, -1].copy(), factors, probs)
-        if self.cached:
-            _add_cache(ids, factors[-COMPONENTS:], probs)
-        probs[UNKNOWN] += reserved
-        return probs
+        (weights,) = self._weights(self._last(ids))
+        return self._mix(ids, *weights, probs)
+
+    def distributions(self, ids: I32, records: I32) -> Iterator[F64]:
+        """Look up and weigh many ids at once, which leaves only the adding up for each."""
+        probs = np.empty(len(self.vocabulary))
+        starts = np.repeat(records[:-1], np.diff(records))
+        for part, found in found_in(self._lookup, ids, records, has_cache=self.cached is not None):
+            for at, weights in enumerate(self._weights(found), part.start):
+                if ids[at] != START:
+                    yield self._mix(ids[starts[at] : at + 1], *weights, probs)
 
     def build_indexes(self) -> None:
         """Index the parts and the vocabulary."""
@@ -202,13 +203,25 @@ class Blend(LanguageModel):
     def _gate(self) -> Gate:
         return (self.cached or self.plain).gate
 
-    def _last(self, ids: I32) -> tuple[Evidence, Found]:
-        """Return the evidence for the last id alone, and what was found for the last few."""
-        found = self._lookup.find(ids[-self.order :])
-        evidence = found.evidence.take(slice(-1, None))
+    def _last(self, ids: I32) -> Found:
+        """Look up the last id alone."""
+        found = self._lookup.find(ids[-self.order :]).take(slice(-1, None))
+        return with_cache(found, ids, _ONE_RECORD, len(ids)) if self.cached else found
+
+    def _weights(self, found: Found) -> Iterator[tuple[I32, F64, float]]:
+        """Return each id's contexts, its components' factors, and what is reserved."""
+        evidence, reserved = found.evidence, self._reserved(found.evidence)
+        factors = self._gate.factors(evidence.features).astype(np.float64)
+        factors *= (1 - reserved) / (factors * evidence.masses).sum(axis=0)
+        return zip(found.contexts.T.copy(), factors.T.copy(), reserved.tolist(), strict=True)
+
+    def _mix(self, ids: I32, contexts: I32, factors: F64, reserved: float, probs: F64) -> F64:
+        """Fill `probs` with the probability of every token in the place of the last of `ids`."""
+        self._lookup.mix(contexts, factors, probs)
         if self.cached:
-            evidence = with_cache(evidence, ids, _ONE_RECORD, len(ids))
-        return evidence, found
+            _add_cache(ids, factors[-COMPONENTS:], probs)
+        probs[UNKNOWN] += reserved
+        return probs
 
     def _reserved(self, evidence: Evidence) -> F64:
         """Return the probability that is set aside for the unknown class before the gate acts.
@@ -228,18 +241,15 @@ class Blend(LanguageModel):
         return np.log(probs)
 
 
-def evidence_for(
+def found_in(
     lookup: Lookup, ids: I32, records: I32 | None, *, has_cache: bool
-) -> Iterator[tuple[slice, Evidence, U8]]:
-    """Yield consecutive slices of some ids, each with its evidence and its `matched`."""
+) -> Iterator[tuple[slice, Found]]:
+    """Yield consecutive slices of some ids, each with what the parts and the cache know of it."""
     starts = _ONE_RECORD if records is None else records
     for chunk in spans(len(ids), _CHUNK):
         first = max(chunk.start - lookup.order + 1, 0)  # Go back far enough for whole contexts.
-        found = lookup.find(ids[first : chunk.stop])
+        whole = lookup.find(ids[first : chunk.stop])
         for start in range(chunk.start, chunk.stop, _GATE_BATCH):
             part = slice(start, min(start + _GATE_BATCH, chunk.stop))
-            columns = slice(part.start - first, part.stop - first)
-            evidence = found.evidence.take(columns)
-            if has_cache:
-                evidence = with_cache(evidence, ids, starts, part.stop)
-            yield part, evidence, found.matched[columns]
+            found = whole.take(slice(part.start - first, part.stop - first))
+            yield part, with_cache(found, ids, starts, part.stop) if has_cache else found

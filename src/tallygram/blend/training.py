@@ -17,7 +17,7 @@ import numpy as np
 from tallygram.backoff.model import BackoffModel
 from tallygram.blend.gate import Evidence, fit_gate
 from tallygram.blend.lookup import Lookup
-from tallygram.blend.model import COMPONENTS, Blend, Weighing, evidence_for
+from tallygram.blend.model import COMPONENTS, Blend, Weighing, found_in
 from tallygram.blend.parts import Coding, Part, estimate_part
 from tallygram.blend.views import View, counted_windows, views_for
 from tallygram.counts.table import CountTable, owners
@@ -170,8 +170,8 @@ class GateFitter:
     ) -> None:
         ids, has_cache = valid.ids, valid.records is not None
         self.known: Bool = (ids != START) & ((ids != UNKNOWN) | table.has_unknown)
-        chunks = evidence_for(Lookup(parts, codings), ids, valid.records, has_cache=has_cache)
-        kept = [evidence.take(self.known[part]) for part, evidence, _ in chunks]
+        chunks = found_in(Lookup(parts, codings), ids, valid.records, has_cache=has_cache)
+        kept = [found.evidence.take(self.known[part]) for part, found in chunks]
         self._evidence = Evidence._make(np.hstack(rows) for rows in zip(*kept, strict=True))
         self._counts = valid.weights[self.known]
         # The ordinary model starts with half of the weight. It also has the row of the unigrams.

@@ -9,7 +9,6 @@ import contextlib
 import math
 import threading
 import weakref
-from itertools import pairwise
 
 import numpy as np
 
@@ -82,12 +81,13 @@ def _by_listings(model: StorageModel, ids: I32) -> F64:
 
 def _by_distributions(model: LanguageModel, ids: I32, records: I32 | None) -> F64:
     """Add up each whole distribution, which any kind of model can give."""
-    found, (probs, logs) = np.zeros(len(ids)), np.empty((2, len(model.vocabulary)))
-    for first, stop in pairwise([0, len(ids)] if records is None else records.tolist()):
-        for at in np.flatnonzero(ids[first:stop] != START) + first:
-            if total := model.next_probs(ids[first:at], probs).sum():
-                np.log(np.maximum(probs, 1e-300, out=logs), out=logs)  # So 0 ln 0 is 0.
-                found[at] = math.log(total) - np.einsum("i,i", probs, logs) / total
+    found, (probs, logs) = np.zeros(len(ids)), np.empty((2, len(model.vocabulary)), np.float32)
+    bounds = np.array([0, len(ids)], np.int32) if records is None else records
+    for at, row in zip(np.flatnonzero(ids != START), model.distributions(ids, bounds), strict=True):
+        np.add(row, 1e-30, out=probs)  # So 0 ln 0 is 0. In 32 bits, logarithms are far quicker.
+        total = float(probs.sum())
+        probs *= np.log(probs, out=logs)
+        found[at] = math.log(total) - float(probs.sum()) / total if total > 1e-20 else 0
     return np.maximum(found, 0)
 
 
