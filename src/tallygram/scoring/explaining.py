@@ -19,7 +19,7 @@ from tallygram.text.lexicon import Lexicon
 from tallygram.text.spans import START, UNKNOWN, Spans
 from tallygram.text.vocabulary import Vocabulary, spans_of
 
-_CHUNK = 1 << 16  # Rows that are made at once.
+_CHUNK = 1 << 12  # Rows that are made at once, so that they stay in a core's cache.
 _WIDEST = 40  # A wider token pushes the rest of its own row aside, and not the whole column.
 _ROW = 80  # The most bytes in a row, besides its token and the spaces that pad that.
 _SPACE, _LINE_FEED = b" \n"
