@@ -59,7 +59,8 @@ def usual(tmp_path_factory):
 @pytest.fixture
 def qemu():
     require(shutil.which("qemu-x86_64"), "needs qemu-x86_64, from Debian's qemu-user")
-    return "qemu-x86_64", "-cpu"
+    # That variable would make NumPy use instructions that the emulated processor lacks.
+    return "qemu-x86_64", "-U", "OPENBLAS_CORETYPE", "-cpu"
 
 
 def test_it_imports_no_compiler_and_writes_no_cache(usual, tmp_path):
