@@ -13,7 +13,6 @@ from tallygram.estimate.kneser_ney import KneserNey
 from tallygram.estimate.smoothers import Additive, WittenBell, smoother_of
 from tallygram.runtime import progress
 from tallygram.runtime.arrays import F64, spans
-from tallygram.runtime.display import Tabular
 from tallygram.runtime.errors import OPTION, UsageError, inform
 from tallygram.runtime.limits import MAX_ORDER, whole_number
 from tallygram.runtime.resources import Resources
@@ -56,53 +55,6 @@ class Candidate(Mapping[str, Any]):
         """The smoothing, with its alpha or its tuning."""
         alpha = "" if self.alpha is None else f", alpha {self.alpha:g}"
         return f"{'tuned ' * self.tuned}{self.smoothing}{alpha}"
-
-
-@dataclass(frozen=True)
-class HeldOutPart:
-    """The size of the validation or test text."""
-
-    sequences: int
-    predictions: int
-    unknown: int
-    """Tokens outside the vocabulary, which the losses leave out."""
-    overlap: float
-    """The share of its sequences that also occur in training."""
-
-
-@dataclass(frozen=True, repr=False)
-class TuningReport(Tabular):
-    """The chosen settings, and their losses in nats over known tokens."""
-
-    best: Candidate
-    train_loss: float
-    valid_loss: float
-    test_loss: float | None
-    """Computed once, after the choice. None if there is no test text."""
-    uniform_loss: float
-    candidates: tuple[Candidate, ...]
-    train_sequences: int
-    valid: HeldOutPart
-    test: HeldOutPart | None
-    at_edge: tuple[str, ...]
-    """`order` and `alpha`, if a value beyond those tried might do better."""
-    refit: bool
-    """If true, the model was trained again on all the text, and the figures are from before."""
-
-    def __repr__(self) -> str:
-        return f"<Tuning: {self._table()[0].partition('. ')[0]}>"
-
-    def _table(self) -> tuple[str, Sequence[Sequence[object]]]:
-        test = "" if self.test_loss is None else f", test loss {self.test_loss:.6f}"
-        caption = (
-            f"order {self.best.order}, {self.best.method}; validation loss {self.valid_loss:.6f}"
-            f"{test}, uniform {self.uniform_loss:.6f}{'; from before the refit' * self.refit}"
-        )
-        if any(candidate.tuned for candidate in self.candidates):
-            caption += ". Tuned rows are cross-validated, so they read a little higher"
-        ranked = sorted(self.candidates, key=lambda candidate: candidate.valid_loss)
-        rows = [(c.order, c.method, c.train_loss, c.valid_loss) for c in ranked]
-        return caption, [("order", "smoothing", "training loss", "validation loss"), *rows]
 
 
 class _Trial(NamedTuple):
