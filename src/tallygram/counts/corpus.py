@@ -1,7 +1,6 @@
 """Count a corpus of any size: count pieces that fit the memory budget, and merge their tables."""
 
 import copy
-import queue
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -12,7 +11,7 @@ from tallygram.counts.counting import Encoded, count
 from tallygram.counts.merging import merge
 from tallygram.counts.table import CountTable
 from tallygram.records.batches import BATCH_SIZE, Batch
-from tallygram.records.sources import Source, read
+from tallygram.records.sources import BatchSource, Source, read
 from tallygram.runtime.arrays import I64
 from tallygram.runtime.files import require_unchanged
 from tallygram.runtime.resources import Resources
@@ -48,10 +47,15 @@ def count_all(
         for table in map_on_cluster(work, sources, scheduler, _PART, whole_files=True):
             pending.add_or_spill(table)
     elif sources:
-        pending.add_text(read(sources), preparation, order)
+        batches, exhausted = read(sources), False
+        while not exhausted:  # Count in as many pieces as the budget calls for.
+            texts, exhausted = _encode_piece(batches, preparation, order, resources)
+            keep = pending.add if exhausted and not pending.layers else pending.add_or_spill
+            keep(count(preparation, texts, order, resources))
     for table in tables:
         pending.add(table)
-    total = pending.merged(preparation, order)
+    waiting = [table for layer in pending.layers.values() for table in layer]
+    total = merge(waiting or [count(preparation, [], order, resources)], resources)
     require_unchanged(*(table.vocabulary.text for table in tables))
     return total
 
@@ -61,9 +65,8 @@ def _count_part(
 ) -> CountTable:
     from tallygram.records.cluster import worker_resources
 
-    pending = _PendingTables(worker_resources(memory))
-    pending.add_text(batches, preparation, order)
-    return pending.merged(preparation, order)
+    source = BatchSource("a part", lambda: iter(batches))
+    return count_all([], [source], preparation, order, worker_resources(memory))
 
 
 class _PendingTables:
@@ -75,14 +78,14 @@ class _PendingTables:
 
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
-        self._layers: defaultdict[int, list[CountTable]] = defaultdict(list)
+        self.layers: defaultdict[int, list[CountTable]] = defaultdict(list)
         self._in_memory = 0
 
     def add(self, table: CountTable, layer: int = 0) -> None:
         """Add a table as it is."""
-        self._layers[layer].append(table)
-        if len(self._layers[layer]) == _MERGE_WIDTH:
-            self.add_or_spill(merge(self._layers.pop(layer), self._resources), layer + 1)
+        self.layers[layer].append(table)
+        if len(self.layers[layer]) == _MERGE_WIDTH:
+            self.add_or_spill(merge(self.layers.pop(layer), self._resources), layer + 1)
 
     def add_or_spill(self, table: CountTable, layer: int = 0) -> None:
         """Add a table, and move it to scratch space if it would crowd out the next."""
@@ -92,28 +95,12 @@ class _PendingTables:
             self._in_memory += table.nbytes
             self.add(copy.deepcopy(table), layer)  # The copy drops its arrays' spare room.
 
-    def add_text(self, batches: Iterable[Batch], preparation: Preparation, order: int) -> None:
-        """Count text, in as many pieces as the budget calls for."""
-        batches, exhausted = iter(batches), False
-        while not exhausted:
-            texts, exhausted = _encode_piece(batches, preparation, order, self._resources)
-            keep = self.add if exhausted and not self._layers else self.add_or_spill
-            keep(count(preparation, texts, order, self._resources))
-
-    def merged(self, preparation: Preparation, order: int) -> CountTable:
-        """Merge all the waiting tables into one."""
-        tables = [table for layer in self._layers.values() for table in layer]
-        self._layers.clear()
-        return merge(tables or [count(preparation, [], order, self._resources)], self._resources)
-
 
 def _encode_piece(
     batches: Iterator[Batch], preparation: Preparation, order: int, resources: Resources
 ) -> tuple[list[Encoded], bool]:
     """Encode batches until a piece is full. Also tell whether they ran out."""
-    idle: queue.LifoQueue[_Encoder] = queue.LifoQueue()
-    for _ in range(resources.threads):
-        idle.put(_Encoder(preparation, resources))
+    idle = [_Encoder(preparation, resources) for _ in range(resources.threads)]
     texts: list[Encoded] = []
     size, exhausted = 0, False
     cost = 40 + 20 * (order - 1)  # The most bytes that `count` takes for a token.
@@ -127,11 +114,11 @@ def _encode_piece(
         exhausted = True
 
     def work(batch: Batch) -> Encoded:
-        encoder = idle.get()
+        encoder = idle.pop()
         try:
             return encoder.encode(preparation.sequences(batch))
         finally:
-            idle.put(encoder)
+            idle.append(encoder)
 
     for text in stream(work, until_full(), resources.threads):
         texts.append(text)

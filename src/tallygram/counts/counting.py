@@ -7,7 +7,7 @@ import numpy as np
 
 from tallygram.counts import levels
 from tallygram.counts.levels import Block, Level, Occurrences, index_bits, pack, type_for, unpack
-from tallygram.counts.table import CountTable, owners
+from tallygram.counts.table import CountTable, owners, tally
 from tallygram.runtime.arrays import I32, I64, Array, Out, offsets_of, spans
 from tallygram.runtime.intrinsics import ahead, choose, prefetch
 from tallygram.runtime.kernels import kernel
@@ -70,10 +70,13 @@ class _Positions(Occurrences):
         self.has_counts = any(text.weights is not None for text in texts)
         self._weights = resources.empty(size * self.has_counts, np.int64)
 
+        for renaming in renamings:
+            renaming[END] = -END
+
         def lay_out(index: int) -> None:
             start, stop = starts[index : index + 2]
             text = texts[index]
-            _lay_out(text.ids, renamings[index], self._cells[start:stop])
+            _look_up(renamings[index], text.ids, self._cells[start:stop])
             self._weights[start:stop] = 1 if text.weights is None else text.weights
 
         each(lay_out, range(len(texts)), resources.threads)
@@ -87,7 +90,7 @@ class _Positions(Occurrences):
         stretches = spans(size, size // threads + 1)
         tallies = np.zeros((len(stretches), types), np.int32)
         tasks = list(zip(stretches, tallies, strict=True))
-        each(lambda task: _tally(self._cells, task[0].start, task[0].stop, task[1]), tasks, threads)
+        each(lambda task: tally(self._cells[task[0]], task[1]), tasks, threads)
         self.unigram_counts = tallies.sum(axis=0, dtype=np.int64)
         if len(self._weights):
             self.unigram_counts[:] = 0
@@ -122,6 +125,7 @@ class _Positions(Occurrences):
             suffixes[:] = level.suffixes  # The copy has no spare room.
         self._tokens = tokens = resources.empty(size, np.int32)
         parts = spans(size, 1 << 17)
+        # An n-gram's last token is that of its suffix, in the level below.
         each(lambda part: _look_up(below, suffixes[part], tokens[part]), parts, resources.threads)
         if size > 1 << 19:
             return_freed_memory()
@@ -140,18 +144,6 @@ class _Positions(Occurrences):
 
 
 @kernel
-def _lay_out(ids: I32, renaming: I32, cells: Out[I32]) -> None:
-    for i in range(len(ids)):
-        cells[i] = choose(ids[i] == END, -END, renaming[ids[i]])
-
-
-@kernel
-def _tally(cells: I32, start: int, stop: int, tallies: Out[I32]) -> None:
-    for position in range(start, stop):
-        tallies[abs(cells[position])] += 1
-
-
-@kernel
 def _place(cells: I32, start: int, stop: int, cursors: Out[I32], following: Out[I32]) -> None:
     """Write the position after each token at following[cursors[token]], and move that cursor."""
     for position in range(start, stop):
@@ -163,11 +155,11 @@ def _place(cells: I32, start: int, stop: int, cursors: Out[I32], following: Out[
 
 
 @kernel
-def _look_up(below: I32, suffixes: I32, tokens: Out[I32]) -> None:
-    """Give each n-gram its last token, which is that of its suffix in the level below."""
-    for i in range(len(suffixes)):
-        prefetch(below, ahead(suffixes, i))
-        tokens[i] = below[np.uint32(suffixes[i])]
+def _look_up(table: I32, indexes: I32, found: Out[I32]) -> None:
+    """Write each table[indexes[i]] to found[i]."""
+    for i in range(len(indexes)):
+        prefetch(table, ahead(indexes, i))
+        found[i] = table[np.uint32(indexes[i])]
 
 
 @kernel

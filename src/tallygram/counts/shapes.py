@@ -14,9 +14,8 @@ _SEPARATORS = re.compile("[,;|\t，、；]")
 _SAMPLE = 500  # Tokens that are looked at, and characters of each.
 _FEW_TOKENS = 12  # A lone sequence this short is an exercise, and needs no note.
 _LONG_WORD = 7  # Characters, on average. Real words of scripts with no spaces are shorter.
-_TONES = (
-    "0123456789āēīōūáéíóúǎěǐǒǔàèìòù"  # Pinyin has one in most syllables, and a note its octave.
-)
+# Most syllables of Pinyin have one of these, and a note of music has its octave.
+_TONES = "0123456789āēīōūáéíóúǎěǐǒǔàèìòù"
 
 
 def warn_of_shape(table: CountTable, name: str) -> None:

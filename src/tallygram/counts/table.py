@@ -100,6 +100,14 @@ def add_by(sums: Out[F64], groups: I32, values: F64) -> None:
 
 
 @kernel
+def tally(indexes: I32, tallies: Out[I32]) -> None:
+    """Add 1 to tallies[index] for each index, whatever its sign."""
+    for i in range(len(indexes)):
+        prefetch(tallies, abs(ahead(indexes, i)))
+        tallies[abs(indexes[i])] += 1
+
+
+@kernel
 def _owners(offsets: I32, groups: Out[I32]) -> None:
     # A group overwrites what the one before wrote past its end. Stopping exactly at each end would
     # be slower, as the processor would mispredict it.
@@ -237,10 +245,8 @@ def _nodes_after(trie: I64, context: bytes, order: int) -> tuple[int, int]:
             children = array_at(trie, levels + level - 1, np.int32)
             first, stop = children[first], children[stop]
         if 4 * level < len(context):
-            tokens, token = (
-                array_at(trie, level, np.int32),
-                eight_bytes(context, 4 * level) << 32 >> 32,
-            )
+            tokens = array_at(trie, level, np.int32)
+            token = eight_bytes(context, 4 * level) << 32 >> 32
             if level == 0:  # A 1-gram's node is its id.
                 first, stop = max(token, 0), token + 1
             while stop - first > 1:

@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.backoff.children import MISSING, find_children
-from tallygram.counts.table import CountTable, owners
-from tallygram.estimate.interpolation import CountedRun, Masses, interpolate
+from tallygram.counts.table import CountTable, Run, owners
+from tallygram.estimate.interpolation import Masses, interpolate
 from tallygram.estimate.kneser_ney import AdjustedCounts, Features, Fit, PerMass, discount, reweigh
 from tallygram.runtime import resources
 from tallygram.runtime.arrays import F32, F64, I32, Array, Bool, Out, group_blocks, offsets_of
@@ -52,7 +52,7 @@ class _HeldOutLevel(NamedTuple):
     """All that a fit reads from one level."""
 
     lookups: _Lookups
-    run: CountedRun
+    run: Run
     """The contexts that the text uses, renumbered from 0, with their thinned children."""
     masses: Masses
     """The run's masses in closed-form Kneser-Ney."""
@@ -87,7 +87,7 @@ def _gather(
         part, bounds = slice(*block), copied[block[0] : block[1] + 1]
         groups = owners(bounds)
         nodes = (starts[part] - bounds[:-1])[groups] + np.arange(bounds[0], bounds[-1])
-        run = _run(level, groups, len(bounds) - 1)
+        run = Run(level, part, slice(0, len(groups)), groups)
         kept, escape = discount(run, adjusted.of(level, nodes), adjusted.discounts[level])
         x, f = features.of(level, contexts[part], nodes, groups)
 
@@ -103,18 +103,11 @@ def _gather(
     nodes, groups, kept, escape, x, f = (_joined(p, resources) for p in zip(*blocks, strict=True))
     ngrams = np.where(in_trie.ngrams == MISSING, MISSING, np.searchsorted(nodes, in_trie.ngrams))
     lookups = _Lookups(in_trie.positions, places.astype(np.int32), ngrams.astype(np.int32))
-    run = _run(level, groups, len(escape))
+    run = Run(level, slice(0, len(escape)), slice(0, len(groups)), groups)
     return _HeldOutLevel(lookups, run, Masses(kept, escape), PerMass(x, f))
 
 
-def _run(level: int, groups: I32, size: int) -> CountedRun:
-    """Return a run whose suffix probabilities are 0, so `interpolate` gives kept / total."""
-    zeros = np.zeros(len(groups))
-    contexts, nodes = slice(0, size), slice(0, len(groups))
-    return CountedRun(level, contexts, nodes, groups, zeros.view(np.int64), zeros)
-
-
-def _thinned(run: CountedRun, kept: F64, exact: Bool, draws: Array) -> F64:
+def _thinned(run: Run, kept: F64, exact: Bool, draws: Array) -> F64:
     """Return `kept` with the mass of the n-grams that are not `exact` moved onto a sample of them.
 
     With 2 draws, the masses [1, 1, 1, 1] become two of 2 and two of 0, and the zeros can be
@@ -148,6 +141,8 @@ class Fitter:
 
     def __init__(self, table: CountTable, ids: I32, resources: Resources) -> None:
         self._levels = list(_held_out_levels(table, ids, resources))
+        # As the suffixes' probabilities, these make `interpolate` give kept(hw) / total(h).
+        self._zeros = np.zeros(max(len(level.run.owners) for level in self._levels))
         self._order, self._ids = table.order, ids
         self._floor = 1 / (len(table.vocabulary) - 1)
         # If training counted the unknown class, it is one more token.
@@ -224,7 +219,8 @@ class Fitter:
         """Return each id's probability under some weights, and each level's step towards it."""
         probs, steps = np.full(len(self._ids), self._floor), []
         for level, pair in zip(self._levels, weights, strict=True):
-            shares, backoffs = interpolate(level.run, reweigh(level.masses, level.features, pair))
+            masses = reweigh(level.masses, level.features, pair)
+            shares, backoffs = interpolate(level.run, masses, self._zeros)
             steps.append(_Step(shares, backoffs, np.empty(len(level.lookups.positions))))
             _forward_level(level.lookups, steps[-1], probs)
         return probs, steps

@@ -10,7 +10,6 @@ context. In Witten-Bell, if "the" was followed by "cat" 3 times and "dog" once, 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -22,16 +21,6 @@ from tallygram.runtime.arrays import F32, F64, I32, Array, Out
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
 from tallygram.text.spans import START, UNKNOWN
-
-
-@dataclass(frozen=True)
-class CountedRun(Run):
-    """A run of contexts, with what a smoother reads."""
-
-    counts: Array
-    """Each n-gram's raw count."""
-    suffix_probs: F64
-    """Each n-gram's p(w|h without its first token)."""
 
 
 class Masses(NamedTuple):
@@ -46,7 +35,7 @@ class Masses(NamedTuple):
 class Estimator(NamedTuple):
     """A smoother made ready for one count table."""
 
-    masses: Callable[[CountedRun], Masses]
+    masses: Callable[[Run], Masses]
     settings: Mapping[str, Any] = {}
     """What `info` should say beside the smoother's name."""
     has_floor: bool = True
@@ -90,14 +79,13 @@ def estimate(
             return old.view(np.float32)
         return resources.empty(len(old), np.float32)
 
-    def work(plain: Run) -> None:
+    def work(run: Run) -> None:
         if level:  # From the stored values, so that rounding to float32 does not add up.
-            suffixes = table.suffixes[level][plain.nodes]
+            suffixes = table.suffixes[level][run.nodes]
             below = np.exp(log_probs[level - 1].take(suffixes), dtype=np.float64)
         else:
-            below = np.full(len(plain.owners), floor)
-        run = CountedRun(**vars(plain), counts=table.counts[level][plain.nodes], suffix_probs=below)
-        probs, weights = interpolate(run, estimator.masses(run))
+            below = np.full(len(run.owners), floor)
+        probs, weights = interpolate(run, estimator.masses(run), below)
         with np.errstate(divide="ignore"):
             log_probs[level][run.nodes] = np.log(probs, out=probs)
             backoffs[level][run.contexts] = np.log(weights, out=weights)
@@ -125,13 +113,14 @@ def estimate(
     )
 
 
-def interpolate(run: CountedRun, masses: Masses) -> tuple[F64, F64]:
+def interpolate(run: Run, masses: Masses, suffix_probs: F64) -> tuple[F64, F64]:
     """Return each n-gram's probability and each context's back-off weight.
 
-    A context with no mass at all passes everything down.
+    `suffix_probs` has each n-gram's p(w|h without its first token). A context with no mass at all
+    passes everything down.
     """
     probs, weights = np.empty(len(run.owners)), np.empty(run.size)
-    _interpolate(masses, run.owners, run.suffix_probs, run.sum(masses.kept), probs, weights)
+    _interpolate(masses, run.owners, suffix_probs, run.sum(masses.kept), probs, weights)
     return probs, weights
 
 

@@ -13,10 +13,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tallygram.counts.table import CountTable, Run, each_run, sum_by
-from tallygram.estimate.interpolation import CountedRun, Estimator, Masses, Smoother
+from tallygram.counts.table import CountTable, Run, each_run, sum_by, tally
+from tallygram.estimate.interpolation import Estimator, Masses, Smoother
 from tallygram.runtime.arrays import F32, F64, I32, I64, Array, Out, spans
-from tallygram.runtime.intrinsics import ahead, prefetch
 from tallygram.runtime.kernels import kernel
 from tallygram.runtime.resources import Resources
 from tallygram.runtime.threads import each
@@ -29,7 +28,7 @@ _LARGEST_EXPONENT = 8  # Keeps every mass finite and above zero, however odd its
 _CHUNK = 2048  # Sums that stay in the nearest cache while each feature is added.
 
 
-def discount(run: CountedRun, adjusted: I64, discounts: F64) -> Masses:
+def discount(run: Run, adjusted: I64, discounts: F64) -> Masses:
     """Move discounts[a] from each n-gram of adjusted count a to its context's escape.
 
     Counts past the end of `discounts` use its last entry.
@@ -53,7 +52,7 @@ class AdjustedCounts:
         self.distinct = [resources.zeros(size, np.int32) for size in sizes[:-1]]
         """For each level but the top, the number of distinct tokens seen before each n-gram."""
         levels = range(table.order - 1, 0, -1)
-        each(lambda n: _tally(table.suffixes[n], self.distinct[n - 1]), levels, self.threads)
+        each(lambda n: tally(table.suffixes[n], self.distinct[n - 1]), levels, self.threads)
         found = each(self._closed_form, range(table.order), self.threads)
         self.discounts = [np.array([0, *(level or _FIXED_DISCOUNTS)]) for level in found]
         """For each level, the discounts of the adjusted counts 0, 1, 2, and 3 or more."""
@@ -87,13 +86,6 @@ class AdjustedCounts:
         y = t[1] / (t[1] + 2 * t[2])
         found = tuple(float(k - (k + 1) * y * t[k + 1] / t[k]) for k in (1, 2, 3))
         return found if min(found) > 0 else None
-
-
-@kernel
-def _tally(suffixes: I32, tallies: Out[I32]) -> None:
-    for i in range(len(suffixes)):
-        prefetch(tallies, ahead(suffixes, i))
-        tallies[suffixes[i]] += 1
 
 
 @kernel
@@ -293,7 +285,7 @@ class KneserNey(Smoother):
             "fixed_discount_orders": adjusted.fixed_orders,
         }
 
-        def closed_form(run: CountedRun) -> Masses:
+        def closed_form(run: Run) -> Masses:
             counts = adjusted.of(run.level, run.nodes)
             return discount(run, counts, adjusted.discounts[run.level])
 
@@ -301,7 +293,7 @@ class KneserNey(Smoother):
             return Estimator(closed_form, settings)
         features = Features(table, adjusted, resources)
 
-        def tuned(run: CountedRun) -> Masses:
+        def tuned(run: Run) -> Masses:
             values = features.of(run.level, run.contexts, run.nodes, run.owners)
             masses = reweigh(closed_form(run), values, fit.of(run.level))
             if run.level == 0:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tallygram.counts.table import CountTable
-from tallygram.estimate.interpolation import CountedRun, Estimator, Masses, Smoother
+from tallygram.counts.table import CountTable, Run
+from tallygram.estimate.interpolation import Estimator, Masses, Smoother
 from tallygram.estimate.kneser_ney import KneserNey
 from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.limits import real_number, shown
@@ -35,8 +35,8 @@ class Additive(Smoother):
         that begins with START: it is all the context that a token near the start has.
         """
 
-        def masses(run: CountedRun) -> Masses:
-            counts = run.counts.astype(np.float64)
+        def masses(run: Run) -> Masses:
+            counts = table.counts[run.level][run.nodes].astype(np.float64)
             if run.level < table.order - 1:  # The n-grams that begin with START come first.
                 counts[max(table.trie.anchored(run.level) - run.nodes.start, 0) :] = 0
             return Masses(kept=counts, escape=np.full(run.size, self.alpha * vocabulary_size))
@@ -53,7 +53,7 @@ class Uniform(Smoother):
 
     def estimator(self, table: CountTable, vocabulary_size: int, resources: Resources) -> Estimator:
         """Keep nothing, so that everything escapes to the floor of 1 / V."""
-        return Estimator(lambda run: Masses(np.zeros(len(run.counts)), np.ones(run.size)))
+        return Estimator(lambda run: Masses(np.zeros(len(run.owners)), np.ones(run.size)))
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,8 @@ class WittenBell(Smoother):
     def estimator(self, table: CountTable, vocabulary_size: int, resources: Resources) -> Estimator:
         """Use the two masses of `interpolation.py`: kept(hw) = c(hw), and escape(h) = T(h)."""
 
-        def masses(run: CountedRun) -> Masses:
-            counts = run.counts.astype(np.float64)
+        def masses(run: Run) -> Masses:
+            counts = table.counts[run.level][run.nodes].astype(np.float64)
             return Masses(kept=counts, escape=run.sum(np.sign(counts)))
 
         return Estimator(masses)
