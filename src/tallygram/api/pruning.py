@@ -5,7 +5,7 @@ from typing import Unpack
 
 from tallygram import pruning
 from tallygram.api.inputs import resources_from
-from tallygram.api.model import Model, load
+from tallygram.api.model import Model, load, model_of
 from tallygram.api.options import ThreadOptions, with_options
 from tallygram.backoff.normalising import normalised
 from tallygram.runtime.errors import OPTION, DataError, UsageError
@@ -33,8 +33,7 @@ def prune(
     resources, name = resources_from(options), "the model"
     if isinstance(model, str | os.PathLike):
         name, model = os.fspath(model), load(model, threads=resources.threads)
-    if not isinstance(model, Model):
-        raise UsageError(f"give a model or the path of one, not {type(model).__name__}")
+    model = model_of(model)
     require_unchanged(model._model.stored)
     tables = model._model.plain_tables("pruning")
     least = tables.sizes[0]

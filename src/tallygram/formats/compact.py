@@ -31,11 +31,8 @@ def write_compact(given: LanguageModel, path: PathLike, threads: int) -> None:
             f"{os.fspath(path)}: ARPA cannot be compact; end the name in .tally, or drop "
             f"{OPTION.compact}"
         )
-    model = (
-        given
-        if isinstance(given, CompactModel)
-        else compact(given.plain_tables("a compact file"), threads)
-    )
+    if not isinstance(model := given, CompactModel):
+        model = compact(given.plain_tables("a compact file"), threads)
     layout, data, values = model.storage
     arrays: dict[str, Array] = {"columns": data, "values": values}
     arrays["vocabulary.text"] = deflate(model.vocabulary.text)

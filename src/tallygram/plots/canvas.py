@@ -1,16 +1,15 @@
 """What all the plots share: a figure, colours, the baseline, labels in any script, and a file."""
 
 import contextlib
-import copy
 import functools
 import math
 import os
-import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tallygram.runtime.errors import MissingExtraError, UsageError, warn
 from tallygram.runtime.files import PathLike
+from tallygram.runtime.layout import width_of
 from tallygram.runtime.outputs import replacing
 
 if TYPE_CHECKING:
@@ -115,34 +114,20 @@ class TickLabels:
             code: f"\\u{code:04x}" if code < 1 << 16 else f"\\U{code:08x}" for code in missing
         }
         self.labels = [text.translate(spelled) for text in labels]
-        self.width = max(map(_width, self.labels))
+        self.width = max(map(width_of, self.labels))
         """The width of the longest label, in Latin letters."""
 
-    def after(self, prefix: str, where: Sequence[bool]) -> "TickLabels":
-        """Return these labels with a prefix before some of them."""
-        other = copy.copy(self)
-        other.labels = [
-            f"{prefix} " * on + text for text, on in zip(self.labels, where, strict=True)
-        ]
-        return other
-
-    def put(self, axis: "Axis") -> None:
+    def put(self, axis: "Axis", changed: Sequence[str] = ()) -> None:
         """Label the positions 0, 1, 2 and so on. Long labels stand upright on an x axis."""
-        positions = range(len(self.labels))
-        axis.set_ticks(
-            positions, self.labels, family=self._families, parse_math=False, usetex=False
-        )
+        labels, positions = changed or self.labels, range(len(self.labels))
+        axis.set_ticks(positions, labels, family=self._families, parse_math=False, usetex=False)
         axis.set_tick_params(length=0)
         if axis is axis.axes.xaxis:
-            wide = sum(_width(text) > 3 for text in self.labels)
+            wide = sum(width_of(text) > 3 for text in self.labels)
             for label in axis.get_ticklabels():
                 text = label.get_text()
                 is_word = wide > 1 and len(text) > 1 and text.isalnum()
-                label.set_rotation(90 if is_word or _width(text) > 3 else 0)
-
-
-def _width(text: str) -> int:
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+                label.set_rotation(90 if is_word or width_of(text) > 3 else 0)
 
 
 def _fonts_for(characters: set[int]) -> tuple[list[str], set[int]]:

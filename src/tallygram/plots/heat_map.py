@@ -52,8 +52,8 @@ def table(
         detail += f"\nthe {top} most frequent tokens of {len(vocabulary):,}"
     else:
         tokens = vocabulary
-    labels = [token_label(token) for token in tokens]
-    columns = rows = TickLabels(labels)
+    ticks = TickLabels([token_label(token) for token in tokens])
+    rows = columns = ticks.labels
     values: I64 | F64
     if isinstance(source, Counts):
         title, values = "Counts of pairs", source.matrix(tokens)
@@ -62,13 +62,14 @@ def table(
         # Up to order 2, the beginning of a sequence has the same rows as the rest.
         values = source.opening_matrix(tokens)
         if source.order > 2:
-            rows = columns.after(BOUNDARY, [token is not END for token in tokens])
+            pairs = zip(tokens, columns, strict=True)
+            rows = [label if token is END else f"{BOUNDARY} {label}" for token, label in pairs]
             title += ", at the beginning of a sequence"
     undefined = np.flatnonzero(np.isnan(values[:, 0])).tolist()
     values[undefined] = 0
     if numbers is None:
         numbers = ax is None and len(tokens) <= _MOST_NUMBERED
-    side = max(3.2, len(tokens) * (0.31 if numbers else 0.2)) + 0.08 * columns.width
+    side = max(3.2, len(tokens) * (0.31 if numbers else 0.2)) + 0.08 * ticks.width
     ax = canvas.axes(ax, side + 1.5, side + 1.3)
     _shade(ax, values, is_counts=isinstance(source, Counts))
     if undefined:
@@ -76,8 +77,8 @@ def table(
         detail += "\nhatched rows are undefined: with no counts and no smoothing, they are 0/0"
     if numbers:
         _number(ax, values)
-    columns.put(ax.xaxis)
-    rows.put(ax.yaxis)
+    ticks.put(ax.xaxis)
+    ticks.put(ax.yaxis, rows)
     ax.set(xlabel="next token", ylabel="context")
     canvas.heading(ax, title, detail)
     return ax

@@ -27,11 +27,9 @@ from tallygram.records.fields import (
 from tallygram.runtime.errors import OPTION, DataError, LimitError
 from tallygram.runtime.limits import MAX_LINE, shown
 
-_NO_FIELD, _NOT_A_STRING, _BROKEN = (
-    "the field missing",
-    "a text that is not a string",
-    "broken JSON",
-)
+_NO_FIELD = "the field missing"
+_NOT_A_STRING = "a text that is not a string"
+_BROKEN = "broken JSON"
 _MISSING = object()
 _ONE_A_LINE = f"put one whole object on each line, or give {OPTION.format('json')} for an array"
 _FIRST_LINE = re.compile(r"\s*([^\r\n]*)\s*")

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 logger = logging.getLogger("tallygram")
 _AROUND_OPTION = "\ufdd0"  # Unicode sets this code point aside for a program's own use.
+_MENTION = re.compile(rf"{_AROUND_OPTION}(\w+)(?:=(.*?))?{_AROUND_OPTION}")
 # A URL's user and password, in which there may be a slash, or its query, which may hold a token.
 _SECRET = re.compile(r"(\w\w://?)([^\s/]*|[^\s/:]*:(?!:|\d+/)\S*)@")
 _QUERY = re.compile(r"(\w\w:/[^\s?]*)\?[^\s=]*=\S*?(?=[:;,')]*(\s|$))")
@@ -56,15 +57,6 @@ class _Mentions:
 OPTION = _Mentions()
 
 
-def _parts_of(message: str) -> list[str | Option]:
-    """Divide a message into its text and its options."""
-    parts: list[str | Option] = [*message.split(_AROUND_OPTION)]
-    for index in range(1, len(parts) - 1, 2):
-        name, _, value = str(parts[index]).partition("=")
-        parts[index] = Option(name, json.loads(value or "null"))
-    return parts
-
-
 def mentions(options: Mapping[str, Any]) -> str:
     """Name some options with their values, as a user would give them."""
     named = ((OPTION[name], value) for name, value in options.items())
@@ -73,8 +65,8 @@ def mentions(options: Mapping[str, Any]) -> str:
 
 def worded(message: str, word: Callable[[Option], str]) -> str:
     """Return a message with each option as `word` gives it, and no credentials in a URL."""
-    parts = _parts_of(without_secrets(message))
-    return "".join(part if isinstance(part, str) else word(part) for part in parts)
+    text = without_secrets(message)
+    return _MENTION.sub(lambda found: word(Option(found[1], json.loads(found[2] or "null"))), text)
 
 
 def without_secrets(text: str) -> str:
@@ -112,8 +104,7 @@ class TallygramError(Exception):
     @property
     def options(self) -> tuple[str, ...]:
         """The keywords that the message names, as its cause or as a remedy."""
-        options = (part for part in _parts_of(self.unworded) if isinstance(part, Option))
-        return tuple(dict.fromkeys(option.name for option in options))
+        return tuple(dict.fromkeys(name for name, _ in _MENTION.findall(self.unworded)))
 
 
 class UsageError(TallygramError, ValueError):

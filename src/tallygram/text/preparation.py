@@ -315,9 +315,8 @@ class Preparation:
     def _lines(self, text: str, keep: int) -> list[str]:
         """Return the lines as a tokenizer is to see them."""
         lines = self._normalised_utf8(text).decode().split("\n")[:-1]
-        spaces, mark = (
-            (ASCII_SPACES, "") if self.normalisation == "none" else (None, BYTE_ORDER_MARK)
-        )
+        spaces = ASCII_SPACES if self.normalisation == "none" else None
+        mark = "" if self.normalisation == "none" else BYTE_ORDER_MARK
         left, right = ("" if keep & side else spaces for side in (KEEP_LEADING, KEEP_TRAILING))
         lines = [line.removeprefix(mark).lstrip(left).rstrip(right) for line in lines]
         return [*map(self._spaced, lines)] if self.leading_space and left != "" else lines

@@ -152,9 +152,8 @@ class Explorer:
         """
         models, settings, text = self._models, Settings.of(request), text_in(request, "context")
         model, counts = models.model(settings), models.counts(settings.order)
-        if models.unknown(
-            [BOUNDARY]
-        ):  # The page writes the start as a full stop, so users may too.
+        # The page writes the start as a full stop, so users may too.
+        if models.unknown([BOUNDARY]):
             text = text.removeprefix(BOUNDARY)
         tokens = model.tokenize(text)
         history: tuple[Label, ...] = (tg.START, *tokens)
