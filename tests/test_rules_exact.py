@@ -32,7 +32,9 @@ def method(request, monkeypatch):
     if request.param in ("uncounted", "large"):
         monkeypatch.setattr(lookahead, "_NEAR", -1)
         settle = lookahead.look_ahead
-        monkeypatch.setattr(lookahead, "look_ahead", lambda graph, s, *_: settle(graph, s, 500))
+        monkeypatch.setattr(
+            lookahead, "look_ahead", lambda graph, s, _, *rest: settle(graph, s, 500, *rest)
+        )
     if request.param == "bounded":
         monkeypatch.setattr(lookahead, "_LARGE_VOCABULARY", 0)
 
@@ -127,6 +129,21 @@ def test_a_rule_with_no_longest_length(method, shaping):
     # With one `b`, each of the two runs of `a` goes on with probability 1/4.
     expected = {3 + more: (more + 1) / 4**more * 9 / 16 for more in range(40)}
     assert_fits(Counter(len(text) for text in texts if text.count("b") == 1), expected)
+
+
+@pytest.mark.parametrize("rule", [{"suffix": "b"}, {"contains": "ba"}], ids=str)
+def test_values_that_are_far_from_settled_still_give_exact_samples(monkeypatch, rule):
+    lines = ["aaaa", "ab", "aaba", "b", "bba", "aaab"]
+    model, options = tg.train(lines, order=3), {"truncate_at": 5, **rule}
+    monkeypatch.setattr(drawing, "_draw_freely", lambda *_: None)
+
+    def roughly(planner, rules):
+        yield look_ahead(planner._graph, stages_of(rules, counted=False), 500, slack=0.5)
+
+    monkeypatch.setattr(lookahead.Planner, "_attempts", roughly)
+    expected = enumerated(model, lines, **options)
+    samples = model.sample(50_000, seed=0, **options)
+    assert_fits(Counter((text, False) for text in samples.texts), expected)
 
 
 @pytest.mark.parametrize("rule", [{"suffix": "b"}, {"suffix": "-b"}, {"contains": "-b"}], ids=str)

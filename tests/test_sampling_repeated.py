@@ -109,6 +109,21 @@ def test_generators_can_take_turns(model):
     assert drawn[1::2] == model.sample(9, seed=2).texts
 
 
+@pytest.mark.parametrize("bits", [np.random.PCG64, np.random.MT19937, np.random.Philox])
+def test_a_generator_of_any_kind_gives_its_own_numbers(bits):
+    model = tg.train(["a", "a", "a", "b"], order=2, alpha=0)
+    given, twin = np.random.Generator(bits(0)), np.random.Generator(bits(0))
+    # Each sample takes two numbers: one for its letter, and one for its end.
+    expected = ["a" if number < 0.75 else "b" for number in twin.random(100)[::2]]
+    assert model.sample(50, seed=given).texts == expected
+    assert given.random() == twin.random()
+
+
+def test_long_words_are_written_whole():
+    line = f"{'é' * 40} b {'c' * 500}"
+    assert tg.train([line], unit="word", order=2, alpha=0).sample(3).texts == [line] * 3
+
+
 def test_what_is_kept_is_not_pickled_and_goes_with_the_model():
     model = tg.train(word_lines(300), unit="word")
     size, samples = len(pickle.dumps(model)), model.sample(5, seed=0, top_p=0.9).texts

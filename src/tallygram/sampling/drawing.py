@@ -58,7 +58,8 @@ def _draw_from_tables(
         ngrams = sum(model.sizes)
         cost_of_tables = ngrams * (10 + maker.vocabulary_size // 100 * maker.is_cut)
         if not is_near(rules):  # The tables will take dozens of passes over the whole model.
-            trial = max(_TRIAL, 10 * ngrams)
+            # The more samples are wanted, the sooner a trial that keeps none shows their cost.
+            trial = max(_TRIAL, 10 * ngrams // max(request.n, 1))
 
     def cost_of_guiding() -> float:
         cost_of_samples = found.missing * (100 + 2 * maker.vocabulary_size)

@@ -12,63 +12,58 @@ from tallygram.runtime.errors import OPTION, UsageError
 from tallygram.runtime.kernels import intrinsic
 from tallygram.runtime.limits import shown
 
+_address_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+_STATE, _NEXT_DOUBLE = 0, 3  # Places among the pointers that make up NumPy's `bitgen_t`.
+
 
 class RandomStream:
-    """A NumPy generator in a form that kernels can call: `uniform(stream.addresses)`.
+    """A NumPy generator in a form that kernels can call: `uniform(stream.address)`.
 
-    `addresses` holds those of its C function and of its state. Hold `lock` while a kernel uses it.
+    `address` is that of its C structure, a `bitgen_t`. Hold `lock` while a kernel uses it.
     """
 
     def __init__(self, seed: int | np.random.Generator | None) -> None:
-        whole = isinstance(seed, Integral) and int(seed) >= 0
-        if not (whole or seed is None or isinstance(seed, np.random.Generator)):
+        if isinstance(seed, np.random.Generator):
+            self.bits = seed.bit_generator
+        elif seed is None or (isinstance(seed, int | Integral) and seed >= 0):
+            self.bits = np.random.PCG64(seed)
+        else:
             raise UsageError(
                 f"{OPTION.seed} must be a whole number of 0 or more, or a NumPy Generator, not "
                 f"{shown(seed)}",
                 code="seed",
             )
-        self.generator = np.random.default_rng(seed)
-        interface = self.generator.bit_generator.ctypes
-        function = ctypes.cast(interface.next_double, ctypes.c_void_p).value
-        self.addresses = np.array([function, interface.state_address], np.int64)
-        self.lock = self.generator.bit_generator.lock
+        self.address, self.lock = _address_in(self.bits.capsule, b"BitGenerator"), self.bits.lock
 
 
-class _Streams(threading.local):
-    """A thread's latest streams. Making one takes longer than drawing several names."""
-
-    unseeded: RandomStream | None = None
-    given: tuple[np.random.Generator, RandomStream] | None = None
-
-
-_streams = _Streams()
+_unseeded = threading.local()  # Seeding a stream takes longer than drawing several names.
 if hasattr(os, "register_at_fork"):  # A child process must not repeat its parent's samples.
-    os.register_at_fork(after_in_child=lambda: setattr(_streams, "unseeded", None))
+    os.register_at_fork(after_in_child=lambda: vars(_unseeded).clear())
 
 
 def stream_of(seed: int | np.random.Generator | None) -> RandomStream:
     """Return the stream for a seed. A number starts it afresh, and a generator carries on."""
-    if seed is None:
-        stream = _streams.unseeded = _streams.unseeded or RandomStream(None)
-        return stream
-    if not isinstance(seed, np.random.Generator):
+    if seed is not None:
         return RandomStream(seed)
-    if (given := _streams.given) is None or given[0] is not seed:
-        given = _streams.given = seed, RandomStream(seed)
-    return given[1]
+    stream = _unseeded.stream = getattr(_unseeded, "stream", None) or RandomStream(None)
+    return stream
 
 
 @intrinsic
-def uniform(_: Any, addresses: Any) -> Any:
+def uniform(_: Any, address: Any) -> Any:
     """Return the generator's next number from [0, 1)."""
     from llvmlite import ir
     from numba import types
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        function, state = (builder.load(builder.gep(data, [ir.IntType(64)(i)])) for i in (0, 1))
         pointer = ir.IntType(8).as_pointer()
+        fields = builder.inttoptr(arguments[0], pointer.as_pointer())
+        state, function = (
+            builder.load(builder.gep(fields, [ir.IntType(64)(i)])) for i in (_STATE, _NEXT_DOUBLE)
+        )
         shape = ir.FunctionType(ir.DoubleType(), [pointer]).as_pointer()
-        return builder.call(builder.inttoptr(function, shape), [builder.inttoptr(state, pointer)])
+        return builder.call(builder.bitcast(function, shape), [state])
 
-    return types.float64(addresses), emit
+    return types.float64(types.int64), emit

@@ -27,6 +27,7 @@ _SHOWN = 10
 ENDED, TRUNCATED, STUCK = END, START, UNKNOWN
 """How a sample stops. It is stuck when nothing can be drawn next."""
 _NEWLINE, _SPACE = b"\n "
+_BYTES_A_TOKEN = 12  # Nearly always enough room for the text of a batch.
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,12 +163,12 @@ def texts_of(model: LanguageModel, prefix: str, batch: I32, stops: I64) -> list[
     preparation, vocabulary = model.preparation, model.vocabulary
     if preparation.tokenizer is None and not preparation.punctuation:
         words = preparation.unit == "word"
-        room = _write_lines(
-            vocabulary.text, vocabulary.offsets, batch, words, np.empty(0, np.uint8)
-        )
-        data = np.empty(room, np.uint8)
-        _write_lines(vocabulary.text, vocabulary.offsets, batch, words, data)
-        texts = str(data.data, "utf-8", "replace").split("\n")[:-1]
+        data = np.empty(_BYTES_A_TOKEN * len(batch), np.uint8)
+        used = _write_lines(vocabulary.text, vocabulary.offsets, batch, words, data)
+        if used > len(data):
+            data = np.empty(used, np.uint8)
+            _write_lines(vocabulary.text, vocabulary.offsets, batch, words, data)
+        texts = data[:used].tobytes().decode("utf-8", "replace").split("\n")[:-1]
         if len(texts) == len(stops):  # Otherwise an imported token holds a line feed.
             lead = prefix + " " if words and prefix[-1:].strip() else prefix
             return [lead + text if text else prefix for text in texts] if prefix else texts
@@ -197,21 +198,20 @@ def are_seen(model: LanguageModel, texts: list[str]) -> Bool:
 
 @kernel
 def _write_lines(text: U8, offsets: I64, batch: I32, spaced: bool, data: Out[U8]) -> int:
-    """Write a line for each sample, unless `data` is empty. Return the bytes that they take.
+    """Write a line for each sample, as far as `data` has room. Return the bytes that all take.
 
     The bytes of a token are text[offsets[token] : offsets[token + 1]].
     """
-    used, writing, inside = 0, len(data) > 0, False
+    used, inside = 0, False
     for token in batch:
         if token < SPECIALS or (spaced and inside):
-            if writing:
+            if used < len(data):
                 data[used] = _NEWLINE if token < SPECIALS else _SPACE
             used += 1
         inside = token >= SPECIALS
         start = offsets[token]
         length = (offsets[token + 1] - start) * inside
-        if writing:
-            for i in range(length):
-                data[used + i] = text[start + i]
+        for i in range(min(length, len(data) - used)):
+            data[used + i] = text[start + i]
         used += length
     return used

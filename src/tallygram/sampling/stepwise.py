@@ -29,6 +29,7 @@ def draw_stepwise(plan: Plan, stream: RandomStream, found: Collection) -> None:
     (classes, moves, accepts), first = rules.automaton, len(rules.history)
     ids = np.concatenate([rules.history, np.empty(rules.longest + 1, np.int32)])
     remembered: dict[bytes | None, F64] = {}  # The distributions near the start, which recur.
+    random = np.random.Generator(stream.bits).random
     while found.missing:
         state = 0
         for length in range(rules.longest + 1):
@@ -39,7 +40,7 @@ def draw_stepwise(plan: Plan, stream: RandomStream, found: Collection) -> None:
                 work += _WORK_OF_A_CALL + len(sums)
                 if key is not None and len(remembered) * (len(sums) + 32) < _REMEMBERED_IDS:
                     remembered[key] = sums
-            token = int(sums.searchsorted(stream.generator.random() * sums[-1], side="right"))
+            token = int(sums.searchsorted(random() * sums[-1], side="right"))
             if token == END or length == rules.longest:
                 break
             ids[first + length], state = token, moves[state, classes[token]]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.backoff.plain_tables import ngrams_of, order_of, stored_after
-from tallygram.runtime.arrays import F32, I32, I64, Bool, Out
+from tallygram.runtime.arrays import F32, I32, Bool, Out
 from tallygram.runtime.intrinsics import local, prefetch
 from tallygram.runtime.kernels import direct, inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
@@ -99,7 +99,7 @@ def _fill_layer(
 
 @inline
 def _through_layers(
-    top_filter: TopFilter, cache: Cache, maker: DistributionMaker, top: int, stream: I64
+    top_filter: TopFilter, cache: Cache, maker: DistributionMaker, top: int, stream: int
 ) -> int:
     """Draw a cell from the layer `top` or those of its suffixes, or give up and return NONE.
 
@@ -169,7 +169,7 @@ class FreeSampler:
         batch = np.empty(work + len(drawn), np.int32)
         with stream.lock:
             used = self._draw(
-                self._top_filter, self.maker, self._cache, self._rules, stream.addresses, count,
+                self._top_filter, self.maker, self._cache, self._rules, stream.address, count,
                 work, drawn, batch,
             )  # fmt: skip
         return batch[:used]
@@ -178,7 +178,7 @@ class FreeSampler:
 @kernel
 def _draw(
     top_filter: TopFilter, maker: DistributionMaker, cache: Cache, rules: _KernelRules,
-    stream: I64, count: int, work: int, drawn: Out[I32], batch: Out[I32],
+    stream: int, count: int, work: int, drawn: Out[I32], batch: Out[I32],
 ) -> int:  # fmt: skip
     """Put `count` samples in `batch`, or stop after `work` more steps.
 

@@ -40,8 +40,8 @@ _SMALL_GRAPH = 1 << 24  # Bytes.
 _READS = 1 << 24  # N-grams read between checks on the limits.
 _LIKELY = 0.02  # The least probability of an edge that is followed.
 # A state is sticky if the next so many tokens all take likely edges, with at least this chance.
-_STICKY_LENGTH, _STICKY_CHANCE = 8, 0.03
-_MOST_STICKY = 0.05  # As a share of the states.
+_STICKY_LENGTH, _STICKY_CHANCE = 3, 0.03
+_MOST_STICKY = 0.1  # As a share of the states.
 _LEAK = 1e-6  # Keeps the system solvable when a loop has no way out.
 _LEAST_SCALE = -600  # A natural log that does not underflow.
 
@@ -324,31 +324,33 @@ class StickyStates:
             chances = likely @ chances
         is_sticky = chances > max(_STICKY_CHANCE, np.quantile(chances, 1 - _MOST_STICKY))
         edges = edges[is_sticky[sources[edges]] & is_sticky[targets[edges]]]
-        self._states, places = np.flatnonzero(is_sticky), is_sticky.cumsum() - 1
-        self._cells = np.ix_(np.array(group), self._states)
 
-        # The system has an unknown for each pair of a stage in `group` and a sticky state.
-        size = len(group) * len(self._states)
-        firsts = np.full(len(stages.moves) + 1, -1)  # The last stands for DEAD.
-        firsts[group] = np.arange(len(group)) * len(self._states)
-        after = firsts[stages.moves[group]][:, stages.classes[tokens[edges]]]
-        members, staying = np.nonzero(after >= 0)
-        before, after, edges = firsts[group][members], after[members, staying], edges[staying]
-        cells = before + places[sources[edges]], after + places[targets[edges]]
-        system = identity(size) * (1 + _LEAK) - csr_array((probs[edges], cells), (size, size))
+        # A cell is a stage in `group` and a state. Each that these edges lead to is an unknown.
+        members = np.full(len(stages.moves) + 1, -1)  # The last stands for DEAD.
+        members[group] = np.arange(len(group))
+        after = members[stages.moves[group]][:, stages.classes[tokens[edges]]]
+        before, staying = np.nonzero(after >= 0)
+        after, edges = after[before, staying], edges[staying]
+        unknowns, columns = np.unique(after * len(chances) + targets[edges], return_inverse=True)
+        self._members, self._states = np.divmod(unknowns, len(chances))
+        self._stages, size = np.array(group)[self._members], len(unknowns)
+        leaving = before * len(chances) + sources[edges]
+        kept = np.isin(leaving, unknowns)
+        cells, probs = (unknowns.searchsorted(leaving[kept]), columns[kept]), probs[edges[kept]]
+        system = identity(size) * (1 + _LEAK) - csr_array((probs, cells), (size, size))
         self._solve = spilu(csc_array(system), 1e-6, fill_factor=5, diag_pivot_thresh=0).solve
         # A sweep has already passed each stage's changes on to the stages later in `group`.
-        self._not_passed_on = csr_array((probs[edges] * (after >= before), cells), (size, size))
+        self._not_passed_on = csr_array((probs * (after >= before)[kept], cells), (size, size))
 
     def carry(self, values: F64, changes: F64, scales: F64) -> None:
         """Add to `values`, and to a sweep's `changes`, what later sweeps would bring.
 
         `changes` and `scales` have an entry for each stage of the cycle.
         """
-        units = np.exp(np.maximum(scales - scales.max(), _LEAST_SCALE))[:, None]
-        carried = self._solve(self._not_passed_on @ (changes[:, self._states] * units).ravel())
-        old = values[self._cells]
+        units = np.exp(np.maximum(scales - scales.max(), _LEAST_SCALE))[self._members]
+        carried = self._solve(self._not_passed_on @ (changes[self._members, self._states] * units))
+        old = values[self._stages, self._states]
         # A positive value must stay positive, and a zero must stay zero.
-        added = np.maximum(carried.reshape(old.shape) / units, -old / 2) * (old > 0)
-        values[self._cells] += added
-        changes[:, self._states] += added
+        added = np.maximum(carried / units, -old / 2) * (old > 0)
+        values[self._stages, self._states] = old + added
+        changes[self._members, self._states] += added

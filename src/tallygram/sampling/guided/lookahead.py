@@ -15,7 +15,8 @@ Each product in that sum is called a *term*.
 `Planner` tries up to three look-aheads, from the cheapest to the surest:
 
 1. Under top-p with a large vocabulary: an upper bound, worked out from the uncut distributions.
-2. If many lengths are allowed: one that ignores the longest length, and so needs few stages.
+2. If many lengths are allowed: one that ignores the longest length, and so needs few stages. In a
+   large model its values settle only roughly, and the sampler makes up for that.
 3. One that counts every length. It is exact, so no attempt at a sample fails.
 """
 
@@ -50,6 +51,7 @@ from tallygram.text.spans import START
 
 _CANCELLED = 1e-6  # A difference this far below what was subtracted has lost too many digits.
 _SETTLED = 1e-8  # A value has settled once a sweep changes it by less than this share.
+_WASTE = 0.1  # About this share of walks may fail, so that a large model takes fewer sweeps.
 _STEADY = 0.002  # Two ratios this close count as the same.
 _NO_SCALE = -1e300  # Stands for ln 0 where minus infinity would give NaN.
 _AHEAD = 24  # Edges or states between a prefetch and its use.
@@ -76,7 +78,9 @@ class Lookahead(NamedTuple):
     factors: F64
     """[stage, class]: what to multiply the next stage's values by. Zero if a rule forbids it."""
     ceilings: F64
-    """[stage]: times a value, the most that its terms can sum to. Zero unless values are bounds."""
+    """[stage]: times a value, the most that its terms can sum to. Zero if the values are exact."""
+    slack: float
+    """The share of a value by which its terms may exceed it. The ceilings allow for this."""
     state_numbers: I32
     """As in `Graph`."""
     values: F64
@@ -88,8 +92,12 @@ class Lookahead(NamedTuple):
     """Zero if there are no rules, and so no values."""
 
 
-def look_ahead(graph: Graph, stages: Stages, sweeps: int, gain: float = 1) -> Lookahead | None:
+def look_ahead(
+    graph: Graph, stages: Stages, sweeps: int, slack: float = 0.0, gain: float = 1
+) -> Lookahead | None:
     """Work out all values. Return None if those of a cycle have not settled after `sweeps` passes.
+
+    With `slack`, values have settled once a sweep changes them by less than that share.
 
     Each step's probability is multiplied by `gain`. Top-p 0.9 raises no probability by more than
     1 / 0.9, so that gain over the uncut model gives an upper bound on the values under top-p.
@@ -102,14 +110,15 @@ def look_ahead(graph: Graph, stages: Stages, sweeps: int, gain: float = 1) -> Lo
         for group in stages.groups:
             if len(group) == 1 and group[0] not in stages.moves[group[0]]:
                 backward.update(group[0])
-            elif not backward.settle(group, sweeps):
+            elif not backward.settle(group, sweeps, slack or _SETTLED):
                 return None
             advance(1)
-    factors = np.concatenate([backward.factors(stage)[0] for stage in range(count)])
+    factors, next_scales = zip(*map(backward.factors, range(count)), strict=True)
+    ceilings = np.exp(backward.scales[:-1] - next_scales) * (1 + slack) * (slack > 0 or gain > 1)
     moves = np.maximum(stages.moves, DONE)
     return Lookahead(
-        stages.classes, moves.ravel(), factors, backward.ceilings * (gain > 1), graph.state_numbers,
-        backward.values.ravel(), stages.start, moves.shape[1], states,
+        stages.classes, moves.ravel(), np.concatenate(factors), ceilings, slack,
+        graph.state_numbers, backward.values.ravel(), stages.start, moves.shape[1], states,
     )  # fmt: skip
 
 
@@ -132,9 +141,9 @@ class _Backward:
     def __init__(self, graph: Graph, stages: Stages, gain: float) -> None:
         self._graph, self._stages, self._gain, self._reads = graph, stages, gain, 0
         (count, width), states = stages.moves.shape, len(graph.backoffs)
-        self.values, self.ceilings = np.zeros((count, states)), np.zeros(count)
-        self._scales = np.full(count + 1, -np.inf)  # The last stands for DEAD.
-        self.values[DONE], self._scales[DONE] = 1, 0
+        self.values = np.zeros((count, states))
+        self.scales = np.full(count + 1, -np.inf)  # The last stands for DEAD.
+        self.values[DONE], self.scales[DONE] = 1, 0
         terms, (totals, magnitudes) = np.empty(len(graph.edges.tokens)), np.empty((2, states))
         self._sums = _Sums(terms, totals, magnitudes, np.zeros_like(stages.classes))
         self._normalisers = np.ones(states)  # What makes each state's weights sum to 1.
@@ -145,9 +154,9 @@ class _Backward:
 
     def factors(self, stage: int) -> tuple[F64, float]:
         """Return each next stage's scale over the largest of them, and ln of that largest."""
-        scales = self._scales[self._stages.moves[stage]]
-        largest = float(scales.max())
-        return np.exp(scales - (largest if largest > -np.inf else 0)), largest
+        scales = self.scales[self._stages.moves[stage]]
+        largest = float(scales.max()) if scales.max() > -np.inf else 0.0
+        return np.exp(scales - largest), largest
 
     def update(self, stage: int) -> None:
         """Work out one stage from those that follow it."""
@@ -158,10 +167,9 @@ class _Backward:
         largest = float(np.multiply(sums, self._normalisers, out=values).max())
         if largest > 0:
             values /= largest
-        self.ceilings[stage] = largest * self._gain
-        self._scales[stage] = scale + math.log(largest * self._gain) if largest > 0 else -np.inf
+        self.scales[stage] = scale + math.log(largest * self._gain) if largest > 0 else -np.inf
 
-    def settle(self, group: list[int], sweeps: int) -> bool:
+    def settle(self, group: list[int], sweeps: int, tolerance: float) -> bool:
         """Update the stages of a cycle over and over. Tell whether their values stopped changing.
 
         Each sweep soon changes the values by a steady ratio r of the change before. All the later
@@ -171,7 +179,7 @@ class _Backward:
         sticky, stages = None, self._stages
         if self._graph.is_large and self._gain == 1:
             if stages.allows_anything(group[0]):  # Only the longest length can still be broken.
-                self.values[group], self._scales[group] = 1, 0
+                self.values[group], self.scales[group] = 1, 0
             else:
                 sticky = StickyStates(self._graph, self._normalisers, stages, group)
         # The ratio is steadiest in the stage that the most tokens lead to.
@@ -179,14 +187,14 @@ class _Backward:
         changes = np.empty((len(group), self.values.shape[1]))
         for _ in range(sweeps):
             # `changes` starts as the old values, and becomes new less old, on the new scales.
-            before = self._scales[group]
+            before = self.scales[group]
             for change, stage in zip(changes, group, strict=True):
                 change[:] = self.values[stage]
                 self.update(stage)
-            scales = np.maximum(self._scales[group], _NO_SCALE)
+            scales = np.maximum(self.scales[group], _NO_SCALE)
             shrinks, settled = np.exp(np.minimum(before - scales, 100)), True
             for change, shrink, stage in zip(changes, shrinks, group, strict=True):
-                settled &= _to_changes(change, shrink, self.values[stage])
+                settled &= _to_changes(change, shrink, self.values[stage], tolerance)
             if settled:
                 return True
             if sticky:
@@ -212,12 +220,12 @@ class _Backward:
 
 
 @kernel
-def _to_changes(old: Out[F64], shrink: float, new: F64) -> bool:
+def _to_changes(old: Out[F64], shrink: float, new: F64, tolerance: float) -> bool:
     """Replace `old` by new - shrink * old. Tell whether every value has settled."""
     settled = True
     for i in range(len(new)):
         old[i] = new[i] - shrink * old[i]
-        settled &= abs(old[i]) <= _SETTLED * new[i]
+        settled &= abs(old[i]) <= tolerance * (new[i] - old[i])
     return settled
 
 
@@ -237,27 +245,28 @@ def _add_up(
     offsets, (tokens, targets, weights), suffixes, backoffs, _ = graph
     terms, totals, magnitudes, _ = sums
     for state in range(len(totals)):
-        if state and len(suffixes) and not enters[classes[tokens[state - 1]]]:
+        if state and len(suffixes) and not enters[classes[np.uint32(tokens[state - 1])]]:
             totals[state] = 0
             continue
         total = overridden = 0.0
         backs_off = backoffs[state] > 0
-        for edge in range(offsets[state], offsets[state + 1]):
-            ahead = min(edge + _AHEAD, len(tokens) - 1)
-            prefetch(values, moves[classes[tokens[ahead]]] * len(totals) + targets[ahead])
-            kind = classes[tokens[edge]]
-            value = values[moves[kind] * len(totals) + targets[edge]]
-            terms[edge] = weights[edge] * factors[kind] * value
+        # Unsigned indexes need no check for a negative, which saves a quarter of the time.
+        for edge in range(np.uint32(offsets[state]), np.uint32(offsets[state + 1])):
+            ahead = np.uint32(min(edge + _AHEAD, len(tokens) - 1))
+            kind = np.uint32(classes[np.uint32(tokens[edge])])
+            first = moves[kind] * len(totals)
+            prefetch(values, first + targets[ahead])  # Most tokens lead to the same stage.
+            terms[edge] = weights[edge] * factors[kind] * values[np.uint64(first + targets[edge])]
             total += terms[edge]
             if backs_off:
                 prefetch(terms, suffixes[ahead])
-                overridden += terms[suffixes[edge]]
+                overridden += terms[np.uint32(suffixes[edge])]
         magnitude = total
         if backs_off:
-            ahead = suffixes[min(state + _AHEAD, len(tokens) - 1)] + 1
-            prefetch(totals, ahead)
-            prefetch(magnitudes, ahead)
-            suffix = suffixes[state - 1] + 1
+            later = suffixes[np.uint32(min(state + _AHEAD, len(tokens) - 1))] + 1
+            prefetch(totals, later)
+            prefetch(magnitudes, later)
+            suffix = np.uint32(suffixes[state - 1] + 1)
             total += backoffs[state] * (totals[suffix] - overridden)
             magnitude = max(total, backoffs[state] * magnitudes[suffix])
             if total < _CANCELLED * magnitude:
@@ -302,7 +311,7 @@ class Planner:
         maker = self._maker
         if not rules.can_reject:  # With no rules, all ids are weighed alike.
             zeros, one = np.zeros(maker.vocabulary_size, np.int32), np.ones(1)
-            yield Lookahead(zeros, zeros[:1], one, np.zeros(1), zeros[:0], one, DONE, 1, 0)
+            yield Lookahead(zeros, zeros[:1], one, np.zeros(1), 0.0, zeros[:0], one, DONE, 1, 0)
             return
         sweeps = rules.longest - rules.shortest
         # Top-p keeps too many tokens of a large vocabulary to list, but the uncut model is a bound.
@@ -312,9 +321,10 @@ class Planner:
             counted = kept_share ** (rules.longest + 1) >= _LEAST_YIELD or is_near(rules)
             with contextlib.suppress(LimitError):
                 stages, gain = stages_of(rules, counted=counted), 1 / kept_share
-                yield look_ahead(backed_off(self._model, maker), stages, sweeps, gain)
+                yield look_ahead(backed_off(self._model, maker), stages, sweeps, 0.0, gain)
         if not is_near(rules):
-            yield look_ahead(self._graph, stages_of(rules, counted=False), sweeps)
+            slack = _WASTE / (rules.longest + 1) if self._graph.is_large else 0.0
+            yield look_ahead(self._graph, stages_of(rules, counted=False), sweeps, slack)
         yield look_ahead(self._graph, stages_of(rules, counted=True), 0)
 
     @functools.cached_property

@@ -4,6 +4,10 @@ One attempt at a sample is a *walk*. A look-ahead may promise too much, because 
 longest length or is only an upper bound. If it promised 0.5 where the next tokens add up to 0.4,
 the walk fails there one time in five and starts again. That keeps the draw exact.
 
+Values that have not quite settled are made bounds by promising a little more, their *slack*, at
+each step. That alone would favour short samples, so a walk that ends risks the same slack for each
+step by which it falls short of the longest length.
+
 The samples that `unique` and `novel` forbid to draw again are kept in a trie of their tokens.
 Suppose that after "a" come "b" with 0.7 and "c" with 0.3, and that every sample beginning "a b" is
 excluded. Then 0.3 of the node "a" is *left*, and "a" is drawn with 0.3 times its usual weight:
@@ -18,11 +22,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.runtime.arrays import F64, I32, I64, Out
+from tallygram.runtime.arrays import F64, I32, Out
 from tallygram.runtime.intrinsics import local
 from tallygram.runtime.kernels import inline, kernel
 from tallygram.runtime.limits import MAX_ORDER
 from tallygram.sampling.distribution import DistributionMaker, contexts_after, fill_distribution
+from tallygram.sampling.guided.graph import DONE
 from tallygram.sampling.guided.lookahead import Lookahead
 from tallygram.sampling.randomness import RandomStream, uniform
 from tallygram.sampling.request import check_tables
@@ -152,7 +157,7 @@ class GuidedSampler:
         with self._stream.lock:
             used, self._nodes, self.gave_up = _walk(
                 history, longest, count, exclude, replay, self._maker, self._lookahead,
-                self._excluded, self._nodes, self._child_by_token, self._stream.addresses, batch,
+                self._excluded, self._nodes, self._child_by_token, self._stream.address, batch,
             )  # fmt: skip
         return used
 
@@ -160,7 +165,7 @@ class GuidedSampler:
 @kernel
 def _walk(
     history: I32, longest: int, count: int, exclude: bool, replay: bool, maker: DistributionMaker,
-    lookahead: Lookahead, trie: _Excluded, nodes: int, child_by_token: Out[I32], stream: I64,
+    lookahead: Lookahead, trie: _Excluded, nodes: int, child_by_token: Out[I32], stream: int,
     batch: Out[I32],
 ) -> tuple[int, int, bool]:  # fmt: skip
     """Draw `count` samples into `batch` or, with `replay`, follow those that are in it already.
@@ -168,15 +173,17 @@ def _walk(
     With `exclude`, each is excluded from later walks. `nodes` of the trie are in use.
     Return how much of the batch was used, the nodes now in use, and whether too many walks failed.
     """
-    classes, moves, factors, ceilings, numbers, values, start, width, states = lookahead
+    classes, moves, factors, ceilings, slack, numbers, values, start, width, states = lookahead
     contexts, has_rules = local(MAX_ORDER, np.int32), states > 0
-    tokens, targets, weights = maker.latest
+    (tokens, targets, weights), is_bound = maker.latest, ceilings[DONE] > 0
     used = reads = failures = 0
     while count and trie.log_left[_ROOT] > -np.inf and (reads < _READS or not used):
         no_room = exclude and nodes + longest + 2 > len(trie.tokens)
         if no_room or used + (0 if replay else longest) >= len(batch) or failures == _MOST_FAILURES:
             break
         at, stage, node, stop, first_new, promised = used, start, _ROOT, STUCK, nodes, 0.0
+        # The walk fails once its chance of being kept falls below the threshold.
+        chance, threshold = 1.0, uniform(stream) if is_bound and not replay else 0.0
         while True:
             depth = contexts_after(maker.addresses, history, batch[used:at], contexts)
             size, new_reads = fill_distribution(maker, contexts, depth)
@@ -191,14 +198,17 @@ def _walk(
             if not whole > 0:
                 break
             scale = _discount(trie, node, tokens[:size], weights, child_by_token)
-            # What was promised and is not there is the weight with which the walk fails.
-            excess = (promised - whole) * math.exp(-scale) if promised > whole else 0.0
-            scale -= math.log(max(promised, whole))  # Now weight * exp(scale) is a probability.
+            scale -= math.log(whole)  # Now weight * exp(scale) is a probability.
             wanted, point = (batch[at], 0.0) if replay else (_ANY, uniform(stream))
-            chosen, others = _choose(tokens[:size], weights, excess, wanted, point)
+            chosen, others = _choose(tokens[:size], weights, wanted, point)
             if chosen == _ANY:
                 break
             token = tokens[chosen]
+            chance *= whole / promised if promised > 0 else 1.0
+            chance /= (1 + slack) ** (longest - (at - used)) if token == END else 1.0
+            if chance < threshold:
+                stop = TRUNCATED
+                break
             if token == END or at - used == longest:
                 stop = ENDED if token == END else TRUNCATED
             if at - used == longest and not has_rules:
@@ -217,7 +227,7 @@ def _walk(
             if stop != STUCK:
                 break
             stage = moves[stage * width + classes[token]]
-            if ceilings[stage] > 0:
+            if threshold > 0:
                 promised = ceilings[stage] * values[stage * states + numbers[targets[chosen]]]
             batch[at] = token
             at += 1
@@ -237,17 +247,15 @@ def _walk(
 
 
 @inline
-def _choose(
-    tokens: I32, weights: F64, excess: float, wanted: int, point: float
-) -> tuple[int, float]:
-    """Return the place of the token `wanted`, and the weight of all else, `excess` included.
+def _choose(tokens: I32, weights: F64, wanted: int, point: float) -> tuple[int, float]:
+    """Return the place of the token `wanted`, or _ANY if it has none, and the weight of all else.
 
-    If _ANY is wanted, draw by `point`, from [0, 1). The place is _ANY if it falls in the excess.
+    If _ANY is wanted, draw by `point`, from [0, 1).
     """
-    total = excess
+    total = 0.0
     for i in range(len(tokens)):
         total += weights[i]
-    chosen, others, passed = _ANY, 0.0, excess
+    chosen, others, passed = _ANY, 0.0, 0.0
     for i in range(len(tokens)):
         if weights[i] > 0 and passed <= point * total if wanted == _ANY else tokens[i] == wanted:
             chosen, others = i, passed
