@@ -35,7 +35,7 @@ _COMPILER = f"numba{_NUMBA.specifier}"
 _COMPILES_AHEAD = _NUMBA.marker is not None and not _NUMBA.marker.evaluate()
 _NOT_IMPORTED = {"rich", "scipy"}  # No module of kernels needs these, and they are slow to install.
 _LINKERS = ["lld-link"] if sys.platform == "win32" else ["ld", "ld.lld"]  # Zig has the last.
-_ZIG = "ziglang>=0.15,<0.18"  # It has LLVM's linker, but unpacks to 400 MB.
+_ZIG = "ziglang>=0.15.1,<0.18"  # It has LLVM's linker, but unpacks to 400 MB.
 
 
 def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:
