@@ -88,7 +88,8 @@ class ReadingOptions(TypedDict, total=False):
     format: Annotated[
         str | None,
         Help(
-            "text, csv, tsv, tabs, json, jsonl, parquet or counts. By default, the name decides.",
+            "text, csv, tsv, tabs, json, jsonl or parquet; also counts, where counts are read. "
+            "By default, the name decides.",
             "KIND",
         ),
     ]
@@ -264,7 +265,7 @@ class OverlapOptions(FolderOptions, ReadingOptions, RunningOptions):
 
     min_length: Annotated[int, Help("The fewest tokens in a match, unless it is whole.", "N", 13)]
     tokenizer: Annotated[_Path, Help("Match the subwords of this tokenizer, not words.", "FILE")]
-    corpus_field: Annotated[str | int | None, Help("The corpus's field, if another.", "NAME")]
+    corpus_field: Annotated[str | int | None, Help("The corpus's field, if it differs.", "NAME")]
 
 
 class TextOptions(PreparingOptions, ReadingOptions):
