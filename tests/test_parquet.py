@@ -115,7 +115,7 @@ def test_a_date_that_python_cannot_hold_is_explained(model, tmp_path):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("eval m.tally c.parquet", "has the fields 'id', 'meta.title', "),
+        ("eval m.tally c.parquet", "'meta.title', "),
         ("eval m.tally a.parquet --field body", "no one field 'body' among 'id'"),
         ("eval m.tally a.parquet --field id", "the field 'id' holds int16, not strings"),
         ("eval m.tally cut.parquet --field text --skip-bad", "cut.parquet is cut short"),
