@@ -106,10 +106,10 @@ def test_scores_follow_the_formula(text, domain, tokenizer, ids):
     size = tokenizer.eos_token_id
     after, opening = np.exp(domain.model.next_log_probs([text, ""], columns="tokenizer"))
     ranks = np.maximum(np.arange(size) - 256, 0) + 60
-    expected = np.log(after[:size] + after[-1] * opening[:size]) + 0.6 * np.log(ranks)
+    expected = np.log(after[:size] + after[-1] * opening[:size]) + 0.75 * np.log(ranks) - 5
     fused = domain.logits_processor(weight=0.2)(ids(START + text), flat())[0]
     np.testing.assert_allclose(fused[:size], 0.2 * expected.clip(-5, 0), atol=1e-5)
-    np.testing.assert_allclose(fused[size:], -0.2 * 7 * np.log(2), rtol=1e-6)
+    np.testing.assert_allclose(fused[size:], -0.2 * 5 * np.log(2), rtol=1e-6)
 
 
 def test_the_prompt_time_stamps_and_other_rows_change_nothing(domain, ids):
@@ -121,12 +121,22 @@ def test_the_prompt_time_stamps_and_other_rows_change_nothing(domain, ids):
     assert fuse(torch.cat(rows), flat(3)).equal(torch.cat([fuse(row, flat()) for row in rows]))
 
 
+def test_a_token_that_repeats_three_tokens_gets_the_floor(domain, ids):
+    # Both rows end in the same four tokens, but only the first has had "Only a super" before.
+    texts = " Only a super user can run. Only a", " Only one super user can run. Only a"
+    rows = torch.cat([ids(START + text) for text in texts])
+    again, fresh = domain.logits_processor(weight=1)(rows, flat(2))
+    (token,) = ids(" super")[0].tolist()
+    assert again[token] == -5 and fresh[token] > -1
+    assert (again != fresh).sum() == 1
+
+
 def test_stopping_costs_as_much_as_whisper_doubts_it(domain, tokenizer, ids):
     scores, end, context = flat(3), tokenizer.eos_token_id, ids(START + " Run").repeat(3, 1)
     scores[:, end] = torch.tensor([20, -np.log(3), -np.inf])  # Sure; one chance in four; barred.
     scores[2, :end] = -np.inf  # As when a time stamp is due.
     fused = domain.logits_processor(weight=1)(context, scores)
-    assert fused[:, end].tolist() == pytest.approx([20, -np.log(3) - 7 * np.log(4), -np.inf])
+    assert fused[:, end].tolist() == pytest.approx([20, -np.log(3) - 5 * np.log(4), -np.inf])
     assert not fused[2, end + 1 :].any()
     assert domain.logits_processor(weight=0)(context, scores).equal(scores)
 

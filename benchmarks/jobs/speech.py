@@ -17,7 +17,7 @@ import tempfile
 import time
 import wave
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,8 +31,9 @@ from tallygram import fusion
 FOLDER = CACHE / "speech"
 RATE = 16_000
 SIZES = "tiny", "base"
-WORDS = 500  # Spoken in each domain.
+WORDS = 1500  # Spoken in each domain.
 MOST_TOKENS = 80  # In a transcript. Only a loop reaches this.
+SAYINGS = "education", "food", "people", "sports", "wisdom", "work"
 VOICES = "ljspeech", "john"
 ENGLISH = re.compile(r" (?:the|and|to|is|of) ")
 SPEAKABLE = re.compile(r"[^\W\d_]+(?:,? [^\W\d_]+(?:['-][^\W\d_]+)?){7,24}[.?!]")
@@ -109,10 +110,19 @@ def texts(domain: str) -> dict[str, list[str]]:
 
 
 def other_sentences(novel: Path) -> dict[str, list[str]]:
-    """Return sentences from outside every domain: those of a novel, less its licence."""
+    """Return sentences from outside every domain: a novel's and everyday sayings, in turn."""
+
+    def sayings() -> list[str]:
+        with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+            unpack(Path(folder), "fortunes")
+            files = (Path(folder, "usr/share/games/fortunes", name) for name in SAYINGS)
+            return speakable([x for file in files for x in file.read_text("utf-8").split("\n%\n")])
+
     story = novel.read_text("utf-8-sig").partition("THE END")[0]
-    found = speakable(BLANK_LINE.split(story))
-    return {"tune": found[::2], "test": found[1::2]}
+    pairs = list(
+        zip(speakable(BLANK_LINE.split(story)), kept("texts/sayings", sayings), strict=False)
+    )
+    return {"tune": [*chain(*pairs[::2])], "test": [*chain(*pairs[1::2])]}
 
 
 @functools.cache
@@ -250,7 +260,7 @@ def no_more(label: str, ours: int, alone: int) -> Row:
 
 def compare(size: str, sentences: list[str], domain: str, *, is_inside: bool) -> Rows:
     language = LANGUAGES.get(domain, "en")
-    sentences = list(first_tokens(sentences, WORDS))
+    sentences = list(first_tokens(reversed(sentences), WORDS))
     clips = (spoken(sentence, language) for sentence in sentences)
     alone, ours = (tally(sentences, heard) for heard in transcripts(size, clips, language, domain))
     said = sum(len(words(sentence)) for sentence in sentences)
@@ -294,14 +304,14 @@ def speech(bench: Bench) -> Rows:
             yield from invented(size, domain)
 
 
-def clocked(function: Callable, seconds: list[float]) -> Callable:
-    """Wrap a function, so that each call adds its CPU time to the list."""
+def clocked(function: Callable, times: list[tuple[float, float]]) -> Callable:
+    """Wrap a function, so that each call adds the CPU clock at its start and end to the list."""
 
     @functools.wraps(function)
-    def call(*arguments, **options):
+    def call(*arguments):
         start = time.process_time()
-        result = function(*arguments, **options)
-        seconds.append(time.process_time() - start)
+        result = function(*arguments)
+        times.append((start, time.process_time()))
         return result
 
     return call
@@ -309,18 +319,21 @@ def clocked(function: Callable, seconds: list[float]) -> Callable:
 
 @job(on_request=True)
 def speech_step(bench: Bench) -> Rows:
-    """CPU time in the logits processor, over that in a step of Whisper's decoder, with 4 beams."""
+    """CPU time in the logits processor, over that in the rest of a step of search with 4 beams."""
     require_whisper()
-    clips = [spoken(sentence, "en") for sentence in texts("postgresql")["test"][:3]]
+    clips = [spoken(sentence, "en") for sentence in texts("postgresql")["test"][:10]]
     for size in SIZES:
-        model, options = whisper(size)[0], adapted("postgresql").options()
-        forward, processor, ours, decoder = model.forward, options["logits_processor"][0], [], []
+        options, ours, rest = adapted("postgresql").options(), [], []
+        (processor,) = options.pop("logits_processor")
         for audio in clips:
-            fusing, stepping = [], []
-            model.forward = clocked(forward, stepping)
-            options["logits_processor"] = [clocked(processor.__call__, fusing)]
-            transcribe(size, audio, "en", **options)
-            ours += fusing[1:]
-            decoder += stepping[1:]  # The first step also reads the prompt and the audio.
-        yield beside(f"{size}: the processor; the decoder", np.mean(ours), np.mean(decoder), "s")
-        yield at_most(f"{size}: added to {len(ours)} steps", 100 * sum(ours) / sum(decoder), 3, "%")
+            times = []
+            timed = [clocked(processor.__call__, times)]
+            transcribe(size, audio, "en", logits_processor=timed, **options)
+            # The first step is left out, since it also reads the prompt and the audio.
+            for (_, last_end), (start, end) in pairwise(times):
+                ours.append(end - start)
+                rest.append(start - last_end)
+        yield beside(
+            f"{size}: the processor; the rest of a step", np.mean(ours), np.mean(rest), "s"
+        )
+        yield at_most(f"{size}: added to {len(ours)} steps", 100 * sum(ours) / sum(rest), 3, "%")

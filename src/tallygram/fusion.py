@@ -29,12 +29,11 @@ from tallygram.text.spans import END, START
 from tallygram.text.subwords import subwords
 from tallygram.text.vocabulary import Special
 
-_WEIGHT = 0.3
+_WEIGHT = 0.5
 _BEAMS = 4
-_LENGTH_PENALTY = 0.5  # At 1, a loop can outscore the true text. At 0, a fragment can.
 _MOST_SURPRISE = 5  # Nats. It bounds the cost of a word from outside the domain.
-_RARITY_SHARE = 0.6  # How much of a token's rarity in general text is forgiven.
-_STOP_COST = 7  # For each nat of Whisper's own doubt about the end or a time stamp.
+_RARITY_SHARE = 0.75  # How much of a token's rarity in general text is forgiven.
+_STOP_COST = 5  # For each nat of Whisper's own doubt about the end or a time stamp.
 _PROMPT_TOKENS = 96
 _NGRAMS_SEARCHED = 50_000  # Of each order, for the prompt's words.
 _ENGLISH_TEXT_SIZE, _ENGLISH_SIZE = 50_256, 51_864  # Tokens of the English-only models.
@@ -91,11 +90,7 @@ class Domain:
             weight: As for `logits_processor`.
             device: Where Whisper is, such as `whisper.device`. transformers moves no prompt there.
         """
-        options = {
-            "logits_processor": [self.logits_processor(weight)],
-            "num_beams": _BEAMS,
-            "length_penalty": _LENGTH_PENALTY,
-        }
+        options = {"logits_processor": [self.logits_processor(weight)], "num_beams": _BEAMS}
         if self.prompt.strip():
             ids = self.tokenizer.get_prompt_ids(self.prompt, return_tensors="pt")
             options["prompt_ids"] = ids.to(device)
@@ -104,7 +99,7 @@ class Domain:
     def logits_processor(self, weight: float = _WEIGHT) -> "LogitsProcessor":
         """Return the n-gram model's part alone. More `weight` trusts it more, and 0 not at all."""
         if not (isinstance(weight, int | float | np.floating) and 0 <= weight < np.inf):
-            raise UsageError(f"weight must be a number from 0 up, such as 0.3, not {shown(weight)}")
+            raise UsageError(f"weight must be a number from 0 up, such as 0.5, not {shown(weight)}")
         return LogitsProcessor(self.model, self.tokenizer, weight)
 
     def save(self, path: PathLike) -> None:
@@ -119,11 +114,13 @@ class Domain:
 class LogitsProcessor:
     """Lowers Whisper's score for each token of text that would be a surprise in the domain.
 
-        score += weight * clip(log P(token | context) + 0.6 log rank(token), -5, 0)
+        score += weight * clip(log P(token | context) + 0.75 log rank(token) - 5, -5, 0)
 
     No token gains, since Whisper would then be paid for inventing fluent text. As all text costs
     something, stopping would pay instead. So the end and the time stamps cost too, unless Whisper
-    clearly prefers them to text. Nothing is kept between calls, so beams and batches need no care.
+    clearly prefers them to text. A token that repeats three tokens of the transcript gets the
+    floor, or a loop of the domain's phrases would be the cheapest text of all. Nothing is kept
+    between calls, so beams and batches need no care.
     """
 
     def __init__(self, model: Model, tokenizer: Any, weight: float) -> None:
@@ -136,7 +133,7 @@ class LogitsProcessor:
         # After the 256 bytes, ids run from common tokens to rare ones. So by Zipf's law, the log of
         # the rank stands for the rarity that Whisper has already charged for.
         ranks = np.maximum(np.arange(self._text_size) - 256, 0) + 60
-        self._rarity = (_RARITY_SHARE * np.log(ranks)).astype(np.float32)
+        self._rarity = (_RARITY_SHARE * np.log(ranks) - _MOST_SURPRISE).astype(np.float32)
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         """Return new scores, on the same device and of the same type, for each row of ids."""
@@ -150,7 +147,8 @@ class LogitsProcessor:
             )
         if not self._weight:
             return scores
-        contexts = [self._context(ids) for ids in input_ids.tolist()]
+        texts = [self._text(ids) for ids in input_ids.tolist()]
+        contexts = [text[max(len(text) - self._model.order + 1, 0) :] for text in texts]
         changes = np.empty(scores.shape, np.float32)
         changes[:, size:] = 0
         for number, (row, context) in enumerate(zip(changes[:, :size], contexts, strict=True)):
@@ -158,6 +156,9 @@ class LogitsProcessor:
                 row[:] = changes[first, :size]  # Beams often end in the same tokens.
             else:
                 _fill_changes(self._log_probs(context), self._ids, self._rarity, row)
+        for row, text in zip(changes, texts, strict=True):
+            repeats = [text[at] for at in range(2, len(text)) if text[at - 2 : at] == text[-2:]]
+            row[repeats] = -_MOST_SURPRISE
         fused = torch.from_numpy(changes).to(scores)
         torch.add(scores, fused, alpha=self._weight, out=fused)
         # Where a time stamp is due, all text has minus infinity, which must not be subtracted.
@@ -166,12 +167,11 @@ class LogitsProcessor:
         fused[:, size:].sub_(doubt, alpha=_STOP_COST * self._weight)
         return fused
 
-    def _context(self, ids: list[int]) -> list[int]:
-        """Return the last tokens of text that Whisper has written, as many as the model reads."""
+    def _text(self, ids: list[int]) -> list[int]:
+        """Return the tokens of text that Whisper has written in this window."""
         if self._transcript_start in ids:  # A prompt, or the last window's text, comes before it.
             ids = ids[ids.index(self._transcript_start) :]
-        text = [token for token in ids if token < self._text_size]
-        return text[max(len(text) - self._model.order + 1, 0) :]
+        return [token for token in ids if token < self._text_size]
 
     def _log_probs(self, context: list[int]) -> F32:
         """Return the log probability of each of the model's own ids."""
