@@ -131,6 +131,12 @@ def test_a_token_that_repeats_three_tokens_gets_the_floor(domain, ids):
     assert (again != fresh).sum() == 1
 
 
+@pytest.mark.parametrize(("stops", "cost"), [(3, 5), (5, 5), (8, 10), (14, 20)])
+def test_a_long_loop_costs_more_each_time(stops, cost, domain, ids):
+    (stop,) = ids(" .")[0].tolist()
+    assert domain.logits_processor(weight=1)(ids(START + " ." * stops), flat())[0, stop] == -cost
+
+
 def test_stopping_costs_as_much_as_whisper_doubts_it(domain, tokenizer, ids):
     scores, end, context = flat(3), tokenizer.eos_token_id, ids(START + " Run").repeat(3, 1)
     scores[:, end] = torch.tensor([20, -np.log(3), -np.inf])  # Sure; one chance in four; barred.
@@ -190,8 +196,7 @@ def test_whisper_learns_the_words_and_invents_none_in_silence(whisper, processor
     assert domain.model.evaluate([unprompted]).loss < domain.model.evaluate([alone]).loss
     heard, silence = transcribe(spoken(SAID), np.zeros(RATE, np.float32), **domain.options())
     assert heard.endswith("is cleaned by autovacuum.")
-    # Whisper alone hears "you". With so small a corpus, the prompt can bring a row of full stops.
-    assert silence.strip(" .") in ("", "you")
+    assert silence.strip() in (".", "you")  # Whisper must write something. Alone, it hears "you".
 
 
 def test_the_pipeline_takes_long_audio_with_time_stamps_and_no_beams(whisper, processor, domain):

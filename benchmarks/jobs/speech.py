@@ -284,6 +284,8 @@ def invented(size: str, domain: str) -> Rows:
     label = f"{size}, {domain}, {len(clips)} clips of silence and noise"
     yield no_more(f"{label}: clips with words", np.count_nonzero(ours), np.count_nonzero(alone))
     yield no_more(f"{label}: words", sum(ours), sum(alone))
+    alone, ours = (sum(len(text.split()) > 20 for text in column) for column in heard)
+    yield no_more(f"{label}: loops, of words or of full stops", ours, alone)
 
 
 def require_whisper() -> None:

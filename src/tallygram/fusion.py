@@ -34,6 +34,7 @@ _BEAMS = 4
 _MOST_SURPRISE = 5  # Nats. It bounds the cost of a word from outside the domain.
 _RARITY_SHARE = 0.75  # How much of a token's rarity in general text is forgiven.
 _STOP_COST = 5  # For each nat of Whisper's own doubt about the end or a time stamp.
+_USUAL_REPEATS = 3  # Speech seldom has the same three tokens more often in 30 seconds.
 _PROMPT_TOKENS = 96
 _NGRAMS_SEARCHED = 50_000  # Of each order, for the prompt's words.
 _ENGLISH_TEXT_SIZE, _ENGLISH_SIZE = 50_256, 51_864  # Tokens of the English-only models.
@@ -118,9 +119,9 @@ class LogitsProcessor:
 
     No token gains, since Whisper would then be paid for inventing fluent text. As all text costs
     something, stopping would pay instead. So the end and the time stamps cost too, unless Whisper
-    clearly prefers them to text. A token that repeats three tokens of the transcript gets the
-    floor, or a loop of the domain's phrases would be the cheapest text of all. Nothing is kept
-    between calls, so beams and batches need no care.
+    clearly prefers them to text. A token that completes a 3-gram for the second time gets the
+    floor, and in a long loop it costs more each time, or loops would be the cheapest text of all.
+    Nothing is kept between calls, so beams and batches need no care.
     """
 
     def __init__(self, model: Model, tokenizer: Any, weight: float) -> None:
@@ -157,8 +158,9 @@ class LogitsProcessor:
             else:
                 _fill_changes(self._log_probs(context), self._ids, self._rarity, row)
         for row, text in zip(changes, texts, strict=True):
-            repeats = [text[at] for at in range(2, len(text)) if text[at - 2 : at] == text[-2:]]
-            row[repeats] = -_MOST_SURPRISE
+            repeats = (text[at] for at in range(2, len(text)) if text[at - 2 : at] == text[-2:])
+            for token, times in Counter(repeats).items():
+                row[token] = -_MOST_SURPRISE * max(times / _USUAL_REPEATS, 1)
         fused = torch.from_numpy(changes).to(scores)
         torch.add(scores, fused, alpha=self._weight, out=fused)
         # Where a time stamp is due, all text has minus infinity, which must not be subtracted.
