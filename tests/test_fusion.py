@@ -68,6 +68,7 @@ def flat(rows=1, size=51_865):
 
 
 START = "<|startoftranscript|><|en|><|transcribe|><|notimestamps|>"
+TIMED = "<|startoftranscript|><|en|><|transcribe|><|0.00|>"
 
 
 def test_importing_brings_no_pytorch():
@@ -101,7 +102,7 @@ def test_a_domain_is_saved_with_its_prompt(domain, tokenizer, ids, tmp_path):
         domain.save(tmp_path / "manual.arpa")
 
 
-@pytest.mark.parametrize("text", ["", " Run auto", " Zebras run", " Run autovacuum by hand."])
+@pytest.mark.parametrize("text", [" Run", " Run auto", " Zebras run", " Run autovacuum by hand."])
 def test_scores_follow_the_formula(text, domain, tokenizer, ids):
     size = tokenizer.eos_token_id
     after, opening = np.exp(domain.model.next_log_probs([text, ""], columns="tokenizer"))
@@ -115,10 +116,35 @@ def test_scores_follow_the_formula(text, domain, tokenizer, ids):
 def test_the_prompt_time_stamps_and_other_rows_change_nothing(domain, ids):
     fuse = domain.logits_processor()
     for text in "", " Run":
-        prompted = f"<|startofprev|> Only a<|startoftranscript|><|en|><|transcribe|><|0.00|>{text}"
+        prompted = f"<|startofprev|> Only a{TIMED}{text}"
         assert fuse(ids(prompted), flat()).equal(fuse(ids(START + text), flat()))
     rows = [ids(START + text) for text in (" Only a", " on the", " Only a")]
     assert fuse(torch.cat(rows), flat(3)).equal(torch.cat([fuse(row, flat()) for row in rows]))
+
+
+@pytest.mark.parametrize("start", [START, TIMED])
+def test_the_first_token_of_a_window_is_whispers_choice(start, domain, ids):
+    scores, (fragment, sentence) = flat() - 9, ids(" must Run")[0].tolist()
+    scores[0, fragment], scores[0, sentence] = -1, -1.5
+    fused = domain.logits_processor()(ids(start), scores)[0]
+    assert (fused[fragment], fused[sentence]) == (-1, -2.5)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "given"),
+    [
+        ("Zod.", "<|0.00|> Zod.<|5.66|>"),
+        ("a b c d e f g h i.", "<|0.00|> a b c d e f g<|5.66|><|5.66|> h i.<|11.22|>"),
+    ],
+)
+def test_the_prompt_is_given_with_time_stamps(prompt, given, domain, tokenizer, ids):
+    options = fusion.Domain(domain.model, tokenizer, prompt).options()
+    assert options["prompt_ids"].equal(ids("<|startofprev|>" + given)[0])
+
+
+def test_no_word_of_a_long_prompt_is_lost(domain, tokenizer):
+    options = fusion.Domain(domain.model, tokenizer, "word " * 41).options()
+    assert options["prompt_ids"].tolist().count(tokenizer.convert_tokens_to_ids("Ġword")) == 41
 
 
 def test_a_token_that_repeats_three_tokens_gets_the_floor(domain, ids):

@@ -5,6 +5,7 @@ are kept in the cache's `speech` folder. Delete `speech/transcripts` after chang
 """
 
 import copy
+import difflib
 import functools
 import html
 import importlib.util
@@ -234,8 +235,10 @@ def adapted(domain: str) -> fusion.Domain:
 
 def transcribe(size: str, audio: np.ndarray, language: str, **options) -> str:
     model, processor = whisper(size)
-    features = processor(audio, sampling_rate=RATE, return_tensors="pt").input_features
-    ids = model.generate(features, language=language, max_new_tokens=MOST_TOKENS, **options)
+    is_long = len(audio) > 30 * RATE
+    inputs = processor(audio, sampling_rate=RATE, return_tensors="pt", truncation=not is_long)
+    options |= {"return_timestamps": True} if is_long else {"max_new_tokens": MOST_TOKENS}
+    ids = model.generate(inputs.input_features, language=language, **options)
     return processor.decode(ids[0], skip_special_tokens=True)
 
 
@@ -258,11 +261,24 @@ def no_more(label: str, ours: int, alone: int) -> Row:
     return Row(label, str(ours), str(alone), target="no more", result=verdict(ours <= alone))
 
 
-def compare(size: str, sentences: list[str], domain: str, *, is_inside: bool) -> Rows:
+def wrong_passages(text: str, transcript: str) -> int:
+    """Count the places where a transcript lacks or adds four words or more."""
+    matcher = difflib.SequenceMatcher(None, words(text), words(transcript), autojunk=False)
+    return sum(abs((b - a) - (d - c)) >= 4 for _, a, b, c, d in matcher.get_opcodes())
+
+
+def compare(
+    size: str, sentences: list[str], domain: str, *, is_inside: bool, is_long: bool = False
+) -> Rows:
+    """Transcribe a clip for each sentence, or one long recording with pauses between them."""
     language = LANGUAGES.get(domain, "en")
     sentences = list(first_tokens(reversed(sentences), WORDS))
-    clips = (spoken(sentence, language) for sentence in sentences)
-    alone, ours = (tally(sentences, heard) for heard in transcripts(size, clips, language, domain))
+    clips = [spoken(sentence, language) for sentence in sentences]
+    if is_long:
+        sentences = [" ".join(sentences)]
+        clips = [np.concatenate([np.pad(clip, (0, RATE // 2)) for clip in clips])]
+    heard = transcripts(size, clips, language, domain)
+    alone, ours = (tally(sentences, column) for column in heard)
     said = sum(len(words(sentence)) for sentence in sentences)
     if is_inside:
         fewer = 1 - ours.errors / alone.errors
@@ -271,8 +287,12 @@ def compare(size: str, sentences: list[str], domain: str, *, is_inside: bool) ->
         points = 100 * (ours.errors - alone.errors) / said
         judged = f"{points:+.1f} points", "at most 1 point more", verdict(points <= 1)
     figures = (f"{side.errors} ({side.errors / said:.1%})" for side in (ours, alone))
-    label = f"{size}, {domain}, {'its own' if is_inside else 'other'} speech"
+    label = f"{size}, {domain}, {'its own' if is_inside else 'other'} speech{', long' * is_long}"
     yield Row(f"{label}: errors in {said} words; Whisper alone", *figures, *judged)
+    if is_long:
+        alone, ours = (wrong_passages(*sentences, *column) for column in heard)
+        yield no_more(f"{label}: passages lost or invented", ours, alone)
+        return
     yield no_more(f"{label}: cut short, of {len(sentences)}", ours.cut_short, alone.cut_short)
     yield no_more(f"{label}: overlong, of {len(sentences)}", ours.overlong, alone.overlong)
 
@@ -301,9 +321,12 @@ def speech(bench: Bench) -> Rows:
     for size in SIZES:
         for domain in PAGES:
             yield from compare(size, texts(domain)["test"], domain, is_inside=True)
+        yield from compare(size, others, "postgresql", is_inside=False)
         for domain in "postgresql", "bible":
-            yield from compare(size, others, domain, is_inside=False)
             yield from invented(size, domain)
+        for domain in "postgresql", "git":
+            yield from compare(size, texts(domain)["test"], domain, is_inside=True, is_long=True)
+        yield from compare(size, others, "postgresql", is_inside=False, is_long=True)
 
 
 def clocked(function: Callable, times: list[tuple[float, float]]) -> Callable:

@@ -3,14 +3,15 @@
     domain = fusion.adapt("manual.txt", processor.tokenizer)
     whisper.generate(features, language="en", **domain.options())
 
-docs/speech.md gives the measurements behind the constants here. PyTorch is imported only once
-Whisper calls the logits processor, and transformers never is.
+docs/speech.md gives the measurements behind the constants here. PyTorch is imported only where
+a tensor is made, and transformers never is.
 """
 
 import os
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,10 @@ _MOST_SURPRISE = 5  # Nats. It bounds the cost of a word from outside the domain
 _RARITY_SHARE = 0.75  # How much of a token's rarity in general text is forgiven.
 _STOP_COST = 5  # For each nat of Whisper's own doubt about the end or a time stamp.
 _USUAL_REPEATS = 3  # Speech seldom has the same three tokens more often in 30 seconds.
+_OPENING_COST = 2  # For each nat of Whisper's own doubt about the first token of a window.
 _PROMPT_TOKENS = 96
+_PROMPT_TIMES = 0, 283, 561, 857, 1139  # In steps of 0.02 s. Whisper would copy round times.
+_FEWEST_WORDS = 7  # Between two of those. With one word in each, Whisper wrote nonsense.
 _NGRAMS_SEARCHED = 50_000  # Of each order, for the prompt's words.
 _ENGLISH_TEXT_SIZE, _ENGLISH_SIZE = 50_256, 51_864  # Tokens of the English-only models.
 _SPACE = "Ġ"  # As Whisper's tokenizer writes it.
@@ -93,9 +97,25 @@ class Domain:
         """
         options = {"logits_processor": [self.logits_processor(weight)], "num_beams": _BEAMS}
         if self.prompt.strip():
-            ids = self.tokenizer.get_prompt_ids(self.prompt, return_tensors="pt")
-            options["prompt_ids"] = ids.to(device)
+            import torch
+
+            options["prompt_ids"] = torch.tensor(self._prompt_ids(), device=device)
         return options
+
+    def _prompt_ids(self) -> list[int]:
+        """Return the prompt in up to four parts, each between two time stamps.
+
+        After a prompt with no time stamps, Whisper leaves out or rounds its own. In long audio it
+        then loses its place, and skips and invents whole sentences.
+        """
+        zero = self.tokenizer.convert_tokens_to_ids("<|notimestamps|>") + 1
+        ids, words = [self.tokenizer.convert_tokens_to_ids("<|startofprev|>")], self.prompt.split()
+        size = max(-(-len(words) // (len(_PROMPT_TIMES) - 1)), _FEWEST_WORDS)
+        parts = (" ".join(words[at : at + size]) for at in range(0, len(words), size))
+        for part, (start, end) in zip(parts, pairwise(_PROMPT_TIMES), strict=False):
+            _, *text = self.tokenizer.get_prompt_ids(part).tolist()
+            ids += [zero + start, *text, zero + end]
+        return ids
 
     def logits_processor(self, weight: float = _WEIGHT) -> "LogitsProcessor":
         """Return the n-gram model's part alone. More `weight` trusts it more, and 0 not at all."""
@@ -121,6 +141,10 @@ class LogitsProcessor:
     something, stopping would pay instead. So the end and the time stamps cost too, unless Whisper
     clearly prefers them to text. A token that completes a 3-gram for the second time gets the
     floor, and in a long loop it costs more each time, or loops would be the cheapest text of all.
+
+    A window may begin in the middle of a sentence, or hold only noise. So its first token is left
+    to Whisper, and beams are kept from other openings, which would skip or invent a sentence.
+
     Nothing is kept between calls, so beams and batches need no care.
     """
 
@@ -167,6 +191,10 @@ class LogitsProcessor:
         best_text = scores[:, :size].amax(-1, keepdim=True).nan_to_num_()
         doubt = torch.nn.functional.softplus(best_text - scores[:, size:])
         fused[:, size:].sub_(doubt, alpha=_STOP_COST * self._weight)
+        for at, text in enumerate(texts):
+            if not text:
+                opening = scores[at, :size]
+                fused[at, :size] = opening + _OPENING_COST * (opening - best_text[at])
         return fused
 
     def _text(self, ids: list[int]) -> list[int]:
