@@ -289,7 +289,9 @@ def _enter(index: Out[_Index]) -> None:
 @kernel
 def _find(index: _Index, ids: I32, head: int, widths: I64, found: Out[I64], count: int) -> int:
     """Roll a hash of `head` tokens past the filter. Add each hit as `place << 32 | key`."""
-    hashed, power = _hash(ids, 0, head), _ODD**head
+    hashed, power = _hash(ids, 0, head), 1
+    for _ in range(head):  # In Numba 0.62, ** rounds a large integer as a float.
+        power *= _ODD
     for at, last in enumerate(ids[head:]):
         word, bits = _in_bloom(index, hashed)
         if index.bloom[np.uint32(word)] & bits == bits:
